@@ -1,0 +1,134 @@
+/* Stepdown's C API. C++ hosts will prefer stepdown.hpp.
+ *
+ * - A function that can fail returns a stepdown_error, which the caller frees, or NULL for
+ *   success. On failure its result arguments are set to NULL.
+ * - Arguments are borrowed until the call returns. Strings, paths included, are UTF-8.
+ * - Every *_free function accepts NULL.
+ * - A session may be used from many threads at once, and so may options that nobody is changing.
+ * - Structs start with their own size and only ever grow at their end.
+ */
+#ifndef STEPDOWN_STEPDOWN_H
+#define STEPDOWN_STEPDOWN_H
+
+#include <stepdown/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(_WIN32) && !defined(STEPDOWN_BUILDING)
+#define STEPDOWN_API __declspec(dllimport)
+#else
+#define STEPDOWN_API STEPDOWN_EXPORT
+#endif
+
+/* "major.minor.patch". Lives for ever. */
+STEPDOWN_API const char* stepdown_version(void);
+
+/* ---- Errors ---- */
+
+typedef struct stepdown_error stepdown_error;
+
+/* Lives as long as the error. */
+STEPDOWN_API const stepdown_reason* stepdown_error_reason(const stepdown_error* error);
+STEPDOWN_API void stepdown_error_free(stepdown_error* error);
+
+/* ---- Options ---- */
+
+typedef struct stepdown_options stepdown_options;
+
+STEPDOWN_API stepdown_error* stepdown_options_create(stepdown_options** options);
+STEPDOWN_API void stepdown_options_free(stepdown_options* options);
+
+/* Sets an option from its text, as on the command line: ("threads", "4"). An unknown name or a
+ * malformed value is an error. "backend_options" adds to what was set before. */
+STEPDOWN_API stepdown_error* stepdown_options_set(stepdown_options* options, const char* name,
+                                                  const char* value);
+
+/* Takes one line, without a newline, for each step down that the user would not expect. It comes
+ * on the thread of the call that stepped down, and must not run or prepare the session. */
+typedef void (*stepdown_message_callback)(void* context, const char* line,
+                                          const stepdown_reason* reason);
+
+/* Replaces the default, which prints to standard error. NULL is silence. `context` must outlive
+ * the sessions made with these options. */
+STEPDOWN_API void stepdown_options_on_message(stepdown_options* options,
+                                              stepdown_message_callback callback, void* context);
+
+/* ---- Backends ---- */
+
+/* What works on this machine and why not, as the JSON of `rtinfo --json`. `options` may be NULL. */
+STEPDOWN_API stepdown_error* stepdown_backends(const stepdown_options* options, char** json);
+STEPDOWN_API void stepdown_string_free(char* string);
+
+/* ---- Sessions ---- */
+
+typedef struct stepdown_session stepdown_session;
+typedef struct stepdown_outputs stepdown_outputs;
+
+/* A dense row-major tensor in host memory. */
+typedef struct stepdown_tensor {
+  size_t struct_size;
+  const char* name; /* For the only input of a model, may be NULL. */
+  stepdown_type type;
+  size_t rank;
+  const int64_t* shape;
+  const void* data;
+  size_t bytes; /* The size of `data`, which must be what the type and shape say. */
+} stepdown_tensor;
+
+/* An input or output, as the model declares it. */
+typedef struct stepdown_port {
+  size_t struct_size;
+  const char* name;
+  stepdown_type type;            /* 0 if the model doesn't say. */
+  int64_t rank;                  /* -1 if the model doesn't say. */
+  const int64_t* shape;          /* -1 for a size that is free. */
+  const char* const* axis_names; /* Such as "batch"; "" for none. */
+} stepdown_port;
+
+/* Reads and checks an ONNX file, and opens the first usable backend. `options` may be NULL. The
+ * file stays open, and weights are read from it when a backend needs them: it may be deleted or
+ * renamed over, but if it is rewritten in place, calls that need it fail with `model.changed`. */
+STEPDOWN_API stepdown_error* stepdown_session_open(const char* path,
+                                                   const stepdown_options* options,
+                                                   stepdown_session** session);
+
+/* The same for a model in memory, which is copied. It can't have external data. */
+STEPDOWN_API stepdown_error* stepdown_session_open_memory(const void* model, size_t bytes,
+                                                          const stepdown_options* options,
+                                                          stepdown_session** session);
+
+/* No other call on this session may be under way. */
+STEPDOWN_API void stepdown_session_free(stepdown_session* session);
+
+/* In the model's order, and NULL past the last. They live as long as the session. */
+STEPDOWN_API const stepdown_port* stepdown_session_input(const stepdown_session* session,
+                                                         size_t index);
+STEPDOWN_API const stepdown_port* stepdown_session_output(const stepdown_session* session,
+                                                          size_t index);
+
+/* Compiles for these shapes now, rather than in the first run. `data` may be NULL, except for an
+ * input whose values decide a shape; `type` may be 0; an input of fixed shape may be left out. */
+STEPDOWN_API stepdown_error* stepdown_session_prepare(stepdown_session* session,
+                                                      const stepdown_tensor* inputs, size_t count);
+
+/* Runs the model, and blocks until it is done. The inputs, in any order, are never written. */
+STEPDOWN_API stepdown_error* stepdown_session_run(stepdown_session* session,
+                                                  const stepdown_tensor* inputs, size_t count,
+                                                  stepdown_outputs** outputs);
+
+/* Where each node of the latest plan runs, and the step downs so far, as JSON. */
+STEPDOWN_API stepdown_error* stepdown_session_report(const stepdown_session* session, char** json);
+
+/* In the model's order, and NULL past the last. They live as long as `outputs`, which may outlive
+ * the session. */
+STEPDOWN_API const stepdown_tensor* stepdown_outputs_get(const stepdown_outputs* outputs,
+                                                         size_t index);
+STEPDOWN_API void stepdown_outputs_free(stepdown_outputs* outputs);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,118 @@
+// The C++ side of types.h.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <span>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include <stepdown/types.h>
+
+namespace stepdown {
+
+using Type = stepdown_type;
+using Shape = std::vector<std::int64_t>;
+
+struct TypeInfo {
+  Type type;
+  std::string_view name;
+  std::size_t bytes;
+  char kind;  // As in NumPy: 'f'loat, 'i'nteger, 'u'nsigned, 'b'ool.
+};
+
+inline constexpr std::array<TypeInfo, 13> kTypes{{
+    {STEPDOWN_FLOAT32, "float32", 4, 'f'},
+    {STEPDOWN_INT64, "int64", 8, 'i'},
+    {STEPDOWN_BOOL, "bool", 1, 'b'},
+    {STEPDOWN_INT32, "int32", 4, 'i'},
+    {STEPDOWN_FLOAT16, "float16", 2, 'f'},
+    {STEPDOWN_FLOAT64, "float64", 8, 'f'},
+    {STEPDOWN_BFLOAT16, "bfloat16", 2, 'f'},
+    {STEPDOWN_INT8, "int8", 1, 'i'},
+    {STEPDOWN_INT16, "int16", 2, 'i'},
+    {STEPDOWN_UINT8, "uint8", 1, 'u'},
+    {STEPDOWN_UINT16, "uint16", 2, 'u'},
+    {STEPDOWN_UINT32, "uint32", 4, 'u'},
+    {STEPDOWN_UINT64, "uint64", 8, 'u'},
+}};
+
+// A type that this header doesn't know has 0 bytes.
+constexpr TypeInfo type_info(Type type) {
+  for (const TypeInfo& info : kTypes) {
+    if (info.type == type) return info;
+  }
+  return {type, "unknown", 0, '?'};
+}
+
+constexpr bool is_float(Type type) { return type_info(type).kind == 'f'; }
+
+constexpr std::int64_t element_count(std::span<const std::int64_t> shape) {
+  std::int64_t count = 1;
+  for (const std::int64_t size : shape) count *= size;
+  return count;
+}
+
+// "1x3x224x224", or "scalar".
+inline std::string shape_text(std::span<const std::int64_t> shape) {
+  std::string text;
+  for (const std::int64_t size : shape) {
+    if (!text.empty()) text += 'x';
+    text += std::to_string(size);
+  }
+  return text.empty() ? "scalar" : text;
+}
+
+// See stepdown_reason. An empty `found` or `required` is an absent one.
+struct Reason {
+  std::string code{};
+  std::string message{};
+  std::string found{};
+  std::string required{};
+  std::string remedy{};
+
+  bool operator==(const Reason&) const = default;
+
+  static Reason from_c(const stepdown_reason& reason) {
+    const auto text = [](const char* field) { return field != nullptr ? field : ""; };
+    return {text(reason.code), text(reason.message), text(reason.found), text(reason.required),
+            text(reason.remedy)};
+  }
+
+  // Borrows this object's strings.
+  [[nodiscard]] stepdown_reason to_c() const noexcept {
+    return {sizeof(stepdown_reason),
+            code.c_str(),
+            message.c_str(),
+            found.empty() ? nullptr : found.c_str(),
+            required.empty() ? nullptr : required.c_str(),
+            remedy.c_str()};
+  }
+
+  // The whole reason on one line.
+  [[nodiscard]] std::string line() const {
+    std::string text = message + " [" + code + "]";
+    if (!found.empty()) text += " Found: " + found + ".";
+    if (!required.empty()) text += " Required: " + required + ".";
+    if (!remedy.empty()) text += " " + remedy;
+    return text;
+  }
+};
+
+class Error : public std::exception {
+ public:
+  explicit Error(Reason reason) : reason_(std::move(reason)), line_(reason_.line()) {}
+
+  [[nodiscard]] const Reason& reason() const noexcept { return reason_; }
+  [[nodiscard]] const char* what() const noexcept override { return line_.c_str(); }
+
+ private:
+  Reason reason_;
+  std::string line_;
+};
+
+}  // namespace stepdown
