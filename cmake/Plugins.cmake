@@ -1,0 +1,30 @@
+# The plugins that ship with Stepdown.
+
+set(STEPDOWN_PLUGIN_FOLDER "${PROJECT_BINARY_DIR}/lib/stepdown")
+
+function(_stepdown_write_manifest name priority extra)
+  set(manifest "${STEPDOWN_PLUGIN_FOLDER}/${name}.plugin.json")
+  set(library "libstepdown_${name}${CMAKE_SHARED_MODULE_SUFFIX}")
+  file(CONFIGURE OUTPUT "${manifest}" CONTENT
+       "{\"name\": \"${name}\", \"priority\": ${priority}, \"library\": \"${library}\"${extra}}\n")
+  install(FILES "${manifest}" DESTINATION lib/stepdown)
+endfunction()
+
+# Makes the target stepdown_<name> from the sources that follow.
+function(stepdown_add_plugin name priority)
+  add_library(stepdown_${name} MODULE ${ARGN})
+  target_link_libraries(stepdown_${name} PRIVATE stepdown_sdk)
+  target_include_directories(stepdown_${name} PRIVATE "${PROJECT_SOURCE_DIR}")
+  set_target_properties(stepdown_${name} PROPERTIES
+                        LIBRARY_OUTPUT_DIRECTORY "${STEPDOWN_PLUGIN_FOLDER}"
+                        INSTALL_RPATH "" INSTALL_RPATH_USE_LINK_PATH ON)
+  stepdown_export_only_the_api(stepdown_${name})
+  install(TARGETS stepdown_${name} DESTINATION lib/stepdown)
+  _stepdown_write_manifest(${name} ${priority} "")
+endfunction()
+
+# A plugin that can't be built still gets a row in rtinfo, with this remedy.
+function(stepdown_skip_plugin name priority remedy)
+  message(STATUS "Leaving out the ${name} plugin. ${remedy}")
+  _stepdown_write_manifest(${name} ${priority} ", \"not_built\": \"${remedy}\"")
+endfunction()

@@ -1,0 +1,21 @@
+stepdown_find_headers(boost_dll boost/dll/shared_library.hpp libboost-dev)
+stepdown_find_headers(protozero protozero/pbf_reader.hpp libprotozero-dev)
+stepdown_find_headers(xxhash xxhash.h libxxhash-dev)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+     os/*.cpp graph/*.cpp reference/*.cpp onnx/*.cpp backends/*.cpp plan/*.cpp session/*.cpp)
+add_library(stepdown_core STATIC ${sources})
+target_include_directories(stepdown_core PUBLIC "${PROJECT_SOURCE_DIR}")
+target_compile_definitions(stepdown_core PRIVATE BOOST_DLL_USE_STD_FS)
+target_link_libraries(stepdown_core
+  PUBLIC stepdown_sdk fmt::fmt Threads::Threads
+  PRIVATE boost_dll protozero xxhash nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+set_source_files_properties(reference/matmul.cpp reference/windows.cpp
+                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+
+add_library(stepdown SHARED api/errors.cpp api/stepdown.cpp)
+target_compile_definitions(stepdown PRIVATE STEPDOWN_BUILDING STEPDOWN_VERSION="${PROJECT_VERSION}")
+target_link_libraries(stepdown PUBLIC stepdown_sdk PRIVATE stepdown_core)
+set_target_properties(stepdown PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+stepdown_export_only_the_api(stepdown)
+install(TARGETS stepdown DESTINATION lib)

@@ -1,0 +1,193 @@
+#include <cstring>
+
+#include <stepdown/stepdown.h>
+
+#include "core/api/errors.hpp"
+#include "core/onnx/reader.hpp"
+#include "core/session/report.hpp"
+
+namespace core = stepdown::core;
+using core::api::guarded;
+using core::api::required;
+using core::api::result;
+
+namespace {
+
+// A model's inputs or outputs as C data. Borrows them.
+class FlatPorts {
+ public:
+  explicit FlatPorts(const std::vector<core::onnx::Port>& ports) {
+    axis_names_.reserve(ports.size());
+    for (const core::onnx::Port& port : ports) {
+      axis_names_.push_back(core::c_strings(port.axis_names));
+      ports_.push_back({sizeof(stepdown_port), port.name.c_str(), port.type,
+                        port.shape ? std::ssize(*port.shape) : -1,
+                        port.shape ? port.shape->data() : nullptr, axis_names_.back().data()});
+    }
+  }
+
+  [[nodiscard]] const stepdown_port* at(std::size_t index) const {
+    return index < ports_.size() ? &ports_[index] : nullptr;
+  }
+
+ private:
+  std::vector<std::vector<const char*>> axis_names_;
+  std::vector<stepdown_port> ports_;
+};
+
+std::vector<core::Argument> arguments(const stepdown_tensor* first, std::size_t count) {
+  constexpr std::size_t kSmallest = offsetof(stepdown_tensor, bytes) + sizeof(std::size_t);
+  std::vector<core::Argument> all;
+  for (std::size_t i = 0; i < count; ++i) {
+    // The caller's structs are of the size that its header gave them.
+    const std::size_t stride = required(first, "inputs").struct_size;
+    if (stride < kSmallest || stride % alignof(stepdown_tensor) != 0) {
+      core::api::fail_argument("An input's struct_size is not sizeof(stepdown_tensor).");
+    }
+    const auto& tensor = *reinterpret_cast<const stepdown_tensor*>(
+        reinterpret_cast<const std::byte*>(first) + i * stride);
+    if (tensor.rank > 0) required(tensor.shape, "shape");
+    if (tensor.rank > 64) core::api::fail_argument("An input's rank is not a rank.");
+    all.push_back({tensor.name != nullptr ? tensor.name : "",
+                   {{tensor.type, {tensor.shape, tensor.shape + tensor.rank}},
+                    static_cast<const std::byte*>(tensor.data)},
+                   tensor.bytes});
+  }
+  return all;
+}
+
+char* copy_out(const std::string& text) {
+  char* copy = new char[text.size() + 1];
+  std::memcpy(copy, text.c_str(), text.size() + 1);
+  return copy;
+}
+
+}  // namespace
+
+struct stepdown_options {
+  core::Options options;
+
+  static core::Options or_default(const stepdown_options* given) {
+    return given != nullptr ? given->options : core::Options();
+  }
+};
+
+struct stepdown_session {
+  core::Session session;
+  FlatPorts inputs{session.model().inputs};
+  FlatPorts outputs{session.model().outputs};
+
+  stepdown_session(core::onnx::Model model, const stepdown_options* options)
+      : session(std::move(model), stepdown_options::or_default(options)) {}
+};
+
+struct stepdown_outputs {
+  std::vector<core::Tensor> tensors;
+  std::vector<std::string> names;
+  std::vector<stepdown_tensor> flat;
+
+  stepdown_outputs(std::vector<core::Tensor> results, const core::onnx::Model& model)
+      : tensors(std::move(results)) {
+    names.reserve(tensors.size());
+    for (const core::Tensor& tensor : tensors) {
+      names.push_back(model.outputs[names.size()].name);
+      const core::TensorType& type = tensor.type();
+      flat.push_back({sizeof(stepdown_tensor), names.back().c_str(), type.type, type.rank(),
+                      type.shape.data(), tensor.data(), type.bytes()});
+    }
+  }
+};
+
+const char* stepdown_version() { return STEPDOWN_VERSION; }
+
+stepdown_error* stepdown_options_create(stepdown_options** options) {
+  return guarded([&] {
+    auto*& made = result(options, "options");
+    made = new stepdown_options();
+  });
+}
+
+void stepdown_options_free(stepdown_options* options) { delete options; }
+
+stepdown_error* stepdown_options_set(stepdown_options* options, const char* name,
+                                     const char* value) {
+  return guarded([&] {
+    required(options, "options").options.set(&required(name, "name"), &required(value, "value"));
+  });
+}
+
+void stepdown_options_on_message(stepdown_options* options, stepdown_message_callback callback,
+                                 void* context) {
+  if (options == nullptr) return;
+  options->options.on_message = [=](const std::string& line, const stepdown::Reason& reason) {
+    const stepdown_reason flat = reason.to_c();
+    if (callback != nullptr) callback(context, line.c_str(), &flat);
+  };
+}
+
+stepdown_error* stepdown_backends(const stepdown_options* options, char** json) {
+  return guarded([&] {
+    auto*& made = result(json, "json");
+    made = copy_out(core::backends_json(stepdown_options::or_default(options)));
+  });
+}
+
+void stepdown_string_free(char* string) { delete[] string; }
+
+stepdown_error* stepdown_session_open(const char* path, const stepdown_options* options,
+                                      stepdown_session** session) {
+  return guarded([&] {
+    auto*& made = result(session, "session");
+    const core::os::Path file = core::os::path_from_utf8(&required(path, "path"));
+    made = new stepdown_session(core::onnx::read_model(file), options);
+  });
+}
+
+stepdown_error* stepdown_session_open_memory(const void* model, size_t bytes,
+                                             const stepdown_options* options,
+                                             stepdown_session** session) {
+  return guarded([&] {
+    auto*& made = result(session, "session");
+    const auto* start = static_cast<const std::byte*>(model);
+    if (bytes > 0) required(start, "model");
+    made = new stepdown_session(core::onnx::read_model(std::span(start, bytes)), options);
+  });
+}
+
+void stepdown_session_free(stepdown_session* session) { delete session; }
+
+const stepdown_port* stepdown_session_input(const stepdown_session* session, size_t index) {
+  return session != nullptr ? session->inputs.at(index) : nullptr;
+}
+
+const stepdown_port* stepdown_session_output(const stepdown_session* session, size_t index) {
+  return session != nullptr ? session->outputs.at(index) : nullptr;
+}
+
+stepdown_error* stepdown_session_prepare(stepdown_session* session, const stepdown_tensor* inputs,
+                                         size_t count) {
+  return guarded([&] { required(session, "session").session.prepare(arguments(inputs, count)); });
+}
+
+stepdown_error* stepdown_session_run(stepdown_session* session, const stepdown_tensor* inputs,
+                                     size_t count, stepdown_outputs** outputs) {
+  return guarded([&] {
+    auto*& made = result(outputs, "outputs");
+    core::Session& open = required(session, "session").session;
+    made = new stepdown_outputs(open.run(arguments(inputs, count)), open.model());
+  });
+}
+
+stepdown_error* stepdown_session_report(const stepdown_session* session, char** json) {
+  return guarded([&] {
+    auto*& made = result(json, "json");
+    const core::Session& open = required(session, "session").session;
+    made = copy_out(core::report_json(open.model(), open.snapshot()));
+  });
+}
+
+const stepdown_tensor* stepdown_outputs_get(const stepdown_outputs* outputs, size_t index) {
+  return outputs != nullptr && index < outputs->flat.size() ? &outputs->flat[index] : nullptr;
+}
+
+void stepdown_outputs_free(stepdown_outputs* outputs) { delete outputs; }

@@ -1,0 +1,23 @@
+// Finding plugins, without loading any.
+#pragma once
+
+#include <stepdown/types.hpp>
+
+#include "core/os/file.hpp"
+
+namespace stepdown::core {
+
+struct PluginEntry {
+  std::string name;
+  std::int64_t priority = 0;       // Higher goes first.
+  os::Path file{};                 // Empty for `reference`, which is built in.
+  std::optional<Reason> reason{};  // Why there is nothing to load.
+};
+
+// The folders that are searched: the configured ones, then the one beside the library.
+std::vector<os::Path> plugin_folders(std::vector<os::Path> configured);
+
+// By priority, with `reference` last. Of two with one name, the earlier folder's counts.
+std::vector<PluginEntry> find_plugins(const std::vector<os::Path>& folders);
+
+}  // namespace stepdown::core

@@ -1,0 +1,158 @@
+#include "core/backends/options.hpp"
+
+#include <fmt/format.h>
+
+#include <charconv>
+
+#include "core/graph/text.hpp"
+#include "core/os/environment.hpp"
+#include "core/os/machine.hpp"
+
+namespace stepdown::core {
+namespace {
+
+constexpr int kMostThreads = 1024;
+
+// Thrown by parsers, which don't know where their text came from.
+struct Malformed {
+  std::string required;
+};
+
+[[noreturn]] void fail_value(std::string_view what, std::string_view value, std::string required) {
+  throw Error({.code = "option.invalid",
+               .message = fmt::format("{} has a value that can't be used.", what),
+               .found = fmt::format("'{}'", value),
+               .required = std::move(required),
+               .remedy = "Correct the value, or leave it unset."});
+}
+
+template <class T>
+std::optional<T> parse_number(std::string_view spaced) {
+  const std::string text = normalised(spaced);
+  T number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+bool parse_switch(std::string_view text) {
+  const std::string word = normalised(text);
+  if (word == "1" || word == "on" || word == "true" || word == "yes") return true;
+  if (word == "0" || word == "off" || word == "false" || word == "no") return false;
+  throw Malformed{"on or off"};
+}
+
+// Made absolute now: the host may change its directory before they are used.
+std::vector<os::Path> parse_folders(std::string_view text) {
+  std::vector<os::Path> folders;
+  for (const std::string& folder : split(text, os::kPathSeparator)) {
+    std::error_code error;
+    folders.push_back(std::filesystem::absolute(os::path_from_utf8(folder), error));
+    if (error) throw Malformed{"absolute paths, since the current folder is gone"};
+  }
+  return folders;
+}
+
+void set_backends(Options& options, std::string_view text) {
+  std::vector<BackendChoice> choices;
+  for (const std::string& each : split(text, ',')) choices.push_back(BackendChoice::parse(each));
+  if (choices.empty()) throw Malformed{"backend names with commas between"};
+  options.backends = std::move(choices);
+}
+
+void add_backend_options(Options& options, std::string_view text) {
+  auto all = options.backend_options;
+  for (const std::string& each : split(text, ',')) {
+    const std::size_t dot = each.find('.');
+    const std::size_t equals = each.find('=');
+    if (equals == std::string::npos || dot > equals) throw Malformed{"BACKEND.NAME=VALUE"};
+    all[normalised(each.substr(0, dot))][normalised(each.substr(dot + 1, equals - dot - 1))] =
+        join(split(each.substr(equals + 1), ','));
+  }
+  options.backend_options = std::move(all);
+}
+
+void set_threads(Options& options, std::string_view text) {
+  const int threads = parse_number<int>(text).value_or(0);
+  if (threads < 1 || threads > kMostThreads) {
+    throw Malformed{fmt::format("a whole number from 1 to {}", kMostThreads)};
+  }
+  options.threads = threads;
+}
+
+struct Setting {
+  std::string_view name;
+  const char* variable;
+  void (*set)(Options&, std::string_view);
+};
+
+constexpr Setting kSettings[] = {
+    {"backends", "STEPDOWN_BACKENDS", set_backends},
+    {"strict", nullptr, [](Options& o, std::string_view text) { o.strict = parse_switch(text); }},
+    {"backend_options", nullptr, add_backend_options},
+    {"threads", "STEPDOWN_THREADS", set_threads},
+    {"plugin_path", "STEPDOWN_PLUGIN_PATH",
+     [](Options& o, std::string_view text) { o.plugin_path = parse_folders(text); }},
+    {"library_path", "STEPDOWN_LIBRARY_PATH",
+     [](Options& o, std::string_view text) { o.library_path = parse_folders(text); }},
+    {"environment", nullptr,
+     [](Options& o, std::string_view text) { o.environment = parse_switch(text); }},
+};
+
+void apply(const Setting& setting, Options& options, std::string_view value,
+           const std::string& what) {
+  try {
+    setting.set(options, value);
+  } catch (const Malformed& malformed) {
+    fail_value(what, value, malformed.required);
+  }
+}
+
+}  // namespace
+
+BackendChoice BackendChoice::parse(std::string_view text) {
+  const std::size_t colon = text.find(':');
+  BackendChoice choice{normalised(text.substr(0, colon))};
+  if (colon == std::string_view::npos) return choice;
+  choice.device = parse_number<std::size_t>(text.substr(colon + 1));
+  if (!choice.device) fail_value("A choice of backend", text, "NAME, or NAME:DEVICE as in cudnn:1");
+  return choice;
+}
+
+std::string BackendChoice::text() const {
+  return device ? fmt::format("{}:{}", name, *device) : name;
+}
+
+void Options::set(std::string_view name, std::string_view value) {
+  std::vector<std::string> known;
+  for (const Setting& setting : kSettings) {
+    known.emplace_back(setting.name);
+    if (setting.name != normalised(name)) continue;
+    apply(setting, *this, value, fmt::format("Option '{}'", setting.name));
+    given.insert(setting.name);
+    return;
+  }
+  fail_unknown_name("option", name, known);
+}
+
+Options Options::resolved() const {
+  Options options = *this;
+  for (const Setting& setting : kSettings) {
+    if (!environment || setting.variable == nullptr || given.contains(setting.name)) continue;
+    const std::string value = os::variable(setting.variable).value_or("");
+    if (!normalised(value).empty()) apply(setting, options, value, setting.variable);
+  }
+  if (options.threads == 0) options.threads = std::min(os::usable_threads(), kMostThreads);
+  return options;
+}
+
+void fail_unknown_name(std::string_view what, std::string_view name,
+                       const std::vector<std::string>& known) {
+  throw Error({.code = "option.invalid",
+               .message = fmt::format("There is no {} named '{}'.", what, name),
+               .found = fmt::format("'{}'", name),
+               .required = known.empty() ? "none: it takes no options" : "one of " + quoted(known),
+               .remedy = suggestion(name, known, "Correct the name, or leave it out.")});
+}
+
+}  // namespace stepdown::core

@@ -1,0 +1,48 @@
+// What the user can set.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <set>
+
+#include <stepdown/types.hpp>
+
+#include "core/os/file.hpp"
+
+namespace stepdown::core {
+
+// "cudnn", or "cudnn:1".
+struct BackendChoice {
+  std::string name;
+  std::optional<std::size_t> device{};
+
+  static BackendChoice parse(std::string_view text);
+  [[nodiscard]] std::string text() const;
+};
+
+using MessageSink = std::function<void(const std::string& line, const Reason& reason)>;
+
+struct Options {
+  std::vector<BackendChoice> backends{};  // Empty: all, by priority.
+  bool strict = false;
+  std::map<std::string, std::map<std::string, std::string>> backend_options{};
+  int threads = 0;  // 0 until resolved.
+  std::vector<os::Path> plugin_path{};
+  std::vector<os::Path> library_path{};
+  bool environment = true;
+  MessageSink on_message{};  // Empty: standard error.
+
+  // Throws `option.invalid`.
+  void set(std::string_view name, std::string_view value);
+
+  // With variables and defaults in place of what wasn't set.
+  [[nodiscard]] Options resolved() const;
+
+  std::set<std::string_view> given{};
+};
+
+[[noreturn]] void fail_unknown_name(std::string_view what, std::string_view name,
+                                    const std::vector<std::string>& known);
+
+}  // namespace stepdown::core

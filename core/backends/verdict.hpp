@@ -1,0 +1,29 @@
+// What probing found out about one backend.
+#pragma once
+
+#include <stepdown/plugin/backend.hpp>
+
+namespace stepdown::core {
+
+// Something that a verdict depends on.
+struct Consulted {
+  stepdown_source source = STEPDOWN_SOURCE_PATH;
+  std::string name{};
+  std::string note{};
+};
+
+struct Verdict {
+  std::optional<Reason> reason{};  // Why there are no devices.
+  std::vector<plugin::DeviceInfo> devices{};
+  std::optional<std::vector<std::string>> options{};  // Those it declares, if it got that far.
+  std::vector<Consulted> consulted{};
+
+  // The device asked for, or else the first usable one.
+  [[nodiscard]] std::optional<std::size_t> usable_device(
+      std::optional<std::size_t> wanted = {}) const;
+
+  // Why there is none: the backend's own reason, or that of the device that came closest.
+  [[nodiscard]] Reason why_unusable(std::optional<std::size_t> wanted = {}) const;
+};
+
+}  // namespace stepdown::core

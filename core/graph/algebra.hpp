@@ -1,0 +1,51 @@
+// Writing graphs as formulas. Ops that would change nothing add no node.
+#pragma once
+
+#include "core/graph/builder.hpp"
+
+namespace stepdown::core {
+
+Value apply(Op op, Value x);
+Value apply(Op op, Value a, Value b);
+
+// A scalar of x's type.
+Value scalar_like(Value x, double number);
+Value filled(Builder& builder, const TensorType& type, double number);
+
+Value operator+(Value a, Value b);
+Value operator-(Value a, Value b);
+Value operator*(Value a, Value b);
+Value operator/(Value a, Value b);
+Value operator+(Value a, double b);
+Value operator*(Value a, double b);
+
+Value cast(Value x, Type type);
+// In float32, if x is in a 16-bit float type, whose sums would overflow or lose too much.
+Value widened(Value x);
+Value clip(Value x, double low, double high);
+Value where(Value condition, Value if_true, Value if_false);
+Value logical_not(Value x);
+
+Value reshape(Value x, Shape shape);
+Value transpose(Value x, Shape axes);
+Value expand(Value x, Shape shape);
+Value slice(Value x, Shape starts, Shape strides, Shape shape);
+Value slice_axis(Value x, std::size_t axis, std::int64_t start, std::int64_t size,
+                 std::int64_t stride = 1);
+Value concat(const std::vector<Value>& parts, std::size_t axis);
+Value pad(Value x, Shape before, Shape after, Value filling);
+Value gather(Value x, Value indices, std::size_t axis);
+
+// `axes` are ascending.
+Value reduce(Op op, Value x, Shape axes);
+// For the ops that take only AXIS.
+Value along(Op op, Value x, std::size_t axis);
+Value matmul(Value a, Value b, bool transpose_a = false, bool transpose_b = false);
+Value layer_norm(Value x, Value scale, Value shift, double epsilon);
+// With a scale of 1 and a shift of 0.
+Value layer_norm(Value x, double epsilon);
+
+// 0, 1, ..., count - 1
+Shape sequence(std::size_t count);
+
+}  // namespace stepdown::core

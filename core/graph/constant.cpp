@@ -1,0 +1,63 @@
+#include "core/graph/constant.hpp"
+
+#include <stepdown/plugin.h>
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include <cstring>
+
+namespace stepdown::core {
+namespace {
+
+// Recipes share their ingredients, so reading a deep one could repeat work exponentially.
+constexpr std::size_t kMostEffort = 32;
+
+}  // namespace
+
+std::uint64_t hash_bytes(const void* data, std::size_t bytes, std::uint64_t seed) {
+  return XXH3_64bits_withSeed(data, bytes, seed);
+}
+
+Constant::Constant(TensorType type, std::uint64_t identity) : type_(std::move(type)) {
+  Shape words = type_.shape;
+  words.push_back(type_.type);
+  id_ = std::max<std::uint64_t>(1, hash_bytes(words.data(), words.size() * 8, identity));
+}
+
+ConstantPtr Constant::of(Tensor tensor) {
+  Constant constant(tensor.type(), hash_bytes(tensor.data(), tensor.type().bytes()));
+  constant.resident_ = std::move(tensor);
+  return std::make_shared<Constant>(std::move(constant));
+}
+
+ConstantPtr Constant::deferred(TensorType type, std::uint64_t identity, Source source,
+                               std::size_t effort) {
+  if (type.count() <= STEPDOWN_INLINE_ELEMENTS || effort > kMostEffort) {
+    Tensor tensor(std::move(type));
+    source(tensor.data());
+    return of(std::move(tensor));
+  }
+  Constant constant(std::move(type), identity);
+  constant.source_ = std::move(source);
+  constant.effort_ = effort;
+  return std::make_shared<Constant>(std::move(constant));
+}
+
+const Tensor* Constant::tiny() const {
+  return resident_ && type_.count() <= STEPDOWN_INLINE_ELEMENTS ? &*resident_ : nullptr;
+}
+
+Tensor Constant::load() const {
+  if (resident_) return *resident_;
+  Tensor tensor(type_);
+  source_(tensor.data());
+  return tensor;
+}
+
+void Constant::read(std::byte* destination) const {
+  if (!resident_) return source_(destination);
+  if (type_.bytes() > 0) std::memcpy(destination, resident_->data(), type_.bytes());
+}
+
+}  // namespace stepdown::core

@@ -1,0 +1,49 @@
+// Constants. A large one is not kept in memory: it is read or computed whenever a backend asks.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "core/graph/tensor.hpp"
+
+namespace stepdown::core {
+
+std::uint64_t hash_bytes(const void* data, std::size_t bytes, std::uint64_t seed = 0);
+
+class Constant;
+using ConstantPtr = std::shared_ptr<const Constant>;
+
+class Constant {
+ public:
+  // Fills memory of the constant's size. Must give the same bytes each time, or throw.
+  using Source = std::function<void(std::byte* destination)>;
+
+  static ConstantPtr of(Tensor tensor);
+
+  // `identity` is a hash of whatever decides the contents, and `effort` the number of reads and
+  // ops that `source` takes. A constant that is tiny or takes much effort is made at once.
+  static ConstantPtr deferred(TensorType type, std::uint64_t identity, Source source,
+                              std::size_t effort = 1);
+
+  // Depends on the contents alone, so it is the same in every plan and process. Never 0.
+  [[nodiscard]] std::uint64_t id() const { return id_; }
+  [[nodiscard]] const TensorType& type() const { return type_; }
+  [[nodiscard]] std::size_t effort() const { return effort_; }
+
+  // The contents if there are at most STEPDOWN_INLINE_ELEMENTS, else null.
+  [[nodiscard]] const Tensor* tiny() const;
+
+  [[nodiscard]] Tensor load() const;
+  void read(std::byte* destination) const;
+
+ private:
+  Constant(TensorType type, std::uint64_t identity);
+
+  TensorType type_;
+  std::uint64_t id_;
+  std::optional<Tensor> resident_;
+  Source source_;
+  std::size_t effort_ = 0;
+};
+
+}  // namespace stepdown::core

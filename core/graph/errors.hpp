@@ -1,0 +1,28 @@
+// The ways in which a model can be wrong. Whoever knows the node adds its name on the way up.
+#pragma once
+
+#include <stepdown/types.hpp>
+
+namespace stepdown::core {
+
+// Shapes that don't fit together: `input.shape`.
+[[noreturn]] void fail_shape(std::string message, std::string found, std::string required);
+
+// The model breaks ONNX's rules: `model.invalid`.
+[[noreturn]] void fail_invalid(std::string message, std::string found = {},
+                               std::string required = {});
+
+// The model may be right, but Stepdown can't run it: `model.unsupported`.
+[[noreturn]] void fail_unsupported(std::string message, std::string found = {},
+                                   std::string required = {});
+
+// A size beyond what Stepdown handles: `limit.exceeded`.
+[[noreturn]] void fail_limit(std::string message, std::string found, std::string required);
+
+// More memory than there is: `memory.over_budget`.
+Reason over_budget(const std::string& what, std::uint64_t needed, std::uint64_t available);
+
+inline constexpr const char* kExportAgain =
+    "Export or download the model again; onnx.checker can tell whether a file is sound.";
+
+}  // namespace stepdown::core

@@ -1,0 +1,329 @@
+#include "core/graph/ops.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/graph/errors.hpp"
+
+namespace stepdown::core {
+namespace {
+
+std::string both(const Shape& a, const Shape& b) {
+  return fmt::format("{} and {}", shape_text(a), shape_text(b));
+}
+
+void check_same_type(const Signature& in, std::size_t first = 0) {
+  for (const TensorType* other : in.inputs.subspan(first)) {
+    if (other->type == in[first].type) continue;
+    fail_invalid(
+        "Its inputs have different types.",
+        fmt::format("{} and {}", type_info(in[first].type).name, type_info(other->type).name),
+        "one type");
+  }
+}
+
+TensorType same(const Signature& in) { return in[0]; }
+
+TensorType cast(const Signature& in) { return {in.wanted.type, in[0].shape}; }
+
+TensorType binary(const Signature& in) {
+  check_same_type(in);
+  return {in[0].type, broadcast_shapes(in[0].shape, in[1].shape)};
+}
+
+TensorType comparison(const Signature& in) { return {STEPDOWN_BOOL, binary(in).shape}; }
+
+TensorType where(const Signature& in) {
+  check_same_type(in, 1);
+  return {in[1].type, broadcast_shapes(in[0].shape, broadcast_shapes(in[1].shape, in[2].shape))};
+}
+
+TensorType shaped_as_wanted(const Signature& in) { return {in[0].type, in.wanted.shape}; }
+
+TensorType reshape(const Signature& in) {
+  check_size(in.wanted.shape);
+  if (in.wanted.count() != in[0].count()) {
+    fail_shape("The element count would change.",
+               fmt::format("{} ({} elements)", shape_text(in[0].shape), in[0].count()),
+               fmt::format("{} ({} elements)", shape_text(in.wanted.shape), in.wanted.count()));
+  }
+  return shaped_as_wanted(in);
+}
+
+TensorType transpose(const Signature& in) {
+  const Shape& axes = in.attributes.list(STEPDOWN_ATTR_AXES);
+  Shape sorted = axes;
+  std::sort(sorted.begin(), sorted.end());
+  bool valid = axes.size() == in[0].rank();
+  for (std::size_t i = 0; valid && i < sorted.size(); ++i) valid = std::cmp_equal(sorted[i], i);
+  if (!valid) {
+    fail_shape("The permutation doesn't fit the tensor.",
+               fmt::format("[{}] for {}", fmt::join(axes, ", "), shape_text(in[0].shape)),
+               "each axis once");
+  }
+  TensorType out{in[0].type};
+  for (const std::int64_t axis : axes) out.shape.push_back(in[0].shape[axis]);
+  return out;
+}
+
+TensorType expand(const Signature& in) {
+  if (broadcast_shapes(in[0].shape, in.wanted.shape) != in.wanted.shape) {
+    fail_shape("A tensor doesn't broadcast to the shape needed.", shape_text(in[0].shape),
+               shape_text(in.wanted.shape));
+  }
+  return shaped_as_wanted(in);
+}
+
+TensorType concat(const Signature& in) {
+  check_same_type(in);
+  const std::size_t axis = in.attributes.axis();
+  TensorType out = in[0];
+  for (const TensorType* part : in.inputs.subspan(1)) {
+    Shape like_the_rest = part->shape;
+    if (part->rank() == out.rank()) like_the_rest[axis] = out.shape[axis];
+    if (like_the_rest != out.shape) {
+      fail_shape("The parts don't line up.", both(in[0].shape, part->shape),
+                 fmt::format("equal sizes on every axis but {}", axis));
+    }
+    out.shape[axis] += part->shape[axis];
+    check_size(out.shape);
+  }
+  return out;
+}
+
+TensorType pad(const Signature& in) {
+  check_same_type(in);
+  TensorType out = in[0];
+  for (std::size_t axis = 0; axis < out.rank(); ++axis) {
+    out.shape[axis] += in.attributes.list(STEPDOWN_ATTR_PADS_BEFORE)[axis] +
+                       in.attributes.list(STEPDOWN_ATTR_PADS_AFTER)[axis];
+  }
+  return out;
+}
+
+TensorType gather(const Signature& in) {
+  if (in[1].type != STEPDOWN_INT32 && in[1].type != STEPDOWN_INT64) {
+    fail_invalid("The indices have the wrong type.", in[1].text(), "int32 or int64");
+  }
+  const auto axis = static_cast<std::ptrdiff_t>(in.attributes.axis());
+  TensorType out = in[0];
+  out.shape.erase(out.shape.begin() + axis);
+  out.shape.insert(out.shape.begin() + axis, in[1].shape.begin(), in[1].shape.end());
+  if (in[0].shape[axis] == 0 && in[1].count() > 0) {
+    fail_shape("There is nothing to pick from.", shape_text(in[0].shape),
+               fmt::format("a size above 0 on axis {}", axis));
+  }
+  return out;
+}
+
+TensorType reduce(const Signature& in) {
+  TensorType out = in[0];
+  for (const std::int64_t axis : in.attributes.list(STEPDOWN_ATTR_AXES)) out.shape[axis] = 1;
+  return out;
+}
+
+TensorType arg_extreme(const Signature& in) {
+  TensorType out{STEPDOWN_INT64, in[0].shape};
+  if (std::exchange(out.shape[in.attributes.axis()], 1) == 0) {
+    fail_shape("There is nothing to choose from.", shape_text(in[0].shape),
+               fmt::format("a size above 0 on axis {}", in.attributes.axis()));
+  }
+  return out;
+}
+
+TensorType matmul(const Signature& in) {
+  check_same_type(in);
+  const auto as_used = [&](std::size_t index, stepdown_attribute_id transposed) {
+    Shape shape = in[index].shape;
+    if (shape.size() < 2) fail_shape("A factor is no matrix.", shape_text(shape), "2 axes or more");
+    if (in.attributes.integer(transposed) != 0) std::swap(shape.end()[-1], shape.end()[-2]);
+    return shape;
+  };
+  const Shape a = as_used(0, STEPDOWN_ATTR_TRANSPOSE_A);
+  const Shape b = as_used(1, STEPDOWN_ATTR_TRANSPOSE_B);
+  if (a.end()[-1] != b.end()[-2]) {
+    fail_shape("The matrices can't be multiplied.", both(a, b),
+               fmt::format("{} columns in the first", b.end()[-2]));
+  }
+  TensorType out{in[0].type, broadcast_shapes({a.begin(), a.end() - 2}, {b.begin(), b.end() - 2})};
+  out.shape.insert(out.shape.end(), {a.end()[-2], b.end()[-1]});
+  return out;
+}
+
+// The sizes that sliding a window gives, or for a transposed convolution, takes.
+TensorType slide(const Signature& in, std::int64_t channels, const Shape& kernel, bool transposed) {
+  const Shape& x = in[0].shape;
+  const Shape& strides = in.attributes.list(STEPDOWN_ATTR_STRIDES);
+  const Shape& dilations = in.attributes.list(STEPDOWN_ATTR_DILATIONS);
+  const Shape& before = in.attributes.list(STEPDOWN_ATTR_PADS_BEFORE);
+  const Shape& after = in.attributes.list(STEPDOWN_ATTR_PADS_AFTER);
+  TensorType out{in[0].type, {x[0], channels}};
+  for (std::size_t i = 0; i < kernel.size(); ++i) {
+    const std::int64_t size = x[i + 2];
+    const std::int64_t extent = window_extent(kernel[i], dilations[i]);
+    const std::int64_t pads = before[i] + after[i];
+    const std::int64_t room =
+        transposed ? (size - 1) * strides[i] + extent - pads - 1 : size + pads - extent;
+    if (room < 0 || size == 0) {
+      fail_shape("The tensor is too small for the window.", shape_text(x),
+                 fmt::format("room on axis {} for a window of {} with {} of padding", i + 2, extent,
+                             pads));
+    }
+    out.shape.push_back((transposed ? room : room / strides[i]) + 1);
+  }
+  return out;
+}
+
+TensorType convolve(const Signature& in, bool transposed) {
+  check_same_type(in);
+  const Shape& x = in[0].shape;
+  const Shape& w = in[1].shape;
+  const std::int64_t groups = in.attributes.integer(STEPDOWN_ATTR_GROUPS);
+  if (groups < 1 || in[1].count() == 0 || w[0] % groups != 0) {
+    fail_invalid("The weights don't divide into the groups.",
+                 fmt::format("weights {} in {} groups", shape_text(w), groups));
+  }
+  const std::int64_t taken = transposed ? w[0] : w[1] * groups;
+  const std::int64_t given = transposed ? w[1] * groups : w[0];
+  if (x[1] != taken) {
+    fail_shape("The channels don't fit the weights.",
+               fmt::format("{} for weights {}", shape_text(x), shape_text(w)),
+               fmt::format("{} channels", taken));
+  }
+  if (in.inputs.size() > 2 && in[2].shape != Shape{given}) {
+    fail_invalid("The bias doesn't fit the weights.", shape_text(in[2].shape),
+                 std::to_string(given));
+  }
+  return slide(in, given, {w.begin() + 2, w.end()}, transposed);
+}
+
+TensorType conv(const Signature& in) { return convolve(in, false); }
+
+TensorType conv_transpose(const Signature& in) { return convolve(in, true); }
+
+TensorType pool(const Signature& in) {
+  return slide(in, in[0].shape[1], in.attributes.list(STEPDOWN_ATTR_KERNEL), false);
+}
+
+TensorType pool_indices(const Signature& in) { return {STEPDOWN_INT64, pool(in).shape}; }
+
+TensorType layer_norm(const Signature& in) {
+  check_same_type(in);
+  const Shape row{in[0].shape.back()};
+  if (in[1].shape != row || in[2].shape != row) {
+    fail_shape("Scale and shift don't fit the tensor.", both(in[1].shape, in[2].shape),
+               shape_text(row));
+  }
+  return in[0];
+}
+
+constexpr std::string_view kFloats = "f";
+constexpr std::string_view kNumbers = "fiu";
+constexpr std::string_view kAny = "fiub";
+
+constexpr OpInfo kOps[] = {
+    {STEPDOWN_OP_ABS, "Abs", kNumbers, same},
+    {STEPDOWN_OP_NEG, "Neg", kNumbers, same},
+    {STEPDOWN_OP_SIGN, "Sign", kNumbers, same},
+    {STEPDOWN_OP_RELU, "Relu", kNumbers, same},
+    {STEPDOWN_OP_FLOOR, "Floor", kFloats, same},
+    {STEPDOWN_OP_CEIL, "Ceil", kFloats, same},
+    {STEPDOWN_OP_ROUND, "Round", kFloats, same},
+    {STEPDOWN_OP_SQRT, "Sqrt", kFloats, same},
+    {STEPDOWN_OP_EXP, "Exp", kFloats, same},
+    {STEPDOWN_OP_LOG, "Log", kFloats, same},
+    {STEPDOWN_OP_ERF, "Erf", kFloats, same},
+    {STEPDOWN_OP_SIN, "Sin", kFloats, same},
+    {STEPDOWN_OP_COS, "Cos", kFloats, same},
+    {STEPDOWN_OP_TANH, "Tanh", kFloats, same},
+    {STEPDOWN_OP_SIGMOID, "Sigmoid", kFloats, same},
+    {STEPDOWN_OP_SOFTPLUS, "Softplus", kFloats, same},
+    {STEPDOWN_OP_LEAKY_RELU, "LeakyRelu", kFloats, same},
+    {STEPDOWN_OP_ELU, "Elu", kFloats, same},
+    {STEPDOWN_OP_CLIP, "Clip", kFloats, same},
+    {STEPDOWN_OP_CAST, "Cast", kAny, cast},
+    {STEPDOWN_OP_ADD, "Add", kNumbers, binary},
+    {STEPDOWN_OP_SUB, "Sub", kNumbers, binary},
+    {STEPDOWN_OP_MUL, "Mul", kNumbers, binary},
+    {STEPDOWN_OP_DIV, "Div", kNumbers, binary},
+    {STEPDOWN_OP_REMAINDER, "Remainder", kNumbers, binary},
+    {STEPDOWN_OP_POW, "Pow", kNumbers, binary},
+    {STEPDOWN_OP_MIN, "Min", kAny, binary},
+    {STEPDOWN_OP_MAX, "Max", kAny, binary},
+    {STEPDOWN_OP_EQUAL, "Equal", kAny, comparison},
+    {STEPDOWN_OP_LESS, "Less", kAny, comparison},
+    {STEPDOWN_OP_LESS_OR_EQUAL, "LessOrEqual", kAny, comparison},
+    {STEPDOWN_OP_WHERE, "Where", "b", where},
+    {STEPDOWN_OP_RESHAPE, "Reshape", kAny, reshape},
+    {STEPDOWN_OP_TRANSPOSE, "Transpose", kAny, transpose},
+    {STEPDOWN_OP_SLICE, "Slice", kAny, shaped_as_wanted},
+    {STEPDOWN_OP_EXPAND, "Expand", kAny, expand},
+    {STEPDOWN_OP_CONCAT, "Concat", kAny, concat},
+    {STEPDOWN_OP_PAD, "Pad", kAny, pad},
+    {STEPDOWN_OP_GATHER, "Gather", kAny, gather},
+    {STEPDOWN_OP_REDUCE_SUM, "ReduceSum", kNumbers, reduce},
+    {STEPDOWN_OP_REDUCE_MEAN, "ReduceMean", kFloats, reduce},
+    {STEPDOWN_OP_REDUCE_PRODUCT, "ReduceProduct", kNumbers, reduce},
+    {STEPDOWN_OP_REDUCE_MIN, "ReduceMin", kAny, reduce},
+    {STEPDOWN_OP_REDUCE_MAX, "ReduceMax", kAny, reduce},
+    {STEPDOWN_OP_ARG_MIN, "ArgMin", kNumbers, arg_extreme},
+    {STEPDOWN_OP_ARG_MAX, "ArgMax", kNumbers, arg_extreme},
+    {STEPDOWN_OP_CUMULATIVE_SUM, "CumulativeSum", kNumbers, same},
+    {STEPDOWN_OP_MATMUL, "MatMul", kNumbers, matmul, OpClass::kHeavy},
+    {STEPDOWN_OP_CONV, "Conv", kFloats, conv, OpClass::kHeavy},
+    {STEPDOWN_OP_CONV_TRANSPOSE, "ConvTranspose", kFloats, conv_transpose, OpClass::kHeavy},
+    {STEPDOWN_OP_MAX_POOL, "MaxPool", kFloats, pool},
+    {STEPDOWN_OP_MAX_POOL_INDICES, "MaxPoolIndices", kFloats, pool_indices},
+    {STEPDOWN_OP_AVERAGE_POOL, "AveragePool", kFloats, pool},
+    {STEPDOWN_OP_GELU, "Gelu", kFloats, same, OpClass::kComposite},
+    {STEPDOWN_OP_GELU_TANH, "GeluTanh", kFloats, same, OpClass::kComposite},
+    {STEPDOWN_OP_SWISH, "Swish", kFloats, same, OpClass::kComposite},
+    {STEPDOWN_OP_HARD_SWISH, "HardSwish", kFloats, same, OpClass::kComposite},
+    {STEPDOWN_OP_SOFTMAX, "Softmax", kFloats, same, OpClass::kComposite},
+    {STEPDOWN_OP_LOG_SOFTMAX, "LogSoftmax", kFloats, same, OpClass::kComposite},
+    {STEPDOWN_OP_LAYER_NORM, "LayerNorm", kFloats, layer_norm, OpClass::kComposite},
+};
+
+std::string_view kinds_text(std::string_view kinds) {
+  if (kinds == kFloats) return "a floating-point type";
+  return kinds == kNumbers ? "a numeric type" : "bool";
+}
+
+}  // namespace
+
+std::span<const OpInfo> all_ops() { return kOps; }
+
+const OpInfo& op_info(Op op) {
+  const auto* found = std::lower_bound(std::begin(kOps), std::end(kOps), op,
+                                       [](const OpInfo& info, Op key) { return info.op < key; });
+  if (found == std::end(kOps) || found->op != op) throw std::logic_error("an op without a row");
+  return *found;
+}
+
+TensorType infer(Op op, const Signature& signature) {
+  const OpInfo& info = op_info(op);
+  const TypeInfo type = type_info(signature[0].type);
+  if (info.kinds.find(type.kind) == std::string_view::npos) {
+    fail_invalid("An input has the wrong type.", std::string(type.name),
+                 std::string(kinds_text(info.kinds)));
+  }
+  TensorType out = info.rule(signature);
+  check_size(out.shape);
+  return out;
+}
+
+Shape broadcast_shapes(const Shape& a, const Shape& b) {
+  Shape out = a.size() >= b.size() ? a : b;
+  const Shape& shorter = a.size() >= b.size() ? b : a;
+  for (std::size_t i = 0; i < shorter.size(); ++i) {
+    std::int64_t& size = out[out.size() - shorter.size() + i];
+    if (size != shorter[i] && size != 1 && shorter[i] != 1) {
+      fail_shape("Two shapes don't broadcast.", both(a, b), "sizes that are equal or 1");
+    }
+    if (size == 1) size = shorter[i];
+  }
+  return out;
+}
+
+}  // namespace stepdown::core

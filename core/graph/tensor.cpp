@@ -1,0 +1,83 @@
+#include "core/graph/tensor.hpp"
+
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include <stepdown/plugin/memory.hpp>
+#include <stepdown/plugin/numbers.hpp>
+
+#include "core/graph/errors.hpp"
+#include "core/os/machine.hpp"
+
+namespace stepdown::core {
+namespace {
+
+template <class From>
+Tensor converted_from(TensorType type, std::span<const From> values) {
+  Tensor tensor(std::move(type));
+  if (std::ssize(values) != tensor.type().count()) throw std::logic_error("wrong count of values");
+  plugin::visit_type(tensor.type().type, [&]<class To>(To /*zero*/) {
+    std::transform(values.begin(), values.end(), reinterpret_cast<To*>(tensor.data()),
+                   plugin::convert<To, From>);
+  });
+  return tensor;
+}
+
+template <class To>
+std::vector<To> converted_to(const Tensor& tensor) {
+  std::vector<To> values(static_cast<std::size_t>(tensor.type().count()));
+  plugin::visit_type(tensor.type().type, [&]<class From>(From /*zero*/) {
+    const auto* elements = reinterpret_cast<const From*>(tensor.data());
+    std::transform(elements, elements + values.size(), values.begin(), plugin::convert<To, From>);
+  });
+  return values;
+}
+
+}  // namespace
+
+std::string TensorType::text() const {
+  return fmt::format("{} {}", type_info(type).name, shape_text(shape));
+}
+
+void check_size(const Shape& shape) {
+  if (shape.size() > STEPDOWN_MAX_RANK) {
+    fail_limit("A tensor has too many axes.", fmt::format("{} axes", shape.size()),
+               fmt::format("at most {}", STEPDOWN_MAX_RANK));
+  }
+  std::int64_t count = 1;
+  for (const std::int64_t size : shape) {
+    if (size < 0) fail_shape("A size is negative.", shape_text(shape), "sizes of 0 or more");
+    // An empty axis doesn't excuse the others: parts of a shape get multiplied too.
+    if (size > kMaxElements / count) {
+      fail_limit("A tensor is too large.", shape_text(shape), "at most 2^48 elements");
+    }
+    count *= std::max<std::int64_t>(size, 1);
+  }
+}
+
+Tensor::Tensor(TensorType type) : type_(std::move(type)) {
+  // The system may promise more than it has, and kill the host when the memory is touched.
+  if (type_.bytes() > os::usable_memory()) {
+    throw Error(over_budget("A tensor of " + type_.text(), type_.bytes(), os::usable_memory()));
+  }
+  data_ = plugin::allocate_host(type_.bytes());
+}
+
+Tensor::Tensor(TensorType type, const void* elements) : Tensor(std::move(type)) {
+  if (type_.bytes() > 0) std::memcpy(data(), elements, type_.bytes());
+}
+
+Tensor Tensor::of(TensorType type, std::span<const double> values) {
+  return converted_from(std::move(type), values);
+}
+
+Tensor Tensor::of(TensorType type, std::span<const std::int64_t> values) {
+  return converted_from(std::move(type), values);
+}
+
+std::vector<double> Tensor::reals() const { return converted_to<double>(*this); }
+
+std::vector<std::int64_t> Tensor::integers() const { return converted_to<std::int64_t>(*this); }
+
+}  // namespace stepdown::core

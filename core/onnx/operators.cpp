@@ -1,0 +1,140 @@
+#include "core/onnx/operators.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/graph/errors.hpp"
+
+namespace stepdown::core::onnx {
+
+void Context::fail_attribute(std::string_view name, std::string_view problem) {
+  fail_invalid(fmt::format("Its attribute '{}' {}.", name, problem));
+}
+
+std::int64_t Context::integer(std::string_view name, std::optional<std::int64_t> otherwise) const {
+  if (const auto* value = find<std::int64_t>(name)) return *value;
+  if (!otherwise) fail_attribute(name, "is missing");
+  return *otherwise;
+}
+
+bool Context::flag(std::string_view name, bool otherwise) const {
+  return integer(name, otherwise ? 1 : 0) != 0;
+}
+
+double Context::real(std::string_view name, double otherwise) const {
+  const auto* value = find<float>(name);
+  return value != nullptr ? *value : otherwise;
+}
+
+Shape Context::list(std::string_view name, std::optional<Shape> otherwise) const {
+  if (const auto* value = find<Shape>(name)) return *value;
+  if (!otherwise) fail_attribute(name, "is missing");
+  return std::move(*otherwise);
+}
+
+std::string_view Context::choice(std::string_view name,
+                                 std::initializer_list<std::string_view> choices) const {
+  const auto* value = find<std::string>(name);
+  if (value == nullptr || value->empty()) return *choices.begin();
+  if (std::find(choices.begin(), choices.end(), *value) == choices.end()) {
+    fail_invalid(fmt::format("Its attribute '{}' has an unknown value.", name), *value,
+                 fmt::format("one of {}", fmt::join(choices, ", ")));
+  }
+  return *value;
+}
+
+Shape Context::integers(std::size_t index) const {
+  if (!(*this)[index]) fail_invalid(fmt::format("Its input {} is missing.", index));
+  if (is_float(inputs_[index].type())) {
+    fail_invalid(fmt::format("Its input {} has the wrong type.", index),
+                 inputs_[index].node().type.text(), "integers");
+  }
+  return known(index).integers();
+}
+
+std::int64_t Context::one_integer(std::size_t index) const {
+  const Shape values = integers(index);
+  if (values.size() != 1) {
+    fail_shape(fmt::format("Its input {} is no scalar.", index), shape_text(inputs_[index].shape()),
+               "one element");
+  }
+  return values[0];
+}
+
+std::optional<Shape> Context::integers(std::string_view attribute, std::size_t index) const {
+  if ((*this)[index]) return integers(index);
+  if (const auto* values = find<Shape>(attribute)) return *values;
+  return std::nullopt;
+}
+
+const std::vector<const Operator*>& all_operators() {
+  // Never destroyed: a host's thread may still open a model while the process exits.
+  static const auto* const sorted = [] {
+    auto* all = new std::vector<const Operator*>();
+    for (const auto family :
+         {elementwise_operators(), shape_operators(), slicing_operators(), reduction_operators(),
+          normalisation_operators(), window_operators(), matrix_operators()}) {
+      for (const Operator& each : family) all->push_back(&each);
+    }
+    std::sort(all->begin(), all->end(), [](auto* a, auto* b) { return a->name < b->name; });
+    return all;
+  }();
+  return *sorted;
+}
+
+const Operator* find_operator(std::string_view name) {
+  const auto& all = all_operators();
+  const auto found = std::lower_bound(all.begin(), all.end(), name,
+                                      [](auto* each, auto key) { return each->name < key; });
+  return found != all.end() && (*found)->name == name ? *found : nullptr;
+}
+
+std::size_t resolve_axis(std::int64_t axis, std::size_t rank) {
+  const auto count = static_cast<std::int64_t>(rank);
+  if (axis < -count || axis >= count) {
+    fail_shape("An axis is out of range.", fmt::format("axis {} of a tensor with {}", axis, rank),
+               rank == 0 ? "a tensor with axes" : fmt::format("{} to {}", -count, count - 1));
+  }
+  return static_cast<std::size_t>(axis < 0 ? axis + count : axis);
+}
+
+Shape resolve_axes(const Shape& axes, std::size_t rank) {
+  Shape resolved;
+  for (const std::int64_t given : axes) {
+    const auto axis = static_cast<std::int64_t>(resolve_axis(given, rank));
+    if (std::find(resolved.begin(), resolved.end(), axis) != resolved.end()) {
+      fail_invalid("An axis is named twice.", fmt::format("[{}]", fmt::join(axes, ", ")));
+    }
+    resolved.push_back(axis);
+  }
+  return resolved;
+}
+
+void require_rank(Value x, std::size_t least, std::size_t most) {
+  if (x.rank() >= least && x.rank() <= most) return;
+  std::string wanted = fmt::format("{} to {} axes", least, most);
+  if (least == most) wanted = fmt::format("{} axes", least);
+  if (most == STEPDOWN_MAX_RANK) wanted = fmt::format("{} axes or more", least);
+  fail_shape("A tensor has the wrong number of axes.", shape_text(x.shape()), wanted);
+}
+
+Value as_scalar(Value x) {
+  if (x.count() != 1) fail_shape("An input is no scalar.", shape_text(x.shape()), "one element");
+  return reshape(x, {});
+}
+
+Value flatten(Value x, std::size_t axis) {
+  const std::span shape(x.shape());
+  return reshape(x, {element_count(shape.first(axis)), element_count(shape.subspan(axis))});
+}
+
+Type element_type(std::int64_t onnx_type) {
+  const auto type = static_cast<Type>(onnx_type);
+  if (type != onnx_type || type_info(type).bytes == 0) {
+    fail_unsupported("It needs a type that Stepdown doesn't have.", type_name(onnx_type));
+  }
+  return type;
+}
+
+}  // namespace stepdown::core::onnx

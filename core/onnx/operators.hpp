@@ -1,0 +1,115 @@
+// The ONNX ops that Stepdown has, and what their translators work with.
+#pragma once
+
+#include "core/graph/algebra.hpp"
+#include "core/onnx/model.hpp"
+
+namespace stepdown::core::onnx {
+
+// One node, with inputs of known shape.
+class Context {
+ public:
+  // The elements of a value that decides a shape.
+  using Resolver = std::function<Tensor(Value)>;
+
+  Context(Builder& builder, const Node& node, std::int64_t opset, std::vector<Value> inputs,
+          const Resolver& resolver)
+      : builder_(builder),
+        node_(node),
+        opset_(opset),
+        inputs_(std::move(inputs)),
+        resolver_(resolver) {}
+
+  [[nodiscard]] Builder& builder() const { return builder_; }
+  [[nodiscard]] const Node& node() const { return node_; }
+  [[nodiscard]] std::int64_t opset() const { return opset_; }
+  [[nodiscard]] const std::vector<Value>& inputs() const { return inputs_; }
+
+  // Empty if the input was omitted.
+  Value operator[](std::size_t index) const {
+    return index < inputs_.size() ? inputs_[index] : Value();
+  }
+
+  [[nodiscard]] bool wants_output(std::size_t index) const {
+    return index < node_.outputs.size() && node_.outputs[index] != kOmitted;
+  }
+
+  // Null if the attribute is absent. Throws if it is no T.
+  template <class T>
+  [[nodiscard]] const T* find(std::string_view name) const {
+    for (const Attribute& attribute : node_.attributes) {
+      if (attribute.name != name) continue;
+      if (const T* value = std::get_if<T>(&attribute.value)) return value;
+      fail_attribute(name, "has the wrong type");
+    }
+    return nullptr;
+  }
+
+  // Attributes. One without a default is required.
+  [[nodiscard]] std::int64_t integer(std::string_view name,
+                                     std::optional<std::int64_t> otherwise = {}) const;
+  [[nodiscard]] bool flag(std::string_view name, bool otherwise = false) const;
+  [[nodiscard]] double real(std::string_view name, double otherwise) const;
+  [[nodiscard]] Shape list(std::string_view name, std::optional<Shape> otherwise = {}) const;
+  // One of `choices`, of which the first is the default.
+  [[nodiscard]] std::string_view choice(std::string_view name,
+                                        std::initializer_list<std::string_view> choices) const;
+
+  // The elements of an input that decides a shape.
+  [[nodiscard]] Tensor known(std::size_t index) const { return resolver_(inputs_[index]); }
+  [[nodiscard]] Shape integers(std::size_t index) const;
+  [[nodiscard]] std::int64_t one_integer(std::size_t index) const;
+
+  // For a list that older opsets have as an attribute, and newer ones as an input.
+  [[nodiscard]] std::optional<Shape> integers(std::string_view attribute, std::size_t index) const;
+
+ private:
+  [[noreturn]] static void fail_attribute(std::string_view name, std::string_view problem);
+
+  Builder& builder_;
+  const Node& node_;
+  std::int64_t opset_;
+  std::vector<Value> inputs_;
+  const Resolver& resolver_;
+};
+
+// The values of a node's outputs. Those that it doesn't want may be empty or left off.
+using Results = std::vector<Value>;
+
+inline constexpr std::size_t kMany = SIZE_MAX;
+
+struct Operator {
+  std::string_view name;
+  std::size_t least_inputs;
+  std::size_t most_inputs;
+  std::string_view attributes;  // Those of every opset, with spaces between.
+  Results (*translate)(const Context&);
+};
+
+std::span<const Operator> elementwise_operators();
+std::span<const Operator> shape_operators();
+std::span<const Operator> slicing_operators();
+std::span<const Operator> reduction_operators();
+std::span<const Operator> normalisation_operators();
+std::span<const Operator> window_operators();
+std::span<const Operator> matrix_operators();
+
+// Sorted by name.
+const std::vector<const Operator*>& all_operators();
+const Operator* find_operator(std::string_view name);
+
+// ---- Helpers for translators ----
+
+// From -rank to rank - 1, counted from 0.
+std::size_t resolve_axis(std::int64_t axis, std::size_t rank);
+// The same for several, none repeated, in the order given.
+Shape resolve_axes(const Shape& axes, std::size_t rank);
+void require_rank(Value x, std::size_t least, std::size_t most = STEPDOWN_MAX_RANK);
+// An input that must have one element, as a scalar.
+Value as_scalar(Value x);
+// x as a matrix whose rows span the axes from `axis` on.
+Value flatten(Value x, std::size_t axis);
+// The element type that an ONNX type number names.
+Type element_type(std::int64_t onnx_type);
+
+}  // namespace stepdown::core::onnx

@@ -1,0 +1,220 @@
+#include <cmath>
+
+#include "core/graph/errors.hpp"
+#include "core/onnx/operators.hpp"
+
+namespace stepdown::core::onnx {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+template <Op op>
+Results unary(const Context& in) {
+  return {apply(op, in[0])};
+}
+
+// Also the ops that take any number of inputs.
+template <Op op>
+Results binary(const Context& in) {
+  Value result = in[0];
+  for (const Value& next : std::span(in.inputs()).subspan(1)) result = apply(op, result, next);
+  return {result};
+}
+
+template <Op op>
+Results swapped(const Context& in) {
+  return {apply(op, in[1], in[0])};
+}
+
+Value with_alpha(Op op, Value x, double alpha) {
+  return x.builder().emit(op, {x}, {{STEPDOWN_ATTR_ALPHA, {}, alpha}});
+}
+
+Value less(Value a, Value b) { return apply(STEPDOWN_OP_LESS, a, b); }
+
+Value equal(Value a, Value b) { return apply(STEPDOWN_OP_EQUAL, a, b); }
+
+Results mean(const Context& in) {
+  return {binary<STEPDOWN_OP_ADD>(in)[0] /
+          scalar_like(in[0], static_cast<double>(in.inputs().size()))};
+}
+
+Results modulo(const Context& in) {
+  const Value rest = apply(STEPDOWN_OP_REMAINDER, in[0], in[1]);
+  if (in.flag("fmod") || type_info(rest.type()).kind == 'u') return {rest};
+  // The result takes the divisor's sign, a zero too.
+  const Value zero = scalar_like(rest, 0);
+  const Value moved = where(equal(less(rest, zero), less(in[1], zero)), rest, rest + in[1]);
+  return {where(equal(rest, zero), apply(STEPDOWN_OP_SIGN, in[1]) * zero, moved)};
+}
+
+Results power(const Context& in) {
+  const Value x = in[0];
+  const std::optional<double> exponent = in[1].rank() <= x.rank() ? in[1].scalar() : std::nullopt;
+  if (exponent == 2.0) return {x * x};
+  if (exponent == 3.0) return {x * x * x};
+  Type common = x.type();
+  if (in[1].type() != common) {
+    common = is_float(x.type()) || is_float(in[1].type()) ? STEPDOWN_FLOAT64 : STEPDOWN_INT64;
+  }
+  return {cast(apply(STEPDOWN_OP_POW, cast(x, common), cast(in[1], common)), x.type())};
+}
+
+Results clip_between(const Context& in) {
+  Value x = in[0];
+  const std::optional<double> low = in[1] ? in[1].scalar() : in.real("min", -kInfinity);
+  const std::optional<double> high = in[2] ? in[2].scalar() : in.real("max", kInfinity);
+  if (is_float(x.type()) && low && high && *low <= *high) return {clip(x, *low, *high)};
+  const auto bound = [&](Op op, std::size_t index, std::string_view attribute) {
+    if (in[index]) x = apply(op, x, as_scalar(in[index]));
+    if (const auto* value = in.find<float>(attribute)) x = apply(op, x, scalar_like(x, *value));
+  };
+  bound(STEPDOWN_OP_MAX, 1, "min");
+  bound(STEPDOWN_OP_MIN, 2, "max");
+  return {x};
+}
+
+Results leaky_relu(const Context& in) {
+  return {with_alpha(STEPDOWN_OP_LEAKY_RELU, in[0], in.real("alpha", 0.01F))};
+}
+
+Results parametric_relu(const Context& in) {
+  const Value x = in[0];
+  return {expand(where(less(x, scalar_like(x, 0)), x * in[1], x), x.shape())};
+}
+
+Results elu(const Context& in) { return {with_alpha(STEPDOWN_OP_ELU, in[0], in.real("alpha", 1))}; }
+
+Results selu(const Context& in) {
+  return {with_alpha(STEPDOWN_OP_ELU, in[0], in.real("alpha", 1.67326319217681884765625)) *
+          in.real("gamma", 1.05070102214813232421875)};
+}
+
+Results celu(const Context& in) {
+  const double alpha = in.real("alpha", 1);
+  const Value zero = scalar_like(in[0], 0);
+  const Value curve = (apply(STEPDOWN_OP_EXP, in[0] * (1 / alpha)) + -1) * alpha;
+  return {apply(STEPDOWN_OP_MAX, in[0], zero) + apply(STEPDOWN_OP_MIN, curve, zero)};
+}
+
+Results gelu(const Context& in) {
+  const bool exact = in.choice("approximate", {"none", "tanh"}) == "none";
+  return {apply(exact ? STEPDOWN_OP_GELU : STEPDOWN_OP_GELU_TANH, in[0])};
+}
+
+Results hard_sigmoid(const Context& in) {
+  return {clip(in[0] * in.real("alpha", 0.2F) + in.real("beta", 0.5), 0, 1)};
+}
+
+Results swish(const Context& in) {
+  return {in[0] * apply(STEPDOWN_OP_SIGMOID, in[0] * in.real("alpha", 1))};
+}
+
+Results mish(const Context& in) {
+  return {in[0] * apply(STEPDOWN_OP_TANH, apply(STEPDOWN_OP_SOFTPLUS, in[0]))};
+}
+
+Results softsign(const Context& in) { return {in[0] / (apply(STEPDOWN_OP_ABS, in[0]) + 1)}; }
+
+Results thresholded_relu(const Context& in) {
+  const Value x = in[0];
+  return {where(less(scalar_like(x, in.real("alpha", 1)), x), x, scalar_like(x, 0))};
+}
+
+Results reciprocal(const Context& in) { return {scalar_like(in[0], 1) / in[0]}; }
+
+Results is_nan(const Context& in) { return {logical_not(equal(in[0], in[0]))}; }
+
+Results is_infinite(const Context& in) {
+  // Nothing equals NaN.
+  const auto is = [&](std::string_view wanted, double infinity) {
+    return equal(in[0], scalar_like(in[0], in.flag(wanted, true) ? infinity : NAN));
+  };
+  if (!is_float(in[0].type())) fail_invalid("Its input is not floating-point.");
+  return {
+      apply(STEPDOWN_OP_MAX, is("detect_positive", kInfinity), is("detect_negative", -kInfinity))};
+}
+
+Results negation(const Context& in) { return {logical_not(in[0])}; }
+
+Results exclusive_or(const Context& in) { return {logical_not(equal(in[0], in[1]))}; }
+
+Results select(const Context& in) { return {where(in[0], in[1], in[2])}; }
+
+Results convert(const Context& in) { return {cast(in[0], element_type(in.integer("to")))}; }
+
+Results convert_like(const Context& in) { return {cast(in[0], in[1].type())}; }
+
+Results dropout(const Context& in) {
+  if (in[2] && in.one_integer(2) != 0 && (!in[1] || in.known(1).reals() != std::vector{0.0})) {
+    fail_unsupported("It drops elements at random.", "training mode", "inference mode");
+  }
+  if (!in.wants_output(1)) return {in[0]};
+  const Type mask = in.opset() < 10 ? in[0].type() : STEPDOWN_BOOL;
+  return {in[0], filled(in.builder(), {mask, in[0].shape()}, 1)};
+}
+
+// `saturate` and `round_mode` concern only 8-bit floats, which Stepdown refuses.
+constexpr Operator kOperators[] = {
+    {"Abs", 1, 1, "", unary<STEPDOWN_OP_ABS>},
+    {"Add", 2, 2, "", binary<STEPDOWN_OP_ADD>},
+    {"And", 2, 2, "", binary<STEPDOWN_OP_MIN>},
+    {"Cast", 1, 1, "to saturate round_mode", convert},
+    {"CastLike", 2, 2, "saturate round_mode", convert_like},
+    {"Ceil", 1, 1, "", unary<STEPDOWN_OP_CEIL>},
+    {"Celu", 1, 1, "alpha", celu},
+    {"Clip", 1, 3, "min max", clip_between},
+    {"Cos", 1, 1, "", unary<STEPDOWN_OP_COS>},
+    {"Div", 2, 2, "", binary<STEPDOWN_OP_DIV>},
+    {"Dropout", 1, 3, "ratio seed", dropout},
+    {"Elu", 1, 1, "alpha", elu},
+    {"Equal", 2, 2, "", binary<STEPDOWN_OP_EQUAL>},
+    {"Erf", 1, 1, "", unary<STEPDOWN_OP_ERF>},
+    {"Exp", 1, 1, "", unary<STEPDOWN_OP_EXP>},
+    {"Floor", 1, 1, "", unary<STEPDOWN_OP_FLOOR>},
+    {"Gelu", 1, 1, "approximate", gelu},
+    {"Greater", 2, 2, "", swapped<STEPDOWN_OP_LESS>},
+    {"GreaterOrEqual", 2, 2, "", swapped<STEPDOWN_OP_LESS_OR_EQUAL>},
+    {"HardSigmoid", 1, 1, "alpha beta", hard_sigmoid},
+    {"HardSwish", 1, 1, "", unary<STEPDOWN_OP_HARD_SWISH>},
+    {"IsInf", 1, 1, "detect_negative detect_positive", is_infinite},
+    {"IsNaN", 1, 1, "", is_nan},
+    {"LeakyRelu", 1, 1, "alpha", leaky_relu},
+    {"Less", 2, 2, "", binary<STEPDOWN_OP_LESS>},
+    {"LessOrEqual", 2, 2, "", binary<STEPDOWN_OP_LESS_OR_EQUAL>},
+    {"Log", 1, 1, "", unary<STEPDOWN_OP_LOG>},
+    {"Max", 1, kMany, "", binary<STEPDOWN_OP_MAX>},
+    {"Mean", 1, kMany, "", mean},
+    {"Min", 1, kMany, "", binary<STEPDOWN_OP_MIN>},
+    {"Mish", 1, 1, "", mish},
+    {"Mod", 2, 2, "fmod", modulo},
+    {"Mul", 2, 2, "", binary<STEPDOWN_OP_MUL>},
+    {"Neg", 1, 1, "", unary<STEPDOWN_OP_NEG>},
+    {"Not", 1, 1, "", negation},
+    {"Or", 2, 2, "", binary<STEPDOWN_OP_MAX>},
+    {"PRelu", 2, 2, "", parametric_relu},
+    {"Pow", 2, 2, "", power},
+    {"Reciprocal", 1, 1, "", reciprocal},
+    {"Relu", 1, 1, "", unary<STEPDOWN_OP_RELU>},
+    {"Round", 1, 1, "", unary<STEPDOWN_OP_ROUND>},
+    {"Selu", 1, 1, "alpha gamma", selu},
+    {"Sigmoid", 1, 1, "", unary<STEPDOWN_OP_SIGMOID>},
+    {"Sign", 1, 1, "", unary<STEPDOWN_OP_SIGN>},
+    {"Sin", 1, 1, "", unary<STEPDOWN_OP_SIN>},
+    {"Softplus", 1, 1, "", unary<STEPDOWN_OP_SOFTPLUS>},
+    {"Softsign", 1, 1, "", softsign},
+    {"Sqrt", 1, 1, "", unary<STEPDOWN_OP_SQRT>},
+    {"Sub", 2, 2, "", binary<STEPDOWN_OP_SUB>},
+    {"Sum", 1, kMany, "", binary<STEPDOWN_OP_ADD>},
+    {"Swish", 1, 1, "alpha", swish},
+    {"Tanh", 1, 1, "", unary<STEPDOWN_OP_TANH>},
+    {"ThresholdedRelu", 1, 1, "alpha", thresholded_relu},
+    {"Where", 3, 3, "", select},
+    {"Xor", 2, 2, "", exclusive_or},
+};
+
+}  // namespace
+
+std::span<const Operator> elementwise_operators() { return kOperators; }
+
+}  // namespace stepdown::core::onnx

@@ -1,0 +1,161 @@
+#include <fmt/format.h>
+
+#include "core/graph/errors.hpp"
+#include "core/onnx/operators.hpp"
+
+namespace stepdown::core::onnx {
+namespace {
+
+double epsilon(const Context& in) { return in.real("epsilon", 1e-5F); }
+
+Value mean(Value x, Shape axes) { return reduce(STEPDOWN_OP_REDUCE_MEAN, x, std::move(axes)); }
+
+Shape axes_from(std::size_t first, std::size_t rank) {
+  const Shape axes = sequence(rank);
+  return {axes.begin() + static_cast<std::ptrdiff_t>(first), axes.end()};
+}
+
+// A vector with one value per channel of x, shaped to broadcast against x.
+Value per_channel(Value vector, Value x) {
+  if (vector.shape() != Shape{x.shape()[1]}) {
+    fail_shape("The channels don't fit the weights.", shape_text(x.shape()),
+               fmt::format("{} channels", shape_text(vector.shape())));
+  }
+  Shape shape(x.rank() - 1, 1);
+  shape[0] = x.shape()[1];
+  return reshape(vector, std::move(shape));
+}
+
+template <Op op>
+Results softmax(const Context& in) {
+  const Value x = in[0];
+  const bool one_axis = in.opset() >= 13;
+  const std::size_t axis = resolve_axis(in.integer("axis", one_axis ? -1 : 1), x.rank());
+  if (one_axis || axis + 1 == x.rank()) return {along(op, x, axis)};
+  return {reshape(along(op, flatten(x, axis), 1), x.shape())};
+}
+
+Results batch_norm(const Context& in) {
+  const Value x = in[0];
+  require_rank(x, 2);
+  if (!in.flag("spatial", true)) fail_unsupported("It has statistics per element.", "spatial=0");
+  const Type wide = x.type() == STEPDOWN_FLOAT64 ? STEPDOWN_FLOAT64 : STEPDOWN_FLOAT32;
+  const auto parameter = [&](std::size_t index) { return per_channel(cast(in[index], wide), x); };
+  Value centre = parameter(3);
+  Value variance = parameter(4);
+  Results results(1);
+  if (in.flag("training_mode")) {
+    Shape axes = sequence(x.rank());
+    axes.erase(axes.begin() + 1);
+    centre = mean(cast(x, wide), axes);
+    const Value offset = cast(x, wide) - centre;
+    variance = mean(offset * offset, axes);
+    const double momentum = in.real("momentum", 0.9F);
+    const auto running = [&](Value old, Value now) {
+      return old * momentum + cast(reshape(now, old.shape()), old.type()) * (1 - momentum);
+    };
+    results = {{}, running(in[3], centre), running(in[4], variance)};
+  }
+  const Value scale = parameter(1) / apply(STEPDOWN_OP_SQRT, variance + epsilon(in));
+  results[0] = x * cast(scale, x.type()) + cast(parameter(2) - centre * scale, x.type());
+  return results;
+}
+
+// x with mean 0 and variance 1 in each of `rows` equal runs of elements.
+Value standardise(Value x, std::int64_t rows, double epsilon) {
+  if (x.count() == 0) return x;
+  return reshape(layer_norm(reshape(x, {rows, x.count() / rows}), epsilon), x.shape());
+}
+
+Results instance_norm(const Context& in) {
+  const Value x = in[0];
+  require_rank(x, 3);
+  return {standardise(x, x.shape()[0] * x.shape()[1], epsilon(in)) * per_channel(in[1], x) +
+          per_channel(in[2], x)};
+}
+
+Results group_norm(const Context& in) {
+  const Value x = in[0];
+  require_rank(x, 2);
+  const std::int64_t channels = x.shape()[1];
+  const std::int64_t groups = in.integer("num_groups");
+  if (groups < 1 || groups > channels || channels % groups != 0) {
+    fail_shape("The channels don't divide into the groups.", shape_text(x.shape()),
+               fmt::format("a multiple of {} channels", groups));
+  }
+  const auto parameter = [&](Value vector) {
+    if (in.opset() < 21 && vector.count() == groups) {  // One per group, then.
+      vector =
+          reshape(expand(reshape(vector, {groups, 1}), {groups, channels / groups}), {channels});
+    }
+    return per_channel(vector, x);
+  };
+  return {standardise(x, x.shape()[0] * groups, epsilon(in)) * parameter(in[1]) + parameter(in[2])};
+}
+
+Results layer_normalisation(const Context& in) {
+  const Value x = in[0];
+  const std::size_t axis = resolve_axis(in.integer("axis", -1), x.rank());
+  const Shape row{x.shape().back()};
+  const bool last_axis = axis + 1 == x.rank();
+  Results results(3);
+  if (last_axis && in[1].shape() == row && (!in[2] || in[2].shape() == row)) {
+    const Value shift = in[2] ? in[2] : filled(in.builder(), {x.type(), row}, 0);
+    results[0] = layer_norm(x, in[1], shift, epsilon(in));
+  } else {
+    const Value scaled =
+        standardise(x, plugin::AxisSplit(x.shape(), axis).outer, epsilon(in)) * in[1];
+    results[0] = expand(in[2] ? scaled + in[2] : scaled, x.shape());
+  }
+  if (in.wants_output(1) || in.wants_output(2)) {
+    const Value stashed = cast(x, element_type(in.integer("stash_type", STEPDOWN_FLOAT32)));
+    results[1] = mean(stashed, axes_from(axis, x.rank()));
+    const Value offset = stashed - results[1];
+    const Value variance = mean(offset * offset, axes_from(axis, x.rank()));
+    results[2] = scalar_like(stashed, 1) / apply(STEPDOWN_OP_SQRT, variance + epsilon(in));
+  }
+  return results;
+}
+
+Results rms_norm(const Context& in) {
+  const Value x = widened(in[0]);
+  const Shape axes = axes_from(resolve_axis(in.integer("axis", -1), x.rank()), x.rank());
+  const Value plain = x / apply(STEPDOWN_OP_SQRT, mean(x * x, axes) + epsilon(in));
+  return {expand(cast(plain, in[1].type()) * in[1], x.shape())};
+}
+
+Results local_response(const Context& in) {
+  const Value x = in[0];
+  require_rank(x, 3);
+  const std::int64_t size = in.integer("size");
+  if (size < 1 || size > INT32_MAX) fail_invalid("Its size is out of range.", std::to_string(size));
+  if (x.count() == 0) return {x};
+  const plugin::AxisSplit split(x.shape(), 1);
+  const Value squares = reshape(x * x, {split.outer, 1, split.size, split.inner});
+  const Value nearby = in.builder().emit(STEPDOWN_OP_AVERAGE_POOL, {squares},
+                                         {{STEPDOWN_ATTR_KERNEL, {size, 1}},
+                                          {STEPDOWN_ATTR_STRIDES, {1, 1}},
+                                          {STEPDOWN_ATTR_DILATIONS, {1, 1}},
+                                          {STEPDOWN_ATTR_PADS_BEFORE, {(size - 1) / 2, 0}},
+                                          {STEPDOWN_ATTR_PADS_AFTER, {size / 2, 0}},
+                                          {STEPDOWN_ATTR_COUNT_PADS, {1}}});
+  const Value base = reshape(nearby, x.shape()) * in.real("alpha", 1e-4F) + in.real("bias", 1);
+  return {x / apply(STEPDOWN_OP_POW, base, scalar_like(x, in.real("beta", 0.75)))};
+}
+
+constexpr Operator kOperators[] = {
+    {"BatchNormalization", 5, 5, "epsilon momentum spatial training_mode", batch_norm},
+    {"GroupNormalization", 3, 3, "epsilon num_groups stash_type", group_norm},
+    {"InstanceNormalization", 3, 3, "epsilon", instance_norm},
+    {"LRN", 1, 1, "alpha beta bias size", local_response},
+    {"LayerNormalization", 2, 3, "axis epsilon stash_type", layer_normalisation},
+    {"LogSoftmax", 1, 1, "axis", softmax<STEPDOWN_OP_LOG_SOFTMAX>},
+    {"RMSNormalization", 2, 2, "axis epsilon stash_type", rms_norm},
+    {"Softmax", 1, 1, "axis", softmax<STEPDOWN_OP_SOFTMAX>},
+};
+
+}  // namespace
+
+std::span<const Operator> normalisation_operators() { return kOperators; }
+
+}  // namespace stepdown::core::onnx

@@ -1,0 +1,117 @@
+#include <algorithm>
+#include <limits>
+
+#include "core/onnx/operators.hpp"
+
+namespace stepdown::core::onnx {
+namespace {
+
+Value drop_axes(const Context& in, Value x, const Shape& ascending) {
+  if (in.flag("keepdims", true)) return x;
+  Shape shape = x.shape();
+  for (auto axis = ascending.rbegin(); axis != ascending.rend(); ++axis) {
+    shape.erase(shape.begin() + *axis);
+  }
+  return reshape(x, std::move(shape));
+}
+
+template <Value (*formula)(Value, const Shape&)>
+Results reduction(const Context& in) {
+  Shape axes = resolve_axes(in.integers("axes", 1).value_or(Shape()), in[0].rank());
+  if (axes.empty() && !in.flag("noop_with_empty_axes")) axes = sequence(in[0].rank());
+  std::sort(axes.begin(), axes.end());
+  return {drop_axes(in, cast(formula(in[0], axes), in[0].type()), axes)};
+}
+
+// ONNX allows integers where only a real formula makes sense.
+Value real(Value x) { return is_float(x.type()) ? widened(x) : cast(x, STEPDOWN_FLOAT64); }
+
+template <Op op>
+Value plain(Value x, const Shape& axes) {
+  return reduce(op, x, axes);
+}
+
+Value sum(Value x, const Shape& axes) { return reduce(STEPDOWN_OP_REDUCE_SUM, x, axes); }
+
+Value mean(Value x, const Shape& axes) {
+  return reduce(STEPDOWN_OP_REDUCE_MEAN, is_float(x.type()) ? x : real(x), axes);
+}
+
+Value l1(Value x, const Shape& axes) { return sum(apply(STEPDOWN_OP_ABS, x), axes); }
+
+Value sum_of_squares(Value x, const Shape& axes) { return sum(x * x, axes); }
+
+Value l2(Value x, const Shape& axes) {
+  return apply(STEPDOWN_OP_SQRT, sum_of_squares(real(x), axes));
+}
+
+Value log_sum(Value x, const Shape& axes) { return apply(STEPDOWN_OP_LOG, sum(real(x), axes)); }
+
+Value log_sum_exp(Value x, const Shape& axes) {
+  x = real(x);
+  // Shifting by the largest avoids overflow. Shifting by an infinity would give NaN.
+  const double finite = x.type() == STEPDOWN_FLOAT64 ? std::numeric_limits<double>::max()
+                                                     : std::numeric_limits<float>::max();
+  const Value shift = clip(reduce(STEPDOWN_OP_REDUCE_MAX, x, axes), -finite, finite);
+  return log_sum(apply(STEPDOWN_OP_EXP, x - shift), axes) + shift;
+}
+
+Value reversed(Value x, std::size_t axis) {
+  const std::int64_t size = x.shape()[axis];
+  return slice_axis(x, axis, size - 1, size, -1);
+}
+
+template <Op op>
+Results position(const Context& in) {
+  const std::size_t axis = resolve_axis(in.integer("axis", 0), in[0].rank());
+  const bool last = in.flag("select_last_index");
+  Value found = along(op, last ? reversed(in[0], axis) : in[0], axis);
+  if (last) found = in.builder().integers({}, Shape{in[0].shape()[axis] - 1}) - found;
+  return {drop_axes(in, found, {static_cast<std::int64_t>(axis)})};
+}
+
+Results cumulative_sum(const Context& in) {
+  const std::size_t axis = resolve_axis(in.one_integer(1), in[0].rank());
+  Value x = in.flag("reverse") ? reversed(in[0], axis) : in[0];
+  if (in.flag("exclusive") && x.count() > 0) {
+    Shape one_step(x.rank(), 0);
+    one_step[axis] = 1;
+    x = pad(slice_axis(x, axis, 0, x.shape()[axis] - 1), one_step, Shape(x.rank(), 0),
+            scalar_like(x, 0));
+  }
+  x = along(STEPDOWN_OP_CUMULATIVE_SUM, x, axis);
+  return {in.flag("reverse") ? reversed(x, axis) : x};
+}
+
+template <Op op>
+Results global_pool(const Context& in) {
+  require_rank(in[0], 2);
+  const Shape axes = sequence(in[0].rank());
+  return {reduce(op, in[0], {axes.begin() + 2, axes.end()})};
+}
+
+constexpr std::string_view kReducing = "axes keepdims noop_with_empty_axes";
+
+constexpr Operator kOperators[] = {
+    {"ArgMax", 1, 1, "axis keepdims select_last_index", position<STEPDOWN_OP_ARG_MAX>},
+    {"ArgMin", 1, 1, "axis keepdims select_last_index", position<STEPDOWN_OP_ARG_MIN>},
+    {"CumSum", 2, 2, "exclusive reverse", cumulative_sum},
+    {"GlobalAveragePool", 1, 1, "", global_pool<STEPDOWN_OP_REDUCE_MEAN>},
+    {"GlobalMaxPool", 1, 1, "", global_pool<STEPDOWN_OP_REDUCE_MAX>},
+    {"ReduceL1", 1, 2, kReducing, reduction<l1>},
+    {"ReduceL2", 1, 2, kReducing, reduction<l2>},
+    {"ReduceLogSum", 1, 2, kReducing, reduction<log_sum>},
+    {"ReduceLogSumExp", 1, 2, kReducing, reduction<log_sum_exp>},
+    {"ReduceMax", 1, 2, kReducing, reduction<plain<STEPDOWN_OP_REDUCE_MAX>>},
+    {"ReduceMean", 1, 2, kReducing, reduction<mean>},
+    {"ReduceMin", 1, 2, kReducing, reduction<plain<STEPDOWN_OP_REDUCE_MIN>>},
+    {"ReduceProd", 1, 2, kReducing, reduction<plain<STEPDOWN_OP_REDUCE_PRODUCT>>},
+    {"ReduceSum", 1, 2, kReducing, reduction<sum>},
+    {"ReduceSumSquare", 1, 2, kReducing, reduction<sum_of_squares>},
+};
+
+}  // namespace
+
+std::span<const Operator> reduction_operators() { return kOperators; }
+
+}  // namespace stepdown::core::onnx

@@ -1,0 +1,153 @@
+// Ops that take parts of tensors, or put parts together.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/graph/errors.hpp"
+#include "core/onnx/operators.hpp"
+
+namespace stepdown::core::onnx {
+namespace {
+
+Results join_parts(const Context& in) {
+  return {concat(in.inputs(), resolve_axis(in.integer("axis"), in[0].rank()))};
+}
+
+Results pick(const Context& in) {
+  return {gather(in[0], in[1], resolve_axis(in.integer("axis", 0), in[0].rank()))};
+}
+
+Results take_slice(const Context& in) {
+  const Value x = in[0];
+  const Shape starts = in[1] ? in.integers(1) : in.list("starts");
+  const Shape ends = in[2] ? in.integers(2) : in.list("ends");
+  const Shape axes =
+      resolve_axes(in.integers("axes", 3).value_or(sequence(starts.size())), x.rank());
+  const Shape steps = in[4] ? in.integers(4) : Shape(starts.size(), 1);
+  if (ends.size() != starts.size() || axes.size() != starts.size() ||
+      steps.size() != starts.size() || std::count(steps.begin(), steps.end(), 0) > 0) {
+    fail_invalid("Its starts, ends, axes and steps don't match, or a step is 0.");
+  }
+  Shape first(x.rank(), 0);
+  Shape strides(x.rank(), 1);
+  Shape shape = x.shape();
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const std::int64_t size = shape[axes[i]];
+    if (size == 0) continue;
+    const std::int64_t step = std::clamp(steps[i], -size, size);
+    const std::int64_t back = step < 0 ? 1 : 0;
+    const auto from_front = [&](std::int64_t index) { return index < 0 ? index + size : index; };
+    const std::int64_t start = std::clamp<std::int64_t>(from_front(starts[i]), 0, size - back);
+    const std::int64_t end = std::clamp(from_front(ends[i]), -back, size - back);
+    first[axes[i]] = start;
+    strides[axes[i]] = step;
+    shape[axes[i]] = std::max<std::int64_t>((end - start + step + (step < 0 ? 1 : -1)) / step, 0);
+  }
+  return {slice(x, std::move(first), std::move(strides), std::move(shape))};
+}
+
+Results split_apart(const Context& in) {
+  const std::size_t axis = resolve_axis(in.integer("axis", 0), in[0].rank());
+  const std::int64_t size = in[0].shape()[axis];
+  const std::int64_t parts = std::ssize(in.node().outputs);
+  Shape sizes = in.integers("split", 1).value_or(Shape());
+  if (sizes.empty()) {
+    const std::int64_t each = (size + parts - 1) / parts;
+    sizes.assign(static_cast<std::size_t>(parts), each);
+    if (in.opset() >= 18) sizes.back() = size - each * (parts - 1);
+  }
+  std::int64_t left = size;
+  for (const std::int64_t part : sizes) left = part < 0 || part > left ? -1 : left - part;
+  if (left != 0 || std::ssize(sizes) != parts) {
+    fail_shape("The parts don't add up to the tensor.",
+               fmt::format("[{}] for {}", fmt::join(sizes, ", "), shape_text(in[0].shape())),
+               fmt::format("{} sizes that add up to {}", parts, size));
+  }
+  Results results;
+  std::int64_t start = 0;
+  for (const std::int64_t part : sizes) {
+    results.push_back(slice_axis(in[0], axis, start, part));
+    start += part;
+  }
+  return results;
+}
+
+// Pads one axis with copies of its own elements.
+Value pad_with_copies(Value x, std::size_t axis, std::int64_t before, std::int64_t after,
+                      std::string_view mode) {
+  const std::int64_t size = x.shape()[axis];
+  if (size == 0)
+    fail_shape("There is nothing to pad with.", shape_text(x.shape()), "no empty axis");
+  const Tensor indices({STEPDOWN_INT64, {before + size + after}});
+  const std::int64_t period = mode == "wrap" ? size : std::max<std::int64_t>(2 * size - 2, 1);
+  for (std::int64_t i = -before; i < size + after; ++i) {
+    const std::int64_t turn = (i % period + period) % period;
+    std::int64_t index = turn < size ? turn : period - turn;
+    if (mode == "edge") index = std::clamp<std::int64_t>(i, 0, size - 1);
+    reinterpret_cast<std::int64_t*>(indices.data())[i + before] = index;
+  }
+  return gather(x, x.builder().constant(indices), axis);
+}
+
+Results add_padding(const Context& in) {
+  Value x = in[0];
+  const Shape pads = in[1] ? in.integers(1) : in.list("pads");
+  const Shape axes = in[3] ? resolve_axes(in.integers(3), x.rank()) : sequence(x.rank());
+  if (pads.size() != 2 * axes.size()) {
+    fail_shape("The pads don't fit the tensor.",
+               fmt::format("{} pads for {}", pads.size(), shape_text(x.shape())),
+               fmt::format("{} pads", 2 * axes.size()));
+  }
+  const std::string_view mode = in.choice("mode", {"constant", "reflect", "edge", "wrap"});
+  Shape before(x.rank(), 0);
+  Shape after(x.rank(), 0);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const auto axis = static_cast<std::size_t>(axes[i]);
+    const std::int64_t head = std::clamp(pads[i], -2 * kMaxElements, 2 * kMaxElements);
+    const std::int64_t tail =
+        std::clamp(pads[i + axes.size()], -2 * kMaxElements, 2 * kMaxElements);
+    before[axis] = std::max<std::int64_t>(head, 0);
+    after[axis] = std::max<std::int64_t>(tail, 0);
+    // Negative pads cut.
+    const std::int64_t kept = x.shape()[axis] + (head - before[axis]) + (tail - after[axis]);
+    x = slice_axis(x, axis, before[axis] - head, kept);
+    if (mode != "constant" && before[axis] + after[axis] > 0) {
+      x = pad_with_copies(x, axis, before[axis], after[axis], mode);
+    }
+  }
+  if (mode != "constant") return {x};
+  const Value filling = in[2] ? as_scalar(in[2]) : scalar_like(x, in.real("value", 0));
+  return {pad(x, std::move(before), std::move(after), filling)};
+}
+
+Results triangle(const Context& in) {
+  const Value x = in[0];
+  require_rank(x, 2);
+  const auto count_along = [&](Shape shape, std::size_t axis) {
+    const Value ones = filled(in.builder(), {STEPDOWN_INT64, std::move(shape)}, 1);
+    return along(STEPDOWN_OP_CUMULATIVE_SUM, ones, axis);
+  };
+  const Value diagonal =
+      count_along({1, x.shape().back()}, 1) - count_along({x.shape().end()[-2], 1}, 0);
+  const Value offset = in[1] ? as_scalar(in[1]) : scalar_like(diagonal, 0);
+  const Value kept = in.flag("upper", true) ? apply(STEPDOWN_OP_LESS_OR_EQUAL, offset, diagonal)
+                                            : apply(STEPDOWN_OP_LESS_OR_EQUAL, diagonal, offset);
+  return {where(kept, x, scalar_like(x, 0))};
+}
+
+constexpr Operator kOperators[] = {
+    {"Concat", 1, kMany, "axis", join_parts},
+    {"Gather", 2, 2, "axis", pick},
+    {"Pad", 1, 4, "mode pads value", add_padding},
+    {"Slice", 1, 5, "starts ends axes", take_slice},
+    {"Split", 1, 2, "axis split num_outputs", split_apart},
+    {"Trilu", 1, 2, "upper", triangle},
+};
+
+}  // namespace
+
+std::span<const Operator> slicing_operators() { return kOperators; }
+
+}  // namespace stepdown::core::onnx

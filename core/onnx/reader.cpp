@@ -1,0 +1,303 @@
+#include "core/onnx/reader.hpp"
+
+#include <fmt/format.h>
+
+#include <unordered_map>
+
+#include "core/graph/errors.hpp"
+#include "core/graph/text.hpp"
+#include "core/onnx/tensor_reader.hpp"
+
+// The field numbers are those of onnx.proto.
+
+namespace stepdown::core::onnx {
+namespace {
+
+// Calls `visitor` with each occurrence of one message field.
+template <class Visitor>
+void for_each_field(Bytes message, std::uint32_t number, Visitor&& visitor) {
+  for (Fields fields(message); fields.next();) {
+    if (fields.number() == number) {
+      visitor(fields.bytes());
+    } else {
+      fields.skip();
+    }
+  }
+}
+
+void read_dimension(Bytes message, Port& port, Shape& shape) {
+  shape.push_back(-1);
+  port.axis_names.emplace_back();
+  for (Fields fields(message); fields.next();) {
+    switch (fields.number()) {
+      case 1: shape.back() = std::max<std::int64_t>(fields.integer(), -1); break;
+      case 2: port.axis_names.back() = fields.text(); break;
+      default: fields.skip();
+    }
+  }
+}
+
+class ModelReader {
+ public:
+  explicit ModelReader(TensorReader tensors) : tensors_(std::move(tensors)) {}
+
+  // Nothing if the message has no graph.
+  std::optional<Model> read(Bytes message) {
+    bool has_graph = false;
+    for_each_field(message, 7, [&](Bytes graph) {
+      has_graph = true;
+      read_graph(graph);
+    });
+    for_each_field(message, 8, [&](Bytes opset) { read_opset(opset); });
+    if (!has_graph) return std::nullopt;
+    return std::move(model_);
+  }
+
+ private:
+  Slot slot(std::string name) {
+    if (name.empty()) return kOmitted;
+    const auto [entry, is_new] = slots_.try_emplace(name, model_.names.size());
+    if (is_new) model_.names.push_back(std::move(name));
+    return entry->second;
+  }
+
+  Slot named_slot(const std::string& name) {
+    if (name.empty()) fail_invalid("An input, output or weight of the graph has no name.");
+    return slot(name);
+  }
+
+  void read_opset(Bytes message) {
+    std::string domain;
+    std::int64_t version = 0;
+    for (Fields fields(message); fields.next();) {
+      switch (fields.number()) {
+        case 1: domain = fields.text(); break;
+        case 2: version = fields.integer(); break;
+        default: fields.skip();
+      }
+    }
+    if (domain.empty() || domain == "ai.onnx") model_.opset = version;
+  }
+
+  void read_graph(Bytes message) {
+    for (Fields fields(message); fields.next();) {
+      switch (fields.number()) {
+        case 1: model_.nodes.push_back(read_node(fields.bytes())); break;
+        case 5: read_initializer(fields.bytes()); break;
+        case 11: model_.inputs.push_back(read_port(fields.bytes())); break;
+        case 12: model_.outputs.push_back(read_port(fields.bytes())); break;
+        case 15:
+          for_each_field(fields.bytes(), 1, [&](Bytes values) {
+            model_.unreadable.emplace_back(named_slot(tensors_.read(values).name),
+                                           "a sparse tensor");
+          });
+          break;
+        default: fields.skip();
+      }
+    }
+  }
+
+  void read_initializer(Bytes message) {
+    StoredTensor tensor = tensors_.read(message);
+    if (tensor.constant) {
+      model_.initializers.push_back({named_slot(tensor.name), std::move(tensor.constant)});
+    } else {
+      model_.unreadable.emplace_back(named_slot(tensor.name), type_name(tensor.onnx_type));
+    }
+  }
+
+  Node read_node(Bytes message) {
+    Node node;
+    for (Fields fields(message); fields.next();) {
+      switch (fields.number()) {
+        case 1: node.inputs.push_back(slot(fields.text())); break;
+        case 2: node.outputs.push_back(slot(fields.text())); break;
+        case 3: node.name = fields.text(); break;
+        case 4: node.op_type = fields.text(); break;
+        case 5: node.attributes.push_back(read_attribute(fields.bytes())); break;
+        case 7: node.domain = fields.text(); break;
+        default: fields.skip();
+      }
+    }
+    if (node.domain == "ai.onnx") node.domain.clear();
+    return node;
+  }
+
+  Attribute read_attribute(Bytes message) {
+    enum Kind { kFloat = 1, kInteger = 2, kText = 3, kFloats = 6, kIntegers = 7 };
+    Attribute attribute;
+    std::int64_t kind = 0;
+    std::vector<float> floats;
+    std::vector<std::int64_t> integers;
+    for (Fields fields(message); fields.next();) {
+      switch (fields.number()) {
+        case 1: attribute.name = fields.text(); break;
+        case 2: attribute.value = fields.real(); break;
+        case 3: attribute.value = fields.integer(); break;
+        case 4: attribute.value = fields.text(); break;
+        case 5:
+          if (ConstantPtr tensor = tensors_.read(fields.bytes()).constant) attribute.value = tensor;
+          break;
+        case 7: fields.append_to(floats); break;
+        case 8: fields.append_to(integers); break;
+        case 20: kind = fields.integer(); break;
+        default: fields.skip();
+      }
+    }
+    if (kind == kFloats || !floats.empty()) attribute.value = std::move(floats);
+    if (kind == kIntegers || !integers.empty()) attribute.value = std::move(integers);
+    // Some writers leave out a value that is zero or empty.
+    if (std::holds_alternative<std::monostate>(attribute.value)) {
+      if (kind == kFloat) attribute.value = 0.0F;
+      if (kind == kInteger) attribute.value = std::int64_t{0};
+      if (kind == kText) attribute.value = std::string();
+    }
+    return attribute;
+  }
+
+  Port read_port(Bytes message) {
+    Port port;
+    for_each_field(message, 1, [&](Bytes name) { port.name = name.to_string(); });
+    port.slot = named_slot(port.name);
+    for_each_field(message, 2, [&](Bytes type) {
+      for (Fields fields(type); fields.next();) {
+        switch (fields.number()) {
+          case 1: read_tensor_type(fields.bytes(), port); continue;
+          case 4: model_.unreadable.emplace_back(port.slot, "a sequence"); break;
+          case 5: model_.unreadable.emplace_back(port.slot, "a map"); break;
+          case 8: model_.unreadable.emplace_back(port.slot, "a sparse tensor"); break;
+          case 9: model_.unreadable.emplace_back(port.slot, "an optional"); break;
+          default: break;
+        }
+        fields.skip();
+      }
+    });
+    return port;
+  }
+
+  void read_tensor_type(Bytes message, Port& port) {
+    for (Fields fields(message); fields.next();) {
+      if (fields.number() == 1) {
+        port.type = static_cast<Type>(fields.integer());
+      } else if (fields.number() == 2) {
+        Shape shape;
+        port.axis_names.clear();
+        for_each_field(fields.bytes(), 1, [&](Bytes size) { read_dimension(size, port, shape); });
+        port.shape = std::move(shape);
+      } else {
+        fields.skip();
+      }
+    }
+    if (port.type != 0 && type_info(port.type).bytes == 0) {
+      model_.unreadable.emplace_back(port.slot, type_name(port.type));
+    }
+  }
+
+  TensorReader tensors_;
+  Model model_;
+  std::unordered_map<std::string, Slot> slots_;
+};
+
+// How long the message must be, if it ends inside one of its own fields.
+std::optional<std::uint64_t> length_promised(std::string_view bytes) {
+  const char* at = bytes.data();
+  const char* end = at + bytes.size();
+  try {
+    while (at != end) {
+      const std::uint64_t wire_type = protozero::decode_varint(&at, end) % 8;
+      if (wire_type != 0 && wire_type != 2) return std::nullopt;
+      const std::uint64_t number = protozero::decode_varint(&at, end);
+      if (wire_type == 0) continue;
+      if (number > INT32_MAX) return std::nullopt;
+      if (std::cmp_greater(number, end - at)) return number + (at - bytes.data());
+      at += number;
+    }
+  } catch (const protozero::end_of_buffer_exception&) {
+    return bytes.size() + 1;
+  } catch (const protozero::exception&) {
+    return std::nullopt;
+  }
+  return std::nullopt;
+}
+
+[[noreturn]] void fail_unparsed(std::string_view bytes, const std::string& what, bool parsed) {
+  // What people are handed in place of a model.
+  constexpr std::pair<std::string_view, std::string_view> kImpostors[] = {
+      {"version https://git-lfs", "a Git LFS pointer; `git lfs pull` fetches the model itself"},
+      {"PK\x03\x04", "a zip archive, as PyTorch saves its checkpoints"},
+      {"\x1f\x8b", "a gzip archive"},
+      {"\x89HDF", "an HDF5 file, as Keras saves its models"},
+      {"\x93NUMPY", "a NumPy array"},
+      {"\x89PNG", "a PNG picture"},
+      {"<", "a web page"},
+      {"{", "JSON"}};
+  for (const auto& [start, found] : kImpostors) {
+    if (!bytes.starts_with(start)) continue;
+    fail_invalid(what + " is not an ONNX model.", std::string(found), "an ONNX model");
+  }
+  if (bytes.empty()) fail_invalid(what + " is empty.", "0 bytes", "an ONNX model");
+  const std::string size = fmt::format("{} bytes", bytes.size());
+  // Writers put ir_version first.
+  if (const auto promised = length_promised(bytes); promised && bytes.front() == '\x08') {
+    fail_invalid(what + " is cut off.", size, fmt::format("at least {} bytes", *promised));
+  }
+  if (parsed) fail_invalid(what + " is cut off, or is not an ONNX model.", size, "a graph");
+  fail_invalid(what + " is damaged, or is not an ONNX model.", size + " that don't parse",
+               "an ONNX model");
+}
+
+void check_length(std::uint64_t bytes, const std::string& what) {
+  if (bytes <= INT32_MAX) return;
+  fail_invalid(what + " is larger than ONNX allows.", bytes_text(bytes),
+               "under 2 GiB, with larger weights as external data");
+}
+
+Model parse(std::span<const std::byte> bytes, TensorReader tensors, const std::string& what) {
+  const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  if (length_promised(text)) fail_unparsed(text, what, false);
+  std::optional<Model> model;
+  try {
+    model = ModelReader(std::move(tensors)).read({text.data(), text.size()});
+  } catch (const protozero::exception&) {
+    fail_unparsed(text, what, false);
+  }
+  if (!model) fail_unparsed(text, what, true);
+  if (!model->opset && std::any_of(model->nodes.begin(), model->nodes.end(),
+                                   [](const Node& node) { return node.domain.empty(); })) {
+    fail_invalid(what + " is cut off, or names no opset.",
+                 fmt::format("{} bytes, with a graph but no opset", text.size()),
+                 "an opset for the default domain");
+  }
+  return std::move(*model);
+}
+
+}  // namespace
+
+Model read_model(const os::Path& path) {
+  const std::string what = fmt::format("The file '{}'", os::utf8(path));
+  const std::shared_ptr<const os::File> file = open_file(path, "The model");
+  check_length(file->size(), what);
+  const Tensor contents({STEPDOWN_UINT8, {static_cast<std::int64_t>(file->size())}});
+  const std::span bytes(contents.data(), contents.type().bytes());
+  if (!file->read(0, bytes)) fail_invalid(what + " was cut off while it was being read.");
+  return parse(bytes, TensorReader(file, reinterpret_cast<const char*>(bytes.data())), what);
+}
+
+Model read_model(std::span<const std::byte> bytes) {
+  check_length(bytes.size(), "The model");
+  return parse(bytes, TensorReader(), "The model");
+}
+
+Tensor read_tensor(std::span<const std::byte> bytes) {
+  check_length(bytes.size(), "The tensor");
+  try {
+    const StoredTensor tensor =
+        TensorReader().read({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+    if (tensor.constant) return tensor.constant->load();
+    fail_unsupported("The tensor's type is not supported.", type_name(tensor.onnx_type));
+  } catch (const protozero::exception&) {
+    fail_invalid("It is cut off, or is not an ONNX tensor.", fmt::format("{} bytes", bytes.size()));
+  }
+}
+
+}  // namespace stepdown::core::onnx

@@ -1,0 +1,15 @@
+// Reading ONNX files. What comes out is well-formed, but not yet checked: see check.hpp.
+#pragma once
+
+#include "core/onnx/model.hpp"
+#include "core/os/file.hpp"
+
+namespace stepdown::core::onnx {
+
+Model read_model(const os::Path& path);
+Model read_model(std::span<const std::byte> bytes);
+
+// One TensorProto: the contents of a .pb file.
+Tensor read_tensor(std::span<const std::byte> bytes);
+
+}  // namespace stepdown::core::onnx

@@ -1,0 +1,200 @@
+#include "core/onnx/tensor_reader.hpp"
+
+#include <fmt/format.h>
+
+#include <bit>
+#include <charconv>
+#include <system_error>
+
+#include "core/graph/errors.hpp"
+
+namespace stepdown::core::onnx {
+
+static_assert(std::endian::native == std::endian::little, "ONNX stores little-endian elements");
+
+struct TensorReader::Proto {
+  std::string name;
+  std::int64_t type = 0;
+  Shape shape;
+  std::optional<Bytes> raw;
+  std::vector<float> floats;
+  std::vector<double> doubles;
+  std::vector<std::int64_t> integers;
+  bool is_external = false;
+  std::map<std::string, std::string> external;
+
+  explicit Proto(Bytes message) {
+    for (Fields fields(message); fields.next();) {
+      switch (fields.number()) {
+        case 1: fields.append_to(shape); break;
+        case 2: type = fields.integer(); break;
+        case 4: fields.append_to(floats); break;
+        case 5:
+        case 7:
+        case 11: fields.append_to(integers); break;
+        case 8: name = fields.text(); break;
+        case 9: raw = fields.bytes(); break;
+        case 10: fields.append_to(doubles); break;
+        case 13: add_entry(fields.bytes()); break;
+        case 14: is_external = fields.integer() == 1; break;
+        default: fields.skip();
+      }
+    }
+  }
+
+  void add_entry(Bytes message) {
+    std::string key;
+    std::string value;
+    for (Fields fields(message); fields.next();) {
+      (fields.number() == 1 ? key : value) = fields.text();
+    }
+    external[key] = value;
+  }
+
+  void check_amount(const TensorType& tensor, std::uint64_t found, std::uint64_t wanted,
+                    std::string_view unit) const {
+    if (found == wanted) return;
+    fail_invalid(fmt::format("Tensor '{}' has the wrong amount of data.", name),
+                 fmt::format("{} {}", found, unit),
+                 fmt::format("{} {} for {}", wanted, unit, tensor.text()));
+  }
+
+  [[nodiscard]] std::uint64_t external_number(const std::string& key,
+                                              std::uint64_t otherwise) const {
+    const auto entry = external.find(key);
+    if (entry == external.end()) return otherwise;
+    const std::string& text = entry->second;
+    std::uint64_t number = 0;
+    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+    if (error != std::errc() || end != text.data() + text.size()) {
+      fail_invalid(fmt::format("Tensor '{}' has a malformed {}.", name, key), text, "a number");
+    }
+    return number;
+  }
+
+  [[nodiscard]] Tensor typed_values(const TensorType& tensor) const {
+    const auto check_count = [&](std::size_t count) {
+      check_amount(tensor, count, static_cast<std::uint64_t>(tensor.count()), "values");
+    };
+    if (type == STEPDOWN_FLOAT32) {
+      check_count(floats.size());
+      return {tensor, floats.data()};
+    }
+    if (type == STEPDOWN_FLOAT64) {
+      check_count(doubles.size());
+      return {tensor, doubles.data()};
+    }
+    check_count(integers.size());
+    if (!is_float(tensor.type)) return Tensor::of(tensor, integers);
+    // 16-bit floats are stored as their bits.
+    return {tensor, Tensor::of({STEPDOWN_UINT16, shape}, integers).data()};
+  }
+};
+
+namespace {
+
+constexpr std::size_t kLargestResident = std::size_t{16} * 1024;
+
+[[noreturn]] void fail_changed(const os::File& file, std::string found) {
+  throw Error({.code = "model.changed",
+               .message = fmt::format("'{}' was changed while the session had it open.",
+                                      os::utf8(file.path())),
+               .found = std::move(found),
+               .required = "the weights that the session was opened with",
+               .remedy = "Open a new session. To update a model that is in use, write a new file "
+                         "and rename it over the old one."});
+}
+
+void read_or_fail(const os::File& file, std::uint64_t offset, std::span<std::byte> into) {
+  try {
+    if (!file.read(offset, into)) fail_changed(file, "a shorter file");
+  } catch (const std::system_error& error) {
+    fail_changed(file, error.code().message());
+  }
+}
+
+ConstantPtr in_file(std::shared_ptr<const os::File> file, std::uint64_t offset,
+                    const TensorType& type, const void* elements) {
+  const std::size_t bytes = type.bytes();
+  if (!file || bytes <= kLargestResident) return Constant::of(Tensor(type, elements));
+  const std::uint64_t hash = hash_bytes(elements, bytes);
+  return Constant::deferred(type, hash, [=, file = std::move(file)](std::byte* destination) {
+    read_or_fail(*file, offset, {destination, bytes});
+    if (hash_bytes(destination, bytes) != hash) fail_changed(*file, "other weights");
+  });
+}
+
+}  // namespace
+
+std::shared_ptr<const os::File> open_file(const os::Path& path, const std::string& what) {
+  try {
+    return std::make_shared<os::File>(path);
+  } catch (const std::system_error& error) {
+    const bool special = error.code() == std::errc::invalid_seek;
+    throw Error({.code = "file.unreadable",
+                 .message = fmt::format("{} '{}' can't be opened.", what, os::utf8(path)),
+                 .found = special ? "A pipe or device" : error.code().message(),
+                 .required = "a readable file",
+                 .remedy = "Check the path and the file's permissions."});
+  }
+}
+
+StoredTensor TensorReader::read(Bytes message) {
+  const Proto proto(message);
+  StoredTensor stored{proto.name, proto.type, nullptr};
+  const TensorType type{static_cast<Type>(proto.type), proto.shape};
+  if (type.type != proto.type || type_info(type.type).bytes == 0) return stored;
+  try {
+    check_size(type.shape);
+  } catch (const Error& error) {
+    fail_invalid(fmt::format("Tensor '{}' has an impossible shape.", proto.name),
+                 error.reason().found, error.reason().required);
+  }
+  if (proto.is_external) {
+    stored.constant = external(proto, type);
+  } else {
+    stored.constant = proto.raw ? raw(proto, type) : Constant::of(proto.typed_values(type));
+  }
+  return stored;
+}
+
+ConstantPtr TensorReader::raw(const Proto& proto, const TensorType& type) const {
+  const Bytes bytes = proto.raw.value_or(Bytes());
+  proto.check_amount(type, bytes.size(), type.bytes(), "bytes");
+  const auto offset = static_cast<std::uint64_t>(file_ ? bytes.data() - contents_ : 0);
+  return in_file(file_, offset, type, bytes.data());
+}
+
+ConstantPtr TensorReader::external(const Proto& proto, const TensorType& type) {
+  const std::string location =
+      proto.external.contains("location") ? proto.external.at("location") : "";
+  if (!file_) {
+    throw Error({.code = "model.invalid",
+                 .message = fmt::format("Tensor '{}' is stored in another file.", proto.name),
+                 .found = fmt::format("external data in '{}'", location),
+                 .required = "a model that holds all its weights",
+                 .remedy = "Open the model by its path, so that the file can be found."});
+  }
+  // A model must not be able to read the host's other files.
+  const os::Path relative = os::path_from_utf8(location).lexically_normal();
+  if (relative.empty() || relative.has_root_path() || *relative.begin() == ".." ||
+      location.find('\0') != std::string::npos) {
+    fail_invalid(fmt::format("Tensor '{}' is stored outside the model's folder.", proto.name),
+                 fmt::format("'{}'", location), "a path inside that folder");
+  }
+  std::shared_ptr<const os::File>& file = external_files_[location];
+  if (!file) file = open_file(file_->path().parent_path() / relative, "The model's weights file");
+
+  const std::uint64_t offset = proto.external_number("offset", 0);
+  proto.check_amount(type, proto.external_number("length", type.bytes()), type.bytes(), "bytes");
+  if (offset > file->size() || type.bytes() > file->size() - offset) {
+    fail_invalid(fmt::format("The weights file '{}' is cut off.", os::utf8(file->path())),
+                 fmt::format("{} bytes", file->size()),
+                 fmt::format("{} bytes at offset {}, for '{}'", type.bytes(), offset, proto.name));
+  }
+  const Tensor contents(type);
+  read_or_fail(*file, offset, {contents.data(), type.bytes()});
+  return in_file(file, offset, type, contents.data());
+}
+
+}  // namespace stepdown::core::onnx

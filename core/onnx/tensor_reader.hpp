@@ -1,0 +1,42 @@
+// Reading TensorProto messages.
+#pragma once
+
+#include <map>
+
+#include "core/graph/constant.hpp"
+#include "core/onnx/wire.hpp"
+#include "core/os/file.hpp"
+
+namespace stepdown::core::onnx {
+
+// Throws `file.unreadable`. `what` is "The model", or the like.
+std::shared_ptr<const os::File> open_file(const os::Path& path, const std::string& what);
+
+struct StoredTensor {
+  std::string name;
+  std::int64_t onnx_type;
+  ConstantPtr constant;  // Null if Stepdown has no such type.
+};
+
+class TensorReader {
+ public:
+  // For messages in memory: every tensor is copied.
+  TensorReader() = default;
+  // For messages inside `contents`, a passing copy of `file`: large tensors stay in the file.
+  TensorReader(std::shared_ptr<const os::File> file, const char* contents)
+      : file_(std::move(file)), contents_(contents) {}
+
+  StoredTensor read(Bytes message);
+
+ private:
+  struct Proto;
+
+  ConstantPtr raw(const Proto& proto, const TensorType& type) const;
+  ConstantPtr external(const Proto& proto, const TensorType& type);
+
+  std::shared_ptr<const os::File> file_;
+  const char* contents_ = nullptr;
+  std::map<std::string, std::shared_ptr<const os::File>> external_files_;
+};
+
+}  // namespace stepdown::core::onnx

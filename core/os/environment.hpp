@@ -1,0 +1,21 @@
+// The process's surroundings.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace stepdown::core::os {
+
+// What separates the folders of a search path.
+extern const char kPathSeparator;
+
+// Nothing if it is unset, or if the process is privileged (setuid and the like).
+std::optional<std::string> variable(const std::string& name);
+
+// Writes one line to standard error, and never raises a signal if nobody reads it.
+void print_line(const std::string& line);
+
+// Now, as "2026-01-31T12:00:00.000Z".
+std::string timestamp();
+
+}  // namespace stepdown::core::os

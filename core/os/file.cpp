@@ -1,0 +1,68 @@
+#include "core/os/file.hpp"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <system_error>
+
+namespace stepdown::core::os {
+namespace {
+
+// Without O_NONBLOCK, opening a named pipe waits for a writer.
+int open_for_reading(const Path& path) {
+  return ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+}
+
+}  // namespace
+
+File::File(const Path& path) : path_(path), handle_(open_for_reading(path)) {
+  if (handle_ < 0) throw std::system_error(errno, std::generic_category());
+  struct stat status {};
+  int problem = 0;
+  if (::fstat(static_cast<int>(handle_), &status) != 0) {
+    problem = errno;
+  } else if (!S_ISREG(status.st_mode)) {
+    problem = S_ISDIR(status.st_mode) ? EISDIR : ESPIPE;
+  }
+  if (problem != 0) {
+    ::close(static_cast<int>(handle_));
+    throw std::system_error(problem, std::generic_category());
+  }
+  size_ = static_cast<std::uint64_t>(status.st_size);
+}
+
+File::~File() { ::close(static_cast<int>(handle_)); }
+
+bool File::read(std::uint64_t offset, std::span<std::byte> into) const {
+  while (!into.empty()) {
+    const ssize_t got =
+        ::pread(static_cast<int>(handle_), into.data(), into.size(), static_cast<off_t>(offset));
+    if (got == 0) return false;
+    if (got < 0 && errno == EINTR) continue;
+    if (got < 0) throw std::system_error(errno, std::generic_category());
+    offset += static_cast<std::uint64_t>(got);
+    into = into.subspan(static_cast<std::size_t>(got));
+  }
+  return true;
+}
+
+std::optional<std::string> read_text(const Path& path) {
+  constexpr std::size_t kLimit = 1 << 20;
+  const int file = open_for_reading(path);
+  if (file < 0) return std::nullopt;
+  std::string text;
+  std::array<char, 4096> chunk{};
+  ssize_t got = 0;
+  do {
+    got = ::read(file, chunk.data(), chunk.size());
+    if (got > 0) text.append(chunk.data(), static_cast<std::size_t>(got));
+  } while ((got > 0 || (got < 0 && errno == EINTR)) && text.size() <= kLimit);
+  ::close(file);
+  if (got != 0) return std::nullopt;
+  return text;
+}
+
+}  // namespace stepdown::core::os

@@ -1,0 +1,49 @@
+// Reading files.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace stepdown::core::os {
+
+using Path = std::filesystem::path;
+
+inline Path path_from_utf8(std::string_view text) {
+  return std::u8string(text.begin(), text.end());
+}
+
+inline std::string utf8(const Path& path) {
+  const std::u8string text = path.u8string();
+  return {text.begin(), text.end()};
+}
+
+// An open regular file. It is read, never mapped: a mapped file that someone cuts short kills the
+// process. Failures throw std::system_error.
+class File {
+ public:
+  explicit File(const Path& path);
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File();
+
+  [[nodiscard]] const Path& path() const { return path_; }
+  [[nodiscard]] std::uint64_t size() const { return size_; }  // When it was opened.
+
+  // False if the file ends first. Safe from many threads.
+  [[nodiscard]] bool read(std::uint64_t offset, std::span<std::byte> into) const;
+
+ private:
+  Path path_;
+  std::intptr_t handle_;
+  std::uint64_t size_ = 0;
+};
+
+// A small text file, those of /proc included; nothing if it can't be read or is over 1 MiB.
+std::optional<std::string> read_text(const Path& path);
+
+}  // namespace stepdown::core::os

@@ -1,0 +1,23 @@
+// What this process may use of the machine.
+#pragma once
+
+#include "core/os/file.hpp"
+
+namespace stepdown::core::os {
+
+// The CPUs that affinity and the cgroup quota allow; at least 1.
+int usable_threads();
+
+// Physical memory, or the cgroup's limit if that is less.
+std::uint64_t usable_memory();
+
+struct CgroupLimits {
+  std::optional<double> cpus{};
+  std::optional<std::uint64_t> memory{};
+};
+
+// The tightest limits on the way from a process's cgroup (v1 or v2) up to the root. `membership`
+// is the text of /proc/self/cgroup, and `mount` is /sys/fs/cgroup.
+CgroupLimits cgroup_limits(const std::string& membership, const Path& mount);
+
+}  // namespace stepdown::core::os

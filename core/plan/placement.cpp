@@ -1,0 +1,178 @@
+#include "core/plan/placement.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/graph/composites.hpp"
+#include "core/reference/reference.hpp"
+
+namespace stepdown::core {
+namespace {
+
+bool takes_parts(const Device& device, const Graph& graph, NodeId id) {
+  Node node = graph.nodes[id];
+  if (op_info(node.op).op_class != OpClass::kComposite) return false;
+  Builder builder(reference::evaluate);
+  for (NodeId& input : node.inputs) {
+    const Node& source = graph.nodes[input];
+    input = (source.constant ? builder.constant(source.constant) : builder.input(source.type)).id();
+  }
+  const Graph parts = builder.finish({decompose(builder.append(std::move(node)))});
+  const FlatGraph flat(parts);
+  for (NodeId part = 0; part < parts.nodes.size(); ++part) {
+    if (parts.nodes[part].op != kLeaf && device.refusal(flat.node(part))) return false;
+  }
+  return true;
+}
+
+class Placer {
+ public:
+  Placer(const FlatGraph& flat, Chain& chain, const Refusals& refusals)
+      : flat_(flat),
+        graph_(flat.graph()),
+        chain_(chain),
+        refusals_(refusals),
+        placement_{std::vector<Assignment>(graph_.nodes.size()), {}} {}
+
+  Placement run() {
+    for (NodeId id = 0; id < graph_.nodes.size(); ++id) {
+      if (computes(id)) placement_.nodes[id] = assign(id, [](const Device&) { return true; });
+    }
+    if (!chain_.options().strict) dissolve_islands();
+    for (NodeId id = 0; id < graph_.nodes.size(); ++id) {
+      if (graph_.nodes[id].op == STEPDOWN_OP_RESHAPE) place_reshape(id);
+    }
+    return std::move(placement_);
+  }
+
+ private:
+  [[nodiscard]] bool computes(NodeId id) const {
+    return graph_.nodes[id].op != kLeaf && graph_.nodes[id].op != STEPDOWN_OP_RESHAPE;
+  }
+
+  [[nodiscard]] NodeId behind_reshapes(NodeId id) const {
+    while (graph_.nodes[id].op == STEPDOWN_OP_RESHAPE) id = graph_.nodes[id].inputs[0];
+    return id;
+  }
+
+  [[nodiscard]] const std::string& domain(NodeId id) const {
+    return placement_.nodes[id].device->info().domain;
+  }
+
+  template <class Allowed>
+  Assignment assign(NodeId id, const Allowed& allowed) {
+    Assignment assignment;
+    bool only_unsupported = true;
+    for (std::size_t position = chain_.first(); const Link* link = chain_.at(position);
+         ++position) {
+      if (!link->device || (!link->listed && !only_unsupported)) continue;
+      const Device& device = *link->device;
+      std::optional<Reason> reason;
+      if (const auto refused = refusals_.find({id, &device}); refused != refusals_.end()) {
+        reason = refused->second.reason();
+        only_unsupported = only_unsupported && refused->second.status() == STEPDOWN_UNSUPPORTED;
+      } else if (!allowed(device)) {
+        reason = {.code = "placement.not_worth_a_copy",
+                  .message = "The node is cheap, and its neighbours run in other memory.",
+                  .remedy = "None is needed: copying there and back would cost more."};
+      } else if ((reason = device.refusal(flat_.node(id))) && takes_parts(device, graph_, id)) {
+        placement_.to_decompose.insert(id);
+        reason.reset();
+      }
+      if (!reason) {
+        assignment.device = &device;
+        return assignment;
+      }
+      if (chain_.options().strict) fail_strict(id, device, std::move(*reason));
+      assignment.declined.push_back({device.id(), std::move(*reason)});
+    }
+    throw Failure(STEPDOWN_FAILED, none_usable("No backend is left for it.", assignment.declined),
+                  id);
+  }
+
+  [[noreturn]] static void fail_strict(NodeId id, const Device& device, Reason reason) {
+    reason.message =
+        fmt::format("Under `strict` it must run on {}. {}", device.id(), reason.message);
+    reason.remedy = "Turn `strict` off to let a later backend take it.";
+    throw Failure(STEPDOWN_FAILED, std::move(reason), id);
+  }
+
+  // A Reshape moves no data, so it never decides where anything runs.
+  void place_reshape(NodeId id) {
+    const NodeId source = graph_.nodes[id].inputs[0];
+    const Device* device = graph_.nodes[source].op == kLeaf
+                               ? chain_.at(chain_.first())->device.get()
+                               : placement_.nodes[source].device;
+    if (device == nullptr || (graph_.nodes[source].op == kLeaf && !device->in_host_memory()))
+      return;
+    if (refusals_.contains({id, device}) || device->refusal(flat_.node(id))) return;
+    placement_.nodes[id] = {device, placement_.nodes[source].declined};
+  }
+
+  void dissolve_islands() {
+    const auto away = [](const Assignment& each) {
+      return each.device != nullptr && !each.device->in_host_memory();
+    };
+    if (std::none_of(placement_.nodes.begin(), placement_.nodes.end(), away)) return;
+
+    std::vector<std::vector<NodeId>> neighbours(graph_.nodes.size());
+    for (NodeId id = 0; id < graph_.nodes.size(); ++id) {
+      for (const NodeId input : graph_.nodes[id].inputs) {
+        const NodeId source = behind_reshapes(input);
+        if (!computes(id) || !computes(source)) continue;
+        neighbours[id].push_back(source);
+        neighbours[source].push_back(id);
+      }
+    }
+    std::vector<bool> seen(graph_.nodes.size(), false);
+    for (NodeId id = 0; id < graph_.nodes.size(); ++id) {
+      if (!seen[id] && away(placement_.nodes[id])) dissolve_if_cheap(id, neighbours, seen);
+    }
+  }
+
+  void dissolve_if_cheap(NodeId start, const std::vector<std::vector<NodeId>>& neighbours,
+                         std::vector<bool>& seen) {
+    std::vector<NodeId> island{start};
+    std::set<std::string> shores;
+    seen[start] = true;
+    bool cheap = true;
+    for (std::size_t i = 0; i < island.size(); ++i) {
+      cheap = cheap && op_info(graph_.nodes[island[i]].op).op_class != OpClass::kHeavy;
+      for (const NodeId next : neighbours[island[i]]) {
+        if (domain(next) != domain(start)) {
+          shores.insert(domain(next));
+        } else if (!seen[next]) {
+          seen[next] = true;
+          island.push_back(next);
+        }
+      }
+    }
+    if (!cheap || shores.empty()) return;
+    for (const NodeId id : island) {
+      // A node that has already failed somewhere may have nowhere else to go.
+      const auto refused = refusals_.lower_bound({id, nullptr});
+      if (refused != refusals_.end() && refused->first.first == id) return;
+    }
+    for (const NodeId id : island) {
+      placement_.to_decompose.erase(id);
+      placement_.nodes[id] = assign(id, [&](const Device& device) {
+        return device.in_host_memory() || shores.contains(device.info().domain);
+      });
+    }
+  }
+
+  const FlatGraph& flat_;
+  const Graph& graph_;
+  Chain& chain_;
+  const Refusals& refusals_;
+  Placement placement_;
+};
+
+}  // namespace
+
+Placement place(const FlatGraph& graph, Chain& chain, const Refusals& refusals) {
+  return Placer(graph, chain, refusals).run();
+}
+
+}  // namespace stepdown::core

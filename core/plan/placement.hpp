@@ -1,0 +1,27 @@
+// Which backend gets each node.
+#pragma once
+
+#include "core/backends/chain.hpp"
+
+namespace stepdown::core {
+
+struct Assignment {
+  // Null for a leaf, and for a Reshape that is only another view of its input's buffer.
+  const Device* device = nullptr;
+  std::vector<Decline> declined{};  // By usable backends.
+};
+
+struct Placement {
+  std::vector<Assignment> nodes;  // By NodeId.
+  // Composites that a backend would take in parts. If there are any, place again without them.
+  std::set<NodeId> to_decompose;
+};
+
+// What a backend said of a node when it came to compile it.
+using Refusals = std::map<std::pair<NodeId, const Device*>, Failure>;
+
+// Gives each node to the first backend that takes it, except that an island of cheap nodes stays
+// with its neighbours. Throws Failure for a node that can't be placed.
+Placement place(const FlatGraph& graph, Chain& chain, const Refusals& refusals);
+
+}  // namespace stepdown::core

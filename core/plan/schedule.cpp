@@ -1,0 +1,132 @@
+#include "core/plan/schedule.hpp"
+
+#include <stepdown/plugin/memory.hpp>
+
+namespace stepdown::core {
+namespace {
+
+constexpr std::size_t kHost = 0;
+
+// Until `finish`, the offset of a location in an arena is the number of its lifetime.
+class Scheduler {
+ public:
+  Scheduler(const Graph& graph, const Placement& placement) : graph_(graph), placement_(placement) {
+    for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+      locations_[{graph.inputs[i], kHost}] = {Location::kInput, i};
+    }
+    for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
+      output_of_.try_emplace(buffer_owner(graph, placement, graph.outputs[i]), i);
+    }
+  }
+
+  void add_part(std::size_t index, const Part& part, const Program& program) {
+    const std::size_t arena = arena_of(*part.device);
+    RunStep run{.part = index, .inputs = {}, .outputs = {}, .scratch = {}};
+    for (const NodeId input : part.subgraph.inputs) run.inputs.push_back(bring(input, arena));
+    for (const Location& input : run.inputs) use(input);
+    for (const NodeId output : part.subgraph.outputs) run.outputs.push_back(create(output, arena));
+    run.scratch = reserve(arena, program.cost().scratch_bytes);
+    schedule_.steps.push_back({arena, std::move(run)});
+  }
+
+  Schedule finish() {
+    for (std::size_t i = 0; i < graph_.outputs.size(); ++i) deliver(i);
+    std::vector<plugin::MemoryPlan> plans;
+    for (std::size_t arena = 0; arena < lifetimes_.size(); ++arena) {
+      plans.push_back(plugin::plan_memory(lifetimes_[arena]));
+      schedule_.arenas[arena].bytes = plans.back().bytes;
+    }
+    const auto settle = [&](Location& location) {
+      if (location.kind != Location::kArena) return;
+      location.offset = plans[location.index].offsets[location.offset];
+    };
+    for (Step& step : schedule_.steps) {
+      if (auto* run = std::get_if<RunStep>(&step.action)) {
+        for (Location& location : run->inputs) settle(location);
+        for (Location& location : run->outputs) settle(location);
+        settle(run->scratch);
+      } else if (auto* copy = std::get_if<CopyStep>(&step.action)) {
+        settle(copy->to);
+        settle(copy->from);
+      }
+    }
+    return std::move(schedule_);
+  }
+
+ private:
+  std::size_t arena_of(const Device& device) {
+    if (device.in_host_memory()) return kHost;
+    for (std::size_t i = 1; i < schedule_.arenas.size(); ++i) {
+      if (schedule_.arenas[i].device->info().domain == device.info().domain) return i;
+    }
+    schedule_.arenas.push_back({&device});
+    lifetimes_.emplace_back();
+    return lifetimes_.size() - 1;
+  }
+
+  // These two are for the step that is added next.
+  Location reserve(std::size_t arena, std::uint64_t bytes) {
+    lifetimes_[arena].push_back({bytes, schedule_.steps.size(), schedule_.steps.size()});
+    return {Location::kArena, arena, lifetimes_[arena].size() - 1};
+  }
+
+  void use(const Location& location) {
+    if (location.kind != Location::kArena) return;
+    lifetimes_[location.index][location.offset].last = schedule_.steps.size();
+  }
+
+  Location create(NodeId owner, std::size_t arena) {
+    const auto output = output_of_.find(owner);
+    return locations_[{owner, arena}] = arena == kHost && output != output_of_.end()
+                                            ? Location{Location::kOutput, output->second}
+                                            : reserve(arena, graph_.nodes[owner].type.bytes());
+  }
+
+  // Where a value is in a domain, after copying it there if need be. Devices meet on the host.
+  Location bring(NodeId id, std::size_t arena) {
+    const NodeId owner = buffer_owner(graph_, placement_, id);
+    if (const auto there = locations_.find({owner, arena}); there != locations_.end()) {
+      return there->second;
+    }
+    const bool upload = arena != kHost;
+    const std::size_t home = upload ? kHost : arena_of(*placement_.nodes[owner].device);
+    const Location from = bring(owner, home);
+    use(from);
+    const Location to = create(owner, arena);
+    schedule_.steps.push_back(
+        {upload ? arena : home, CopyStep{upload ? STEPDOWN_HOST_TO_DEVICE : STEPDOWN_DEVICE_TO_HOST,
+                                         to, from, graph_.nodes[owner].type.bytes()}});
+    return to;
+  }
+
+  void deliver(std::size_t output) {
+    const Node& node = graph_.nodes[graph_.outputs[output]];
+    if (node.constant) {
+      schedule_.steps.push_back({kHost, ConstantStep{output, node.constant->load()}});
+      return;
+    }
+    const Location from = bring(graph_.outputs[output], kHost);
+    if (from.kind == Location::kOutput && from.index == output) return;
+    // An input that is passed through, or a value that is output twice.
+    schedule_.steps.push_back(
+        {kHost, CopyStep{0, {Location::kOutput, output}, from, node.type.bytes()}});
+  }
+
+  const Graph& graph_;
+  const Placement& placement_;
+  Schedule schedule_{{Arena{nullptr}}, {}};
+  std::vector<std::vector<plugin::Lifetime>> lifetimes_{1};  // By arena.
+  std::map<std::pair<NodeId, std::size_t>, Location> locations_;
+  std::map<NodeId, std::size_t> output_of_;
+};
+
+}  // namespace
+
+Schedule schedule(const Graph& graph, const Placement& placement, const std::vector<Part>& parts,
+                  const std::vector<Program>& programs) {
+  Scheduler scheduler(graph, placement);
+  for (std::size_t i = 0; i < parts.size(); ++i) scheduler.add_part(i, parts[i], programs[i]);
+  return scheduler.finish();
+}
+
+}  // namespace stepdown::core

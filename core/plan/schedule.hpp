@@ -1,0 +1,58 @@
+// The steps of a run, and where in memory each finds its tensors.
+#pragma once
+
+#include <variant>
+
+#include "core/plan/partition.hpp"
+
+namespace stepdown::core {
+
+// One block per memory domain holds all that a run keeps there, scratch included.
+struct Arena {
+  const Device* device;  // The one that allocates, copies and waits. Null for the host.
+  std::uint64_t bytes = 0;
+};
+
+struct Location {
+  enum Kind { kInput, kOutput, kArena } kind;
+  std::size_t index;
+  std::uint64_t offset = 0;
+};
+
+struct RunStep {
+  std::size_t part;
+  std::vector<Location> inputs;
+  std::vector<Location> outputs;
+  Location scratch;
+};
+
+// Between the host and the step's domain, or within the host.
+struct CopyStep {
+  stepdown_direction direction;
+  Location to;
+  Location from;
+  std::uint64_t bytes;
+};
+
+// An output that is known beforehand.
+struct ConstantStep {
+  std::size_t output;
+  Tensor values;
+};
+
+struct Step {
+  std::size_t arena;  // Of the domain that does the work.
+  std::variant<RunStep, CopyStep, ConstantStep> action;
+};
+
+struct Schedule {
+  std::vector<Arena> arenas;  // The host's comes first.
+  std::vector<Step> steps;
+};
+
+// Inserts the copies between domains, and lets tensors share memory if they never live at once.
+// That is safe as long as only one domain works at a time: wait for one before the next begins.
+Schedule schedule(const Graph& graph, const Placement& placement, const std::vector<Part>& parts,
+                  const std::vector<Program>& programs);
+
+}  // namespace stepdown::core

@@ -1,0 +1,126 @@
+#include "core/session/inputs.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/graph/text.hpp"
+
+namespace stepdown::core {
+namespace {
+
+std::string declared(const onnx::Port& port) {
+  return fmt::format("'{}' ({}, {})", port.name, type_info(port.type).name, port.shape_text());
+}
+
+std::size_t position_of(const onnx::Model& model, std::string_view name) {
+  if (name.empty() && model.inputs.size() == 1) return 0;
+  for (std::size_t i = 0; i < model.inputs.size(); ++i) {
+    if (model.inputs[i].name == name) return i;
+  }
+  std::vector<std::string> names;
+  std::vector<std::string> described;
+  for (const onnx::Port& input : model.inputs) {
+    names.push_back(input.name);
+    described.push_back(declared(input));
+  }
+  throw Error({.code = "input.missing",
+               .message = name.empty() ? fmt::format("An input has no name, and the model has {}.",
+                                                     names.size())
+                                       : fmt::format("The model has no input '{}'.", name),
+               .found = name.empty() ? "no name" : fmt::format("'{}'", name),
+               .required = names.empty() ? "no input" : join(described),
+               .remedy = suggestion(name, names, "Name each input as the model does.")});
+}
+
+void check_feed(const onnx::Port& port, const TensorType& given) {
+  if (given.type != port.type) {
+    throw Error({.code = "input.type",
+                 .message = fmt::format("Input '{}' has the wrong type.", port.name),
+                 .found = onnx::type_name(given.type),
+                 .required = onnx::type_name(port.type),
+                 .remedy = fmt::format("Convert it to {}.", onnx::type_name(port.type))});
+  }
+  const auto fits = [](std::int64_t wanted, std::int64_t size) {
+    return wanted < 0 || wanted == size;
+  };
+  if (port.shape && !std::equal(port.shape->begin(), port.shape->end(), given.shape.begin(),
+                                given.shape.end(), fits)) {
+    throw Error({.code = "input.shape",
+                 .message = fmt::format("Input '{}' has the wrong shape.", port.name),
+                 .found = shape_text(given.shape),
+                 .required = port.shape_text(),
+                 .remedy = "Reshape or resize it to what the model was made for."});
+  }
+  try {
+    check_size(given.shape);
+  } catch (const Error& error) {
+    Reason reason = error.reason();
+    reason.message = fmt::format("Input '{}': {}", port.name, reason.message);
+    throw Error(std::move(reason));
+  }
+}
+
+void check_data(const onnx::Port& port, const Argument& argument, const TensorType& type) {
+  const std::size_t bytes = argument.feed.data != nullptr ? argument.bytes : 0;
+  if (bytes == type.bytes()) return;
+  throw Error({.code = "input.shape",
+               .message = fmt::format("Input '{}' has the wrong amount of data.", port.name),
+               .found = fmt::format("{} bytes", bytes),
+               .required = fmt::format("{} bytes for {}", type.bytes(), type.text()),
+               .remedy = "Give the shape that the data has."});
+}
+
+void check_none_missing(const onnx::Model& model, const std::vector<Feed>& feeds, Purpose purpose) {
+  std::vector<std::string> given;
+  std::vector<std::string> names;
+  std::vector<std::string> described;
+  for (std::size_t i = 0; i < feeds.size(); ++i) {
+    (feeds[i].type.type != 0 ? given : names).push_back(model.inputs[i].name);
+    if (feeds[i].type.type == 0) described.push_back(declared(model.inputs[i]));
+  }
+  if (names.empty()) return;
+  throw Error(
+      {.code = "input.missing",
+       .message = fmt::format(
+           fmt::runtime(names.size() == 1 ? "Input {} is missing." : "Inputs {} are missing."),
+           quoted(names)),
+       .found = given.empty() ? "no input" : "only " + quoted(given),
+       .required = join(described),
+       .remedy = purpose == Purpose::kRun ? "Give every input of the model."
+                                          : "Give a shape for every input with free sizes."});
+}
+
+}  // namespace
+
+BoundInputs bind_inputs(const onnx::Model& model, std::span<const Argument> arguments,
+                        Purpose purpose) {
+  BoundInputs bound{std::vector<Feed>(model.inputs.size()), {}};
+  for (const Argument& argument : arguments) {
+    const std::size_t position = position_of(model, argument.name);
+    const onnx::Port& port = model.inputs[position];
+    Feed& feed = bound.feeds[position];
+    if (feed.type.type != 0) {
+      throw Error({.code = "argument.invalid",
+                   .message = fmt::format("Input '{}' is given twice.", port.name),
+                   .remedy = "Give each input once."});
+    }
+    feed = argument.feed;
+    if (purpose == Purpose::kPrepare && feed.type.type == 0) feed.type.type = port.type;
+    check_feed(port, feed.type);
+    if (purpose == Purpose::kRun || feed.data != nullptr) check_data(port, argument, feed.type);
+    if (reinterpret_cast<std::uintptr_t>(feed.data) % type_info(port.type).bytes != 0) {
+      feed.data = bound.copies.emplace_back(feed.type, feed.data).data();
+    }
+  }
+  for (std::size_t i = 0; purpose == Purpose::kPrepare && i < model.inputs.size(); ++i) {
+    const onnx::Port& port = model.inputs[i];
+    if (bound.feeds[i].type.type != 0 || !port.is_fixed()) continue;
+    bound.feeds[i].type = {port.type, port.shape.value_or(Shape())};
+    check_feed(port, bound.feeds[i].type);
+  }
+  check_none_missing(model, bound.feeds, purpose);
+  return bound;
+}
+
+}  // namespace stepdown::core

@@ -1,0 +1,25 @@
+// Checking what a caller gives against what the model declares.
+#pragma once
+
+#include "core/plan/specialise.hpp"
+
+namespace stepdown::core {
+
+struct Argument {
+  std::string_view name;  // May be empty for a model's only input.
+  Feed feed;
+  std::size_t bytes;  // Of feed.data.
+};
+
+enum class Purpose { kRun, kPrepare };
+
+struct BoundInputs {
+  std::vector<Feed> feeds;     // In the model's order.
+  std::vector<Tensor> copies;  // Of data that wasn't aligned.
+};
+
+// To prepare, data and types may be absent, and so may whole inputs of fixed shape.
+BoundInputs bind_inputs(const onnx::Model& model, std::span<const Argument> arguments,
+                        Purpose purpose);
+
+}  // namespace stepdown::core

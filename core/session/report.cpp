@@ -1,0 +1,126 @@
+#include "core/session/report.hpp"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+
+namespace stepdown::core {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json reason_json(const std::optional<Reason>& reason) {
+  if (!reason) return nullptr;
+  return {{"code", reason->code},
+          {"message", reason->message},
+          {"found", text_or_null(reason->found)},
+          {"required", text_or_null(reason->required)},
+          {"remedy", reason->remedy}};
+}
+
+// Names come from models and paths from the system, and need not be UTF-8.
+std::string dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Json declined_json(const Assignment& assignment, const std::vector<Decline>& chain) {
+  Json all = Json::array();
+  for (const Decline& link : chain) {
+    if (link.backend == assignment.device->id()) break;
+    const auto asked =
+        std::find_if(assignment.declined.begin(), assignment.declined.end(),
+                     [&](const Decline& each) { return each.backend == link.backend; });
+    const Reason& reason = asked != assignment.declined.end() ? asked->reason : link.reason;
+    if (reason.code.empty()) continue;
+    all.push_back({{"backend", link.backend}, {"reason", reason_json(reason)}});
+  }
+  return all;
+}
+
+// One entry for each of the model's nodes and each backend that does some of its work.
+Json placement_json(const onnx::Model& model, const Plan& plan, const std::vector<Decline>& chain) {
+  std::map<std::pair<Origin, std::string>, const Assignment*> entries;
+  for (const PlacedNode& node : plan.nodes) {
+    if (node.assignment.device == nullptr) continue;
+    for (const Origin origin : node.origins) {
+      entries.try_emplace({origin, node.assignment.device->id()}, &node.assignment);
+    }
+  }
+  Json all = Json::array();
+  for (const auto& [key, assignment] : entries) {
+    all.push_back({{"node", model.nodes[key.first].name},
+                   {"op", model.nodes[key.first].op_type},
+                   {"backend", key.second},
+                   {"declined", declined_json(*assignment, chain)}});
+  }
+  return all;
+}
+
+Json libraries_json(const std::vector<plugin::Library>& libraries) {
+  Json all = Json::array();
+  for (const plugin::Library& each : libraries) {
+    all.push_back({{"name", each.name}, {"version", each.version}, {"path", each.path}});
+  }
+  return all;
+}
+
+Json backend_json(const PluginEntry& entry, const Verdict& verdict) {
+  Json devices = Json::array();
+  std::vector<plugin::Library> libraries;
+  for (const plugin::DeviceInfo& device : verdict.devices) {
+    devices.push_back({{"id", BackendChoice{entry.name, devices.size()}.text()},
+                       {"name", device.name},
+                       {"usable", !device.reason},
+                       {"reason", reason_json(device.reason)},
+                       {"kind", device.kind},
+                       {"facts", device.facts},
+                       {"libraries", libraries_json(device.libraries)}});
+    for (const plugin::Library& each : device.libraries) {
+      if (std::count(libraries.begin(), libraries.end(), each) == 0) libraries.push_back(each);
+    }
+  }
+  const bool usable = verdict.usable_device().has_value();
+  return {{"name", entry.name},
+          {"usable", usable},
+          {"reason", usable ? Json() : reason_json(verdict.why_unusable())},
+          {"plugin", text_or_null(os::utf8(entry.file))},
+          {"libraries", libraries_json(libraries)},
+          {"devices", std::move(devices)}};
+}
+
+}  // namespace
+
+std::string report_json(const onnx::Model& model, const Snapshot& snapshot) {
+  Json events = Json::array();
+  for (const Event& event : snapshot.events) {
+    events.push_back({{"time", event.time},
+                      {"from", event.step.from},
+                      {"to", event.step.to},
+                      {"reason", reason_json(event.step.reason)}});
+  }
+  return dump({{"placement", snapshot.plan ? placement_json(model, *snapshot.plan, snapshot.chain)
+                                           : Json::array()},
+               {"events", std::move(events)}});
+}
+
+std::string backends_json(const Options& options) {
+  const Options resolved = options.resolved();
+  const std::vector<PluginEntry> plugins = find_plugins(plugin_folders(resolved.plugin_path));
+  const std::vector<Candidate> chain = candidates(plugins, resolved);
+  std::map<std::string, Verdict> verdicts;
+  Json backends = Json::array();
+  for (const PluginEntry& entry : plugins) {
+    backends.push_back(backend_json(entry, verdicts[entry.name] = probe(entry, resolved)));
+  }
+  Json selected;
+  for (const Candidate& each : chain) {
+    const auto device = verdicts[each.entry.name].usable_device(each.choice.device);
+    if (device && selected.is_null()) selected = BackendChoice{each.entry.name, device}.text();
+  }
+  return dump(
+      {{"schema", 1}, {"selected", std::move(selected)}, {"backends", std::move(backends)}});
+}
+
+}  // namespace stepdown::core
