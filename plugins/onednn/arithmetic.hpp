@@ -1,0 +1,64 @@
+// The binary ops of stepdown/ops.h, on one pair of numbers.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+#include <type_traits>
+
+namespace stepdown::onednn::arithmetic {
+
+template <class T>
+inline constexpr bool kReal = std::is_floating_point_v<T>;
+
+// Signed overflow is undefined, so integers are added and multiplied as unsigned ones.
+template <class T>
+auto bits(T value) {
+  if constexpr (kReal<T>) {
+    return value;
+  } else {
+    return static_cast<std::uint64_t>(value);
+  }
+}
+
+template <class T>
+bool unordered(T value) {
+  return kReal<T> && std::isnan(static_cast<std::conditional_t<kReal<T>, T, float>>(value));
+}
+
+inline constexpr auto kAdd = []<class T>(T a, T b) { return static_cast<T>(bits(a) + bits(b)); };
+inline constexpr auto kSub = []<class T>(T a, T b) { return static_cast<T>(bits(a) - bits(b)); };
+inline constexpr auto kMul = []<class T>(T a, T b) { return static_cast<T>(bits(a) * bits(b)); };
+inline constexpr auto kMin = []<class T>(T a, T b) { return a <= b || unordered(a) ? a : b; };
+inline constexpr auto kMax = []<class T>(T a, T b) { return a >= b || unordered(a) ? a : b; };
+
+// A divisor of 0 traps, and so does -1 under the smallest int64.
+inline constexpr auto kDiv = []<class T>(T a, T b) -> T {
+  if (!kReal<T> && b == 0) return 0;
+  if (std::is_same_v<T, std::int64_t> && b == static_cast<T>(-1)) return kSub(T{0}, a);
+  return static_cast<T>(a / b);
+};
+
+inline constexpr auto kRemainder = []<class T>(T a, T b) -> T {
+  if constexpr (kReal<T>) {
+    return std::fmod(a, b);
+  } else {
+    return b == 0 ? T{0} : kSub(a, kMul(kDiv(a, b), b));
+  }
+};
+
+inline constexpr auto kPow = []<class T>(T base, T exponent) -> T {
+  if constexpr (kReal<T>) {
+    return std::pow(base, exponent);
+  } else {
+    if constexpr (std::is_signed_v<T>) {
+      if (exponent < 0) return base == 1 || base == -1 ? (exponent % 2 == 0 ? 1 : base) : 0;
+    }
+    T result = 1;
+    for (; exponent > 0; exponent /= 2, base = kMul(base, base)) {
+      if (exponent % 2 == 1) result = kMul(result, base);
+    }
+    return result;
+  }
+};
+
+}  // namespace stepdown::onednn::arithmetic

@@ -1,0 +1,70 @@
+// Turning a subgraph into steps. A value keeps the layout that its kernel gave it, and is
+// converted only for a reader that needs another.
+#pragma once
+
+#include <unordered_map>
+
+#include "plugins/onednn/fusion.hpp"
+#include "plugins/onednn/loop.hpp"
+#include "plugins/onednn/program.hpp"
+
+namespace stepdown::onednn {
+
+// One argument of a primitive.
+struct Argument {
+  int role;  // DNNL_ARG_*
+  Desc desc;
+  Place place;
+};
+
+class Compiler {
+ public:
+  Compiler(const Library& library, WeightStore& weights) : library_(library), weights_(weights) {}
+
+  std::unique_ptr<Program> compile(const plugin::Subgraph& subgraph, int threads);
+
+  // The rest is for the lowerings of lowering.hpp.
+
+  [[nodiscard]] const Library& library() const { return library_; }
+
+  // A value as it lies, as a strided view, or in one layout. Conversions are made once.
+  View view(const plugin::Value& value);
+  View strided(const plugin::Value& value);
+  View view(const plugin::Value& value, const Layout& layout);
+
+  // A float32 value that `packing.from` describes, in the layout `packing.to`.
+  Place packed(const plugin::Value& value, const Packing& packing);
+
+  View allocate(Type type, Layout layout);
+  View converted(const View& view, const Layout& layout);
+  View converted(const View& view, Type type);
+  void copy(const View& from, const View& to);
+
+  // Whether the group being lowered may write over a value that it reads once, as this view.
+  [[nodiscard]] bool may_overwrite(const plugin::Value& value, const View& view) const;
+
+  void add_kernel(std::string name, std::vector<Place> places, Kernel kernel);
+  void add_primitive(const Description& description, std::vector<Argument> arguments);
+  // `operands` are strided and of one shape, the output first.
+  void add_loop(std::string name, RowKernel kernel, const std::vector<View>& operands,
+                Row row = {});
+
+ private:
+  Place add_storage(Storage storage);
+  void bind(const plugin::Value& value, const View& view);
+  void deliver(const plugin::Value& value, std::size_t index);
+
+  const Library& library_;
+  WeightStore& weights_;
+  std::vector<Storage> storages_;
+  std::vector<Step> steps_;
+  std::uint64_t node_ = STEPDOWN_NO_NODE;
+
+  // By value id.
+  std::unordered_map<std::uint64_t, std::vector<View>> views_;
+  std::unordered_map<std::uint64_t, std::size_t> reads_left_;
+  // By storage: the values that have a view of it.
+  std::vector<std::vector<std::uint64_t>> tenants_;
+};
+
+}  // namespace stepdown::onednn

@@ -1,0 +1,91 @@
+// The loops behind the plugin's own kernels.
+#pragma once
+
+#include <omp.h>
+
+#include "plugins/onednn/view.hpp"
+
+namespace stepdown::onednn {
+
+// Calls body(begin, end) on shares of [0, count), on the whole team if the work is worth waking it.
+template <class Body>
+void in_parallel(std::int64_t count, std::int64_t elements_each, const Body& body) {
+  constexpr std::int64_t kWorthAThread = 16384;
+  if (count < 2 || count * elements_each < 2 * kWorthAThread || omp_get_max_threads() == 1) {
+    return body(0, count);
+  }
+  // Always the whole team: libgomp ends and restarts threads when the team's size changes.
+#pragma omp parallel
+  {
+    const std::int64_t threads = omp_get_num_threads();
+    const std::int64_t share = (count + threads - 1) / threads;
+    const std::int64_t begin = share * omp_get_thread_num();
+    if (begin < count) body(begin, std::min(count, begin + share));
+  }
+}
+
+inline constexpr std::size_t kMostOperands = 4;
+
+// A run of elements of each operand. The output is operand 0.
+struct Row {
+  std::array<std::byte*, kMostOperands> data{};
+  std::array<std::int64_t, kMostOperands> step{};  // In elements.
+  std::int64_t count = 0;
+  double alpha = 0;
+  double beta = 0;
+
+  template <class T>
+  [[nodiscard]] T* as(std::size_t operand) const {
+    return reinterpret_cast<T*>(data[operand]);
+  }
+};
+
+using RowKernel = void (*)(const Row&);
+
+// Visits strided views of one shape together, in rows that are as long as their layouts allow.
+class Loop {
+ public:
+  explicit Loop(const std::vector<View>& operands);
+
+  // `row` holds the kernel's parameters.
+  void run(RowKernel kernel, std::span<std::byte* const> data, Row row = {}) const;
+
+ private:
+  struct Axis {
+    std::int64_t size;
+    std::array<std::int64_t, kMostOperands> strides;
+  };
+
+  std::vector<Axis> outer_;
+  Axis inner_{1, {}};
+  std::array<std::int64_t, kMostOperands> widths_{};
+  std::int64_t rows_ = 1;
+};
+
+// Calls `visitor` with a zero of the unsigned integer type of this many bytes.
+template <class Visitor>
+auto visit_width(std::int64_t bytes, Visitor&& visitor) {
+  switch (bytes) {
+    case 1: return visitor(std::uint8_t{});
+    case 2: return visitor(std::uint16_t{});
+    case 4: return visitor(std::uint32_t{});
+    default: return visitor(std::uint64_t{});
+  }
+}
+
+// The type that the plugin's own arithmetic computes a type in.
+Type computed_as(Type type);
+
+// Calls `visitor` with a zero of a type that `computed_as` gives.
+template <class Visitor>
+auto visit_computed(Type type, Visitor&& visitor) {
+  switch (type) {
+    case STEPDOWN_FLOAT32: return visitor(float{});
+    case STEPDOWN_FLOAT64: return visitor(double{});
+    case STEPDOWN_INT64: return visitor(std::int64_t{});
+    case STEPDOWN_UINT8: return visitor(std::uint8_t{});
+    default: return visitor(std::uint64_t{});
+  }
+}
+
+}  // namespace stepdown::onednn

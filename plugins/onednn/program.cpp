@@ -1,0 +1,78 @@
+#include "plugins/onednn/program.hpp"
+
+#include <set>
+
+#include "plugins/onednn/system.hpp"
+
+namespace stepdown::onednn {
+
+Program::Program(const Library& library, int threads, std::vector<Storage> storages,
+                 std::vector<Step> steps)
+    : library_(library),
+      threads_(threads),
+      storages_(std::move(storages)),
+      steps_(std::move(steps)) {
+  std::vector<plugin::Lifetime> lifetimes(storages_.size());
+  for (std::size_t step = 0; step < steps_.size(); ++step) {
+    for (const Place& place : steps_[step].places) {
+      const Storage& storage = storages_[place.storage];
+      if (storage.kind != Storage::kScratch) continue;
+      plugin::Lifetime& lifetime = lifetimes[place.storage];
+      lifetime = {storage.bytes, lifetime.bytes == 0 ? step : lifetime.first, step};
+    }
+  }
+  scratch_ = plugin::plan_memory(lifetimes);
+}
+
+plugin::Cost Program::cost() const {
+  plugin::Cost cost{.scratch_bytes = scratch_.bytes};
+  std::set<const Weight*> counted;
+  for (const Storage& storage : storages_) {
+    const Weight* weight = storage.weight.get();
+    if (weight != nullptr && weight->data() == nullptr && counted.insert(weight).second) {
+      cost.weight_bytes += weight->bytes();
+    }
+  }
+  return cost;
+}
+
+void Program::prepare(const plugin::Constants& constants) {
+  const Team team(threads_);
+  try {
+    for (const Storage& storage : storages_) {
+      if (storage.weight) storage.weight->load(library_, constants);
+    }
+  } catch (const dnnl::error& error) {
+    throw failure_of(error, STEPDOWN_NO_NODE);
+  }
+}
+
+void Program::run(const plugin::Run& run) const {
+  const Team team(threads_);
+  std::uint64_t node = STEPDOWN_NO_NODE;
+  try {
+    dnnl::stream stream(library_.engine());
+    std::vector<std::byte*> data;
+    for (const Step& step : steps_) {
+      node = step.node;
+      data.clear();
+      for (const Place& place : step.places) data.push_back(address(place, run));
+      run.kernel(step.name.c_str(), node, [&] { step.kernel(data, stream); });
+    }
+  } catch (const dnnl::error& error) {
+    throw failure_of(error, node);
+  }
+}
+
+std::byte* Program::address(const Place& place, const plugin::Run& run) const {
+  const Storage& storage = storages_[place.storage];
+  switch (storage.kind) {
+    case Storage::kInput: return plugin::host_address(run.input(storage.index)) + place.offset;
+    case Storage::kOutput: return plugin::host_address(run.output(storage.index)) + place.offset;
+    case Storage::kWeight: return storage.weight->data() + place.offset;
+    default:
+      return plugin::host_address(run.scratch()) + scratch_.offsets[place.storage] + place.offset;
+  }
+}
+
+}  // namespace stepdown::onednn
