@@ -1,0 +1,107 @@
+#include "tools/common/command.hpp"
+
+#include <fmt/format.h>
+
+#include <iostream>
+
+namespace stepdown::tools {
+namespace {
+
+int finish_with(const Reason& reason, bool json) {
+  if (json) print_json({{"error", reason_json(reason)}});
+  std::cerr << "error: " << reason_text(reason, "  ").substr(2);
+  return reason.code == "option.invalid" ? 2 : 1;
+}
+
+Reason usage(std::string message, std::string found = {}, std::string required = {}) {
+  return {"option.invalid", std::move(message), std::move(found), std::move(required),
+          "Run the command with --help to see what it takes."};
+}
+
+}  // namespace
+
+void CommonFlags::add_to(CLI::App& app) {
+  app.add_flag("--json", json, "Print one JSON document");
+  app.add_option("--backends", backends, "The chain, in order: cudnn:1,onednn")->type_name("LIST");
+  app.add_flag("--strict", strict, "Fail rather than use a second backend");
+  app.add_option("--threads", threads, "CPU threads for one run")->type_name("N");
+  app.add_option("--option", backend_options, "An option for one backend; may be repeated")
+      ->type_name("BACKEND.NAME=VALUE")
+      ->allow_extra_args(false);
+}
+
+Options CommonFlags::options() const {
+  Options options;
+  if (backends) options.set("backends", *backends);
+  if (threads) options.set("threads", *threads);
+  if (strict) options.set("strict", "on");
+  for (const std::string& each : backend_options) options.set("backend_options", each);
+  return options;
+}
+
+int run_command(CLI::App& app, int argc, char** argv, const std::function<int()>& body) {
+  // Looked for by hand, since it matters most when the command line doesn't parse.
+  const bool json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc;
+  app.set_version_flag("--version", stepdown_version());
+  try {
+    app.parse(argc, argv);
+    const int status = body();
+    if (std::cout.flush()) return status;
+    std::cerr << "error: The result could not be written to standard output.\n";
+    return 1;
+  } catch (const CLI::Success& asked_for_help) {
+    return app.exit(asked_for_help);
+  } catch (const CLI::ParseError& error) {
+    return finish_with(usage(std::string(error.what()) + "."), json);
+  } catch (const Error& error) {
+    return finish_with(error.reason(), json);
+  } catch (const std::bad_alloc&) {
+    return finish_with({.code = "memory.exhausted",
+                        .message = "The process ran out of memory.",
+                        .remedy = "Use smaller inputs, or free some memory."},
+                       json);
+  } catch (const std::exception& error) {
+    return finish_with({.code = "internal.error",
+                        .message = "The command met a case that it doesn't handle.",
+                        .found = error.what(),
+                        .remedy = "Report this, with the command line."},
+                       json);
+  }
+}
+
+void fail_usage(std::string message, std::string found, std::string required) {
+  throw Error(usage(std::move(message), std::move(found), std::move(required)));
+}
+
+void print_json(const Json& json) {
+  std::cout << json.dump(-1, ' ', false, Json::error_handler_t::replace) << '\n';
+}
+
+Json reason_json(const Reason& reason) {
+  const auto or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  return {{"code", reason.code},
+          {"message", reason.message},
+          {"found", or_null(reason.found)},
+          {"required", or_null(reason.required)},
+          {"remedy", reason.remedy}};
+}
+
+Reason reason_from(const Json& json) {
+  const auto text = [&](const char* key) {
+    return json.at(key).is_null() ? std::string() : json.at(key).get<std::string>();
+  };
+  return {text("code"), text("message"), text("found"), text("required"), text("remedy")};
+}
+
+std::string reason_text(const Reason& reason, const std::string& indent) {
+  std::string text = fmt::format("{}{} [{}]\n", indent, reason.message, reason.code);
+  const auto add = [&](std::string_view label, const std::string& value) {
+    if (!value.empty()) text += fmt::format("{}{:10}{}\n", indent, label, value);
+  };
+  add("found", reason.found);
+  add("required", reason.required);
+  add("remedy", reason.remedy);
+  return text;
+}
+
+}  // namespace stepdown::tools

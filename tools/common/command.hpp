@@ -1,0 +1,37 @@
+// What every command has: the flags for a session, and one way to end.
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <nlohmann/json.hpp>
+
+#include <stepdown/stepdown.hpp>
+
+namespace stepdown::tools {
+
+using Json = nlohmann::ordered_json;
+
+struct CommonFlags {
+  bool json = false;
+  bool strict = false;
+  std::optional<std::string> backends;
+  std::optional<std::string> threads;
+  std::vector<std::string> backend_options;
+
+  void add_to(CLI::App& app);
+  [[nodiscard]] Options options() const;
+};
+
+// Parses the command line and calls `body`. Returns the exit status: what `body` returns, 1 if it
+// throws, or 2 for wrong usage.
+int run_command(CLI::App& app, int argc, char** argv, const std::function<int()>& body);
+
+[[noreturn]] void fail_usage(std::string message, std::string found, std::string required);
+
+void print_json(const Json& json);
+Json reason_json(const Reason& reason);
+Reason reason_from(const Json& json);
+
+// The message and code, then found, required and remedy, each on a line after `indent`.
+std::string reason_text(const Reason& reason, const std::string& indent);
+
+}  // namespace stepdown::tools

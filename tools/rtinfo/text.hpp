@@ -1,0 +1,13 @@
+// rtinfo's JSON, written out for people.
+#pragma once
+
+#include "tools/common/command.hpp"
+
+namespace stepdown::tools {
+
+std::string backends_text(const Json& info, bool colour);
+
+// Nodes are grouped by backend and reason, so that any model fits a screen.
+std::string placement_text(const Json& report, bool verbose);
+
+}  // namespace stepdown::tools

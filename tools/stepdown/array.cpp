@@ -1,0 +1,67 @@
+#include "tools/stepdown/array.hpp"
+
+#include <fmt/format.h>
+
+#include <cerrno>
+#include <fstream>
+
+#include "core/onnx/reader.hpp"
+#include "tools/stepdown/npy.hpp"
+#include "tools/stepdown/picture.hpp"
+
+namespace stepdown::tools {
+namespace {
+
+Tensor parse(const std::string& path, std::string_view contents, const Port& port,
+             const Normalisation& normalisation) {
+  if (contents.starts_with("\x93NUMPY")) return parse_npy(contents);
+  if (contents.starts_with("\x89PNG") || contents.starts_with("\xff\xd8\xff")) {
+    return parse_picture(contents, port, normalisation);
+  }
+  // A TensorProto has no signature, but starts with its shape or its type.
+  if (path.ends_with(".pb") || contents.starts_with("\x08") || contents.starts_with("\x10")) {
+    return core::onnx::read_tensor(std::as_bytes(std::span(contents)));
+  }
+  std::string found = contents.empty() ? "an empty file" : "another kind of file";
+  if (contents.starts_with("PK")) found = "a zip archive, such as an .npz";
+  fail_file("It is not in a format that Stepdown reads.", found, ".npy, ONNX .pb, PNG or JPEG");
+}
+
+}  // namespace
+
+Tensor read_array(const std::string& path, const Port& port, const Normalisation& normalisation) {
+  const std::string contents = read_file(path);
+  try {
+    return parse(path, contents, port, normalisation);
+  } catch (const Error& error) {
+    Reason reason = error.reason();
+    if (reason.code.starts_with("model.") || reason.code == "limit.exceeded") {
+      reason.code = "file.invalid";
+      reason.remedy = "Save the file again.";
+    }
+    reason.message = fmt::format("File '{}': {}", path, reason.message);
+    throw Error(std::move(reason));
+  }
+}
+
+std::string read_file(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
+  std::string contents;
+  std::array<char, 65536> chunk{};
+  while (file.read(chunk.data(), chunk.size()) || file.gcount() > 0) {
+    contents.append(chunk.data(), static_cast<std::size_t>(file.gcount()));
+  }
+  if (file.eof()) return contents;
+  throw Error({.code = "file.unreadable",
+               .message = fmt::format("File '{}' can't be read.", path),
+               .found = std::generic_category().message(errno),
+               .required = "a readable file",
+               .remedy = "Check the path and the file's permissions."});
+}
+
+void fail_file(std::string message, std::string found, std::string required) {
+  throw Error({"file.invalid", std::move(message), std::move(found), std::move(required),
+               "Save the file again, in that form."});
+}
+
+}  // namespace stepdown::tools

@@ -1,0 +1,16 @@
+// The subcommands. Each adds itself to the app, and returns what to call if it was chosen.
+#pragma once
+
+#include "tools/common/command.hpp"
+
+namespace stepdown::tools {
+
+struct Command {
+  const CLI::App* app;
+  std::function<int()> body;
+};
+
+Command add_run(CLI::App& parent);
+Command add_bench(CLI::App& parent);
+
+}  // namespace stepdown::tools

@@ -1,0 +1,32 @@
+// The flags that give a model its inputs.
+#pragma once
+
+#include "tools/common/command.hpp"
+#include "tools/stepdown/array.hpp"
+
+namespace stepdown::tools {
+
+// Owns the elements of its views.
+struct Inputs {
+  std::vector<Tensor> arrays;
+  std::vector<TensorView> views;
+
+  void add(std::string name, Tensor array) {
+    views.push_back(view_of(std::move(name), arrays.emplace_back(std::move(array))));
+  }
+};
+
+struct InputFlags {
+  std::vector<std::string> files;
+  Normalisation normalisation;
+
+  void add_to(CLI::App& app);
+
+  // Files without a name go to the inputs that are left, in the model's order.
+  [[nodiscard]] Inputs read(const Session& session) const;
+};
+
+// Floats from -1 to 1, the same each time, and zeros for other types, which may be indices.
+Inputs made_up_inputs(const Session& session, const std::vector<std::string>& shape_flags);
+
+}  // namespace stepdown::tools
