@@ -1,6 +1,7 @@
 #include "core/graph/ops.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,7 @@
 #include "core/onnx/operators.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

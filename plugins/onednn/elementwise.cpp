@@ -73,6 +73,9 @@ RowKernel real_kernel(plugin::Op op) {
     case STEPDOWN_OP_SIN: return kernel([](T x) { return std::sin(x); });
     case STEPDOWN_OP_COS: return kernel([](T x) { return std::cos(x); });
     case STEPDOWN_OP_TANH: return kernel([](T x) { return std::tanh(x); });
+    case STEPDOWN_OP_SOFTPLUS:  // oneDNN's is off by 1e-6, which is all of a small result.
+      return kernel(
+          [](T x) { return x > 0 ? x + std::log1p(std::exp(-x)) : std::log1p(std::exp(x)); });
     case STEPDOWN_OP_CLIP:
       return kernel([](T x, T low, T high) { return math::kMin(math::kMax(x, low), high); });
     default: return nullptr;

@@ -213,7 +213,7 @@ View lower_softmax(Compiler& compiler, const Group& group) {
                                      : floats({split.outer, split.size, split.inner}, Tag::abc);
   const Place x = row_major(compiler, node.inputs[0]);
   View y = allocate_floats(compiler, Layout::row_major(node.output.shape));
-  compiler.add_primitive(compiler.library().softmax(data, 1, node.op == STEPDOWN_OP_LOG_SOFTMAX),
+  compiler.add_primitive(compiler.library().softmax(data, 1),
                          {{DNNL_ARG_SRC, data, x}, {DNNL_ARG_DST, data, y.place}});
   return y;
 }

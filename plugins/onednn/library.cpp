@@ -75,7 +75,6 @@ std::optional<Activation> activation_of(const plugin::Node& node) {
     case STEPDOWN_OP_GELU_TANH: return Activation{algorithm::eltwise_gelu_tanh};
     case STEPDOWN_OP_SWISH: return Activation{algorithm::eltwise_swish, 1};
     // Version 2 has these parameters built in, and ignores them.
-    case STEPDOWN_OP_SOFTPLUS: return Activation{algorithm::eltwise_soft_relu, 1};
     case STEPDOWN_OP_HARD_SWISH: return Activation{algorithm::eltwise_hardswish, 1.0F / 6, 0.5F};
     default: return std::nullopt;
   }
@@ -125,9 +124,8 @@ Description Library::activation(const Desc& data, const Activation& function) co
                                          data, function.alpha, function.beta);
 }
 
-Description Library::softmax(const Desc& data, int axis, bool logarithm) const {
-  return describe<Softmax>(engine_, attributes_for(), kInference,
-                           logarithm ? algorithm::softmax_log : algorithm::softmax_accurate, data,
+Description Library::softmax(const Desc& data, int axis) const {
+  return describe<Softmax>(engine_, attributes_for(), kInference, algorithm::softmax_accurate, data,
                            data, axis);
 }
 

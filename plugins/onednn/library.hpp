@@ -57,7 +57,7 @@ class Library {
                                     const Desc& destination, const Shape& kernel,
                                     const Window& window) const;
   [[nodiscard]] Description activation(const Desc& data, const Activation& function) const;
-  [[nodiscard]] Description softmax(const Desc& data, int axis, bool logarithm) const;
+  [[nodiscard]] Description softmax(const Desc& data, int axis) const;
   [[nodiscard]] Description layer_norm(const Desc& data, float epsilon) const;
   [[nodiscard]] Description reorder(const Desc& from, const Desc& to) const;
 

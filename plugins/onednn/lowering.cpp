@@ -74,7 +74,8 @@ constexpr Lowering kLowerings[] = {
     {STEPDOWN_OP_MAX_POOL_INDICES, STEPDOWN_OP_MAX_POOL_INDICES, primitive, lower_pool_indices},
     {STEPDOWN_OP_AVERAGE_POOL, STEPDOWN_OP_AVERAGE_POOL, pooling, lower_pooling},
     {STEPDOWN_OP_GELU, STEPDOWN_OP_HARD_SWISH, unary, lower_unary},
-    {STEPDOWN_OP_SOFTMAX, STEPDOWN_OP_LOG_SOFTMAX, primitive, lower_softmax},
+    // Not LogSoftmax: oneDNN's loses the digits of results near 0, and its parts don't.
+    {STEPDOWN_OP_SOFTMAX, STEPDOWN_OP_SOFTMAX, primitive, lower_softmax},
     {STEPDOWN_OP_LAYER_NORM, STEPDOWN_OP_LAYER_NORM, primitive, lower_layer_norm},
 };
 
@@ -89,7 +90,8 @@ const Lowering* find(plugin::Op op) {
 
 std::optional<Reason> refusal(const Node& node) {
   const Lowering* lowering = find(node.op);
-  if (lowering == nullptr) return unsupported("op " + std::to_string(node.op) + " of a newer core");
+  if (lowering == nullptr)
+    return unsupported("op " + std::to_string(node.op) + " of stepdown/ops.h");
   const auto unknown = [](const plugin::Value& value) { return type_info(value.type).bytes == 0; };
   if (unknown(node.output) || std::any_of(node.inputs.begin(), node.inputs.end(), unknown)) {
     return unsupported("an element type of a newer core");

@@ -37,7 +37,7 @@ def check(model: Model, build: Path, backend: str) -> bool:
         passed = passed and good
         print(
             f"{'ok  ' if good else 'FAIL'} {model.name:28}{'x'.join(map(str, shape)):14}"
-            f"error {max(errors):.1e}  {len(heavy & placed)} of {len(heavy)} heavy ops on {backend}",
+            f"error {max(errors):.1e}  {len(heavy & placed)} of {len(heavy)} products on {backend}",
             flush=True,
         )
     return passed

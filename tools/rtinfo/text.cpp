@@ -1,6 +1,7 @@
 #include "tools/rtinfo/text.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 namespace stepdown::tools {
 namespace {

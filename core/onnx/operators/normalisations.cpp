@@ -125,11 +125,11 @@ Results rms_norm(const Context& in) {
 }
 
 Results local_response(const Context& in) {
-  const Value x = in[0];
+  const Value x = widened(in[0]);
   require_rank(x, 3);
   const std::int64_t size = in.integer("size");
   if (size < 1 || size > INT32_MAX) fail_invalid("Its size is out of range.", std::to_string(size));
-  if (x.count() == 0) return {x};
+  if (x.count() == 0) return {in[0]};
   const plugin::AxisSplit split(x.shape(), 1);
   const Value squares = reshape(x * x, {split.outer, 1, split.size, split.inner});
   const Value nearby = in.builder().emit(STEPDOWN_OP_AVERAGE_POOL, {squares},
@@ -140,7 +140,8 @@ Results local_response(const Context& in) {
                                           {STEPDOWN_ATTR_PADS_AFTER, {size / 2, 0}},
                                           {STEPDOWN_ATTR_COUNT_PADS, {1}}});
   const Value base = reshape(nearby, x.shape()) * in.real("alpha", 1e-4F) + in.real("bias", 1);
-  return {x / apply(STEPDOWN_OP_POW, base, scalar_like(x, in.real("beta", 0.75)))};
+  return {
+      cast(x / apply(STEPDOWN_OP_POW, base, scalar_like(x, in.real("beta", 0.75))), in[0].type())};
 }
 
 constexpr Operator kOperators[] = {

@@ -1,6 +1,7 @@
 // Ops that make tensors, ask for their shapes, or change their shapes.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

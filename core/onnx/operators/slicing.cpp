@@ -1,6 +1,7 @@
 // Ops that take parts of tensors, or put parts together.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <numeric>
@@ -112,7 +113,12 @@ Results add_padding(const Context& in) {
     after[axis] = std::max<std::int64_t>(tail, 0);
     // Negative pads cut.
     const std::int64_t kept = x.shape()[axis] + (head - before[axis]) + (tail - after[axis]);
-    x = slice_axis(x, axis, before[axis] - head, kept);
+    x = slice_axis(x, axis, before[axis] - head, std::max<std::int64_t>(kept, 0));
+    if (kept < 0) {  // They cut into the other side's padding too.
+      before[axis] += after[axis] + kept;
+      after[axis] = 0;
+      check_size({before[axis]});
+    }
     if (mode != "constant" && before[axis] + after[axis] > 0) {
       x = pad_with_copies(x, axis, before[axis], after[axis], mode);
     }

@@ -1,6 +1,7 @@
 // Convolution and pooling.
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,0 +1,62 @@
+find_package(GTest REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_path(STEPDOWN_NODE_TESTS test_abs PATHS /usr/share/libonnx-testdata/data/node REQUIRED
+          DOC "ONNX's node tests (libonnx-testdata)")
+
+# Tests build several times faster unoptimised, and spend their time in the product.
+add_compile_options(-O0)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/fakes")
+
+function(stepdown_add_fake name)
+  add_library(${name} MODULE ${ARGN})
+  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}")
+  target_link_libraries(${name} PRIVATE stepdown_sdk)
+  stepdown_export_only_the_api(${name})
+endfunction()
+
+stepdown_add_fake(toy plugins/fakes/toy.cpp)
+stepdown_add_fake(plain plugins/fakes/plain.c)
+
+file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
+add_library(test_support STATIC ${sources})
+target_link_libraries(test_support PUBLIC stepdown stepdown_core GTest::gmock
+                                          nlohmann_json::nlohmann_json PRIVATE protozero)
+set_source_files_properties(support/system.cpp PROPERTIES COMPILE_DEFINITIONS
+  "STEPDOWN_SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";STEPDOWN_BUILD_FOLDER=\"${PROJECT_BINARY_DIR}\"")
+
+function(stepdown_add_test name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  # LeakSanitizer crashes on oneDNN 2.6's thread-local storage without this.
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT
+    "ASAN_OPTIONS=intercept_tls_get_addr=0:allocator_may_return_null=1;OMP_WAIT_POLICY=passive")
+endfunction()
+
+# One program and one test for the files of a folder.
+function(stepdown_add_suite name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  add_executable(${name}_tests ${sources})
+  target_link_libraries(${name}_tests PRIVATE test_support)
+  stepdown_add_test(${name} ${name}_tests)
+endfunction()
+
+stepdown_add_suite(sdk sdk)
+stepdown_add_suite(core core)
+stepdown_add_suite(tools tools)
+stepdown_add_suite(conformance conformance)
+target_compile_definitions(conformance_tests PRIVATE STEPDOWN_NODE_TESTS="${STEPDOWN_NODE_TESTS}")
+stepdown_add_suite(onednn plugins/onednn)
+target_link_libraries(onednn_tests PRIVATE OpenMP::OpenMP_CXX)
+
+# oneDNN chooses other layouts and kernels for each instruction set.
+foreach(isa AVX2 SSE41)
+  stepdown_add_test(onednn_${isa} onednn_tests)
+  set_property(TEST onednn_${isa} APPEND PROPERTY ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
+endforeach()
+
+add_executable(c_host sdk/c_host.c)
+target_link_libraries(c_host PRIVATE stepdown m)
+stepdown_add_test(c_host c_host "${PROJECT_SOURCE_DIR}/tools/demo/lenet.onnx"
+                  "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
+set_property(TEST c_host APPEND PROPERTY ENVIRONMENT
+             "STEPDOWN_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache")

@@ -1,0 +1,66 @@
+/* A host in C, with a plugin in C. Arguments: the demo's model, and that plugin's folder. */
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include <stepdown/stepdown.h>
+
+static void check(int holds, const char* what) {
+  if (holds) return;
+  fprintf(stderr, "failed: %s\n", what);
+  exit(1);
+}
+
+static void expect_code(stepdown_error* error, const char* code) {
+  const stepdown_reason* reason = stepdown_error_reason(error);
+  check(strcmp(reason ? reason->code : "", code) == 0, reason ? reason->message : code);
+  stepdown_error_free(error);
+}
+
+/* As a host built against a later header would pass it. */
+typedef struct {
+  stepdown_tensor known;
+  double later;
+} longer_tensor;
+
+int main(int argc, char** argv) {
+  static const float pixels[28 * 28];
+  const int64_t shape[] = {1, 1, 28, 28};
+  longer_tensor input = {{sizeof input, NULL, STEPDOWN_FLOAT32, 4, shape, pixels, sizeof pixels},
+                         0};
+  stepdown_options* options = NULL;
+  stepdown_session* session = NULL;
+  stepdown_outputs* outputs = NULL;
+  char* report = NULL;
+  float sum = 0;
+
+  check(argc == 3, "two arguments");
+  expect_code(stepdown_options_create(&options), "");
+  expect_code(stepdown_options_set(options, "plugin_path", argv[2]), "");
+  expect_code(stepdown_options_set(options, "backends", "plain"), "");
+  expect_code(stepdown_session_open(NULL, options, &session), "argument.invalid");
+  expect_code(stepdown_session_open(argv[1], options, NULL), "argument.invalid");
+  expect_code(stepdown_session_open(argv[1], options, &session), "");
+  stepdown_options_free(options);
+  check(stepdown_session_input(session, 1) == NULL, "one input");
+
+  expect_code(stepdown_session_run(session, &input.known, 1, &outputs), "");
+  for (int i = 0; i < 10; ++i) sum += ((const float*)stepdown_outputs_get(outputs, 0)->data)[i];
+  check(fabsf(sum - 1) < 1e-5F, "probabilities that add up to 1");
+  stepdown_outputs_free(outputs);
+
+  expect_code(stepdown_session_report(session, &report), "");
+  check(strstr(report, "\"op\":\"Relu\",\"backend\":\"plain:0\"") != NULL, "Relu on the plugin");
+  stepdown_string_free(report);
+
+  expect_code(stepdown_session_run(NULL, &input.known, 1, &outputs), "argument.invalid");
+  check(outputs == NULL, "no outputs after a failure");
+  expect_code(stepdown_session_run(session, NULL, 1, &outputs), "argument.invalid");
+  input.known.struct_size = 0;
+  expect_code(stepdown_session_run(session, &input.known, 1, &outputs), "argument.invalid");
+  stepdown_session_free(session);
+  stepdown_session_free(NULL);
+  return 0;
+}

@@ -1,0 +1,80 @@
+#include "tests/support/sessions.hpp"
+
+#include <cmath>
+
+namespace stepdown {
+
+void PrintTo(const Reason& reason, std::ostream* out) { *out << reason.line(); }
+
+}  // namespace stepdown
+
+namespace stepdown::test {
+
+Options only(const std::string& backend) { return {{"backends", backend}, {"strict", "on"}}; }
+
+Session open(const std::string& model, const Options& options) {
+  return Session(std::as_bytes(std::span(model)), options);
+}
+
+std::vector<Tensor> run(const Session& session, const Feeds& feeds) {
+  std::vector<TensorView> views;
+  for (const auto& [name, tensor] : feeds) {
+    views.push_back(
+        {name, tensor.type().type, tensor.type().shape, {tensor.data(), tensor.type().bytes()}});
+  }
+  std::vector<Tensor> results;
+  for (const TensorView& output : session.run(views)) {
+    results.emplace_back(core::TensorType{output.type, output.shape}, output.bytes.data());
+  }
+  return results;
+}
+
+Tensor result_of(const ModelWriter& model, const Feeds& feeds, const Options& options) {
+  return run(open(model.bytes(), options), feeds).at(0);
+}
+
+std::map<std::string, std::string> placement(const Session& session) {
+  std::map<std::string, std::string> backends;
+  const Json report = Json::parse(session.report());
+  for (const Json& entry : report["placement"]) {
+    std::string& all = backends[entry["node"]];
+    all += (all.empty() ? "" : "+") + entry["backend"].get<std::string>();
+  }
+  return backends;
+}
+
+testing::AssertionResult close(const Tensor& got, const Tensor& expected, double tolerance) {
+  if (got.type() != expected.type()) {
+    return testing::AssertionFailure() << got.type().text() << ", not " << expected.type().text();
+  }
+  if (!is_float(got.type().type)) {
+    if (got.integers() == expected.integers()) return testing::AssertionSuccess();
+    return testing::AssertionFailure() << testing::PrintToString(got.integers()) << ", not "
+                                       << testing::PrintToString(expected.integers());
+  }
+  const std::vector<double> a = got.reals();
+  const std::vector<double> b = expected.reals();
+  double largest = 0;
+  for (const double value : b)
+    largest = std::isfinite(value) ? std::max(largest, std::fabs(value)) : largest;
+  for (std::size_t i = 0; i < a.size(); ++i) {
+    if (a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]))) continue;
+    if (std::fabs(a[i] - b[i]) <= tolerance * largest) continue;
+    return testing::AssertionFailure()
+           << "element " << i << " of " << got.type().text() << " is " << a[i] << ", not " << b[i];
+  }
+  return testing::AssertionSuccess();
+}
+
+Reason failure_of(const std::function<void()>& action) {
+  try {
+    action();
+    return {.code = "no error"};
+  } catch (const Error& error) {
+    EXPECT_FALSE(error.reason().message.empty());
+    EXPECT_FALSE(error.reason().remedy.empty()) << error.what();
+    return error.reason();
+  }
+}
+
+}  // namespace stepdown::test

@@ -1,0 +1,40 @@
+// Running models through the public API, and judging what comes back.
+#pragma once
+
+#include <gmock/gmock.h>
+#include <nlohmann/json.hpp>
+
+#include <stepdown/stepdown.hpp>
+
+#include "tests/support/model_writer.hpp"
+
+namespace stepdown {
+
+void PrintTo(const Reason& reason, std::ostream* out);
+
+}  // namespace stepdown
+
+namespace stepdown::test {
+
+using Json = nlohmann::json;
+using Feeds = std::vector<std::pair<std::string, Tensor>>;
+using testing::HasSubstr;
+
+// Strictly on one backend.
+Options only(const std::string& backend);
+
+Session open(const std::string& model, const Options& options = {});
+std::vector<Tensor> run(const Session& session, const Feeds& feeds);
+// The first output of a model that runs once.
+Tensor result_of(const ModelWriter& model, const Feeds& feeds, const Options& options = {});
+
+// The backend of each node in the latest plan.
+std::map<std::string, std::string> placement(const Session& session);
+
+// Same type and shape, and each element within `tolerance` of the largest expected one.
+testing::AssertionResult close(const Tensor& got, const Tensor& expected, double tolerance = 1e-5);
+
+// The reason that `action` fails with; its code is "no error" if it doesn't.
+Reason failure_of(const std::function<void()>& action);
+
+}  // namespace stepdown::test

@@ -1,0 +1,215 @@
+// stepdown run, stepdown bench and rtinfo, as a user types them.
+
+#include "tests/support/sessions.hpp"
+#include "tests/support/system.hpp"
+
+namespace stepdown::test {
+namespace {
+
+using testing::AllOf;
+using testing::ElementsAre;
+using namespace std::string_literals;
+
+std::string npy(const std::string& dictionary, const std::string& data) {
+  return "\x93NUMPY\x01\x00"s + static_cast<char>(dictionary.size() + 1) + '\0' + dictionary +
+         '\n' + data;
+}
+
+// What ONNX Runtime made of the demo's picture.
+Tensor expected_scores() {
+  const std::string file = read_file(demo_file("boot-expected.npy"));
+  return {{STEPDOWN_FLOAT32, {1, 10}}, file.data() + file.size() - 40};
+}
+
+Tensor scores_in(const Finished& run) {
+  return floats({1, 10}, Json::parse(run.out)["outputs"][0]["values"]);
+}
+
+class Commands : public testing::Test {
+ protected:
+  // Runs a model that passes its input through.
+  Finished echo(const std::string& file, const Shape& shape,
+                std::vector<std::string> flags = {"--json"}) {
+    ModelWriter model;
+    model.output(model.node("Identity", {model.input("x", shape)}));
+    flags.insert(flags.begin(), {"stepdown", "run", write_file(folder / "echo.onnx", model.bytes()),
+                                 "-i", write_file(folder / "input", file)});
+    return execute(flags);
+  }
+
+  static Json values(const Finished& run) { return Json::parse(run.out)["outputs"][0]["values"]; }
+  static Json error(const Finished& run) { return Json::parse(run.out)["error"]; }
+
+  TemporaryFolder folder;
+  std::string lenet = demo_file("lenet.onnx");
+  std::string boot = demo_file("boot.png");
+};
+
+TEST_F(Commands, TheDemoClassifiesItsPictureQuietly) {
+  const Finished run = execute(
+      {"stepdown", "run", lenet, "-i", boot, "--top", "2", "--labels", demo_file("labels.txt")});
+  EXPECT_EQ(run.status, 0);
+  EXPECT_THAT(run.out, testing::MatchesRegex(
+                           "probabilities: float32 1x10\n  0.99[0-9]* +Ankle boot\n  [^\n]+\n"));
+  EXPECT_EQ(run.err, "");
+}
+
+TEST_F(Commands, WithoutThePluginsFileTheAnswerIsTheSameAndItSaysWhy) {
+  folder.add_installation();
+  const std::vector<std::string> command{folder / "bin/stepdown", "run",   lenet, "-i",
+                                         "image=" + boot,         "--json"};
+  const Finished before = execute(command);
+  EXPECT_TRUE(close(scores_in(before), expected_scores()));
+  EXPECT_EQ(Json::parse(before.out)["report"]["placement"][0]["backend"], "onednn:0");
+
+  ASSERT_TRUE(std::filesystem::remove(folder / "lib/stepdown/libstepdown_onednn.so"));
+  const Finished after = execute(command);
+  EXPECT_EQ(after.status, 0);
+  EXPECT_TRUE(close(scores_in(after), expected_scores()));
+  EXPECT_THAT(after.err, AllOf(HasSubstr("using reference:0 instead of onednn"),
+                               HasSubstr("libstepdown_onednn.so")));
+  const Json report = Json::parse(after.out)["report"];
+  EXPECT_EQ(report["placement"][0]["backend"], "reference:0");
+  EXPECT_EQ(report["placement"][0]["declined"].back()["reason"]["code"], "library.missing");
+  EXPECT_EQ(report["events"].back()["from"], "onednn");
+
+  const Finished insisting = execute(command, {{"STEPDOWN_BACKENDS", "onednn"}});
+  EXPECT_EQ(insisting.status, 1);
+  EXPECT_EQ(error(insisting)["code"], "backend.none_usable");
+  EXPECT_THAT(error(insisting)["found"], HasSubstr("library.missing"));
+}
+
+TEST_F(Commands, NpyIsReadInEitherOrderOfBytesAndAxes) {
+  const std::string one_to_four =
+      "\x00\x00\x80\x3f\x00\x00\x00\x40\x00\x00\x40\x40\x00\x00\x80\x40"s;
+  const auto header = [](const std::string& type, const std::string& order) {
+    return "{'descr': '" + type + "', 'fortran_order': " + order + ", 'shape': (2, 2), }";
+  };
+  EXPECT_THAT(values(echo(npy(header("<f4", "False"), one_to_four), {2, 2})),
+              ElementsAre(1, 2, 3, 4));
+  EXPECT_THAT(values(echo(npy(header("<f4", "True"), one_to_four), {2, 2})),
+              ElementsAre(1, 3, 2, 4));
+  const std::string reversed(one_to_four.rbegin(), one_to_four.rend());
+  EXPECT_THAT(values(echo(npy(header(">f4", "False"), reversed), {2, 2})), ElementsAre(4, 3, 2, 1));
+
+  EXPECT_THAT(error(echo(npy(header("<f4", "False"), "abc"), {2, 2}))["message"],
+              HasSubstr("cut off"));
+  EXPECT_EQ(error(echo(npy(header("<c8", "False"), one_to_four), {2, 2}))["found"], "'<c8'");
+  EXPECT_EQ(error(echo(npy(header("<i4", "False"), one_to_four), {2, 2}))["code"], "input.type");
+  EXPECT_EQ(error(echo("\x93NUMPY\x01", {2, 2}))["code"], "file.invalid");
+  EXPECT_EQ(error(echo("1,2,3,4", {2, 2}))["code"], "file.invalid");
+}
+
+TEST_F(Commands, OutputsAreWrittenAsNumpyWritesThem) {
+  const std::string saved_by_numpy = read_file(demo_file("boot-expected.npy"));
+  EXPECT_EQ(echo(saved_by_numpy, {1, 10}, {"-o", folder / "new/folder"}).status, 0);
+  EXPECT_EQ(read_file(folder / "new/folder/identity0.npy"), saved_by_numpy);
+  EXPECT_EQ(error(echo(saved_by_numpy, {1, 10}, {"--json", "-o", folder / "input"}))["code"],
+            "file.unwritable");
+}
+
+TEST_F(Commands, OutputNamesAreMadeSafeAndKeptApart) {
+  ModelWriter model;
+  const auto x = model.input("x", {1});
+  for (const std::string name : {"../a/b", "..:a:b"}) {
+    model.node(name, "Neg", {x}, {name}, {});
+    model.output(name);
+  }
+  const Finished run =
+      execute({"stepdown", "run", write_file(folder / "m.onnx", model.bytes()), "-o",
+               folder / "out", "-i", write_file(folder / "x.pb", tensor_proto(floats({1}, {1})))});
+  EXPECT_EQ(run.status, 0);
+  EXPECT_TRUE(exists(folder / "out/_._a_b.npy"));
+  EXPECT_TRUE(exists(folder / "out/_._a_b_2.npy"));
+}
+
+TEST_F(Commands, APictureIsFittedToTheModel) {
+  const std::string png = read_file(boot);
+  const std::vector<double> grey = values(echo(png, {1, 1, 28, 28}));
+  // Fashion-MNIST's first test picture has this pixel at row 14, column 12.
+  const std::size_t at = 14 * 28 + 12;
+  EXPECT_NEAR(grey[at], 98.0 / 255, 1e-6);
+
+  const std::vector<std::string> flags{"--json", "--mean", "0,0.1,0.2", "--std", "2"};
+  EXPECT_NEAR(values(echo(png, {-1, 3, -1, -1}, flags))[2 * 784 + at], (grey[at] - 0.2) / 2, 1e-6);
+  EXPECT_NEAR(values(echo(png, {1, 28, 28, 3}, flags))[3 * at + 1], (grey[at] - 0.1) / 2, 1e-6);
+
+  const Finished smaller = echo(png, {1, 1, 14, 7});
+  EXPECT_EQ(values(smaller).size(), 98);
+  EXPECT_THAT(smaller.err, HasSubstr("from 28x28 to 7x14"));
+  EXPECT_EQ(error(echo(png, {1, 784}))["code"], "input.shape");
+  EXPECT_EQ(error(echo(png.substr(0, 100), {1, 1, 28, 28}))["code"], "file.invalid");
+}
+
+TEST_F(Commands, LabelsMayComeFromWindowsButMustFit) {
+  const std::string scores = tensor_proto(floats({2, 2}, {1, 2, 4, 3}));
+  const Path labels = write_file(folder / "labels",
+                                 "\xef\xbb\xbf"
+                                 "cat\r\ndog\r\n\r\n");
+  const Json top = Json::parse(
+      echo(scores, {2, 2}, {"--json", "--top", "1", "--labels", labels}).out)["outputs"][0]["top"];
+  EXPECT_EQ(
+      top, Json::parse(
+               R"([[{"index":1,"label":"dog","value":2}],[{"index":0,"label":"cat","value":4}]])"));
+  EXPECT_EQ(error(echo(scores, {2, 2}, {"--json", "--labels", demo_file("labels.txt")}))["found"],
+            "10 lines");
+}
+
+TEST_F(Commands, FailuresExitWith1AndWrongUsageWith2) {
+  const Finished failed = execute({"stepdown", "run", lenet, "-i",
+                                   write_file(folder / "x.pb", tensor_proto(noise({32, 100}, 1)))});
+  EXPECT_EQ(failed.status, 1);
+  EXPECT_EQ(failed.out, "");
+  EXPECT_THAT(failed.err,
+              AllOf(HasSubstr("[input.shape]"), HasSubstr("32x100"), HasSubstr("28 x 28")));
+
+  const std::vector<std::vector<std::string>> wrong{
+      {"stepdown"},
+      {"stepdown", "run"},
+      {"stepdown", "run", lenet, "--threads", "0"},
+      {"stepdown", "run", lenet, "--backends", "onedn"},
+      {"stepdown", "bench", lenet, "--shape", "1xx2"},
+      {"rtinfo", "--nonsense"}};
+  for (std::vector<std::string> command : wrong) {
+    command.emplace_back("--json");
+    const Finished run = execute(command);
+    EXPECT_EQ(run.status, 2) << run.err;
+    EXPECT_EQ(error(run)["code"], "option.invalid");
+  }
+}
+
+TEST_F(Commands, BenchTimesEachUsableBackend) {
+  const Json json = Json::parse(
+      execute({"stepdown", "bench", lenet, "--shape", "2x1x28x28", "--seconds", "0.02", "--json"})
+          .out);
+  EXPECT_THAT(json["shapes"]["image"], ElementsAre(2, 1, 28, 28));
+  std::vector<std::string> timed;
+  for (const Json& row : json["results"]) {
+    timed.push_back(row["backend"]);
+    EXPECT_GT(row["min_ms"], 0);
+    EXPECT_LE(row["min_ms"], row["median_ms"]);
+    EXPECT_GT(row["nodes"][timed.back()], 10);
+  }
+  EXPECT_THAT(timed, testing::IsSupersetOf({"onednn:0", "reference:0"}));
+}
+
+TEST_F(Commands, RtinfoListsBackendsLibrariesAndFilesThatDoNotLoad) {
+  write_file(folder / "libjunk.so", "not a library");
+  const std::map<std::string, std::string> variables{{"STEPDOWN_PLUGIN_PATH", folder.path()}};
+  const Json info =
+      Json::parse(execute({"rtinfo", "--json", "--backends", "junk,onednn"}, variables).out);
+  EXPECT_EQ(info["schema"], 1);
+  EXPECT_EQ(info["selected"], "onednn:0");
+  EXPECT_EQ(info["backends"][0]["name"], "junk");
+  EXPECT_EQ(info["backends"][0]["reason"]["code"], "plugin.invalid");
+  const Json onednn = info["backends"].end()[-2];
+  EXPECT_EQ(onednn["devices"][0]["id"], "onednn:0");
+  EXPECT_EQ(onednn["reason"], nullptr);
+  EXPECT_THAT(onednn["libraries"][0]["path"], HasSubstr("libdnnl"));
+  EXPECT_THAT(execute({"rtinfo", "--threads", "1", "--backends", "onednn", "--model", lenet}).out,
+              AllOf(HasSubstr("1 thread"), HasSubstr("Models will run on onednn:0."),
+                    HasSubstr("3 Gemm, 2 Conv")));
+}
+
+}  // namespace
+}  // namespace stepdown::test

@@ -1,0 +1,53 @@
+"""Checks that each file includes only what its folder may. docs/architecture.md has the rules."""
+
+import re
+import sys
+from pathlib import Path, PurePosixPath
+
+# From the bottom up.
+CORE = ["os", "graph", "reference", "onnx", "backends", "plan", "session", "api"]
+GPU_PLUGINS = ("cublas", "cudnn")
+
+SYSTEM = re.compile(r"sys/|boost/dll|(unistd|dlfcn|fcntl|sched|spawn|poll|link|pthread|windows)\.h")
+VENDOR = re.compile(r"oneapi/|dnnl|omp\.h|cuda|cublas|cudnn|nvml")
+
+
+def own_folders(file: PurePosixPath) -> list[str]:
+    """The project's folders that the file may include from."""
+    top, folder = file.parts[:2]
+    if top == "core":
+        return [f"core/{layer}/" for layer in CORE[: CORE.index(folder) + 1]]
+    if top == "plugins":
+        return [f"plugins/{folder}/", *(["plugins/cuda/"] if folder in GPU_PLUGINS else [])]
+    if top == "tools":
+        internal = ["core/"] if folder in ("stepdown", "worker") else []
+        return [f"tools/{folder}/", "tools/common/", *internal]
+    return [""] if top == "tests" else []
+
+
+def problem(file: PurePosixPath, header: str, quoted: bool) -> str | None:
+    if quoted or header.split("/")[0] in ("core", "plugins", "tools", "tests"):
+        allowed = header.startswith(tuple(own_folders(file))) and ".." not in header
+        return None if allowed else "is in a folder that this one may not use"
+    if file.parts[0] == "sdk" and not re.fullmatch(r"stepdown/.*|\w+|std\w+\.h", header):
+        return "is not a standard header, and the SDK depends on nothing else"
+    if file.parts[0] == "core" and VENDOR.match(header):
+        return "is a vendor's, and the core names no vendor"
+    if file.parts[0] == "core" and file.parts[1] != "os" and SYSTEM.match(header):
+        return "is the operating system's, which only core/os calls"
+    return None
+
+
+def main(files: list[str]) -> int:
+    failed = False
+    for file in files:
+        for number, line in enumerate(Path(file).read_text().splitlines(), 1):
+            found = re.match(r'\s*#\s*include\s*([<"])(.+?)[>"]', line)
+            if found and (why := problem(PurePosixPath(file), found[2], found[1] == '"')):
+                print(f"{file}:{number}: {found[2]} {why}")
+                failed = True
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
