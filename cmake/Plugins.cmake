@@ -10,9 +10,12 @@ function(_stepdown_write_manifest name priority extra)
   install(FILES "${manifest}" DESTINATION lib/stepdown)
 endfunction()
 
-# Makes the target stepdown_<name> from the sources that follow.
+# Makes the target stepdown_<name> from the sources that follow. SAFE_IN_HOST marks a plugin that
+# uses no driver.
 function(stepdown_add_plugin name priority)
-  add_library(stepdown_${name} MODULE ${ARGN})
+  cmake_parse_arguments(arg SAFE_IN_HOST "" "" ${ARGN})
+  string(TOLOWER ${arg_SAFE_IN_HOST} safe)
+  add_library(stepdown_${name} MODULE ${arg_UNPARSED_ARGUMENTS})
   target_link_libraries(stepdown_${name} PRIVATE stepdown_sdk)
   target_include_directories(stepdown_${name} PRIVATE "${PROJECT_SOURCE_DIR}")
   set_target_properties(stepdown_${name} PROPERTIES
@@ -20,7 +23,7 @@ function(stepdown_add_plugin name priority)
                         INSTALL_RPATH "" INSTALL_RPATH_USE_LINK_PATH ON)
   stepdown_export_only_the_api(stepdown_${name})
   install(TARGETS stepdown_${name} DESTINATION lib/stepdown)
-  _stepdown_write_manifest(${name} ${priority} "")
+  _stepdown_write_manifest(${name} ${priority} ", \"safe_in_host\": ${safe}")
 endfunction()
 
 # A plugin that can't be built still gets a row in rtinfo, with this remedy.

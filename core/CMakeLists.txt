@@ -7,6 +7,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS
 add_library(stepdown_core STATIC ${sources})
 target_include_directories(stepdown_core PUBLIC "${PROJECT_SOURCE_DIR}")
 target_compile_definitions(stepdown_core PRIVATE BOOST_DLL_USE_STD_FS)
+set_source_files_properties(session/report.cpp api/stepdown.cpp
+                            PROPERTIES COMPILE_DEFINITIONS STEPDOWN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stepdown_core
   PUBLIC stepdown_sdk fmt::fmt Threads::Threads
   PRIVATE boost_dll protozero xxhash nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
@@ -14,7 +16,7 @@ set_source_files_properties(reference/matmul.cpp reference/windows.cpp
                             PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 add_library(stepdown SHARED api/errors.cpp api/stepdown.cpp)
-target_compile_definitions(stepdown PRIVATE STEPDOWN_BUILDING STEPDOWN_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(stepdown PRIVATE STEPDOWN_BUILDING)
 target_link_libraries(stepdown PUBLIC stepdown_sdk PRIVATE stepdown_core)
 set_target_properties(stepdown PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 stepdown_export_only_the_api(stepdown)

@@ -17,6 +17,7 @@ endfunction()
 
 stepdown_add_fake(toy plugins/fakes/toy.cpp)
 stepdown_add_fake(plain plugins/fakes/plain.c)
+stepdown_add_fake(rogue plugins/fakes/rogue.cpp)
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${sources})
@@ -27,9 +28,12 @@ set_source_files_properties(support/system.cpp PROPERTIES COMPILE_DEFINITIONS
 
 function(stepdown_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
-  # LeakSanitizer crashes on oneDNN 2.6's thread-local storage without this.
-  set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT
-    "ASAN_OPTIONS=intercept_tls_get_addr=0:allocator_may_return_null=1;OMP_WAIT_POLICY=passive")
+  # The first: LeakSanitizer crashes on oneDNN 2.6's thread-local storage. The second and third:
+  # tests look at the signal that ended a process, and preload a library.
+  string(JOIN ":" asan intercept_tls_get_addr=0 handle_segv=0:handle_sigbus=0
+         verify_asan_link_order=0 allocator_may_return_null=1)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900
+                       ENVIRONMENT "ASAN_OPTIONS=${asan};OMP_WAIT_POLICY=passive")
 endfunction()
 
 # One program and one test for the files of a folder.
@@ -42,6 +46,9 @@ endfunction()
 
 stepdown_add_suite(sdk sdk)
 stepdown_add_suite(core core)
+stepdown_add_suite(probing core/probing)
+add_executable(awkward_host core/probing/awkward_host.cpp)
+target_link_libraries(awkward_host PRIVATE stepdown Threads::Threads)
 stepdown_add_suite(tools tools)
 stepdown_add_suite(conformance conformance)
 target_compile_definitions(conformance_tests PRIVATE STEPDOWN_NODE_TESTS="${STEPDOWN_NODE_TESTS}")

@@ -20,4 +20,7 @@ foreach(target stepdown_tools rtinfo stepdown_command)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
 endforeach()
 
-install(TARGETS rtinfo stepdown_command DESTINATION bin)
+add_executable(stepdown-worker worker/main.cpp)
+target_link_libraries(stepdown-worker PRIVATE stepdown_core protozero)
+
+install(TARGETS rtinfo stepdown_command stepdown-worker DESTINATION bin)

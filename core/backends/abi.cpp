@@ -22,6 +22,31 @@ constexpr std::size_t kSmallestMemory = offsetof(stepdown_memory, wait) + sizeof
                .remedy = "Reinstall the plugin, or move the file out of the plugin folder."});
 }
 
+[[noreturn]] void fail_loading(const os::LoadError& error) {
+  const std::string words = error.what();
+  if (error.culprit == os::LoadError::kMissingDependency) {
+    throw Error({.code = "library.missing",
+                 .message = "The plugin needs a library that isn't there.",
+                 .found = words,
+                 .required = error.dependency,
+                 .remedy = fmt::format("Install {}, or add its folder to the loader's path.",
+                                       error.dependency)});
+  }
+  // "version `GLIBCXX_3.4.32' not found"
+  const bool too_old = words.find("version `") != std::string::npos;
+  if (error.culprit == os::LoadError::kItself && !too_old)
+    fail_plugin("The plugin doesn't load.", words);
+  throw Error({.code = "library.unloadable",
+               .message = too_old ? "A library is older than the plugin or its libraries need."
+                                  : "A library that the plugin needs doesn't load.",
+               .found = words,
+               .required = "libraries that work together",
+               .remedy = too_old
+                             ? "Start the program with a newer copy of that library first on the "
+                               "loader's path, or use builds that were made for this system."
+                             : fmt::format("Reinstall {}.", error.dependency)});
+}
+
 void check_versions(const stepdown_plugin& table) {
   const bool too_old = table.abi_version < kCore.oldest_plugin_abi;
   if (!too_old && table.oldest_core_abi <= kCore.abi_version) return;
@@ -60,8 +85,8 @@ const stepdown_plugin& load_plugin(const os::Path& file) {
   void* entry = nullptr;
   try {
     entry = os::load_symbol(file, "stepdown_plugin_entry");
-  } catch (const std::runtime_error& error) {
-    fail_plugin("The plugin doesn't load.", error.what());
+  } catch (const os::LoadError& error) {
+    fail_loading(error);
   }
   if (entry == nullptr) {
     fail_plugin("This library is not a plugin.", "no stepdown_plugin_entry in " + os::utf8(file));

@@ -47,6 +47,7 @@ PluginEntry read_manifest(const os::Path& path) {
         .name = normalised(json.at("name").get<std::string>()),
         .priority = json.value("priority", kFirst),
         .file = path.parent_path() / os::path_from_utf8(json.at("library").get<std::string>())};
+    entry.safe_in_host = json.value("safe_in_host", false);
     remedy = json.value("not_built", "");
   } catch (const nlohmann::json::exception&) {
     return invalid_manifest(path, "a field that is missing or of the wrong type");

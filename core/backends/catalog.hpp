@@ -12,6 +12,8 @@ struct PluginEntry {
   std::int64_t priority = 0;       // Higher goes first.
   os::Path file{};                 // Empty for `reference`, which is built in.
   std::optional<Reason> reason{};  // Why there is nothing to load.
+  // It uses no driver, so the host may probe it if no worker can be started.
+  bool safe_in_host = false;
 };
 
 // The folders that are searched: the configured ones, then the one beside the library.

@@ -75,7 +75,7 @@ Link Chain::open(const Candidate& candidate) {
   if (!device) {
     return {.id = candidate.choice.text(), .reason = found.why_unusable(candidate.choice.device)};
   }
-  Link link{BackendChoice{candidate.entry.name, device}.text()};
+  Link link{.id = BackendChoice{candidate.entry.name, device}.text(), .warning = found.warning};
   try {
     link.device =
         std::make_unique<Device>(load_plugin(candidate.entry.file), link.id, found.devices[*device],

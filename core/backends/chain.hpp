@@ -21,6 +21,7 @@ struct Link {
   Reason reason{};                   // Why not.
   // False for a `reference` that the user left out, which takes only nodes that no other supports.
   bool listed = true;
+  std::optional<Reason> warning{};  // About how it was probed.
 };
 
 // Not safe for several threads at once. Links and their devices stay where they are.

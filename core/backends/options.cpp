@@ -7,6 +7,7 @@
 #include "core/graph/text.hpp"
 #include "core/os/environment.hpp"
 #include "core/os/machine.hpp"
+#include "core/os/storage.hpp"
 
 namespace stepdown::core {
 namespace {
@@ -43,13 +44,17 @@ bool parse_switch(std::string_view text) {
 }
 
 // Made absolute now: the host may change its directory before they are used.
+os::Path parse_folder(std::string_view text) {
+  std::error_code error;
+  os::Path folder = std::filesystem::absolute(os::path_from_utf8(text), error);
+  if (error) throw Malformed{"an absolute path, since the current folder is gone"};
+  return folder;
+}
+
 std::vector<os::Path> parse_folders(std::string_view text) {
   std::vector<os::Path> folders;
-  for (const std::string& folder : split(text, os::kPathSeparator)) {
-    std::error_code error;
-    folders.push_back(std::filesystem::absolute(os::path_from_utf8(folder), error));
-    if (error) throw Malformed{"absolute paths, since the current folder is gone"};
-  }
+  for (const std::string& each : split(text, os::kPathSeparator))
+    folders.push_back(parse_folder(each));
   return folders;
 }
 
@@ -80,6 +85,12 @@ void set_threads(Options& options, std::string_view text) {
   options.threads = threads;
 }
 
+void set_probe_timeout(Options& options, std::string_view text) {
+  const double seconds = parse_number<double>(text).value_or(0);
+  if (!(seconds > 0 && seconds <= 86400)) throw Malformed{"seconds, above 0 and up to 86400"};
+  options.probe_timeout = seconds;
+}
+
 struct Setting {
   std::string_view name;
   const char* variable;
@@ -95,6 +106,14 @@ constexpr Setting kSettings[] = {
      [](Options& o, std::string_view text) { o.plugin_path = parse_folders(text); }},
     {"library_path", "STEPDOWN_LIBRARY_PATH",
      [](Options& o, std::string_view text) { o.library_path = parse_folders(text); }},
+    {"cache_dir", "STEPDOWN_CACHE_DIR",
+     [](Options& o, std::string_view text) {
+       o.cache_dir = text.empty() ? "" : parse_folder(text);
+     }},
+    {"probe_timeout", "STEPDOWN_PROBE_TIMEOUT", set_probe_timeout},
+    {"probe_in_host", "STEPDOWN_PROBE_IN_HOST",
+     [](Options& o, std::string_view text) { o.probe_in_host = parse_switch(text); }},
+    {"refresh", nullptr, [](Options& o, std::string_view text) { o.refresh = parse_switch(text); }},
     {"environment", nullptr,
      [](Options& o, std::string_view text) { o.environment = parse_switch(text); }},
 };
@@ -143,7 +162,19 @@ Options Options::resolved() const {
     if (!normalised(value).empty()) apply(setting, options, value, setting.variable);
   }
   if (options.threads == 0) options.threads = std::min(os::usable_threads(), kMostThreads);
+  if (options.cache_dir.empty() && !given.contains("cache_dir") &&
+      !os::user_cache_folder().empty()) {
+    options.cache_dir = os::user_cache_folder() / "stepdown";
+  }
   return options;
+}
+
+std::vector<std::string> option_variables() {
+  std::vector<std::string> names;
+  for (const Setting& setting : kSettings) {
+    if (setting.variable != nullptr) names.emplace_back(setting.variable);
+  }
+  return names;
 }
 
 void fail_unknown_name(std::string_view what, std::string_view name,

@@ -30,6 +30,10 @@ struct Options {
   int threads = 0;  // 0 until resolved.
   std::vector<os::Path> plugin_path{};
   std::vector<os::Path> library_path{};
+  os::Path cache_dir{};  // Empty if there is none.
+  double probe_timeout = 30;
+  bool probe_in_host = false;
+  bool refresh = false;
   bool environment = true;
   MessageSink on_message{};  // Empty: standard error.
 
@@ -41,6 +45,9 @@ struct Options {
 
   std::set<std::string_view> given{};
 };
+
+// The names of the variables that stand in for options.
+std::vector<std::string> option_variables();
 
 [[noreturn]] void fail_unknown_name(std::string_view what, std::string_view name,
                                     const std::vector<std::string>& known);

@@ -1,30 +1,129 @@
 #include "core/backends/probe.hpp"
 
-#include <algorithm>
+#include <fmt/format.h>
 
-#include "core/backends/abi.hpp"
+#include <algorithm>
+#include <system_error>
+
+#include "core/backends/archive.hpp"
+#include "core/backends/cache.hpp"
+#include "core/backends/mishaps.hpp"
+#include "core/graph/text.hpp"
+#include "core/os/library.hpp"
+#include "core/os/machine.hpp"
+#include "core/os/storage.hpp"
 
 namespace stepdown::core {
 namespace {
 
-std::string text(const char* string) { return string != nullptr ? string : ""; }
+using Seconds = std::chrono::duration<double>;
 
-void add_device(void* context, const stepdown_device_info* from) noexcept {
-  plugin::DeviceInfo info{text(from->kind),   text(from->name),   text(from->facts),
-                          text(from->domain), from->memory_bytes, from->precision};
-  info.token = text(from->token);
-  for (const stepdown_library* each : std::span(from->libraries, from->library_count)) {
-    info.libraries.push_back({text(each->name), text(each->version), text(each->path)});
-  }
-  if (from->reason != nullptr) info.reason = completed(Reason::from_c(*from->reason));
-  static_cast<Verdict*>(context)->devices.push_back(std::move(info));
+// The worker keeps the deadline itself. This is for a worker that is stuck too.
+constexpr double kGrace = 3;
+
+double now() { return Seconds(os::Clock::now().time_since_epoch()).count(); }
+
+// What every verdict depends on, noted before the probe so that a change during it shows.
+Verdict surroundings(const ProbeRequest& request) {
+  Verdict verdict;
+  const auto note = [&](stepdown_source source, const std::string& name, const char* what) {
+    Consulted consulted{source, name, what};
+    consulted.state = consulted.current_state({});
+    verdict.add(consulted);
+  };
+  note(STEPDOWN_SOURCE_PATH, os::utf8(os::boot_marker()), "the boot");
+  note(STEPDOWN_SOURCE_PATH, request.plugin, "the plugin");
+  note(STEPDOWN_SOURCE_PATH, os::utf8(worker_file()), "the worker");
+  const os::LoaderInputs loader = os::loader_inputs();
+  for (const std::string& name : loader.variables) note(STEPDOWN_SOURCE_VARIABLE, name, "");
+  for (const os::Path& path : loader.paths)
+    note(STEPDOWN_SOURCE_PATH, os::utf8(path), "the loader's");
+  return verdict;
 }
 
-void consulted(void* context, stepdown_source source, const char* name, const char* note) noexcept {
-  static_cast<Verdict*>(context)->consulted.push_back({source, text(name), text(note)});
+Verdict ask_worker(const ProbeRequest& request) {
+  const std::string worker = os::utf8(worker_file());
+  os::Reply reply;
+  try {
+    reply = os::ask_program(worker_file(), archive::encode(request),
+                            os::deadline_in(request.timeout + kGrace), archive::has_frame);
+  } catch (const std::system_error& error) {
+    return {.reason = no_worker(fmt::format("{}: {}", worker, error.code().message()))};
+  }
+  std::vector<Verdict> verdicts = archive::decode<Verdict>(reply.text);
+  if (!verdicts.empty()) return std::move(verdicts[0]);
+  // The worker says this before it loads anything. After that, the plugin is what to suspect.
+  if (reply.text.find(kWorkerGreeting) == std::string::npos) {
+    const std::vector<std::string> lines = split(reply.text, '\n');
+    return {.reason = no_worker(
+                fmt::format("{} gave no answer{}", worker,
+                            lines.empty() ? "" : ": " + printable(lines.back().substr(0, 240))))};
+  }
+  if (reply.timed_out) {
+    return {.reason = reason_for_mishap({os::Outcome::kTimedOut}, "being probed", request.timeout)};
+  }
+  Reason reason = reason_for_mishap({os::Outcome::kExited}, "being probed", request.timeout);
+  reason.found = "stepdown-worker was killed";
+  return {.reason = std::move(reason)};
+}
+
+Verdict probe_afresh(const PluginEntry& entry, const Options& options,
+                     const ProbeRequest& request) {
+  const Verdict before = surroundings(request);
+  Verdict verdict = ask_worker(request);
+  if (verdict.reason && verdict.reason->code == "probe.unavailable" &&
+      (entry.safe_in_host || options.probe_in_host)) {
+    Reason warning = std::move(*verdict.reason);
+    warning.message = "The plugin was tried in this process, since stepdown-worker doesn't run.";
+    warning.remedy = "Install stepdown-worker with the library, and let this process start others.";
+    verdict = examine_here(request);
+    verdict.warning = std::move(warning);
+  }
+  for (const Consulted& each : std::exchange(verdict.consulted, before.consulted))
+    verdict.add(each);
+  return verdict;
+}
+
+Verdict probe_plugin(const PluginEntry& entry, const Options& options,
+                     const ProbeRequest& request) {
+  const VerdictCache cache(options.cache_dir, request);
+  const auto cached = [&] { return options.refresh ? std::nullopt : cache.find(now()); };
+  if (auto verdict = cached()) return std::move(*verdict);
+  // Of many processes that start at once, one probes and the rest take its verdict. They would
+  // otherwise crowd each other off the device. The plugin's file is there to lock even where the
+  // cache can't be written.
+  const os::FileLock lock(entry.file, os::deadline_in(request.timeout + kGrace));
+  if (auto verdict = cached()) return std::move(*verdict);
+  Verdict verdict = probe_afresh(entry, options, request);
+  if (!verdict.warning) cache.store(verdict, now());
+  return verdict;
+}
+
+// The user's mistakes are errors, not reasons to step down.
+void check_options(const std::string& backend, const plugin::Settings& settings,
+                   const Verdict& verdict) {
+  for (const auto& [name, value] : settings.options) {
+    if (verdict.options &&
+        std::count(verdict.options->begin(), verdict.options->end(), name) == 0) {
+      fail_unknown_name(backend + " option", name, *verdict.options);
+    }
+  }
+  for (const plugin::DeviceInfo& device : verdict.devices) {
+    if (device.reason && device.reason->code == "option.invalid") throw Error(*device.reason);
+  }
 }
 
 }  // namespace
+
+os::Path worker_file() {
+  const std::string name = fmt::format("stepdown-worker{}", os::kProgramSuffix);
+  // With no folder of our own, the paths below would be relative to the current one.
+  if (os::own_folder().empty()) return {};
+  std::error_code ignored;
+  const os::Path beside = os::own_folder() / name;
+  return std::filesystem::exists(beside, ignored) ? beside
+                                                  : os::own_folder().parent_path() / "bin" / name;
+}
 
 plugin::Settings settings_for(const std::string& backend, const Options& options) {
   plugin::Settings settings{.threads = options.threads};
@@ -39,26 +138,17 @@ plugin::Settings settings_for(const std::string& backend, const Options& options
 
 Verdict probe(const PluginEntry& entry, const Options& options) {
   if (entry.reason) return {.reason = entry.reason};
-  const plugin::Settings settings = settings_for(entry.name, options);
+  const ProbeRequest request{os::utf8(entry.file), settings_for(entry.name, options),
+                             os::loaded_libraries(), options.probe_timeout};
   Verdict verdict;
-  try {
-    const stepdown_plugin& table = load_plugin(entry.file);
-    verdict.options.emplace(table.options, table.options + table.option_count);
-    const FlatSettings flat(settings);
-    const stepdown_probe probe{
-        sizeof(stepdown_probe),   &verdict, flat.get(), 0, nullptr, add_device, consulted,
-        [](void*, const char*) {}};
-    call_plugin(table.list_devices, &probe);
-  } catch (const Error& error) {
-    verdict.reason = error.reason();
-    verdict.devices.clear();
+  if (entry.file.empty()) {
+    // `reference` is what the others are tested against.
+    list_devices(request,
+                 [&](const Progress& progress) { verdict = progress.result.value_or(verdict); });
+  } else {
+    verdict = probe_plugin(entry, options, request);
   }
-  for (const auto& [name, value] : settings.options) {
-    if (verdict.options &&
-        std::count(verdict.options->begin(), verdict.options->end(), name) == 0) {
-      fail_unknown_name(entry.name + " option", name, *verdict.options);
-    }
-  }
+  check_options(entry.name, request.settings, verdict);
   return verdict;
 }
 

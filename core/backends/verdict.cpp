@@ -4,6 +4,10 @@
 
 #include <algorithm>
 
+#include "core/graph/text.hpp"
+#include "core/os/environment.hpp"
+#include "core/os/storage.hpp"
+
 namespace stepdown::core {
 namespace {
 
@@ -15,6 +19,29 @@ int distance(const std::optional<Reason>& reason) {
 }
 
 }  // namespace
+
+std::string Consulted::current_state(const std::vector<std::string>& loaded) const {
+  if (source == STEPDOWN_SOURCE_PATH) return os::fingerprint(os::path_from_utf8(name));
+  if (source == STEPDOWN_SOURCE_VARIABLE) {
+    const std::optional<std::string> value = os::variable(name);
+    return value ? fmt::format("'{}'", *value) : "unset";
+  }
+  std::vector<std::string> matches;
+  for (const std::string& path : loaded) {
+    if (path.compare(path.find_last_of("/\\") + 1, name.size(), name) == 0) matches.push_back(path);
+  }
+  return matches.empty() ? "none" : join(matches);
+}
+
+void Verdict::add(const Consulted& source) {
+  const auto known = std::find_if(consulted.begin(), consulted.end(), [&](const Consulted& each) {
+    return each.source == source.source && each.name == source.name;
+  });
+  if (known == consulted.end()) return consulted.push_back(source);
+  if (known->note.find(source.note) == std::string::npos) {
+    known->note += (known->note.empty() ? "" : "; ") + source.note;
+  }
+}
 
 std::optional<std::size_t> Verdict::usable_device(std::optional<std::size_t> wanted) const {
   for (std::size_t i = 0; i < devices.size(); ++i) {

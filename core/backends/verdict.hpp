@@ -10,6 +10,10 @@ struct Consulted {
   stepdown_source source = STEPDOWN_SOURCE_PATH;
   std::string name{};
   std::string note{};
+  std::string state{};  // At the time of the probe.
+
+  // `loaded` are the host's libraries.
+  [[nodiscard]] std::string current_state(const std::vector<std::string>& loaded) const;
 };
 
 struct Verdict {
@@ -17,6 +21,13 @@ struct Verdict {
   std::vector<plugin::DeviceInfo> devices{};
   std::optional<std::vector<std::string>> options{};  // Those it declares, if it got that far.
   std::vector<Consulted> consulted{};
+  std::string output{};  // The last of what the probe printed.
+  double seconds = 0;    // What the probe took.
+  bool cached = false;
+  std::optional<Reason> warning{};  // About how it was probed.
+
+  // Unless it is there already, in which case the notes are joined.
+  void add(const Consulted& source);
 
   // The device asked for, or else the first usable one.
   [[nodiscard]] std::optional<std::size_t> usable_device(

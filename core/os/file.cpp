@@ -8,12 +8,14 @@
 #include <cerrno>
 #include <system_error>
 
+#include "core/os/descriptor.hpp"
+
 namespace stepdown::core::os {
 namespace {
 
 // Without O_NONBLOCK, opening a named pipe waits for a writer.
 int open_for_reading(const Path& path) {
-  return ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  return Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)).release();
 }
 
 }  // namespace

@@ -2,10 +2,13 @@
 
 #include <boost/dll/runtime_symbol_info.hpp>
 #include <boost/dll/shared_library.hpp>
+#include <link.h>
 
 #include <algorithm>
 #include <mutex>
-#include <vector>
+#include <sstream>
+
+#include "core/os/environment.hpp"
 
 namespace stepdown::core::os {
 namespace {
@@ -25,13 +28,31 @@ Path find_own_folder() noexcept {
 // Found at load time: the path may be relative, and the host may change its directory later.
 const Path own_folder_at_load = find_own_folder();
 
+// The loader's messages are "FILE: what went wrong", and Boost wraps them in its own.
+LoadError explain(std::string words, const Path& library) {
+  constexpr std::string_view kBefore = "(dlerror: ";
+  if (const std::size_t at = words.find(kBefore); at != std::string::npos) {
+    words = words.substr(at + kBefore.size(), words.rfind("):") - at - kBefore.size());
+  }
+  const std::string file = words.substr(0, words.find(": "));
+  if (file == library) return {words, LoadError::kItself};
+  const bool was_found = file.find('/') != std::string::npos;
+  return {words, was_found ? LoadError::kBrokenDependency : LoadError::kMissingDependency, file};
+}
+
 }  // namespace
 
 const std::string_view kLibrarySuffix = ".so";
 
 void* load_symbol(const Path& library, const char* symbol) {
   namespace mode = boost::dll::load_mode;
-  boost::dll::shared_library loaded(library, mode::rtld_now | mode::rtld_local);
+  needed_libraries(library);
+  boost::dll::shared_library loaded;
+  try {
+    loaded.load(library, mode::rtld_now | mode::rtld_local);
+  } catch (const std::system_error& error) {
+    throw explain(error.what(), library);
+  }
   void* address = loaded.has(symbol) ? &loaded.get<char>(symbol) : nullptr;
 
   // Never unloaded: threads that a library started outlive every session.
@@ -42,6 +63,32 @@ void* load_symbol(const Path& library, const char* symbol) {
     kept->push_back(std::move(loaded));
   }
   return address;
+}
+
+std::vector<std::string> loaded_libraries() {
+  std::vector<std::string> paths;
+  ::dl_iterate_phdr(
+      [](dl_phdr_info* info, std::size_t /*size*/, void* context) {
+        // The program itself has no name, and the kernel's own library no file.
+        if (std::string_view(info->dlpi_name).find('/') == std::string_view::npos) return 0;
+        try {
+          static_cast<std::vector<std::string>*>(context)->emplace_back(info->dlpi_name);
+          return 0;
+        } catch (const std::bad_alloc&) {
+          return 1;  // The loader's lock is held here, and only a return gives it back.
+        }
+      },
+      &paths);
+  return paths;
+}
+
+LoaderInputs loader_inputs() {
+  LoaderInputs inputs{{"LD_LIBRARY_PATH", "LD_PRELOAD"}, {"/etc/ld.so.cache"}};
+  std::istringstream folders(variable("LD_LIBRARY_PATH").value_or(""));
+  for (std::string folder; std::getline(folders, folder, kPathSeparator);) {
+    if (!folder.empty()) inputs.paths.emplace_back(folder);
+  }
+  return inputs;
 }
 
 Path own_folder() { return own_folder_at_load; }

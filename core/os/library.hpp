@@ -1,15 +1,43 @@
 // Shared libraries.
 #pragma once
 
+#include <stdexcept>
+#include <vector>
+
 #include "core/os/file.hpp"
 
 namespace stepdown::core::os {
 
 extern const std::string_view kLibrarySuffix;
 
-// Loads a library, local and bound at once, and returns a symbol of it, or null if it has none.
-// Throws std::runtime_error with the loader's words.
+// what() is the loader's own account.
+struct LoadError : std::runtime_error {
+  enum Culprit { kItself, kMissingDependency, kBrokenDependency };
+
+  LoadError(const std::string& words, Culprit who, std::string name = {})
+      : std::runtime_error(words), culprit(who), dependency(std::move(name)) {}
+
+  Culprit culprit;
+  std::string dependency;
+};
+
+// Loads a library for good, local and bound at once, and returns a symbol of it, or null if it
+// has none. Throws LoadError.
 void* load_symbol(const Path& library, const char* symbol);
+
+// The file names of the libraries that a library needs, read without loading it. Throws LoadError
+// if it is no library for this machine, or is cut short, which would crash the loader.
+std::vector<std::string> needed_libraries(const Path& library);
+
+// The paths of the libraries in this process.
+std::vector<std::string> loaded_libraries();
+
+// What decides where the loader finds a library.
+struct LoaderInputs {
+  std::vector<std::string> variables;
+  std::vector<Path> paths;
+};
+LoaderInputs loader_inputs();
 
 // The folder of the library or program that this code was linked into.
 Path own_folder();

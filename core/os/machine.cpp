@@ -1,6 +1,9 @@
 #include "core/os/machine.hpp"
 
+#include <fmt/format.h>
 #include <sched.h>
+#include <sys/prctl.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -79,6 +82,20 @@ int usable_threads() {
     threads = static_cast<int>(std::ceil(*quota));
   }
   return std::max(threads, 1);
+}
+
+std::string machine_and_user() {
+  utsname names{};
+  ::uname(&names);
+  return fmt::format("{} {} {}", names.nodename, ::geteuid(), ::prctl(PR_GET_SECCOMP));
+}
+
+Path boot_marker() { return "/proc/sys/kernel/random/boot_id"; }
+
+std::string system_name() {
+  utsname names{};
+  ::uname(&names);
+  return fmt::format("{} {} {}", names.sysname, names.release, names.machine);
 }
 
 std::uint64_t usable_memory() {

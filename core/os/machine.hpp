@@ -11,6 +11,15 @@ int usable_threads();
 // Physical memory, or the cgroup's limit if that is less.
 std::uint64_t usable_memory();
 
+// Tells apart those who share a home folder: machines, users, and a sandbox from what is around it.
+std::string machine_and_user();
+
+// A file that differs between machines, and between boots.
+Path boot_marker();
+
+// "Linux 6.1.0 x86_64"
+std::string system_name();
+
 struct CgroupLimits {
   std::optional<double> cpus{};
   std::optional<std::uint64_t> memory{};

@@ -4,6 +4,10 @@
 
 #include <algorithm>
 
+#include "core/graph/text.hpp"
+#include "core/os/environment.hpp"
+#include "core/os/machine.hpp"
+
 namespace stepdown::core {
 namespace {
 
@@ -66,6 +70,41 @@ Json libraries_json(const std::vector<plugin::Library>& libraries) {
   return all;
 }
 
+Json probe_json(const Verdict& verdict) {
+  if (verdict.consulted.empty()) return nullptr;
+  Json consulted = Json::array();
+  for (const Consulted& each : verdict.consulted) {
+    const bool is_path = each.source == STEPDOWN_SOURCE_PATH;
+    const char* other = each.source == STEPDOWN_SOURCE_VARIABLE ? "variable" : "host library";
+    consulted.push_back({{"kind", is_path ? "path" : other},
+                         {"name", each.name},
+                         {"seen", is_path ? each.note : each.state}});
+  }
+  return {{"cached", verdict.cached},
+          {"seconds", verdict.seconds},
+          {"warning", reason_json(verdict.warning)},
+          {"output", printable(verdict.output)},
+          {"consulted", std::move(consulted)}};
+}
+
+Json installation_json(const Options& options) {
+  Json folders = Json::array();
+  for (const os::Path& folder : plugin_folders(options.plugin_path)) {
+    std::error_code ignored;
+    folders.push_back(
+        {{"path", os::utf8(folder)}, {"exists", std::filesystem::is_directory(folder, ignored)}});
+  }
+  Json variables = Json::object();
+  for (const std::string& name : option_variables()) {
+    if (const auto value = os::variable(name); value && options.environment)
+      variables[name] = *value;
+  }
+  return {
+      {"version", STEPDOWN_VERSION},          {"system", os::system_name()},
+      {"worker", os::utf8(worker_file())},    {"cache", text_or_null(os::utf8(options.cache_dir))},
+      {"plugin_folders", std::move(folders)}, {"variables", std::move(variables)}};
+}
+
 Json backend_json(const PluginEntry& entry, const Verdict& verdict) {
   Json devices = Json::array();
   std::vector<plugin::Library> libraries;
@@ -87,7 +126,8 @@ Json backend_json(const PluginEntry& entry, const Verdict& verdict) {
           {"reason", usable ? Json() : reason_json(verdict.why_unusable())},
           {"plugin", text_or_null(os::utf8(entry.file))},
           {"libraries", libraries_json(libraries)},
-          {"devices", std::move(devices)}};
+          {"devices", std::move(devices)},
+          {"probe", probe_json(verdict)}};
 }
 
 }  // namespace
@@ -115,12 +155,26 @@ std::string backends_json(const Options& options) {
     backends.push_back(backend_json(entry, verdicts[entry.name] = probe(entry, resolved)));
   }
   Json selected;
-  for (const Candidate& each : chain) {
-    const auto device = verdicts[each.entry.name].usable_device(each.choice.device);
-    if (device && selected.is_null()) selected = BackendChoice{each.entry.name, device}.text();
+  std::vector<Decline> declines;
+  for (const auto& [entry, choice] : chain) {
+    const Verdict& verdict = verdicts[entry.name];
+    if (const auto device = verdict.usable_device(choice.device)) {
+      selected = BackendChoice{entry.name, device}.text();
+      break;
+    }
+    declines.push_back({choice.text(), verdict.why_unusable(choice.device)});
   }
-  return dump(
-      {{"schema", 1}, {"selected", std::move(selected)}, {"backends", std::move(backends)}});
+  std::optional<Reason> reason;
+  if (selected.is_null()) {
+    reason = declines.size() == 1
+                 ? declines[0].reason
+                 : none_usable("None of the backends asked for is usable.", declines);
+  }
+  return dump({{"schema", 1},
+               {"selected", std::move(selected)},
+               {"reason", reason_json(reason)},
+               {"backends", std::move(backends)},
+               {"installation", installation_json(resolved)}});
 }
 
 }  // namespace stepdown::core

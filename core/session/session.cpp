@@ -89,8 +89,11 @@ void Session::note_new_links() {
     if (next == links.end()) return;
     if (next != link) {
       const StepDown step{link->id, next->id, link->reason};
-      record(step, is_expected(step));
+      // Two backends that fail for the very same reason take one line.
+      const auto same = [&](const Link& earlier) { return earlier.reason == link->reason; };
+      record(step, is_expected(step) || std::any_of(links.begin(), link, same));
     }
+    if (link->warning) tell("using " + link->id, *link->warning);
     const std::lock_guard lock(mutex_);
     links_.push_back({link->id, link->reason});
   }
@@ -104,10 +107,13 @@ void Session::record(const StepDown& step, bool expected) {
   }
   // Once per cause: new shapes may meet the same one for ever.
   if (expected || !told_.insert(step.from + step.reason.code).second) return;
-  const std::string line =
-      fmt::format("stepdown: using {} instead of {}. {}", step.to, step.from, step.reason.line());
+  tell(fmt::format("using {} instead of {}", step.to, step.from), step.reason);
+}
+
+void Session::tell(const std::string& what, const Reason& reason) const {
+  const std::string line = fmt::format("stepdown: {}. {}", what, reason.line());
   const MessageSink& sink = chain_.options().on_message;
-  sink ? sink(line, step.reason) : os::print_line(line);
+  sink ? sink(line, reason) : os::print_line(line);
 }
 
 Reason Session::explain(const Failure& failure, const Plan& plan, const Device* device,

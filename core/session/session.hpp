@@ -41,6 +41,7 @@ class Session {
   std::shared_ptr<const Plan> cached_plan(std::span<const Feed> feeds);
   void note_new_links();
   void record(const StepDown& step, bool expected);
+  void tell(const std::string& what, const Reason& reason) const;
   [[nodiscard]] Reason explain(const Failure& failure, const Plan& plan, const Device* device,
                                std::span<const Feed> feeds) const;
 

@@ -17,7 +17,7 @@ if(NOT DNNL_INCLUDE_DIR OR NOT DNNL_LIBRARY OR NOT OpenMP_CXX_FOUND OR version V
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-stepdown_add_plugin(onednn ${priority} ${sources})
+stepdown_add_plugin(onednn ${priority} SAFE_IN_HOST ${sources})
 target_include_directories(stepdown_onednn SYSTEM PRIVATE "${DNNL_INCLUDE_DIR}")
 target_link_libraries(stepdown_onednn PRIVATE "${DNNL_LIBRARY}" OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 set_source_files_properties(elementwise.cpp reductions.cpp

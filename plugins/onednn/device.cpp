@@ -9,14 +9,18 @@ namespace {
 class Cpu final : public plugin::Device {
  public:
   static void list(const plugin::Probe& probe) {
+    for (const char* name : {"ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "OMP_THREAD_LIMIT"}) {
+      probe.consulted(STEPDOWN_SOURCE_VARIABLE, name, "");
+    }
     const int threads = probe.settings().threads;
     std::string facts = std::to_string(threads) + (threads == 1 ? " thread" : " threads");
     if (const std::string set = instruction_set(); !set.empty()) facts += ", " + set;
     probe.add({.name = cpu_name(), .facts = facts, .libraries = {loaded_library()}});
   }
 
-  Cpu(const std::string& /*token*/, const plugin::Settings& settings)
-      : threads_(settings.threads) {}
+  Cpu(const std::string& /*token*/, const plugin::Settings& settings) : threads_(settings.threads) {
+    make_fork_safe();
+  }
 
   [[nodiscard]] std::optional<Reason> refusal(const plugin::Node& node) const override {
     return onednn::refusal(node);

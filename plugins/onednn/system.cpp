@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <omp.h>
+#include <pthread.h>
 
 #include <fstream>
 
@@ -19,6 +20,11 @@ std::string cpu_name() {
 std::string file_containing(const void* address) {
   Dl_info info{};
   return ::dladdr(address, &info) != 0 && info.dli_fname != nullptr ? info.dli_fname : "";
+}
+
+void make_fork_safe() {
+  [[maybe_unused]] static const int once =
+      ::pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 }
 
 Team::Team(int threads)

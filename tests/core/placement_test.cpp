@@ -99,7 +99,7 @@ TEST_F(ToyDevice, TwoDomainsMeetOnTheHost) {
   ModelWriter model;
   const auto wider = model.weight(floats({2, 3}, {1, 0, 1, 0, 1, 1}));
   model.output(model.node("MatMul", {product(model, model.input("x", {1, 2})), wider}));
-  const Session session = open(model.bytes(), chain("toy:0,twin:1", "toy.without=wide"));
+  const Session session = open(model.bytes(), chain("toy:0,twin:1", "toy.without=odd"));
   EXPECT_THAT(run(session, feeds)[0].reals(), ElementsAre(-2, -2, -4));
   EXPECT_THAT(placement(session), ElementsAre(Pair("matmul0", "toy:0"), Pair("matmul1", "twin:1")));
 }
@@ -211,7 +211,7 @@ TEST_F(ToyDevice, RandomGraphsSplitOverThreeDomainsMatchReference) {
       if (left == 1 || random() % 4 == 0) model.output(values.back());
     }
     expect_like_reference({model.bytes(), {{"x", noise({2, 2}, round)}}, std::to_string(round)},
-                          chain("toy:0,twin:1,onednn", "toy.without=wide"));
+                          chain("toy:0,twin:1,onednn", "toy.without=odd"));
   }
   EXPECT_GT(counters.waits, 400);
 }

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "tests/support/system.hpp"
+
 namespace stepdown {
 
 void PrintTo(const Reason& reason, std::ostream* out) { *out << reason.line(); }
@@ -64,6 +66,18 @@ testing::AssertionResult close(const Tensor& got, const Tensor& expected, double
            << "element " << i << " of " << got.type().text() << " is " << a[i] << ", not " << b[i];
   }
   return testing::AssertionSuccess();
+}
+
+Tensor expected_scores() {
+  const std::string file = read_file(demo_file("boot-expected.npy"));
+  return {{STEPDOWN_FLOAT32, {1, 10}}, file.data() + file.size() - 40};
+}
+
+Json backend_in(const Json& info, const std::string& name) {
+  for (const Json& backend : info.at("backends")) {
+    if (backend["name"] == name) return backend;
+  }
+  throw std::runtime_error("no backend " + name + " in " + info.dump());
 }
 
 Reason failure_of(const std::function<void()>& action) {

@@ -34,6 +34,12 @@ std::map<std::string, std::string> placement(const Session& session);
 // Same type and shape, and each element within `tolerance` of the largest expected one.
 testing::AssertionResult close(const Tensor& got, const Tensor& expected, double tolerance = 1e-5);
 
+// What ONNX Runtime made of the demo's picture.
+Tensor expected_scores();
+
+// A backend's entry in the JSON of `rtinfo`.
+Json backend_in(const Json& info, const std::string& name);
+
 // The reason that `action` fails with; its code is "no error" if it doesn't.
 Reason failure_of(const std::function<void()>& action);
 

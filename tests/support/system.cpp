@@ -34,6 +34,13 @@ Path write_file(const Path& path, const std::string& contents) {
   return path;
 }
 
+std::vector<std::string> lines_of(const std::string& text) {
+  std::vector<std::string> lines;
+  std::istringstream stream(text);
+  for (std::string line; std::getline(stream, line);) lines.push_back(line);
+  return lines;
+}
+
 TemporaryFolder::TemporaryFolder() {
   std::string pattern = fs::temp_directory_path() / "stepdown-test-XXXXXX";
   if (::mkdtemp(pattern.data()) == nullptr) throw std::runtime_error("can't make " + pattern);

@@ -17,6 +17,7 @@ Path demo_file(const std::string& name);
 
 std::string read_file(const Path& path);
 Path write_file(const Path& path, const std::string& contents);  // Makes its folders.
+std::vector<std::string> lines_of(const std::string& text);
 
 class TemporaryFolder {
  public:

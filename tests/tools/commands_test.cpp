@@ -15,12 +15,6 @@ std::string npy(const std::string& dictionary, const std::string& data) {
          '\n' + data;
 }
 
-// What ONNX Runtime made of the demo's picture.
-Tensor expected_scores() {
-  const std::string file = read_file(demo_file("boot-expected.npy"));
-  return {{STEPDOWN_FLOAT32, {1, 10}}, file.data() + file.size() - 40};
-}
-
 Tensor scores_in(const Finished& run) {
   return floats({1, 10}, Json::parse(run.out)["outputs"][0]["values"]);
 }

@@ -39,18 +39,22 @@ Options CommonFlags::options() const {
   return options;
 }
 
-int run_command(CLI::App& app, int argc, char** argv, const std::function<int()>& body) {
+int run_command(int argc, char** argv, Setup setup) noexcept {
   // Looked for by hand, since it matters most when the command line doesn't parse.
   const bool json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc;
-  app.set_version_flag("--version", stepdown_version());
   try {
-    app.parse(argc, argv);
+    CLI::App app;
+    app.set_version_flag("--version", stepdown_version());
+    const std::function<int()> body = setup(app);
+    try {
+      app.parse(argc, argv);
+    } catch (const CLI::Success& asked_for_help) {
+      return app.exit(asked_for_help);
+    }
     const int status = body();
     if (std::cout.flush()) return status;
     std::cerr << "error: The result could not be written to standard output.\n";
     return 1;
-  } catch (const CLI::Success& asked_for_help) {
-    return app.exit(asked_for_help);
   } catch (const CLI::ParseError& error) {
     return finish_with(usage(std::string(error.what()) + "."), json);
   } catch (const Error& error) {

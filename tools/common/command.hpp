@@ -21,9 +21,11 @@ struct CommonFlags {
   [[nodiscard]] Options options() const;
 };
 
-// Parses the command line and calls `body`. Returns the exit status: what `body` returns, 1 if it
-// throws, or 2 for wrong usage.
-int run_command(CLI::App& app, int argc, char** argv, const std::function<int()>& body);
+// Adds a command's flags to the app, and returns what to call once they are parsed.
+using Setup = std::function<int()> (*)(CLI::App& app);
+
+// Returns the exit status: what the command returns, 1 if it throws, or 2 for wrong usage.
+int run_command(int argc, char** argv, Setup setup) noexcept;
 
 [[noreturn]] void fail_usage(std::string message, std::string found, std::string required);
 

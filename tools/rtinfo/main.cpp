@@ -13,42 +13,62 @@ namespace {
 struct Flags {
   CommonFlags common;
   bool verbose = false;
+  bool refresh = false;
+  std::vector<std::string> required;
   std::string model;
   std::vector<std::string> shapes;
 };
 
+// Throws unless the backend or device that `choice` names is usable.
+void require(const std::string& choice, Options options) {
+  const Json info = Json::parse(backends(options.set("backends", choice)));
+  if (!info["selected"].is_null()) return;
+  Reason reason = reason_from(info["reason"]);
+  reason.message = choice + " is not usable. " + reason.message;
+  throw Error(std::move(reason));
+}
+
 int inform(const Flags& flags) {
-  Options options = flags.common.options();
-  Json info = Json::parse(backends(options));
-  if (!flags.common.json) {
-    std::cout << backends_text(info,
-                               ::isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr)
+  const bool for_people = !flags.common.json;
+  Json info =
+      Json::parse(backends(flags.common.options().set("refresh", flags.refresh ? "on" : "off")));
+  if (for_people) {
+    const bool colour = ::isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr;
+    std::cout << backends_text(info, colour) << (flags.verbose ? "\n" + details_text(info) : "")
               << std::flush;
   }
+  for (const std::string& choice : flags.required) require(choice, flags.common.options());
   if (!flags.model.empty()) {
-    const Session session(flags.model, options.on_message({}));
+    const Session session(flags.model, flags.common.options().on_message({}));
     session.prepare(input_shapes(session, flags.shapes));
     info["report"] = Json::parse(session.report());
-    if (!flags.common.json) std::cout << '\n' << placement_text(info["report"], flags.verbose);
+    if (for_people) std::cout << '\n' << placement_text(info["report"], flags.verbose);
   }
-  if (flags.common.json) print_json(info);
+  if (!for_people) print_json(info);
   return 0;
+}
+
+std::function<int()> setup(CLI::App& app) {
+  const auto flags = std::make_shared<Flags>();
+  app.name("rtinfo");
+  app.description("Shows which backends work on this machine, and why the others don't.");
+  flags->common.add_to(app);
+  app.add_flag("-v,--verbose", flags->verbose, "Add all that a bug report needs");
+  app.add_flag("--refresh", flags->refresh, "Probe again, whatever is cached");
+  app.add_option("--require", flags->required, "Exit with 1 unless this is usable; may be repeated")
+      ->type_name("BACKEND[:DEVICE]");
+  CLI::Option* model =
+      app.add_option("--model", flags->model, "Show where this model's nodes would run")
+          ->type_name("FILE");
+  app.add_option("--shape", flags->shapes, "The shape of one of its inputs")
+      ->type_name("NAME=1x3x224x224")
+      ->needs(model);
+  return [flags] { return inform(*flags); };
 }
 
 }  // namespace
 }  // namespace stepdown::tools
 
 int main(int argc, char** argv) {
-  namespace tools = stepdown::tools;
-  tools::Flags flags;
-  CLI::App app("Shows which backends work on this machine, and why the others don't.", "rtinfo");
-  flags.common.add_to(app);
-  app.add_flag("-v,--verbose", flags.verbose, "Add all that a bug report needs");
-  CLI::Option* model =
-      app.add_option("--model", flags.model, "Show where this model's nodes would run")
-          ->type_name("FILE");
-  app.add_option("--shape", flags.shapes, "The shape of one of its inputs")
-      ->type_name("NAME=1x3x224x224")
-      ->needs(model);
-  return tools::run_command(app, argc, argv, [&] { return tools::inform(flags); });
+  return stepdown::tools::run_command(argc, argv, stepdown::tools::setup);
 }

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <sstream>
+
 namespace stepdown::tools {
 namespace {
 
@@ -80,24 +82,76 @@ std::string backends_text(const Json& info, bool colour) {
   const std::string indent(width, ' ');
 
   std::string out;
+  std::vector<std::pair<std::string, Json>> told;
+  // One cause, such as the driver, often stops several backends or devices.
+  const auto explain = [&](const std::string& id, const Json& reason) {
+    const auto same = std::find_if(told.begin(), told.end(),
+                                   [&](const auto& each) { return each.second == reason; });
+    if (same != told.end())
+      return fmt::format("{}As for {}. [{}]\n", indent, same->first, text(reason["code"]));
+    told.emplace_back(id, reason);
+    return reason_text(reason_from(reason), indent);
+  };
   for (const Json& backend : info["backends"]) {
     const std::string name = fmt::format("{:{}}", text(backend["name"]), width);
-    if (backend["devices"].empty()) {
-      const Reason reason = reason_from(backend["reason"]);
+    const Json& reason = backend["reason"];
+    if (backend["devices"].empty() && reason["code"] == "device.none") {
       // Most machines have no GPU, and one line says that.
-      out += reason.code == "device.none"
-                 ? line(fmt::format("{}{}{} [{}]", name, status(backend, colour), reason.message,
-                                    reason.code))
-                 : line(name + status(backend, colour)) + reason_text(reason, indent);
+      out += fmt::format("{}{}{} [device.none]\n", name, status(backend, colour),
+                         text(reason["message"]));
+    } else if (backend["devices"].empty()) {
+      out += line(name + status(backend, colour)) + explain(text(backend["name"]), reason);
     }
     std::size_t index = 0;
     for (const Json& device : backend["devices"]) {
       out += line(name + status(device, colour) + device_text(device, index++));
-      if (!device["reason"].is_null()) out += reason_text(reason_from(device["reason"]), indent);
+      if (!device["reason"].is_null()) out += explain(text(device["id"]), device["reason"]);
+    }
+    if (!backend["probe"].is_null() && !backend["probe"]["warning"].is_null()) {
+      out += explain(text(backend["name"]), backend["probe"]["warning"]);
     }
   }
   if (info["selected"].is_null()) return out + "\nNone of the backends asked for is usable.\n";
   return out + fmt::format("\nModels will run on {}.\n", text(info["selected"]));
+}
+
+std::string details_text(const Json& info) {
+  const auto row = [](std::string_view label, const std::string& value) {
+    return line(fmt::format("  {:14}{}", label, value));
+  };
+  const Json& installation = info["installation"];
+  std::string out = fmt::format("Stepdown {} on {}\n", text(installation["version"]),
+                                text(installation["system"]));
+  out += row("worker", text(installation["worker"]));
+  out += row("cache", installation["cache"].is_null() ? "none" : text(installation["cache"]));
+  for (const Json& folder : installation["plugin_folders"]) {
+    out += row("plugins", text(folder["path"]) + (folder["exists"].get<bool>() ? "" : ": absent"));
+  }
+  for (const auto& each : installation["variables"].items()) {
+    out += row("variable", fmt::format("{}: '{}'", each.key(), text(each.value())));
+  }
+  for (const Json& backend : info["backends"]) {
+    if (backend["plugin"].is_null()) continue;
+    out += fmt::format("\n{}\n{}", text(backend["name"]), row("plugin", text(backend["plugin"])));
+    for (const Json& each : backend["libraries"]) {
+      out += row("uses", fmt::format("{} {}: {}", text(each["name"]), text(each["version"]),
+                                     text(each["path"])));
+    }
+    const Json& probe = backend["probe"];
+    if (probe.is_null()) continue;
+    out += row("probe",
+               fmt::format("{:.0f} ms{}", probe["seconds"].get<double>() * 1000,
+                           probe["cached"].get<bool>() ? ", cached; --refresh repeats it" : ""));
+    for (const Json& each : probe["consulted"]) {
+      if (each["name"] == backend["plugin"] || each["name"] == installation["worker"]) continue;
+      out +=
+          row(text(each["kind"]),
+              text(each["name"]) + (text(each["seen"]).empty() ? "" : ": " + text(each["seen"])));
+    }
+    std::istringstream printed(text(probe["output"]));
+    for (std::string each; std::getline(printed, each);) out += row("printed", each);
+  }
+  return out;
 }
 
 std::string placement_text(const Json& report, bool verbose) {

@@ -7,6 +7,9 @@ namespace stepdown::tools {
 
 std::string backends_text(const Json& info, bool colour);
 
+// The installation, and for each backend its files and every place that was looked at.
+std::string details_text(const Json& info);
+
 // Nodes are grouped by backend and reason, so that any model fits a screen.
 std::string placement_text(const Json& report, bool verbose);
 

@@ -1,16 +1,25 @@
 #include "tools/stepdown/commands.hpp"
 
-int main(int argc, char** argv) {
-  namespace tools = stepdown::tools;
-  CLI::App app("Runs ONNX models on the best backend that works.", "stepdown");
+namespace stepdown::tools {
+namespace {
+
+std::function<int()> setup(CLI::App& app) {
+  app.name("stepdown");
+  app.description("Runs ONNX models on the best backend that works.");
   app.require_subcommand(0, 1);
-  const std::array commands{tools::add_run(app), tools::add_bench(app)};
-  return tools::run_command(app, argc, argv, [&] {
+  return [commands = std::array{add_run(app), add_bench(app)}] {
     std::string names;
-    for (const tools::Command& command : commands) {
+    for (const Command& command : commands) {
       if (command.app->parsed()) return command.body();
       names += (names.empty() ? "" : ", ") + command.app->get_name();
     }
-    tools::fail_usage("A command is needed.", "", "one of " + names);
-  });
+    fail_usage("A command is needed.", "", "one of " + names);
+  };
+}
+
+}  // namespace
+}  // namespace stepdown::tools
+
+int main(int argc, char** argv) {
+  return stepdown::tools::run_command(argc, argv, stepdown::tools::setup);
 }

@@ -135,7 +135,8 @@ typedef struct stepdown_device_info {
    * in any plugin, must accept each other's buffers and queues. */
   const char* domain;
   uint64_t memory_bytes; /* All the memory of that domain; 0 for the host. */
-  /* The error to expect of float32 results, relative to the largest of them. */
+  /* The error to expect of float32 results, relative to the largest of them. The self-test holds
+   * the device to this, within 1e-6 and 2e-2. */
   double precision;
   size_t library_count;
   const stepdown_library* const* libraries;
@@ -146,7 +147,11 @@ typedef struct stepdown_device_info {
 } stepdown_device_info;
 
 typedef int32_t stepdown_source;
-enum { STEPDOWN_SOURCE_PATH = 1, STEPDOWN_SOURCE_VARIABLE = 2 };
+enum {
+  STEPDOWN_SOURCE_PATH = 1,
+  STEPDOWN_SOURCE_VARIABLE = 2,
+  STEPDOWN_SOURCE_LOADED = 3 /* Those of the host's libraries whose file names start with `name`. */
+};
 
 typedef struct stepdown_probe {
   size_t struct_size;
@@ -238,10 +243,12 @@ typedef struct stepdown_plugin {
   size_t option_count;
   const char* const* options; /* The names of the options that it takes. */
 
-  /* Fails only if there is no device to list, with the reason why. */
+  /* Comes in stepdown-worker, and its answer is cached. Fails only if there is no device to list,
+   * with the reason why. Leave what could go wrong on one device alone to `open`. */
   stepdown_status (*list_devices)(const stepdown_probe* probe, const stepdown_errors* errors);
 
-  /* Opens a device for one session. A wrong option value is STEPDOWN_BAD_INPUT. */
+  /* Opens a device for one session. Each device is first opened in a process of its own, for its
+   * self-test. A wrong option value is STEPDOWN_BAD_INPUT, with the code "option.invalid". */
   stepdown_status (*open)(const char* token, const stepdown_settings* settings,
                           stepdown_device** device, const stepdown_errors* errors);
   /* Comes after the device's programs, buffers and queues are gone. */

@@ -153,8 +153,8 @@ class ToyProgram final : public Program {
 
 class Toy final : public DeviceWithMemory {
  public:
-  // without: an op to decline, or "wide" for results of over two columns. refuse: the same, but
-  // only when it comes to `compile`.
+  // without: an op to decline, or "odd" for results with an odd number of columns. refuse: the
+  // same, but only when it comes to `compile`.
   static constexpr std::array kOptions{"without", "refuse"};
 
   static void list(const Probe& probe) {
@@ -247,7 +247,7 @@ class Toy final : public DeviceWithMemory {
 
   [[nodiscard]] bool listed(const std::string& option, const Node& node) const {
     if (!options_.contains(option)) return false;
-    if (options_.at(option) == "wide") return node.output.shape.back() > 2;
+    if (options_.at(option) == "odd") return node.output.shape.back() % 2 == 1;
     return options_.at(option) == name_of(node);
   }
 

@@ -1,0 +1,121 @@
+// The private format of the worker's channel and of the cache: a struct's fields in order, each
+// as a protobuf field, in a frame with a checksum. Strings keep their bytes, UTF-8 or not.
+//
+// A struct takes part through an overload of `fields`, which serves for reading and writing.
+#pragma once
+
+#include <protozero/pbf_reader.hpp>
+#include <protozero/pbf_writer.hpp>
+
+#include <cstring>
+#include <map>
+
+#include "core/backends/verdict.hpp"
+
+namespace stepdown::core::archive {
+
+inline auto fields(Reason& r) { return std::tie(r.code, r.message, r.found, r.required, r.remedy); }
+inline auto fields(plugin::Library& l) { return std::tie(l.name, l.version, l.path); }
+inline auto fields(plugin::Settings& s) {
+  return std::tie(s.threads, s.options, s.library_folders);
+}
+inline auto fields(Consulted& c) { return std::tie(c.source, c.name, c.note, c.state); }
+
+inline auto fields(plugin::DeviceInfo& d) {
+  return std::tie(d.kind, d.name, d.facts, d.domain, d.memory_bytes, d.precision, d.libraries,
+                  d.token, d.reason);
+}
+
+inline auto fields(Verdict& v) {
+  return std::tie(v.reason, v.devices, v.options, v.consulted, v.output, v.seconds);
+}
+
+template <class T>
+requires requires(T& value) { value.fields(); }
+auto fields(T& value) { return value.fields(); }
+
+template <class A, class B>
+auto fields(std::pair<A, B>& pair) {
+  return std::tie(pair.first, pair.second);
+}
+
+// `Stream` reads or writes one string.
+template <class Stream>
+class Visitor {
+ public:
+  explicit Visitor(Stream stream) : stream_(std::move(stream)) {}
+
+  void visit(std::string& text) { stream_(text); }
+
+  template <class T>
+  void visit(T& value) {
+    if constexpr (std::is_arithmetic_v<T>) {
+      std::string bytes(reinterpret_cast<const char*>(&value), sizeof value);
+      stream_(bytes);
+      if (bytes.size() != sizeof value) throw protozero::invalid_length_exception();
+      std::memcpy(&value, bytes.data(), sizeof value);
+    } else {
+      std::apply([this](auto&... each) { (visit(each), ...); }, fields(value));
+    }
+  }
+
+  template <class T>
+  void visit(std::vector<T>& values) {
+    std::size_t count = values.size();
+    visit(count);
+    for (std::size_t i = 0; i < count; ++i)
+      visit(i < values.size() ? values[i] : values.emplace_back());
+  }
+
+  template <class T>
+  void visit(std::optional<T>& value) {
+    std::uint8_t present = value ? 1 : 0;
+    visit(present);
+    if (present != 0) visit(value ? *value : value.emplace());
+  }
+
+  void visit(std::map<std::string, std::string>& map) {
+    std::vector<std::pair<std::string, std::string>> pairs(map.begin(), map.end());
+    visit(pairs);
+    map = {pairs.begin(), pairs.end()};
+  }
+
+ private:
+  Stream stream_;
+};
+
+std::string frame(const std::string& payload);
+
+// The payloads of the whole frames in a stream. What lies between them is skipped.
+std::vector<std::string_view> payloads(std::string_view stream);
+
+inline bool has_frame(std::string_view stream) { return !payloads(stream).empty(); }
+
+template <class T>
+std::string encode(T value) {
+  std::string payload;
+  protozero::pbf_writer writer(payload);
+  Visitor([&](std::string& text) { writer.add_bytes(1, text); }).visit(value);
+  return frame(payload);
+}
+
+// Every whole T in a stream.
+template <class T>
+std::vector<T> decode(std::string_view stream) {
+  std::vector<T> values;
+  for (const std::string_view payload : payloads(stream)) {
+    protozero::pbf_reader reader(payload.data(), payload.size());
+    try {
+      Visitor([&](std::string& text) {
+        if (!reader.next(1, protozero::pbf_wire_type::length_delimited))
+          throw protozero::end_of_buffer_exception();
+        text = reader.get_bytes();
+      }).visit(values.emplace_back());
+    } catch (const protozero::exception&) {
+      values.pop_back();
+    }
+  }
+  return values;
+}
+
+}  // namespace stepdown::core::archive

@@ -1,0 +1,85 @@
+#include "core/backends/mishaps.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "core/graph/text.hpp"
+
+namespace stepdown::core {
+namespace {
+
+// What follows the facts: "; its last words: ...", on one line and safe for a terminal.
+std::string last_words(const std::string& output) {
+  constexpr std::size_t kLines = 2;
+  constexpr std::size_t kLength = 240;
+  std::vector<std::string> lines = split(output, '\n');
+  if (lines.empty()) return {};
+  lines.erase(lines.begin(),
+              lines.end() - static_cast<std::ptrdiff_t>(std::min(kLines, lines.size())));
+  std::string words = join(lines, " / ");
+  if (words.size() > kLength) words.replace(0, words.size() - kLength, "...");
+  return fmt::format("; its last words: \"{}\"", printable(words));
+}
+
+}  // namespace
+
+Reason reason_for_mishap(const os::Outcome& outcome, const std::string& step, double timeout) {
+  using os::Outcome;
+  if (outcome.end == Outcome::kNotStarted) {
+    return no_worker("no new process: " + std::generic_category().message(outcome.number));
+  }
+  const std::string words = last_words(outcome.output);
+  if (outcome.end == Outcome::kTimedOut) {
+    return {.code = "probe.timed_out",
+            .message = fmt::format("The backend hung while {}.", step),
+            .found = fmt::format("no answer after {:g} s{}", timeout, words),
+            .required = "an answer within the probe's time",
+            .remedy =
+                "Reset the device or reboot. If the machine is only slow, raise "
+                "STEPDOWN_PROBE_TIMEOUT."};
+  }
+  const bool signalled = outcome.end == Outcome::kSignalled;
+  const std::string found = signalled ? os::signal_text(outcome.number) + words
+                                      : fmt::format("exit status {}{}", outcome.number, words);
+  if (signalled && os::is_illegal_instruction(outcome.number)) {
+    return {.code = "cpu.unsupported",
+            .message =
+                fmt::format("The backend used an instruction that this CPU lacks, while {}.", step),
+            .found = found,
+            .required = "code built for this CPU",
+            .remedy =
+                "Install a build of the plugin and its libraries for this CPU (without "
+                "-march=native). In a virtual machine, pass the host's CPU through."};
+  }
+  if (signalled && os::is_bus_error(outcome.number) && step.starts_with("loading")) {
+    return {
+        .code = "library.unloadable",
+        .message =
+            fmt::format("A library is probably cut short: reading it failed while {}.", step),
+        .found = found,
+        .required = "whole files",
+        .remedy = "Reinstall it and the libraries that it needs; check that the disk isn't full."};
+  }
+  return {.code = "probe.crashed",
+          .message = fmt::format("The backend {} while {}.",
+                                 signalled ? "crashed" : "ended its process", step),
+          .found = found,
+          .required = "a probe that finishes",
+          .remedy =
+              "Reinstall or update the driver, libraries or plugin that this step uses. "
+              "`rtinfo --verbose --refresh` shows what a bug report needs."};
+}
+
+Reason no_worker(std::string found) {
+  return {.code = "probe.unavailable",
+          .message = "The plugin can't be tried safely, since stepdown-worker doesn't run.",
+          .found = std::move(found),
+          .required = "stepdown-worker, and leave to start it",
+          .remedy =
+              "Install stepdown-worker with the library, and let this process start others. Or "
+              "set STEPDOWN_PROBE_IN_HOST=on, and accept that a bad driver can then crash it."};
+}
+
+}  // namespace stepdown::core

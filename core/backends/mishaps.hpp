@@ -1,0 +1,16 @@
+// The reasons for a probe that gave no verdict.
+#pragma once
+
+#include <stepdown/types.hpp>
+
+#include "core/os/supervisor.hpp"
+
+namespace stepdown::core {
+
+// For a process that ended in any way but cleanly and with a result, during `step`.
+Reason reason_for_mishap(const os::Outcome& outcome, const std::string& step, double timeout);
+
+// `probe.unavailable`
+Reason no_worker(std::string found);
+
+}  // namespace stepdown::core

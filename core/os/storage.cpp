@@ -1,0 +1,82 @@
+#include "core/os/storage.hpp"
+
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <cstdlib>
+#include <thread>
+
+#include "core/os/descriptor.hpp"
+#include "core/os/environment.hpp"
+
+namespace stepdown::core::os {
+
+Path user_cache_folder() {
+  if (Path named = variable("XDG_CACHE_HOME").value_or(""); named.is_absolute()) return named;
+  const Path home = variable("HOME").value_or("");
+  return home.is_absolute() ? home / ".cache" : Path();
+}
+
+std::optional<std::string> read_private(const Path& path) {
+  struct stat status {};
+  if (::lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      status.st_uid != ::geteuid() || (status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    return std::nullopt;
+  }
+  return read_text(path);
+}
+
+void replace_private(const Path& path, std::string_view contents) {
+  // Writing past this limit raises a signal that ends the host.
+  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && contents.size() > limit.rlim_cur)
+    return;
+  std::error_code ignored;
+  std::filesystem::create_directories(path.parent_path(), ignored);
+  std::string temporary = path.string() + ".XXXXXX";
+  const Descriptor file(::mkostemp(temporary.data(), O_CLOEXEC));
+  if (!file) return;
+  if (::write(file.get(), contents.data(), contents.size()) != std::ssize(contents) ||
+      ::rename(temporary.c_str(), path.c_str()) != 0) {
+    ::unlink(temporary.c_str());
+  }
+}
+
+std::string fingerprint(const Path& path) {
+  struct stat status {};
+  if (::stat(path.c_str(), &status) != 0) return fmt::format("error {}", errno);
+  // The kernel's own files and folders have no meaningful size or times.
+  if (path.string().starts_with("/proc/") || path.string().starts_with("/sys/")) {
+    if (!S_ISDIR(status.st_mode)) return "holds " + read_text(path).value_or("?");
+    std::string names;
+    std::error_code error;
+    for (std::filesystem::directory_iterator each(path, error), end; !error && each != end;
+         each.increment(error)) {
+      names += each->path().filename().string() + ' ';
+    }
+    return "lists " + names;
+  }
+  // A container gets new device nodes each time it starts.
+  if (S_ISCHR(status.st_mode)) {
+    return fmt::format("device {} {}", status.st_rdev, ::access(path.c_str(), R_OK | W_OK));
+  }
+  return fmt::format("{} {} {}.{} {}", status.st_ino, status.st_size, status.st_ctim.tv_sec,
+                     status.st_ctim.tv_nsec, ::access(path.c_str(), R_OK));
+}
+
+FileLock::FileLock(const Path& path, Clock::time_point deadline)
+    : handle_(Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)).release()) {
+  while (::flock(static_cast<int>(handle_), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
+         Clock::now() < deadline) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  }
+}
+
+// Closing isn't enough: a child that the host forked meanwhile has the file open too.
+FileLock::~FileLock() {
+  const Descriptor file(static_cast<int>(handle_));
+  ::flock(file.get(), LOCK_UN);
+}
+
+}  // namespace stepdown::core::os

@@ -1,0 +1,38 @@
+// The other end of process.hpp, for stepdown-worker. Never call these in a host: they fork, change
+// how signals are handled, and exit.
+#pragma once
+
+#include <vector>
+
+#include "core/os/process.hpp"
+
+namespace stepdown::core::os {
+
+// Drops the host's files that came along, and reads standard input until `is_whole` accepts it.
+// Nothing if it ends first, or is a terminal.
+std::optional<std::string> receive_question(const std::function<bool(std::string_view)>& is_whole);
+
+void send_answer(std::string_view answer);
+
+// How a job's process ended, and what it left.
+struct Outcome {
+  enum End { kExited, kSignalled, kTimedOut, kNotStarted } end = kNotStarted;
+  int number = 0;        // The exit status, the signal, or errno.
+  std::string sent{};    // Through its private channel.
+  std::string output{};  // The last of what it printed.
+};
+
+using Send = std::function<void(std::string_view)>;
+using Job = std::function<void(const Send&)>;
+
+// Runs each job in a process of its own, all at once. Whatever they start is killed afterwards.
+// If the host goes away meanwhile, so does this process.
+std::vector<Outcome> run_apart(const std::vector<Job>& jobs, Clock::time_point deadline);
+
+// "SIGSEGV (Segmentation fault)"
+std::string signal_text(int signal);
+bool is_illegal_instruction(int signal);
+// What touching a mapped file beyond its end raises.
+bool is_bus_error(int signal);
+
+}  // namespace stepdown::core::os

@@ -1,0 +1,124 @@
+// A plugin that takes Relu, and misbehaves as its file is named: libsegv_loading.so does "segv"
+// while "loading". Each process that loads it adds its id to the file's name plus ".log".
+
+#include <dlfcn.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+#include <fstream>
+
+#include <stepdown/plugin.hpp>
+#include <stepdown/plugin/numbers.hpp>
+
+namespace {
+
+using namespace stepdown;
+using namespace stepdown::plugin;
+
+std::string own_file() {
+  Dl_info info{};
+  ::dladdr(reinterpret_cast<void*>(own_file), &info);
+  return info.dli_fname;
+}
+
+bool is(const std::string& manner) {
+  return std::filesystem::path(own_file()).stem() == "lib" + manner;
+}
+
+void note(const std::string& suffix) {
+  std::ofstream(own_file() + suffix, std::ios::app) << ::getpid() << '\n';
+}
+
+[[noreturn]] void hang() {
+  std::signal(SIGTERM, SIG_IGN);
+  while (true) ::pause();
+}
+
+void misbehave(const std::string& when) {
+  if (is("segv_" + when)) std::raise(SIGSEGV);
+  if (is("sigill_" + when)) std::raise(SIGILL);
+  if (is("exit_" + when)) ::_exit(0);
+  if (is("hang_" + when)) hang();
+  if (is("killparent_" + when)) ::kill(::getppid(), SIGKILL), hang();
+  if (is("abort_" + when)) std::fputs("fatal: \033[2Jno luck\n", stderr), std::abort();
+  if (is("flood_" + when) || is("chatter_" + when)) {
+    const std::string line = std::string(1023, 'x') + '\n';
+    for (int i = 0; i < 20000 || is("flood_" + when); ++i) std::fputs(line.c_str(), stdout);
+  }
+  // It leaves the group, and keeps every pipe open.
+  if (is("orphan_" + when)) {
+    const pid_t child = ::fork();
+    if (child == 0) ::setsid(), hang();
+    std::ofstream(own_file() + ".children", std::ios::app) << child << '\n';
+  }
+}
+
+struct Life {
+  Life() noexcept {
+    note(".log");
+    misbehave("loading");
+  }
+  ~Life() { misbehave("exiting"); }
+} life;
+
+class Relu final : public Program {
+ public:
+  explicit Relu(std::int64_t count) : count_(count) {}
+
+  void run(const Run& run) const override {
+    misbehave("running");
+    if (is("failing")) throw std::runtime_error("no code can be generated");
+    if (is("lazy")) return;
+    const bool wrong = is("wrong");
+    const bool rounds = is("imprecise") || is("frank");
+    for (std::int64_t i = 0; i < count_; ++i) {
+      const float y = std::max(host_address<float>(run.input(0))[i], wrong ? -1.0F : 0.0F);
+      host_address<float>(run.output(0))[i] = rounds ? convert<Float16>(y).value() : y;
+    }
+  }
+
+ private:
+  std::int64_t count_;
+};
+
+class Rogue final : public Device {
+ public:
+  static void list(const Probe& probe) {
+    probe.step("waking the rogue");
+    misbehave("listing");
+    probe.consulted(STEPDOWN_SOURCE_VARIABLE, "ROGUE_TROUBLE", "");
+    probe.consulted(STEPDOWN_SOURCE_PATH, own_file() + ".firmware", "the firmware");
+    if (const char* code = std::getenv("ROGUE_TROUBLE")) {
+      throw Failure(STEPDOWN_FAILED, {.code = code, .message = "Told to fail."});
+    }
+    if (is("segv_first")) probe.add({.name = "Bad", .token = "first"});
+    probe.add({.name = "Rogue", .precision = is("frank") ? 1e-3 : 1e-6, .token = "opening"});
+  }
+
+  Rogue(const std::string& token, const Settings& /*settings*/) { misbehave(token); }
+
+  [[nodiscard]] std::optional<Reason> refusal(const Node& node) const override {
+    if (node.op == STEPDOWN_OP_RELU && node.output.type == STEPDOWN_FLOAT32 && !is("idle")) {
+      return std::nullopt;
+    }
+    return unsupported("not Relu");
+  }
+
+  std::unique_ptr<Program> compile(Subgraph subgraph) override {
+    if (subgraph.nodes.size() > 1) throw Failure(STEPDOWN_UNSUPPORTED, unsupported("two nodes"));
+    return std::make_unique<Relu>(subgraph.outputs[0].count());
+  }
+};
+
+}  // namespace
+
+const stepdown_plugin* stepdown_plugin_entry(const stepdown_core* /*core*/) {
+  static stepdown_plugin changed = *table<Rogue>();
+  if (is("future")) changed.abi_version = changed.oldest_core_abi = STEPDOWN_ABI_VERSION + 1;
+  if (is("newer")) changed.abi_version = STEPDOWN_ABI_VERSION + 1;
+  if (is("ancient")) changed.abi_version = 0;
+  if (is("partial")) changed.run = nullptr;
+  return is("tableless") ? nullptr : &changed;
+}

@@ -1,0 +1,67 @@
+// stepdown-worker: tries a plugin where a crash or a hang harms nobody. The library starts it.
+//
+// This process loads no plugin. It forks one that lists the devices, then one per device for the
+// self-test, and tells the host how they ended, which a host that ignores SIGCHLD couldn't learn.
+
+#include <iostream>
+
+#include "core/backends/archive.hpp"
+#include "core/backends/examine.hpp"
+#include "core/backends/mishaps.hpp"
+
+namespace stepdown::core {
+namespace {
+
+// Only a result followed by a clean exit is a success.
+TaskRecord record_of(const os::Outcome& outcome, double timeout) {
+  TaskRecord record{.progress = archive::decode<Progress>(outcome.sent), .output = outcome.output};
+  std::string step = "starting";
+  bool finished = false;
+  for (const Progress& progress : record.progress) {
+    if (!progress.step.empty()) step = progress.step;
+    finished = finished || progress.result;
+  }
+  if (!finished || outcome.end != os::Outcome::kExited || outcome.number != 0) {
+    record.mishap = reason_for_mishap(outcome, step, timeout);
+  }
+  return record;
+}
+
+Verdict examine_apart(const ProbeRequest& request) {
+  const os::Clock::time_point deadline = os::deadline_in(request.timeout);
+  return examine(request, [&](const std::vector<Task>& tasks) {
+    std::vector<os::Job> jobs;
+    jobs.reserve(tasks.size());
+    for (const Task& task : tasks) {
+      jobs.emplace_back([&task](const os::Send& send) {
+        task([&](const Progress& progress) { send(archive::encode(progress)); });
+      });
+    }
+    std::vector<TaskRecord> records;
+    for (const os::Outcome& outcome : os::run_apart(jobs, deadline)) {
+      records.push_back(record_of(outcome, request.timeout));
+    }
+    return records;
+  });
+}
+
+}  // namespace
+}  // namespace stepdown::core
+
+int main(int argc, char** /*argv*/) try {
+  namespace core = stepdown::core;
+  const auto question =
+      argc > 1 ? std::nullopt : core::os::receive_question(core::archive::has_frame);
+  const auto requests = core::archive::decode<core::ProbeRequest>(question.value_or(""));
+  if (requests.empty()) {
+    std::cerr << "stepdown-worker is started by the Stepdown library of the same version. To see "
+                 "what works on this machine, run rtinfo.\n";
+    return 2;
+  }
+  core::os::send_answer(core::kWorkerGreeting);
+  core::os::send_answer(core::archive::encode(core::examine_apart(requests[0])));
+  return 0;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
