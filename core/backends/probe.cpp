@@ -108,6 +108,7 @@ void check_options(const std::string& backend, const plugin::Settings& settings,
       fail_unknown_name(backend + " option", name, *verdict.options);
     }
   }
+  if (verdict.reason && verdict.reason->code == "option.invalid") throw Error(*verdict.reason);
   for (const plugin::DeviceInfo& device : verdict.devices) {
     if (device.reason && device.reason->code == "option.invalid") throw Error(*device.reason);
   }

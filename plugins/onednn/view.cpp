@@ -1,5 +1,7 @@
 #include "plugins/onednn/view.hpp"
 
+#include "plugins/common/strides.hpp"
+
 namespace stepdown::onednn {
 namespace {
 
@@ -12,30 +14,16 @@ constexpr Blocking kBlockings[] = {{16, {Tag::nCw16c, Tag::nChw16c, Tag::nCdhw16
                                    {8, {Tag::nCw8c, Tag::nChw8c, Tag::nCdhw8c}},
                                    {4, {Tag::nCw4c, Tag::nChw4c, Tag::nCdhw4c}}};
 
-std::vector<std::size_t> axes_in_order(std::size_t rank) {
-  std::vector<std::size_t> axes(rank);
-  std::iota(axes.begin(), axes.end(), std::size_t{0});
-  return axes;
-}
-
 }  // namespace
 
 Layout Layout::row_major(const Shape& shape) { return {shape, plugin::dense_strides(shape)}; }
 
 Layout Layout::channels_last(const Shape& shape) {
-  std::vector<std::size_t> order = axes_in_order(shape.size());
-  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
-  return ordered(shape, order);
+  return ordered(shape, strides::channels_last_order(shape.size()));
 }
 
 Layout Layout::ordered(const Shape& shape, const std::vector<std::size_t>& order) {
-  Layout layout{shape, Shape(shape.size())};
-  std::int64_t stride = 1;
-  for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-    layout.strides[*axis] = stride;
-    stride *= shape[*axis];
-  }
-  return layout;
+  return {shape, strides::dense_in(shape, order)};
 }
 
 std::optional<Layout> Layout::of(const Desc& desc, const Shape& shape) {
@@ -60,24 +48,14 @@ std::int64_t Layout::stored_count() const {
 }
 
 bool Layout::same_as(const Layout& other) const {
-  if (shape != other.shape || block != other.block) return false;
-  for (std::size_t axis = 0; block == 0 && axis < shape.size(); ++axis) {
-    if (shape[axis] != 1 && strides[axis] != other.strides[axis]) return false;
-  }
-  return true;
+  return shape == other.shape && block == other.block &&
+         (block != 0 || strides::same(shape, strides, other.strides));
 }
 
 bool Layout::is_dense() const { return block != 0 || same_as(ordered(shape, order())); }
 
 std::vector<std::size_t> Layout::order() const {
-  std::vector<std::size_t> axes = axes_in_order(shape.size());
-  // An axis that is broadcast says nothing about the order.
-  const auto broadcast = [&](std::size_t axis) { return strides[axis] == 0 && shape[axis] > 1; };
-  if (block != 0 || std::any_of(axes.begin(), axes.end(), broadcast)) return axes;
-  std::stable_sort(axes.begin(), axes.end(), [&](std::size_t a, std::size_t b) {
-    return std::abs(strides[a]) > std::abs(strides[b]);
-  });
-  return axes;
+  return block != 0 ? strides::row_major_order(shape.size()) : strides::order_of(shape, strides);
 }
 
 std::optional<Layout> Layout::reshaped(const Shape& to) const {
@@ -85,23 +63,8 @@ std::optional<Layout> Layout::reshaped(const Shape& to) const {
     const bool one_pixel = element_count(shape) == shape[0] * shape[1];
     return one_pixel && !is_padded() ? std::optional(row_major(to)) : std::nullopt;
   }
-  // From the innermost axis out, deal runs of evenly spaced elements to the new axes.
-  Layout result{to, Shape(to.size(), 1)};
-  std::size_t old_axis = shape.size();
-  std::int64_t run = 1;
-  std::int64_t stride = 1;
-  for (std::size_t axis = to.size(); axis-- > 0;) {
-    while (run % to[axis] != 0) {
-      if (shape[--old_axis] == 1) continue;
-      if (run == 1) stride = strides[old_axis];
-      if (strides[old_axis] != stride * run) return std::nullopt;
-      run *= shape[old_axis];
-    }
-    result.strides[axis] = stride;
-    stride *= to[axis];
-    run /= to[axis];
-  }
-  return result;
+  std::optional<Shape> kept = strides::reshaped(shape, strides, to);
+  return kept ? std::optional(Layout{to, std::move(*kept)}) : std::nullopt;
 }
 
 View View::part(const Shape& starts, Shape shape) const {

@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 
 # From the bottom up.
 CORE = ["os", "graph", "reference", "onnx", "backends", "plan", "session", "api"]
+CUDA = ["kernels", "survey", "runtime", "compiler"]
 GPU_PLUGINS = ("cublas", "cudnn")
 
 SYSTEM = re.compile(r"sys/|boost/dll|(unistd|dlfcn|fcntl|sched|spawn|poll|link|pthread|windows)\.h")
@@ -17,8 +18,12 @@ def own_folders(file: PurePosixPath) -> list[str]:
     top, folder = file.parts[:2]
     if top == "core":
         return [f"core/{layer}/" for layer in CORE[: CORE.index(folder) + 1]]
+    if folder == "cuda" and top == "plugins":
+        layers = CUDA[: CUDA.index(file.parts[2]) + 1]
+        return [*(f"plugins/cuda/{layer}/" for layer in layers), "plugins/common/"]
     if top == "plugins":
-        return [f"plugins/{folder}/", *(["plugins/cuda/"] if folder in GPU_PLUGINS else [])]
+        shared = ["plugins/cuda/"] if folder in GPU_PLUGINS else []
+        return [f"plugins/{folder}/", "plugins/common/", *shared]
     if top == "tools":
         internal = ["core/"] if folder in ("stepdown", "worker") else []
         return [f"tools/{folder}/", "tools/common/", *internal]
@@ -35,6 +40,9 @@ def problem(file: PurePosixPath, header: str, quoted: bool) -> str | None:
         return "is a vendor's, and the core names no vendor"
     if file.parts[0] == "core" and file.parts[1] != "os" and SYSTEM.match(header):
         return "is the operating system's, which only core/os calls"
+    if file.parts[1] in ("cuda", *GPU_PLUGINS) and SYSTEM.match(header):
+        portable = file.parts[0] == "plugins" and not file.name.startswith("linux_")
+        return "is the operating system's, which only linux_*.cpp calls" if portable else None
     return None
 
 

@@ -179,7 +179,8 @@ typedef struct stepdown_buffer {
   uint64_t offset;
 } stepdown_buffer;
 
-/* Scratch starts on a multiple of this. Tensors are aligned to their element size at least. */
+/* Scratch starts on a multiple of this, and so do tensors in a device's own memory. Those in the
+ * host's are aligned to their element size at least. */
 #define STEPDOWN_ALIGNMENT 64
 
 typedef struct stepdown_cost {

@@ -1,0 +1,9 @@
+set(priority 200)
+if(NOT TARGET stepdown_cuda)
+  stepdown_skip_plugin(cublas ${priority}
+    "For an NVIDIA GPU, install the CUDA toolkit 12 or 13 with cuBLAS, then build again.")
+  return()
+endif()
+
+stepdown_add_plugin(cublas ${priority} convolution.cpp device.cpp)
+target_link_libraries(stepdown_cublas PRIVATE stepdown_cuda)

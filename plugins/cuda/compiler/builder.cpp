@@ -1,0 +1,122 @@
+#include "plugins/cuda/compiler/builder.hpp"
+
+#include <bit>
+
+#include "plugins/cuda/compiler/lowering.hpp"
+
+namespace stepdown::cuda {
+
+Kernel for_type(Kernel first, Type type) {
+  int step = type_info(type).kind == 'i' ? 2 : 3;
+  if (is_float(type)) step = type == STEPDOWN_FLOAT64 ? 1 : 0;
+  return static_cast<Kernel>(static_cast<int>(first) + step);
+}
+
+Kernel for_width(Kernel first, Index width) {
+  return static_cast<Kernel>(static_cast<int>(first) +
+                             std::countr_zero(static_cast<unsigned>(width)));
+}
+
+Builder::Builder(const Gpu& gpu, const Blas& blas, Weights& weights,
+                 const plugin::Subgraph& subgraph)
+    : gpu_(gpu), blas_(blas), weights_(weights), subgraph_(subgraph) {
+  for (const Value& input : subgraph.inputs) {
+    define(input, allocate(input.type, input.shape));
+    storages_.back() = {Storage::kInput, storages_.size() - 1};
+  }
+}
+
+std::unique_ptr<Program> Builder::finish() {
+  for (std::size_t i = 0; i < subgraph_.outputs.size(); ++i) {
+    const Value& output = subgraph_.outputs[i];
+    node_ = output.id;
+    View result = view(output);
+    // Memory that holds exactly this output, as the caller wants it, becomes the caller's.
+    const Storage& storage = storages_[result.storage];
+    if (storage.kind != Storage::kScratch || storage.lifetime.bytes != output.bytes() ||
+        !result.is_row_major()) {
+      const View source = std::exchange(result, allocate(output.type, output.shape));
+      copy(*this, source, result);
+    }
+    storages_[result.storage] = {Storage::kOutput, i};
+  }
+  return std::make_unique<Program>(gpu_, std::move(storages_), std::move(steps_));
+}
+
+View Builder::weight(const Value& value, const strides::Order& order) {
+  const View plain{0, 0, value.type, value.shape, plugin::dense_strides(value.shape)};
+  // Orders that differ only in axes of size 1 are one weight.
+  const strides::Order key = plain.is_dense_in(order) ? strides::Order() : order;
+  std::shared_ptr<Weight> shared = weights_.get({value.constant, key});
+  const auto [known, is_new] = weight_storages_.try_emplace(shared.get(), storages_.size());
+  if (is_new) storages_.push_back({Storage::kWeight, 0, {}, std::move(shared), value, order});
+  return {known->second, 0, value.type, value.shape, strides::dense_in(value.shape, order)};
+}
+
+View Builder::view(const Value& value) {
+  return value.constant != 0 ? row_major(value) : values_.at(value.id);
+}
+
+View Builder::dense(const Value& value, const strides::Order& order) {
+  if (value.constant != 0) return weight(value, order);
+  return dense(values_.at(value.id), order);
+}
+
+View Builder::dense(const View& view, const strides::Order& order) {
+  if (view.is_dense_in(order) && view.offset * view.width() % 16 == 0) {
+    return {view.storage, view.offset, view.type, view.shape, strides::dense_in(view.shape, order)};
+  }
+  View made = allocate(view.type, view.shape, order);
+  copy(*this, view, made);
+  return made;
+}
+
+View Builder::row_major(const Value& value) {
+  return dense(value, strides::row_major_order(value.shape.size()));
+}
+
+View Builder::allocate(Type type, const Shape& shape, const strides::Order& order) {
+  View made{storages_.size(), 0, type, shape, strides::dense_in(shape, order)};
+  storages_.push_back(
+      {.lifetime = {static_cast<std::uint64_t>(made.count() * made.width()), SIZE_MAX, 0}});
+  return made;
+}
+
+View Builder::allocate(Type type, const Shape& shape) {
+  return allocate(type, shape, strides::row_major_order(shape.size()));
+}
+
+View Builder::workspace(std::uint64_t bytes) {
+  return allocate(STEPDOWN_UINT8, {static_cast<Index>(bytes)});
+}
+
+void Builder::add(const char* name, const std::vector<View>& views, Enqueue enqueue) {
+  Step step{name, node_, {}, std::move(enqueue)};
+  for (const View& view : views) {
+    step.places.emplace_back(view.storage, view.offset * view.width());
+    plugin::Lifetime& lifetime = storages_[view.storage].lifetime;
+    lifetime.first = std::min(lifetime.first, steps_.size());
+    lifetime.last = steps_.size();
+  }
+  steps_.push_back(std::move(step));
+}
+
+void Builder::multiply(const Product& product, const View& a, const View& b, const View& c) {
+  if (!product.fits()) {
+    throw plugin::Failure(
+        STEPDOWN_UNSUPPORTED,
+        plugin::unsupported("a product of " + shape_text(Shape{product.batch, product.rows,
+                                                               product.depth, product.columns}),
+                            "sizes below 2^31"));
+  }
+  add("cublas_gemm", {a, b, c, workspace(blas_.workspace_bytes())},
+      [&blas = blas_, product](const Queue& queue, std::span<const Address> at) {
+        blas.multiply(queue, product, at[0], at[1], at[2], at[3]);
+      });
+}
+
+std::uint64_t Builder::workspace_limit() const {
+  return std::min(gpu_.facts().memory / 32, std::uint64_t{512} << 20);
+}
+
+}  // namespace stepdown::cuda

@@ -1,0 +1,85 @@
+// What the lowering of each op writes to.
+#pragma once
+
+#include <unordered_map>
+
+#include "plugins/cuda/compiler/program.hpp"
+#include "plugins/cuda/runtime/blas.hpp"
+
+namespace stepdown::cuda {
+
+using plugin::Node;
+using plugin::Value;
+
+// An element-by-element node that continues from the result of the one before.
+struct Link {
+  const Node* node;
+  std::size_t through;  // Which of its inputs that result is.
+
+  [[nodiscard]] const Value& other() const { return node->inputs[1 - through]; }
+};
+
+// Links that follow a node. A lowering takes from the front those that its kernel can do.
+using Tail = std::span<const Link>;
+
+class Builder {
+ public:
+  Builder(const Gpu& gpu, const Blas& blas, Weights& weights, const plugin::Subgraph& subgraph);
+
+  // What is added from now on is this node's work.
+  void begin(const Node& node) { node_ = node.id(); }
+  void define(const Value& value, View view) { values_[value.id] = std::move(view); }
+  std::unique_ptr<Program> finish();
+
+  // A value as it lies.
+  View view(const Value& value);
+  // Dense in this order, and aligned to 16 bytes; copied if it isn't.
+  View dense(const Value& value, const strides::Order& order);
+  View dense(const View& view, const strides::Order& order);
+  View row_major(const Value& value);
+  // New memory, which lives from the first step that uses it to the last.
+  View allocate(Type type, const Shape& shape, const strides::Order& order);
+  View allocate(Type type, const Shape& shape);
+  View workspace(std::uint64_t bytes);
+
+  void add(const char* name, const std::vector<View>& views, Enqueue enqueue);
+
+  // `bind(parameters, addresses)` puts the addresses of the views into the parameters.
+  template <class Parameters, class Bind>
+  void launch(Kernel kernel, Index threads, const Parameters& parameters,
+              const std::vector<View>& views, Bind bind) {
+    add(name_of(kernel), views,
+        [&gpu = gpu_, kernel, threads, parameters, bind](const Queue& queue,
+                                                         std::span<const Address> at) {
+          Parameters bound = parameters;
+          bind(bound, at);
+          gpu.launch(queue, kernel, threads, &bound);
+        });
+  }
+
+  // Only where each view starts counts.
+  void multiply(const Product& product, const View& a, const View& b, const View& c);
+
+  [[nodiscard]] const Gpu& gpu() const { return gpu_; }
+  // The most that a convolution may take besides its tensors.
+  [[nodiscard]] std::uint64_t workspace_limit() const;
+
+ private:
+  View weight(const Value& value, const strides::Order& order);
+
+  const Gpu& gpu_;
+  const Blas& blas_;
+  Weights& weights_;
+  const plugin::Subgraph& subgraph_;
+  std::uint64_t node_ = STEPDOWN_NO_NODE;
+  std::unordered_map<std::uint64_t, View> values_;
+  std::unordered_map<const Weight*, std::size_t> weight_storages_;
+  std::vector<Storage> storages_;
+  std::vector<Step> steps_;
+};
+
+// Kernels come in a row for float, double, int64 and uint64, or for widths 1, 2, 4 and 8.
+Kernel for_type(Kernel first, Type type);
+Kernel for_width(Kernel first, Index width);
+
+}  // namespace stepdown::cuda

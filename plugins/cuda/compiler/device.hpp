@@ -1,0 +1,42 @@
+// All of a GPU plugin but its convolutions.
+#pragma once
+
+#include "plugins/cuda/compiler/builder.hpp"
+
+namespace stepdown::cuda {
+
+class Device : public plugin::DeviceWithMemory {
+ public:
+  static constexpr std::array kOptions{"tf32"};
+
+  Device(const Token& token, const plugin::Settings& settings);
+
+  [[nodiscard]] std::optional<Reason> refusal(const Node& node) const final;
+  std::unique_ptr<plugin::Program> compile(plugin::Subgraph subgraph) final;
+
+  void* allocate(std::uint64_t bytes) final { return gpu_.allocate(bytes); }
+  void release(void* handle) noexcept final { gpu_.release(static_cast<Address>(handle)); }
+  void* create_queue() final { return gpu_.create_queue(); }
+  void destroy_queue(void* queue) noexcept final { gpu_.destroy_queue(static_cast<Queue*>(queue)); }
+  void wait(void* queue) final { gpu_.wait(*static_cast<Queue*>(queue)); }
+  void copy(void* queue, stepdown_direction direction, plugin::Buffer to, plugin::Buffer from,
+            std::uint64_t bytes) final;
+
+ protected:
+  // A convolution, transposed or not, with its whole tail. Throws `op.unsupported` if it can't.
+  virtual View convolve(Builder& builder, const Node& node, Tail tail) = 0;
+
+  [[nodiscard]] const Gpu& gpu() const { return gpu_; }
+  // Asked for, and the GPU has it.
+  [[nodiscard]] bool tf32() const { return tf32_; }
+
+ private:
+  View lower(Builder& builder, const Node& node, Tail tail);
+
+  Gpu gpu_;
+  bool tf32_;
+  Blas blas_;
+  Weights weights_;
+};
+
+}  // namespace stepdown::cuda

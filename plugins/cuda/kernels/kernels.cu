@@ -1,0 +1,16 @@
+// The entry points of the fatbin.
+
+#include "plugins/cuda/kernels/elementwise.cuh"
+#include "plugins/cuda/kernels/movement.cuh"
+#include "plugins/cuda/kernels/rows.cuh"
+#include "plugins/cuda/kernels/windows.cuh"
+
+namespace stepdown::cuda {
+
+#define STEPDOWN_ENTRY(name, Parameters, body)                                               \
+  extern "C" __global__ void __launch_bounds__(kThreads) name(const Parameters parameters) { \
+    body(parameters);                                                                        \
+  }
+STEPDOWN_KERNELS(STEPDOWN_ENTRY)
+
+}  // namespace stepdown::cuda

@@ -1,0 +1,73 @@
+#include "plugins/cuda/runtime/blas.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "plugins/cuda/runtime/errors.hpp"
+
+namespace stepdown::cuda {
+
+bool Product::fits() const {
+  return std::max({rows, columns, depth, batch, a.leading, b.leading, c.leading}) <= INT32_MAX;
+}
+
+Blas::Blas(const Gpu& gpu, const std::vector<std::string>& files, bool tf32)
+    : gpu_(gpu), tf32_(tf32), library_(load_copy(kCublas, files)) {
+  const Gpu::Current current(gpu);
+  call(create_, &handle_);
+  // Or else float16 products may sum their partial results in float16.
+  const cublasStatus_t status =
+      set_math_mode_(handle_, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  destroy_(handle_);
+  fail(status, set_math_mode_.name());
+}
+
+Blas::~Blas() {
+  if (const Gpu::Current current(gpu_, std::nothrow); current) destroy_(handle_);
+}
+
+// What NVIDIA recommends for each generation.
+std::uint64_t Blas::workspace_bytes() const {
+  return std::uint64_t{gpu_.facts().capability >= 90 ? 32U : 4U} << 20;
+}
+
+void Blas::multiply(const Queue& queue, const Product& p, Address a, Address b, Address c,
+                    Address workspace) const {
+  constexpr float kSingle[] = {1, 0};
+  constexpr double kDouble[] = {1, 0};
+  const bool wide = p.type == STEPDOWN_FLOAT64;
+  cudaDataType type = wide ? CUDA_R_64F : CUDA_R_16F;
+  cublasComputeType_t compute = wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
+  if (p.type == STEPDOWN_FLOAT32) type = CUDA_R_32F;
+  if (p.type == STEPDOWN_FLOAT32 && tf32_) compute = CUBLAS_COMPUTE_32F_FAST_TF32;
+  const auto factor = [&](int i) {
+    return wide ? static_cast<const void*>(&kDouble[i]) : &kSingle[i];
+  };
+  const auto operation = [](const Matrix& m) { return m.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
+  const auto narrow = [](Index size) { return static_cast<int>(size); };
+
+  const std::lock_guard lock(mutex_);
+  call(set_stream_, handle_, queue.stream);  // This resets the workspace.
+  call(set_workspace_, handle_, workspace, workspace_bytes());
+  // cuBLAS goes by columns, so it is asked for the transpose: b' * a'.
+  call(gemm_, handle_, operation(p.b), operation(p.a), narrow(p.columns), narrow(p.rows),
+       narrow(p.depth), factor(0), b, type, narrow(p.b.leading), p.b.batch_stride, a, type,
+       narrow(p.a.leading), p.a.batch_stride, factor(1), c, type, narrow(p.c.leading),
+       p.c.batch_stride, narrow(p.batch), compute, CUBLAS_GEMM_DEFAULT);
+}
+
+void Blas::fail(cublasStatus_t status, const char* call) const {
+  const std::string what = fmt::format("{} gave {}", call, static_cast<int>(status));
+  if (status == CUBLAS_STATUS_ARCH_MISMATCH) fail_architecture(kCublas, gpu_.facts(), what);
+  gpu_.blame_the_device(what, status == CUBLAS_STATUS_ALLOC_FAILED);
+  throw plugin::Failure(STEPDOWN_FAILED,
+                        {.code = "backend.failed",
+                         .message = "cuBLAS failed.",
+                         .found = what,
+                         .remedy = "Set CUBLAS_LOGINFO_DBG=1 and CUBLAS_LOGDEST_DBG=stderr "
+                                   "to see the call, and report it."});
+}
+
+}  // namespace stepdown::cuda

@@ -1,0 +1,137 @@
+#include "plugins/cuda/runtime/errors.hpp"
+
+#include <cuda.h>
+#include <fmt/format.h>
+
+namespace stepdown::cuda {
+namespace {
+
+using plugin::Failure;
+
+Failure lost(const DriverError& error) {
+  Reason reason{.code = "device.lost",
+                .message = "The GPU's context met a fatal error.",
+                .found = error.text,
+                .required = "a working GPU",
+                .remedy =
+                    "Restart the process, or use `isolate`. If it comes back, look for Xid "
+                    "errors in `dmesg`, and report it."};
+  if (error.status == CUDA_ERROR_ECC_UNCORRECTABLE) {
+    reason.message = "The GPU's memory has an error that ECC can't correct.";
+    reason.remedy =
+        "Reset the GPU (`nvidia-smi --gpu-reset`) or reboot; replace it if that recurs.";
+  } else if (error.status == CUDA_ERROR_LAUNCH_TIMEOUT) {
+    reason.message = "The display's watchdog stopped work on the GPU.";
+    reason.remedy =
+        "Restart the process, with a smaller batch or on a GPU that drives no display. "
+        "Reset the GPU if it stays.";
+  } else if (error.status == CUDA_ERROR_UNKNOWN) {
+    reason.message = "The GPU has likely fallen off the bus.";
+    reason.remedy =
+        "Reset it or reboot. Xid errors in `dmesg` tell more; check its power and cooling.";
+  }
+  return {STEPDOWN_DEVICE_LOST, std::move(reason)};
+}
+
+Failure out_of_memory(const DriverError& error) {
+  const std::string total = size_text(error.gpu.memory);
+  return {
+      STEPDOWN_OUT_OF_MEMORY,
+      {.code = "device.out_of_memory",
+       .message = "The GPU has too little free memory.",
+       .found = fmt::format("{}; {}",
+                            error.free ? fmt::format("{} of {} free", size_text(*error.free), total)
+                                       : total + " in all",
+                            error.text),
+       .required = error.wanted != 0 ? size_text(error.wanted) + " more"
+                                     : fmt::format("about {} to start, and the model's own",
+                                                   size_text(kStartingMemory)),
+       .remedy =
+           fmt::format("End other work on it (`nvidia-smi` lists it){}, or choose another GPU.",
+                       error.wanted != 0 ? ", use a smaller batch" : "")}};
+}
+
+Reason no_kernels(const DriverError& error) {
+  const std::string found =
+      fmt::format("{}; kernels built with {}; {}", capability_text(error.gpu.capability),
+                  cuda_text(error.build.cuda), error.text);
+  if (error.status != CUDA_ERROR_NO_BINARY_FOR_GPU) {
+    return {.code = "driver.too_old",
+            .message = "NVIDIA's driver is too old to compile this build's kernels for this GPU.",
+            .found = fmt::format("driver for {}; {}", cuda_text(error.driver_cuda), found),
+            .required = fmt::format("a driver for {} or newer", cuda_text(error.build.cuda)),
+            .remedy = "Upgrade NVIDIA's driver."};
+  }
+  const bool newer = error.gpu.capability > error.build.newest;
+  return {.code = newer ? "device.too_new" : "device.too_old",
+          .message = newer ? "This GPU is newer than this build."
+                           : "This build has no kernels for this GPU.",
+          .found = found,
+          .required = "kernels and libraries for " + capability_text(error.gpu.capability),
+          .remedy = newer
+                        ? "Upgrade the CUDA toolkit and its libraries, and build Stepdown with it."
+                        : "Use a Stepdown built for every architecture, with CUDA 12.9."};
+}
+
+Reason refusal(const DriverError& error) {
+  switch (error.status) {
+    case CUDA_ERROR_NOT_INITIALIZED:
+      return {
+          .code = "process.forked",
+          .message = "This process was likely forked from one that had started CUDA.",
+          .found = error.text,
+          .required = "a process that starts CUDA itself",
+          .remedy = "Spawn workers instead of forking them, or fork before anything uses the GPU."};
+    case CUDA_ERROR_DEVICE_UNAVAILABLE:
+      return {.code = "device.busy",
+              .message = "The GPU is likely in exclusive mode, and held by another process.",
+              .found = error.text,
+              .required = "a free GPU, or one that can be shared",
+              .remedy =
+                  "Wait for it, or allow sharing with `nvidia-smi -c DEFAULT`. If the host itself "
+                  "holds it, set STEPDOWN_PROBE_IN_HOST=on."};
+    case CUDA_ERROR_NO_BINARY_FOR_GPU:
+    case CUDA_ERROR_UNSUPPORTED_PTX_VERSION: return no_kernels(error);
+    case CUDA_ERROR_JIT_COMPILER_NOT_FOUND:
+      return {.code = "library.incomplete",
+              .message = "This GPU needs the driver's PTX compiler, which is missing.",
+              .found = error.text,
+              .required = "libnvidia-ptxjitcompiler",
+              .remedy = "Install that part of NVIDIA's driver."};
+    default:
+      return {.code = "driver.failed",
+              .message = "NVIDIA's driver failed.",
+              .found = error.text,
+              .remedy = "See what `nvidia-smi` and `dmesg` say; reboot, or reinstall the driver."};
+  }
+}
+
+}  // namespace
+
+bool is_sticky(int status) {
+  // By number: the headers of CUDA 12.0 lack some.
+  for (const int sticky : {214, 220, 226, 700, 702, 710, 721, 810, 911, 999}) {
+    if (status == sticky) return true;
+  }
+  return status >= 714 && status <= 719;
+}
+
+void fail_architecture(const std::string& library, const GpuFacts& gpu, const std::string& what) {
+  const bool newer = gpu.capability >= 100;
+  throw Failure(STEPDOWN_FAILED,
+                {.code = newer ? "device.too_new" : "device.too_old",
+                 .message = fmt::format("This {} has no code for this GPU.", library),
+                 .found = fmt::format("{}; {}", capability_text(gpu.capability), what),
+                 .required = fmt::format("a {} that supports it", library),
+                 .remedy = newer ? fmt::format("Upgrade {}.", library)
+                                 : fmt::format("Install an older {}, for CUDA 12.", library)});
+}
+
+Failure failure_for(const DriverError& error) {
+  if (is_sticky(error.status)) return lost(error);
+  if (error.status == CUDA_ERROR_OUT_OF_MEMORY) return out_of_memory(error);
+  const bool forked = error.status == CUDA_ERROR_NOT_INITIALIZED;
+  return {forked ? STEPDOWN_DEVICE_LOST : STEPDOWN_FAILED, refusal(error)};
+}
+
+}  // namespace stepdown::cuda

@@ -1,0 +1,32 @@
+// What the driver's errors mean, once a GPU has been chosen.
+#pragma once
+
+#include <stepdown/plugin/failure.hpp>
+
+#include "plugins/cuda/survey/facts.hpp"
+
+namespace stepdown::cuda {
+
+struct DriverError {
+  int status = 0;
+  std::string text{};  // "cuMemAlloc_v2 gave 2 (CUDA_ERROR_OUT_OF_MEMORY)"
+  GpuFacts gpu{};
+  Build build{};
+  int driver_cuda = 0;
+  std::optional<std::uint64_t> free{};  // Memory, if that is known.
+  std::uint64_t wanted = 0;             // 0 while a context or a library is starting.
+};
+
+// About what a context, cuBLAS and cuDNN take before any model does.
+inline constexpr std::uint64_t kStartingMemory = std::uint64_t{400} << 20;
+
+// Whether every later call in this process fails too.
+bool is_sticky(int status);
+
+plugin::Failure failure_for(const DriverError& error);
+
+// For a library that says that it has no code for the GPU.
+[[noreturn]] void fail_architecture(const std::string& library, const GpuFacts& gpu,
+                                    const std::string& what);
+
+}  // namespace stepdown::cuda

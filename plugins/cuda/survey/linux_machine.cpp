@@ -1,0 +1,214 @@
+// system.hpp on Linux: the hardware, and where things are installed.
+
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+#include <sstream>
+
+#include "plugins/cuda/survey/system.hpp"
+
+namespace stepdown::cuda::system {
+namespace {
+
+#if defined(__aarch64__)
+constexpr const char* kMultiarch = "/usr/lib/aarch64-linux-gnu";
+constexpr const char* kTarget = "targets/sbsa-linux/lib";
+#else
+constexpr const char* kMultiarch = "/usr/lib/x86_64-linux-gnu";
+constexpr const char* kTarget = "targets/x86_64-linux/lib";
+#endif
+
+void append(std::vector<Path>& to, const std::vector<Path>& more) {
+  to.insert(to.end(), more.begin(), more.end());
+}
+
+std::string contents_of(const Path& file) {
+  std::ostringstream text;
+  text << std::ifstream(file, std::ios::binary).rdbuf();
+  return text.str();
+}
+
+int number_in(const Path& file) {
+  return static_cast<int>(std::strtol(contents_of(file).c_str(), nullptr, 16));
+}
+
+// "NVRM version: NVIDIA UNIX x86_64 Kernel Module  535.104.05  Sat Aug 19 ..."
+std::string module_version(const std::string& text) {
+  std::istringstream words(text.substr(0, text.find('\n')));
+  for (std::string word; words >> word;) {
+    if (word.find_first_not_of("0123456789.") == std::string::npos) return word;
+  }
+  return "of unknown version";
+}
+
+bool is_denied(const Path& node) {
+  const int descriptor = ::open(node.c_str(), O_RDWR | O_CLOEXEC);
+  if (descriptor < 0) return errno == EACCES || errno == EPERM;
+  ::close(descriptor);
+  return false;
+}
+
+Path own_file() {
+  Dl_info info{};
+  ::dladdr(reinterpret_cast<void*>(own_file), &info);
+  return info.dli_fname != nullptr ? info.dli_fname : "";
+}
+
+}  // namespace
+
+std::optional<std::string> Observer::variable(const std::string& name) const {
+  probe_.consulted(STEPDOWN_SOURCE_VARIABLE, name, "");
+  const char* value = ::secure_getenv(name.c_str());
+  return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
+}
+
+bool Observer::exists(const Path& path) const {
+  std::error_code ignored;
+  const bool there = std::filesystem::exists(path, ignored);
+  probe_.consulted(STEPDOWN_SOURCE_PATH, path, there ? "" : "absent");
+  return there;
+}
+
+std::string Observer::text(const Path& file) const { return exists(file) ? contents_of(file) : ""; }
+
+std::vector<Path> Observer::children(const Path& folder, const std::string& prefix) const {
+  std::vector<Path> found;
+  if (!exists(folder)) return found;
+  std::error_code error;
+  for (std::filesystem::directory_iterator each(folder, error), end; !error && each != end;
+       each.increment(error)) {
+    if (each->path().filename().string().starts_with(prefix)) found.push_back(each->path());
+  }
+  std::sort(found.begin(), found.end(),
+            [](const Path& a, const Path& b) { return ::strverscmp(a.c_str(), b.c_str()) > 0; });
+  return found;
+}
+
+std::vector<Path> Observer::listed_in(const std::string& name) const {
+  std::vector<Path> folders;
+  std::istringstream list(variable(name).value_or(""));
+  for (std::string each; std::getline(list, each, ':');) {
+    // To the loader these mean the current folder, which is never searched.
+    if (each.empty() || each == ".") continue;
+    std::error_code error;
+    if (Path folder = std::filesystem::absolute(each, error); !error) folders.push_back(folder);
+  }
+  return folders;
+}
+
+Machine Observer::machine() const {
+  Machine machine;
+  for (const Path& device : children("/sys/bus/pci/devices", "")) {
+    const bool displays = number_in(device / "class") >> 16 == 3;
+    if (displays && number_in(device / "vendor") == 0x10de) {
+      machine.cards.push_back({device.filename(), number_in(device / "device")});
+    }
+  }
+  std::reverse(machine.cards.begin(), machine.cards.end());
+  if (const std::string loaded = text("/proc/driver/nvidia/version"); !loaded.empty()) {
+    machine.module = module_version(loaded);
+  }
+  machine.container = exists("/.dockerenv") || exists("/run/.containerenv") ||
+                      variable("KUBERNETES_SERVICE_HOST") || variable("APPTAINER_CONTAINER");
+  if (machine.cards.empty() && machine.module.empty()) return machine;
+
+  machine.nouveau = exists("/sys/module/nouveau");
+  machine.unified_memory = exists("/dev/nvidia-uvm");
+  // Four bytes of attributes, then the value.
+  machine.secure_boot =
+      text("/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c")
+          .ends_with('\1');
+  std::vector<Path> gpus;
+  for (int i = 0; exists("/dev/nvidia" + std::to_string(i)); ++i) {
+    gpus.emplace_back("/dev/nvidia" + std::to_string(i));
+  }
+  if (!gpus.empty() && std::all_of(gpus.begin(), gpus.end(), is_denied)) machine.denied = gpus[0];
+  if (exists("/dev/nvidiactl") && is_denied("/dev/nvidiactl")) machine.denied = "/dev/nvidiactl";
+  // A scheduler gives each job other GPUs through its cgroup, under the same numbers.
+  probe_.consulted(STEPDOWN_SOURCE_PATH, "/proc/self/cgroup", "");
+  return machine;
+}
+
+// glibc's format: a header of 48 bytes with the count at 20, then entries of 24 bytes with the
+// offset of the path at 8. An older table may come first.
+std::vector<Path> Observer::loader_cache_folders(const std::string& prefix) const {
+  const std::string file = text("/etc/ld.so.cache");
+  const std::string cache = file.substr(std::min(file.find("glibc-ld.so.cache1.1"), file.size()));
+  const auto number = [&](std::size_t at) {
+    std::uint32_t value = 0;
+    if (at + sizeof value <= cache.size()) std::memcpy(&value, &cache[at], sizeof value);
+    return std::size_t{value};
+  };
+  std::vector<Path> folders;
+  for (std::size_t i = 0; i < std::min(number(20), cache.size() / 24); ++i) {
+    const Path path = cache.c_str() + std::min(number(48 + 24 * i + 8), cache.size());
+    if (path.filename().string().starts_with(prefix)) folders.push_back(path.parent_path());
+  }
+  return folders;
+}
+
+std::vector<Path> Observer::driver_folders() const {
+  std::vector<Path> folders = listed_in("LD_LIBRARY_PATH");
+  append(folders, loader_cache_folders(kDriverName));
+  append(folders, {kMultiarch, "/usr/lib64", "/usr/lib", "/usr/lib/wsl/lib",
+                   "/usr/local/nvidia/lib64", "/run/opengl-driver/lib"});
+  return folders;
+}
+
+// Those that hold pip's packages.
+std::vector<Path> Observer::python_folders() const {
+  std::vector<Path> folders = listed_in("PYTHONPATH");
+  for (Path above = own_file(); above.has_relative_path(); above = above.parent_path()) {
+    if (above.filename().string().ends_with("-packages")) folders.push_back(above);
+  }
+  std::vector<Path> prefixes = listed_in("VIRTUAL_ENV");
+  append(prefixes, listed_in("CONDA_PREFIX"));
+  for (const Path& programs : listed_in("PATH")) {
+    std::error_code ignored;
+    if (!std::filesystem::exists(programs / "python3", ignored)) continue;
+    prefixes.push_back((programs / "..").lexically_normal());
+    break;
+  }
+  for (const Path& home : listed_in("HOME")) prefixes.push_back(home / ".local");
+  prefixes.emplace_back("/usr/local");
+  for (const Path& prefix : prefixes) {
+    for (const Path& python : children(prefix / "lib", "python3")) {
+      append(folders, children(python, "site-packages"));
+      append(folders, children(python, "dist-packages"));
+    }
+  }
+  return folders;
+}
+
+std::vector<Path> Observer::library_folders() const {
+  std::vector<Path> folders = listed_in("LD_LIBRARY_PATH");
+  const auto add_prefixes = [&](const std::vector<Path>& prefixes) {
+    for (const Path& prefix : prefixes) {
+      append(folders, {prefix / "lib64", prefix / "lib", prefix / kTarget});
+    }
+  };
+  for (const Path& packages : python_folders()) {
+    if (!exists(packages / "nvidia")) continue;
+    for (const char* name : {"nvidia/cu13/lib", "nvidia/cublas/lib", "nvidia/cudnn/lib"}) {
+      folders.push_back(packages / name);
+    }
+  }
+  for (const char* name : {"CONDA_PREFIX", "CUDNN_PATH", "CUDA_HOME", "CUDA_PATH"}) {
+    add_prefixes(listed_in(name));
+  }
+  append(folders, loader_cache_folders("libcublas.so"));
+  append(folders, loader_cache_folders("libcudnn.so"));
+  append(folders, {kMultiarch, "/usr/lib64", "/usr/lib"});
+  for (const char* parent : {"/usr/local", "/opt"}) {
+    add_prefixes(children(parent, "cuda"));
+    add_prefixes(children(parent, "cudnn"));
+  }
+  std::erase_if(folders, [](const Path& folder) { return folder.filename() == "stubs"; });
+  return folders;
+}
+
+}  // namespace stepdown::cuda::system

@@ -1,0 +1,24 @@
+// The device list of both GPU plugins.
+#pragma once
+
+#include <stepdown/plugin/backend.hpp>
+
+namespace stepdown::cuda {
+
+// One GPU and the libraries that were chosen for it.
+struct Token {
+  std::string driver{};
+  std::string identity{};
+  std::vector<std::string> cublas{};  // Files, as in Copy.
+  std::vector<std::string> cudnn{};
+
+  [[nodiscard]] std::string text() const;
+  static Token parse(const std::string& text);
+};
+
+// Whether the option tf32 is on. Throws `option.invalid`.
+bool wants_tf32(const plugin::Settings& settings);
+
+void list_gpus(const plugin::Probe& probe, bool needs_cudnn);
+
+}  // namespace stepdown::cuda

@@ -1,0 +1,108 @@
+// The GPU plugin whose convolutions run on cuDNN.
+
+#include "plugins/cuda/compiler/device.hpp"
+
+#include <fmt/format.h>
+
+#include <stepdown/plugin.hpp>
+
+#include "plugins/cuda/compiler/lowering.hpp"
+#include "plugins/cudnn/plan.hpp"
+
+namespace stepdown::cuda {
+namespace {
+
+// Tensor cores read channels last; cuDNN's other engines prefer them first.
+Problem problem_of(const Node& node, bool tf32) {
+  const Type type = node.output.type;
+  Problem p{.type = type,
+            .transposed = node.op == STEPDOWN_OP_CONV_TRANSPOSE,
+            .channels_last = type == STEPDOWN_FLOAT16 || (type == STEPDOWN_FLOAT32 && tf32),
+            .x = node.inputs[0].shape,
+            .w = node.inputs[1].shape,
+            .y = node.output.shape,
+            .strides = node.attributes.list(STEPDOWN_ATTR_STRIDES),
+            .dilations = node.attributes.list(STEPDOWN_ATTR_DILATIONS),
+            .pads_before = node.attributes.list(STEPDOWN_ATTR_PADS_BEFORE),
+            .pads_after = node.attributes.list(STEPDOWN_ATTR_PADS_AFTER)};
+  if (p.strides.size() > 1) return p;
+  for (Shape* shape : {&p.x, &p.w, &p.y}) shape->insert(shape->begin() + 2, 1);
+  for (Shape* ones : {&p.strides, &p.dilations}) ones->insert(ones->begin(), 1);
+  for (Shape* zeros : {&p.pads_before, &p.pads_after}) zeros->insert(zeros->begin(), 0);
+  return p;
+}
+
+Problem with_fusions(Problem p, const Node& node, Tail tail) {
+  p.bias = node.inputs.size() > 2 && !p.transposed;
+  const auto next_is = [&](plugin::Op op) {
+    return p.bias && !tail.empty() && tail.front().node->op == op;
+  };
+  p.residual = next_is(STEPDOWN_OP_ADD) && tail.front().other().shape == node.output.shape;
+  tail = tail.subspan(p.residual ? 1 : 0);
+  p.relu = next_is(STEPDOWN_OP_RELU);
+  return p;
+}
+
+class CudnnDevice final : public Device {
+ public:
+  static void list(const plugin::Probe& probe) { list_gpus(probe, true); }
+
+  CudnnDevice(const std::string& token, const plugin::Settings& settings)
+      : Device(Token::parse(token), settings),
+        files_(Token::parse(token).cudnn),
+        cudnn_(gpu(), files_) {}
+
+ private:
+  View convolve(Builder& builder, const Node& node, Tail tail) override {
+    const Problem plain = problem_of(node, tf32());
+    Problem problem = with_fusions(plain, node, tail);
+    std::shared_ptr<const Plan> plan = plan_for(problem, builder);
+    if (!plan) plan = plan_for(problem = plain, builder);
+    if (!plan) {
+      throw plugin::Failure(
+          STEPDOWN_UNSUPPORTED,
+          plugin::unsupported(fmt::format("no engine for {} by {} in {}", shape_text(plain.x),
+                                          shape_text(plain.w), type_info(plain.type).name),
+                              "an engine of cuDNN at full precision, with a workspace up to " +
+                                  size_text(builder.workspace_limit())));
+    }
+    const std::size_t rank = node.output.shape.size();
+    const auto order =
+        problem.channels_last ? strides::channels_last_order(rank) : strides::row_major_order(rank);
+    std::vector<View> views{builder.workspace(plan->workspace_bytes()),
+                            builder.dense(node.inputs[0], order),
+                            builder.dense(node.inputs[1], order),
+                            builder.allocate(problem.type, node.output.shape, order)};
+    if (problem.bias) views.push_back(builder.row_major(node.inputs[2]));
+    if (problem.residual) views.push_back(builder.dense(tail.front().other(), order));
+    builder.add("cudnn_convolution", views,
+                [plan](const Queue& queue, std::span<const Address> at) { plan->run(queue, at); });
+    const bool bias_is_left = node.inputs.size() > 2 && !problem.bias;
+    return apply_tail(builder, views[3], tail.subspan(int{problem.residual} + int{problem.relu}),
+                      bias_is_left ? &node.inputs[2] : nullptr);
+  }
+
+  std::shared_ptr<const Plan> plan_for(const Problem& problem, const Builder& builder) {
+    constexpr std::size_t kMostPlans = 4096;
+    // cuDNN's own check lets larger tensors through, and its kernels count in 32 bits.
+    for (const Shape* shape : {&problem.x, &problem.w, &problem.y}) {
+      if (element_count(*shape) > INT32_MAX) return nullptr;
+    }
+    if (const auto known = plans_.find(problem); known != plans_.end()) return known->second;
+    const Gpu::Current current(gpu());
+    auto plan = Plan::make(cudnn_, problem, tf32(), builder.workspace_limit());
+    // By now it has opened the parts that it will use.
+    if (plans_.empty()) check_cudnn_is_one(files_);
+    if (plans_.size() >= kMostPlans) plans_.erase(std::next(plans_.begin()), plans_.end());
+    return plans_[problem] = std::move(plan);
+  }
+
+  std::vector<std::string> files_;
+  Cudnn cudnn_;
+  std::map<Problem, std::shared_ptr<const Plan>> plans_;
+};
+
+}  // namespace
+}  // namespace stepdown::cuda
+
+STEPDOWN_PLUGIN(stepdown::cuda::CudnnDevice)

@@ -1,0 +1,101 @@
+// cuDNN 9's graph API, opened by name.
+#pragma once
+
+#include <cudnn_graph.h>
+
+#include <mutex>
+
+#include "plugins/cuda/runtime/gpu.hpp"
+
+namespace stepdown::cuda {
+
+class Cudnn;
+
+// Failures throw plugin::Failure; what cuDNN merely declines is STEPDOWN_UNSUPPORTED.
+class Descriptor {
+ public:
+  Descriptor(const Cudnn& cudnn, cudnnBackendDescriptorType_t type);
+
+  Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, Index count,
+                  const void* values);
+  Descriptor& set(cudnnBackendAttributeName_t name, const Shape& integers);
+  // Keeps the others alive: cuDNN doesn't promise to copy them.
+  Descriptor& set(cudnnBackendAttributeName_t name, const std::vector<Descriptor>& others);
+  template <class T>
+  Descriptor& set(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type, T value) {
+    return set(name, type, 1, &value);
+  }
+  Descriptor& finalize();
+
+  template <class T>
+  [[nodiscard]] std::vector<T> get(cudnnBackendAttributeName_t name,
+                                   cudnnBackendAttributeType_t type, std::size_t most) const {
+    std::vector<T> values(most);
+    values.resize(get(name, type, most, values.data()));
+    return values;
+  }
+  [[nodiscard]] std::vector<Descriptor> get(cudnnBackendAttributeName_t name,
+                                            cudnnBackendDescriptorType_t type,
+                                            std::size_t most) const;
+
+  [[nodiscard]] cudnnBackendDescriptor_t raw() const { return raw_.get(); }
+
+ private:
+  std::size_t get(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
+                  std::size_t most, void* values) const;
+
+  const Cudnn* cudnn_;
+  std::vector<Descriptor> needed_;
+  std::shared_ptr<std::remove_pointer_t<cudnnBackendDescriptor_t>> raw_;
+};
+
+class Cudnn {
+ public:
+  Cudnn(const Gpu& gpu, const std::vector<std::string>& files);
+  Cudnn(const Cudnn&) = delete;
+  Cudnn& operator=(const Cudnn&) = delete;
+  ~Cudnn();
+
+  // Calls body(handle). A handle serves one thread at a time, and the context must be current.
+  template <class Body>
+  auto with_handle(const Body& body) const {
+    const std::lock_guard lock(mutex_);
+    return body(handle_);
+  }
+
+  void execute(const Queue& queue, const Descriptor& plan, const Descriptor& pack) const;
+
+ private:
+  friend class Descriptor;
+
+  template <class Function, class... Arguments>
+  void call(const Function& function, Arguments... arguments) const {
+    if (const cudnnStatus_t status = function(arguments...); status != CUDNN_STATUS_SUCCESS) {
+      fail(status, function.name());
+    }
+  }
+  [[noreturn]] void fail(cudnnStatus_t status, const char* call) const;
+
+  template <class Signature>
+  using Entry = Function<Signature, CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED>;
+
+  const Gpu& gpu_;
+  std::string path_;
+  void* library_;
+  Entry<decltype(cudnnCreate)> create_{library_, "cudnnCreate"};
+  Entry<decltype(cudnnDestroy)> destroy_{library_, "cudnnDestroy"};
+  Entry<decltype(cudnnSetStream)> set_stream_{library_, "cudnnSetStream"};
+  Entry<decltype(cudnnBackendCreateDescriptor)> create_descriptor_{library_,
+                                                                   "cudnnBackendCreateDescriptor"};
+  Entry<decltype(cudnnBackendDestroyDescriptor)> destroy_descriptor_{
+      library_, "cudnnBackendDestroyDescriptor"};
+  Entry<decltype(cudnnBackendSetAttribute)> set_attribute_{library_, "cudnnBackendSetAttribute"};
+  Entry<decltype(cudnnBackendGetAttribute)> get_attribute_{library_, "cudnnBackendGetAttribute"};
+  Entry<decltype(cudnnBackendFinalize)> finalize_{library_, "cudnnBackendFinalize"};
+  Entry<decltype(cudnnBackendExecute)> execute_{library_, "cudnnBackendExecute"};
+
+  mutable std::mutex mutex_;
+  cudnnHandle_t handle_ = nullptr;
+};
+
+}  // namespace stepdown::cuda
