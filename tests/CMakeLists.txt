@@ -19,12 +19,29 @@ stepdown_add_fake(toy plugins/fakes/toy.cpp)
 stepdown_add_fake(plain plugins/fakes/plain.c)
 stepdown_add_fake(rogue plugins/fakes/rogue.cpp)
 
+add_subdirectory(gpusim)
+
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${sources})
 target_link_libraries(test_support PUBLIC stepdown stepdown_core GTest::gmock
                                           nlohmann_json::nlohmann_json PRIVATE protozero)
+add_dependencies(test_support gpusim_files)
+# Relative, so that a built checkout can be copied to a machine with a GPU.
+file(RELATIVE_PATH source_folder "${PROJECT_BINARY_DIR}" "${PROJECT_SOURCE_DIR}")
 set_source_files_properties(support/system.cpp PROPERTIES COMPILE_DEFINITIONS
-  "STEPDOWN_SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";STEPDOWN_BUILD_FOLDER=\"${PROJECT_BINARY_DIR}\"")
+                            "STEPDOWN_SOURCE_FOLDER=\"${source_folder}\"")
+set_source_files_properties(support/architectures.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set(kernels_cuda 0)
+if(TARGET stepdown_cudnn)
+  get_target_property(kernels_cuda stepdown_cuda CUDA_MAJOR)
+  set(near "${STEPDOWN_CUDA_INCLUDE}/.." "${STEPDOWN_CUDNN_INCLUDE}/..")
+  find_file(STEPDOWN_CUDA_STUB stubs/libcuda.so REQUIRED HINTS ${near} /usr
+            PATH_SUFFIXES lib64 lib lib/${CMAKE_LIBRARY_ARCHITECTURE})
+  find_library(STEPDOWN_CUDNN_LIBRARY libcudnn.so.9 REQUIRED HINTS ${near} PATH_SUFFIXES lib64 lib)
+endif()
+set_property(SOURCE support/machine.cpp PROPERTY COMPILE_DEFINITIONS
+             STEPDOWN_KERNELS_CUDA=${kernels_cuda} "STEPDOWN_CUDA_STUB=\"${STEPDOWN_CUDA_STUB}\""
+             "STEPDOWN_CUDNN_LIBRARY=\"${STEPDOWN_CUDNN_LIBRARY}\"")
 
 function(stepdown_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
@@ -36,11 +53,15 @@ function(stepdown_add_test name)
                        ENVIRONMENT "ASAN_OPTIONS=${asan};OMP_WAIT_POLICY=passive")
 endfunction()
 
-# One program and one test for the files of a folder.
-function(stepdown_add_suite name folder)
+function(stepdown_add_program name folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
   add_executable(${name}_tests ${sources})
   target_link_libraries(${name}_tests PRIVATE test_support)
+endfunction()
+
+# One program and one test for the files of a folder.
+function(stepdown_add_suite name folder)
+  stepdown_add_program(${name} ${folder})
   stepdown_add_test(${name} ${name}_tests)
 endfunction()
 
@@ -67,3 +88,29 @@ stepdown_add_test(c_host c_host "${PROJECT_SOURCE_DIR}/tools/demo/lenet.onnx"
                   "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
 set_property(TEST c_host APPEND PROPERTY ENVIRONMENT
              "STEPDOWN_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache")
+
+if(NOT TARGET stepdown_cudnn)
+  return()
+endif()
+
+stepdown_add_fake(host machines/host.cpp)
+stepdown_add_suite(machines machines)
+stepdown_add_program(gpu plugins/cuda)
+target_include_directories(gpu_tests SYSTEM PRIVATE "${STEPDOWN_CUDA_INCLUDE}")
+
+# A process can load one driver, so each simulated machine gets its own.
+function(stepdown_add_gpu_test name machine program filter)
+  stepdown_add_test(${name} ${program}_tests --gtest_filter=${filter})
+  set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT STEPDOWN_TEST_MACHINE=${machine})
+endfunction()
+
+stepdown_add_gpu_test(gpu_conformance healthy conformance Strictly*)
+stepdown_add_gpu_test(gpu_kernels healthy gpu Gpu/Kernels*:Divisor*)
+stepdown_add_gpu_test(gpu_models healthy gpu Gpu/Architectures*)
+stepdown_add_gpu_test(gpu_conduct healthy gpu Gpu/Conduct*:Fusion*:Simulator*)
+stepdown_add_gpu_test(gpu_no_engine cudnn_without_groups gpu NoEngine*)
+stepdown_add_gpu_test(gpu_small small_gpu gpu SmallGpu*)
+stepdown_add_gpu_test(gpu_real_cudnn real_heuristics gpu Deviceless*:Gpu/Kernels.Conv*cudnn)
+if(kernels_cuda EQUAL 12)
+  stepdown_add_gpu_test(gpu_old_card geforce_940m gpu Gpu/Kernels*:*Float32/MobileNetV2)
+endif()

@@ -1,5 +1,6 @@
 #include "core/backends/device.hpp"
 
+#include <mutex>
 #include <unordered_map>
 
 namespace stepdown::core {
@@ -28,6 +29,14 @@ struct ConstantServer {
     }
   }
 };
+
+int count_open(const std::string& domain, int change) {
+  // Never destroyed: threads may outlive main.
+  static auto& mutex = *new std::mutex();
+  static auto& counts = *new std::map<std::string, int>();
+  const std::lock_guard lock(mutex);
+  return counts[domain] += change;
+}
 
 }  // namespace
 
@@ -63,8 +72,14 @@ Device::Device(const stepdown_plugin& table, std::string id, plugin::DeviceInfo 
   }
   stepdown_device* device = nullptr;
   call_plugin(table.open, info_.token.c_str(), FlatSettings(settings).get(), &device);
-  handle_ = {device, [&table](void* open) { table.close(static_cast<stepdown_device*>(open)); }};
+  count_open(info_.domain, 1);
+  handle_ = {device, [&table, domain = info_.domain](void* open) {
+               table.close(static_cast<stepdown_device*>(open));
+               count_open(domain, -1);
+             }};
 }
+
+bool Device::is_open_in(const std::string& domain) { return count_open(domain, 0) > 0; }
 
 std::optional<Reason> Device::refusal(const stepdown_node& node) const {
   Report report;

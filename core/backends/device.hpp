@@ -37,6 +37,9 @@ class Device {
   Device(const stepdown_plugin& table, std::string id, plugin::DeviceInfo info,
          const plugin::Settings& settings);
 
+  // Whether this process has a device of this memory domain open.
+  static bool is_open_in(const std::string& domain);
+
   [[nodiscard]] const std::string& id() const { return id_; }  // "onednn:0"
   [[nodiscard]] const plugin::DeviceInfo& info() const { return info_; }
   [[nodiscard]] bool in_host_memory() const { return info_.domain == STEPDOWN_HOST_DOMAIN; }

@@ -7,6 +7,7 @@
 
 #include "core/backends/archive.hpp"
 #include "core/backends/cache.hpp"
+#include "core/backends/device.hpp"
 #include "core/backends/mishaps.hpp"
 #include "core/graph/text.hpp"
 #include "core/os/library.hpp"
@@ -99,6 +100,17 @@ Verdict probe_plugin(const PluginEntry& entry, const Options& options,
   return verdict;
 }
 
+// A device that serves one process at a time looks busy to the worker while this one holds it.
+void retest_busy_devices(const ProbeRequest& request, const Options& options, Verdict& verdict) {
+  for (plugin::DeviceInfo& device : verdict.devices) {
+    if (!device.reason || device.reason->code != "device.busy") continue;
+    if (!options.probe_in_host && !Device::is_open_in(device.domain)) continue;
+    test_device(request, plugin::DeviceInfo(device), [&](const Progress& progress) {
+      if (progress.result) device.reason = progress.result->reason;
+    });
+  }
+}
+
 // The user's mistakes are errors, not reasons to step down.
 void check_options(const std::string& backend, const plugin::Settings& settings,
                    const Verdict& verdict) {
@@ -148,6 +160,7 @@ Verdict probe(const PluginEntry& entry, const Options& options) {
                  [&](const Progress& progress) { verdict = progress.result.value_or(verdict); });
   } else {
     verdict = probe_plugin(entry, options, request);
+    retest_busy_devices(request, options, verdict);
   }
   check_options(entry.name, request.settings, verdict);
   return verdict;

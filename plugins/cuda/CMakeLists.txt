@@ -70,3 +70,5 @@ add_library(stepdown_cuda STATIC ${sources} "${CMAKE_CURRENT_BINARY_DIR}/image.c
 target_include_directories(stepdown_cuda PUBLIC "${PROJECT_SOURCE_DIR}")
 target_include_directories(stepdown_cuda SYSTEM PUBLIC "${STEPDOWN_CUDA_INCLUDE}")
 target_link_libraries(stepdown_cuda PUBLIC stepdown_sdk fmt::fmt ${CMAKE_DL_LIBS})
+math(EXPR major "${cuda_version} / 1000")
+set_target_properties(stepdown_cuda PROPERTIES CUDA_MAJOR ${major})

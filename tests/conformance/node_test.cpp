@@ -7,8 +7,7 @@
 
 #include "core/onnx/operators.hpp"
 #include "core/onnx/reader.hpp"
-#include "tests/support/sessions.hpp"
-#include "tests/support/system.hpp"
+#include "tests/support/machine.hpp"
 
 namespace stepdown::test {
 namespace {
@@ -95,7 +94,9 @@ TEST_P(NodeTests, EveryCaseOfAnImplementedOpPasses) {
   EXPECT_GT(ran, 500);
 }
 
-INSTANTIATE_TEST_SUITE_P(Strictly, NodeTests, testing::Values("reference", "onednn"),
+INSTANTIATE_TEST_SUITE_P(Strictly, NodeTests,
+                         machine_under_test().empty() ? testing::Values("reference", "onednn")
+                                                      : testing::Values("cublas", "cudnn"),
                          [](const auto& backend) { return backend.param; });
 
 TEST(NodeCases, CoverEveryOpThatIsOldEnough) {

@@ -12,9 +12,9 @@ namespace stepdown::test {
 
 namespace fs = std::filesystem;
 
-Path source_folder() { return STEPDOWN_SOURCE_FOLDER; }
+Path source_folder() { return fs::canonical(build_folder() / STEPDOWN_SOURCE_FOLDER); }
 
-Path build_folder() { return STEPDOWN_BUILD_FOLDER; }
+Path build_folder() { return fs::canonical("/proc/self/exe").parent_path().parent_path(); }
 
 Path demo_file(const std::string& name) { return source_folder() / "tools/demo" / name; }
 

@@ -19,10 +19,11 @@ struct Kind {
 };
 
 // Old ones too, so that a reason can name them.
-constexpr Kind kKinds[] = {
-    {kCublas, "cublas", 13}, {kCublas, "cublas", 12}, {kCublas, "cublas", 11},
-    {kCublas, "cublas", 10}, {kCublas, "cublas", 14}, {kCudnn, "cudnn", 9},
-    {kCudnn, "cudnn", 8},    {kCudnn, "cudnn", 7},    {kCudnn, "cudnn", 10}};
+constexpr Kind kKinds[] = {{kCublas, "cublas", 13}, {kCublas, "cublas", 12},
+                           {kCublas, "cublas", 11}, {kCublas, "cublas", 10},
+                           {kCublas, "cublas", 9},  {kCublas, "cublas", 14},
+                           {kCudnn, "cudnn", 9},    {kCudnn, "cudnn", 8},
+                           {kCudnn, "cudnn", 7},    {kCudnn, "cudnn", 10}};
 
 // What the graph API needs, each after those that it links. Without one, cuDNN loads, and then
 // aborts or plans nothing.

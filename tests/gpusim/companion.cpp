@@ -1,0 +1,36 @@
+// The libraries that only have to be there and answer a question: cuBLASLt, cuDNN's parts and NVML.
+
+#include <algorithm>
+
+#include "tests/gpusim/description.hpp"
+
+using gpusim::Card;
+using gpusim::described;
+
+GPUSIM_EXPORT int cublasLtGetProperty(int type, int* value) {
+  *value = described().version.at(type);
+  return 0;
+}
+
+GPUSIM_EXPORT bool gpusim_part_has_version(const std::array<int, 3>& version) {
+  return described().version == version;
+}
+
+GPUSIM_EXPORT int nvmlInit_v2() { return described().module == described().version ? 0 : 18; }
+
+GPUSIM_EXPORT int nvmlShutdown() { return 0; }
+
+GPUSIM_EXPORT int nvmlDeviceGetHandleByPciBusId_v2(const char* bus, const Card** device) {
+  const std::vector<Card>& cards = described().cards;
+  const auto found =
+      std::find_if(cards.begin(), cards.end(), [&](const Card& card) { return card.bus == bus; });
+  if (found == cards.end()) return 6;
+  *device = &*found;
+  return 0;
+}
+
+GPUSIM_EXPORT int nvmlDeviceGetMemoryInfo(const Card* device,
+                                          std::array<std::uint64_t, 3>* memory) {
+  *memory = {device->memory, device->memory - device->used, device->used};
+  return 0;
+}

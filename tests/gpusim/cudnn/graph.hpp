@@ -1,0 +1,60 @@
+// What an operation graph means: a convolution, then pointwise operations on its result.
+#pragma once
+
+#include <optional>
+
+#include "tests/gpusim/arithmetic.hpp"
+#include "tests/gpusim/cudnn/descriptor.hpp"
+
+namespace gpusim {
+
+struct Tensor {
+  explicit Tensor(const Descriptor& descriptor);
+
+  [[nodiscard]] std::int64_t count() const;
+  [[nodiscard]] std::uint64_t bytes() const;
+
+  std::int64_t id;
+  Integers shape;
+  Integers strides;
+  std::int64_t alignment;
+  int width;
+  bool is_virtual;
+};
+
+// x and y are those of the forward convolution. Backward, y is read and x written.
+struct Convolution {
+  explicit Convolution(const Descriptor& operation);
+
+  [[nodiscard]] const Tensor& result() const { return backward ? x : y; }
+
+  bool backward;
+  Tensor x, w, y;
+  Integers strides{}, dilations{}, pads{};
+  std::int64_t groups = 1;
+  bool flips = false;
+};
+
+struct Pointwise {
+  explicit Pointwise(const Descriptor& operation);
+
+  cudnnPointwiseMode_t mode;
+  Tensor x, y;
+  std::optional<Tensor> b;
+};
+
+struct Graph {
+  explicit Graph(const Descriptor& descriptor);
+
+  [[nodiscard]] const Tensor& result() const;
+  [[nodiscard]] std::vector<const Tensor*> tensors_in_memory() const;
+
+  // With `rounded`, the convolution's operands keep ten bits of fraction.
+  void run(const std::map<std::int64_t, void*>& addresses, bool rounded) const;
+
+  const Card* card;
+  Convolution convolution;
+  std::vector<Pointwise> tail{};
+};
+
+}  // namespace gpusim

@@ -1,0 +1,78 @@
+#include "tests/gpusim/description.hpp"
+
+#include <dlfcn.h>
+#include <nlohmann/json.hpp>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+
+namespace gpusim {
+namespace {
+
+using Json = nlohmann::json;
+
+std::array<int, 3> version_in(const Json& json, const char* key) {
+  std::array<int, 3> version{};
+  std::sscanf(json.value(key, "").c_str(), "%4d.%4d.%4d", &version[0], &version[1], &version[2]);
+  return version;
+}
+
+Faults faults_in(const Json& json) {
+  Faults faults;
+  const Json listed = json.value("faults", Json::object());
+  for (const auto& each : listed.items()) {
+    faults[each.key()] =
+        each.value().is_string() ? each.value().get<std::string>() : each.value().dump();
+  }
+  return faults;
+}
+
+Description read() {
+  Dl_info info{};
+  ::dladdr(reinterpret_cast<void*>(read), &info);
+  Description made;
+  made.file = std::filesystem::canonical(info.dli_fname);
+  const Json json = Json::parse(std::ifstream(made.file.string() + ".json"));
+  made.version = version_in(json, "version");
+  made.cuda = json.value("cuda", 0);
+  made.faults = faults_in(json);
+  for (const Json& card : json.value("cards", Json::object())) {
+    made.cards.push_back(
+        {card.at("name"), card.at("bus"), card.at("capability"),
+         card.at("memory").get<std::uint64_t>() << 20, card.value("used", std::uint64_t{0}) << 20,
+         card.value("exclusive", false), card.value("wrong", false), faults_in(card)});
+  }
+  made.module = version_in(json, "module");
+  made.denied = json.value("denied", false);
+  made.compat = json.value("compat", false);
+  made.ledger = json.value("ledger", "");
+  made.declines_groups = json.value("declines_groups", false);
+  made.real_heuristics = json.value("real_heuristics", false);
+  return made;
+}
+
+}  // namespace
+
+const Description& described() {
+  static const auto* const description = new Description(read());
+  return *description;
+}
+
+int act_out(const Faults& faults, const std::string& function) {
+  const auto found = faults.find(function);
+  if (found == faults.end()) return 0;
+  const std::string& fault = found->second;
+  while (fault == "hang") ::pause();
+  if (fault == "crash") std::raise(SIGSEGV);
+  if (fault == "exit") ::_exit(0);
+  if (fault == "abort") violation("assertion failed in " + function);
+  return std::stoi(fault);
+}
+
+void violation(const std::string& what) {
+  std::fprintf(stderr, "gpusim: %s\n", what.c_str());
+  std::abort();
+}
+
+}  // namespace gpusim

@@ -1,0 +1,56 @@
+// What one simulated library is told about itself and its machine. Each copy reads the JSON file
+// whose name is its own with ".json" added. tests/machines/README.md lists the keys.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+#include <vector>
+
+#define GPUSIM_EXPORT extern "C" __attribute__((visibility("default")))
+
+namespace gpusim {
+
+// By function: a status as a number, or "hang", "crash", "abort" or "exit".
+using Faults = std::map<std::string, std::string>;
+
+struct Card {
+  std::string name;
+  std::string bus;
+  int capability = 0;
+  std::uint64_t memory = 0;
+  std::uint64_t used = 0;  // By programs outside the simulation.
+  bool exclusive = false;
+  bool wrong = false;  // Its matrix products are a little off.
+  Faults faults;
+};
+
+struct Description {
+  std::filesystem::path file;  // The library itself.
+  std::array<int, 3> version{};
+  int cuda = 0;
+  Faults faults;
+
+  // Of a driver.
+  std::vector<Card> cards;
+  std::array<int, 3> module{};  // Zeros if the kernel module isn't loaded.
+  bool denied = false;
+  bool compat = false;
+  std::string ledger;  // Where processes that share the cards keep their accounts.
+
+  // Of a cuDNN.
+  bool declines_groups = false;
+  bool real_heuristics = false;
+};
+
+const Description& described();
+
+// Acts out the fault of this function, if it has one. Returns its status, or 0.
+int act_out(const Faults& faults, const std::string& function);
+
+// For a mistake that real hardware would answer with corruption or a hang.
+[[noreturn]] void violation(const std::string& what);
+
+}  // namespace gpusim

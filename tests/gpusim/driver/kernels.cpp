@@ -1,0 +1,67 @@
+// The plugins' own kernel source, with CUDA's keywords given a meaning for the host's compiler.
+
+#include "tests/gpusim/driver/kernels.hpp"
+
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+#include <cmath>
+#include <cstring>
+#include <limits>
+
+#undef __device__
+#undef __global__
+#undef __shared__
+#undef __forceinline__
+#undef __noinline__
+#undef __launch_bounds__
+#define __device__
+#define __global__
+#define __shared__ static
+#define __forceinline__ inline
+#define __noinline__
+#define __launch_bounds__(threads)
+#define __syncthreads gpusim::wait_for_block
+#define threadIdx gpusim::thread_index
+#define blockIdx gpusim::block_index
+#define gridDim gpusim::grid_size
+
+namespace {
+
+unsigned own_lane() { return threadIdx.x % 32; }
+
+template <class T>
+T __shfl_sync(unsigned mask, T value, int source) {
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof value);
+  bits = gpusim::exchange_in_warp(mask, bits, static_cast<unsigned>(source) % 32);
+  std::memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, int lanes) {
+  return __shfl_sync(mask, value, static_cast<int>(own_lane()) ^ lanes);
+}
+
+template <class T>
+T __shfl_up_sync(unsigned mask, T value, unsigned delta) {
+  return __shfl_sync(mask, value,
+                     static_cast<int>(own_lane() < delta ? own_lane() : own_lane() - delta));
+}
+
+}  // namespace
+
+#include "plugins/cuda/kernels/kernels.cu"  // NOLINT(bugprone-suspicious-include)
+
+CUfunction gpusim::kernel_named(std::string_view name) {
+  using namespace stepdown::cuda;
+#define GPUSIM_KERNEL(function, Parameters, body) \
+  {#function, sizeof(Parameters), kThreads,       \
+   [](const void* p) { function(*static_cast<const Parameters*>(p)); }},
+  static CUfunc_st kernels[] = {STEPDOWN_KERNELS(GPUSIM_KERNEL)};
+  for (CUfunc_st& kernel : kernels) {
+    if (kernel.name == name) return &kernel;
+  }
+  return nullptr;
+}

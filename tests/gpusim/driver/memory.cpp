@@ -1,0 +1,162 @@
+// Device memory is host memory that is readable only while work runs. It starts out as NaNs, and
+// ends at an inaccessible page.
+
+#include <sanitizer/asan_interface.h>
+#include <sys/mman.h>
+
+#include <bit>
+#include <cstring>
+
+#include "tests/gpusim/driver/state.hpp"
+
+using namespace gpusim;
+
+namespace {
+
+constexpr std::size_t kAlignment = 256;
+const auto kPage = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+
+std::size_t rounded(std::size_t bytes, std::size_t unit) {
+  return (bytes + unit - 1) / unit * unit;
+}
+
+std::byte* address(CUdeviceptr pointer) { return std::bit_cast<std::byte*>(pointer); }
+
+void protect(const Allocation& each, bool exposed) {
+  ::mprotect(each.pages + kPage, each.mapped - 2 * kPage,
+             exposed ? PROT_READ | PROT_WRITE : PROT_NONE);
+}
+
+CUresult allocate(std::size_t bytes, bool host, std::byte*& start) {
+  CUcontext context = context_stack().back();
+  if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
+  if (bytes > context->card->memory) return CUDA_ERROR_OUT_OF_MEMORY;
+  const std::size_t taken = rounded(bytes, kAlignment);
+  if (!host && !context->ledger.take(static_cast<std::int64_t>(taken)))
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  const std::size_t mapped = rounded(bytes, kPage) + 2 * kPage;
+  void* pages = ::mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (pages == MAP_FAILED) violation("the host has no memory left to simulate the device's");
+  const Allocation made{context, bytes, static_cast<std::byte*>(pages), mapped, host};
+  start = made.pages + mapped - kPage - taken;
+  protect(made, true);
+  std::memset(start, 0xff, bytes);
+  protect(made, host);
+  ASAN_POISON_MEMORY_REGION(made.pages, static_cast<std::size_t>(start - made.pages));
+  ASAN_POISON_MEMORY_REGION(start + bytes, taken - bytes);
+  state().allocations.emplace(start, made);
+  return CUDA_SUCCESS;
+}
+
+CUresult release(std::byte* start, bool host) {
+  const auto found = state().allocations.find(start);
+  if (found == state().allocations.end() || found->second.host != host)
+    return CUDA_ERROR_INVALID_VALUE;
+  const Allocation& each = found->second;
+  if (!host) each.context->ledger.take(-static_cast<std::int64_t>(rounded(each.bytes, kAlignment)));
+  ASAN_UNPOISON_MEMORY_REGION(each.pages, each.mapped);
+  ::munmap(each.pages, each.mapped);
+  state().allocations.erase(found);
+  return CUDA_SUCCESS;
+}
+
+// A copy to or from pageable memory may or may not block, so here it never does.
+CUresult copy(const char* function, void* to, bool to_device, const void* from, bool from_device,
+              std::size_t bytes, CUstream stream) {
+  return call(function, Needs::kContext, [&] {
+    const auto is_as_said = [bytes](const void* start, bool on_device) {
+      const Allocation* found = allocation_of(start, on_device ? bytes : 1);
+      return start != nullptr && on_device == (found != nullptr && !found->host);
+    };
+    if (!is_as_said(to, to_device) || !is_as_said(from, from_device))
+      return CUDA_ERROR_INVALID_VALUE;
+    if (!from_device) state().counters["bytes to device"] += static_cast<std::int64_t>(bytes);
+    return enqueue(stream, [=] {
+      std::memcpy(to, from, bytes);
+      return CUDA_SUCCESS;
+    });
+  });
+}
+
+}  // namespace
+
+const Allocation* gpusim::allocation_of(const void* start, std::uint64_t bytes) {
+  auto* const wanted = const_cast<std::byte*>(static_cast<const std::byte*>(start));
+  auto found = state().allocations.upper_bound(wanted);
+  if (found == state().allocations.begin()) return nullptr;
+  --found;
+  const auto offset =
+      std::bit_cast<std::uint64_t>(wanted) - std::bit_cast<std::uint64_t>(found->first);
+  return offset + bytes <= found->second.bytes ? &found->second : nullptr;
+}
+
+void gpusim::expose_device_memory(bool exposed) {
+  for (const auto& [start, each] : state().allocations) {
+    if (!each.host) protect(each, exposed);
+  }
+}
+
+void gpusim::free_all_of(CUcontext context) {
+  for (const auto& [start, each] : std::map(state().allocations)) {
+    if (each.context == context) release(start, each.host);
+  }
+}
+
+GPUSIM_EXPORT CUresult cuMemGetInfo_v2(size_t* free, size_t* total) {
+  return call(__func__, Needs::kContext, [&] {
+    *free = context_stack().back()->ledger.free();
+    *total = context_stack().back()->card->memory;
+    return CUDA_SUCCESS;
+  });
+}
+
+GPUSIM_EXPORT CUresult cuMemAlloc_v2(CUdeviceptr* dptr, size_t bytesize) {
+  return call(__func__, Needs::kContext, [&] {
+    std::byte* start = nullptr;
+    const CUresult status = allocate(bytesize, false, start);
+    if (status == CUDA_SUCCESS) *dptr = std::bit_cast<CUdeviceptr>(start);
+    return status;
+  });
+}
+
+GPUSIM_EXPORT CUresult cuMemFree_v2(CUdeviceptr dptr) {
+  return call(__func__, Needs::kContext, [&] { return release(address(dptr), false); });
+}
+
+GPUSIM_EXPORT CUresult cuMemHostAlloc(void** pp, size_t bytesize, unsigned Flags) {
+  return call(__func__, Needs::kContext, [&] {
+    if (Flags > 7) return CUDA_ERROR_INVALID_VALUE;
+    std::byte* start = nullptr;
+    const CUresult status = allocate(bytesize, true, start);
+    if (status == CUDA_SUCCESS) *pp = start;
+    return status;
+  });
+}
+
+GPUSIM_EXPORT CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr* pdptr, void* p, unsigned Flags) {
+  return call(__func__, Needs::kContext, [&] {
+    const Allocation* found = allocation_of(p, 1);
+    if (Flags != 0 || found == nullptr || !found->host) return CUDA_ERROR_INVALID_VALUE;
+    *pdptr = std::bit_cast<CUdeviceptr>(p);
+    return CUDA_SUCCESS;
+  });
+}
+
+GPUSIM_EXPORT CUresult cuMemFreeHost(void* p) {
+  return call(__func__, Needs::kContext, [&] { return release(static_cast<std::byte*>(p), true); });
+}
+
+GPUSIM_EXPORT CUresult cuMemcpyHtoDAsync_v2(CUdeviceptr dstDevice, const void* srcHost,
+                                            size_t ByteCount, CUstream hStream) {
+  return copy(__func__, address(dstDevice), true, srcHost, false, ByteCount, hStream);
+}
+
+GPUSIM_EXPORT CUresult cuMemcpyDtoHAsync_v2(void* dstHost, CUdeviceptr srcDevice, size_t ByteCount,
+                                            CUstream hStream) {
+  return copy(__func__, dstHost, false, address(srcDevice), true, ByteCount, hStream);
+}
+
+GPUSIM_EXPORT CUresult cuMemcpyDtoDAsync_v2(CUdeviceptr dstDevice, CUdeviceptr srcDevice,
+                                            size_t ByteCount, CUstream hStream) {
+  return copy(__func__, address(dstDevice), true, address(srcDevice), true, ByteCount, hStream);
+}

@@ -1,0 +1,146 @@
+#include "tests/gpusim/driver/state.hpp"
+
+#include <algorithm>
+
+namespace gpusim {
+namespace {
+
+bool is_sticky(CUresult status) {
+  constexpr int kSticky[] = {214, 700, 702, 710, 714, 715, 716, 717, 718, 719, 999};
+  return std::count(std::begin(kSticky), std::end(kSticky), status) > 0;
+}
+
+CUcontext current_context() { return context_stack().empty() ? nullptr : context_stack().back(); }
+
+CUresult injected(const std::string& function) {
+  for (const char* word : {"Free", "Destroy", "Release", "Unload", "Pop", "Push", "ErrorName"}) {
+    if (function.find(word) != std::string::npos) return CUDA_SUCCESS;
+  }
+  if (state().calls_to_fault == 0 || --state().calls_to_fault > 0) return CUDA_SUCCESS;
+  state().faulted = true;
+  if (is_sticky(state().fault)) {
+    for (CUctx_st& device : state().devices) device.sticky = state().fault;
+  }
+  return state().fault;
+}
+
+class Driver final : public Services {
+ public:
+  CUresult enter(const char* function) override {
+    return call(function, Needs::kContext, [] { return CUDA_SUCCESS; });
+  }
+  CUcontext current() override { return current_context(); }
+  const Card& card(CUcontext context) override { return *context->card; }
+
+  bool reserve(CUcontext context, std::int64_t bytes) override {
+    const std::lock_guard lock(state().mutex);
+    if (!context->ledger.take(bytes)) return false;
+    context->handles += bytes > 0 ? 1 : -1;
+    return true;
+  }
+
+  CUresult enqueue(CUstream stream, Work work) override {
+    const std::lock_guard lock(state().mutex);
+    return gpusim::enqueue(stream, std::move(work));
+  }
+
+  bool is_allocated(const void* start, std::uint64_t bytes) override {
+    return allocation_of(start, bytes) != nullptr;
+  }
+
+  std::int64_t& counter(const std::string& name) override {
+    const std::lock_guard lock(state().mutex);
+    return state().counters[name];
+  }
+
+  std::int64_t live_objects() override {
+    const std::lock_guard lock(state().mutex);
+    auto count = std::ssize(state().allocations);
+    for (const CUctx_st& each : state().devices) {
+      count += each.retained + each.handles + std::ssize(each.streams) + std::ssize(each.modules);
+    }
+    return count;
+  }
+
+  bool fail_call(std::int64_t nth, CUresult status) override {
+    const std::lock_guard lock(state().mutex);
+    state().calls_to_fault = nth;
+    state().fault = status;
+    return std::exchange(state().faulted, false);
+  }
+
+  void reset() override {
+    const std::lock_guard lock(state().mutex);
+    for (CUctx_st& each : state().devices) {
+      destroy(&each);
+      each.sticky = CUDA_SUCCESS;
+    }
+  }
+};
+
+}  // namespace
+
+State& state() {
+  static auto* const all = new State();
+  return *all;
+}
+
+std::vector<CUcontext>& context_stack() {
+  thread_local std::vector<CUcontext> stack;
+  return stack;
+}
+
+CUresult card_fault(CUcontext context, const std::string& function) {
+  const auto status = static_cast<CUresult>(act_out(context->card->faults, function));
+  if (is_sticky(status)) context->sticky = status;
+  return status;
+}
+
+CUresult admit(const std::string& function, Needs needs) {
+  ++state().counters[function];
+  if (const int status = act_out(described().faults, function))
+    return static_cast<CUresult>(status);
+  if (needs == Needs::kNothing) return CUDA_SUCCESS;
+  if (state().started_in == 0) return CUDA_ERROR_NOT_INITIALIZED;
+  if (needs == Needs::kContext) {
+    CUcontext context = current_context();
+    if (context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+    if (context->retained == 0) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+    if (context->sticky != CUDA_SUCCESS) return context->sticky;
+    if (const CUresult status = card_fault(context, function)) return status;
+  }
+  return injected(function);
+}
+
+CUresult enqueue(CUstream stream, Work work) {
+  if (stream == nullptr) violation("work on the default stream would wait for the host's own");
+  if (!current_context()->streams.contains(stream)) return CUDA_ERROR_INVALID_HANDLE;
+  stream->pending.push_back(std::move(work));
+  return CUDA_SUCCESS;
+}
+
+CUresult drain(CUcontext context, CUstream stream) {
+  if (stream->pending.empty()) return context->sticky;
+  expose_device_memory(true);
+  for (const Work& work : std::exchange(stream->pending, {})) {
+    if (context->sticky == CUDA_SUCCESS) context->sticky = work();
+  }
+  expose_device_memory(false);
+  return context->sticky;
+}
+
+void destroy(CUcontext context) {
+  context->streams.clear();
+  context->modules.clear();
+  free_all_of(context);
+  context->ledger.take(-static_cast<std::int64_t>(context->ledger.own()));
+  context->retained = 0;
+  context->handles = 0;
+}
+
+}  // namespace gpusim
+
+GPUSIM_EXPORT gpusim::Services* gpusim_services() {
+  static gpusim::Driver driver;
+  return &driver;
+}

@@ -1,0 +1,80 @@
+// The simulated driver's state. One lock guards it, and is held while work runs.
+#pragma once
+
+#include <unistd.h>
+
+#include <deque>
+#include <memory>
+#include <mutex>
+
+#include "tests/gpusim/driver/ledger.hpp"
+#include "tests/gpusim/services.hpp"
+
+struct CUstream_st {
+  std::deque<gpusim::Work> pending;
+};
+
+struct CUmod_st {};
+
+// A device's primary context.
+struct CUctx_st {
+  const gpusim::Card* card;
+  gpusim::Ledger ledger;
+  int retained = 0;
+  CUresult sticky = CUDA_SUCCESS;
+  std::int64_t handles = 0;
+  std::map<CUstream, std::unique_ptr<CUstream_st>> streams{};
+  std::map<CUmodule, std::unique_ptr<CUmod_st>> modules{};
+};
+
+namespace gpusim {
+
+struct Allocation {
+  CUcontext context;
+  std::size_t bytes;
+  std::byte* pages;  // With an inaccessible one at each end.
+  std::size_t mapped;
+  bool host;
+};
+
+struct State {
+  std::recursive_mutex mutex;
+  pid_t started_in = 0;
+  std::deque<CUctx_st> devices;  // The visible ones.
+  std::map<std::byte*, Allocation> allocations;
+  std::map<std::string, std::int64_t> counters;
+  std::int64_t calls_to_fault = 0;
+  CUresult fault = CUDA_SUCCESS;
+  bool faulted = false;
+};
+
+State& state();
+std::vector<CUcontext>& context_stack();  // This thread's.
+
+enum class Needs { kNothing, kStart, kContext };
+
+// Counts the call, and returns what it must fail for. Calls that give something back never get an
+// injected fault: nobody could do anything about one.
+CUresult admit(const std::string& function, Needs needs);
+CUresult card_fault(CUcontext context, const std::string& function);
+
+template <class Body>
+CUresult call(const char* function, Needs needs, const Body& body) {
+  // In a forked child the lock may be held for good.
+  if (state().started_in != 0 && state().started_in != ::getpid())
+    return CUDA_ERROR_NOT_INITIALIZED;
+  const std::lock_guard lock(state().mutex);
+  const CUresult status = admit(function, needs);
+  return status != CUDA_SUCCESS ? status : body();
+}
+
+CUresult enqueue(CUstream stream, Work work);
+CUresult drain(CUcontext context, CUstream stream);
+void destroy(CUcontext context);
+
+// memory.cpp
+const Allocation* allocation_of(const void* start, std::uint64_t bytes);
+void expose_device_memory(bool exposed);
+void free_all_of(CUcontext context);
+
+}  // namespace gpusim

@@ -1,0 +1,125 @@
+// Single ops and small graphs against `reference`. These hold on a real GPU too.
+
+#include <random>
+
+#include "plugins/cuda/kernels/parameters.hpp"
+#include "tests/plugins/cuda/gpu.hpp"
+#include "tests/support/random_models.hpp"
+
+namespace stepdown::test {
+namespace {
+
+ON_BOTH_PLUGINS(Kernels);
+
+constexpr Type kReals[] = {STEPDOWN_FLOAT32, STEPDOWN_FLOAT16, STEPDOWN_FLOAT64};
+
+void expect_op(const std::string& backend, const std::string& op, const std::vector<Shape>& shapes,
+               const std::vector<NodeAttribute>& attributes, Type type) {
+  ModelWriter model(12);
+  RandomModel made{
+      .bytes = "", .feeds = {}, .story = op + " of " + core::TensorType{type, shapes[0]}.text()};
+  std::vector<std::string> inputs;
+  for (const Shape& shape : shapes) {
+    inputs.push_back(model.input("x" + std::to_string(inputs.size()), shape, type));
+    made.feeds.emplace_back(inputs.back(),
+                            noise(shape, static_cast<unsigned>(inputs.size()), type));
+  }
+  made.bytes = model.output(model.node(op, inputs, attributes)).bytes();
+  expect_like_reference(made, only(backend));
+}
+
+TEST_P(Kernels, RandomNetworksMatchReference) {
+  for (unsigned seed = 0; seed < 200; ++seed)
+    expect_like_reference(random_network(seed), only(GetParam()));
+}
+
+TEST_P(Kernels, RandomOpsMatchReference) {
+  for (unsigned seed = 0; seed < 600; ++seed)
+    expect_like_reference(random_op(seed), only(GetParam()));
+}
+
+TEST_P(Kernels, ConvolutionsOfEveryKindMatchReference) {
+  std::mt19937 random(1);
+  const auto between = [&](int least, int most) {
+    return least + static_cast<int>(random() % (most - least + 1));
+  };
+  for (int trial = 0; trial < 180; ++trial) {
+    const bool transposed = trial % 2 == 1;
+    const int groups = between(1, 3);
+    const int inputs = between(1, 3);
+    const int outputs = between(1, 3);
+    Shape x{between(1, 4), groups * inputs};
+    Shape w = transposed ? Shape{groups * inputs, outputs} : Shape{groups * outputs, inputs};
+    Shape strides;
+    Shape dilations;
+    Shape pads;
+    for (int axes = between(1, 3); axes > 0; --axes) {
+      x.push_back(between(5, 7));
+      w.push_back(between(1, 3));
+      strides.push_back(between(1, 3));
+      dilations.push_back(between(1, 2));
+      pads.insert(pads.end(), {between(0, 2), between(0, 2)});
+    }
+    std::vector<Shape> shapes{x, w};
+    if (between(0, 1) == 1) shapes.push_back({groups * outputs});
+    SCOPED_TRACE(trial);
+    expect_op(GetParam(), transposed ? "ConvTranspose" : "Conv", shapes,
+              {{"group", groups}, {"strides", strides}, {"dilations", dilations}, {"pads", pads}},
+              kReals[trial % 3]);
+  }
+}
+
+TEST_P(Kernels, ProductsBroadcastInEveryPrecision) {
+  for (const Type type : kReals) {
+    for (const auto& shapes : std::vector<std::vector<Shape>>{{{7}, {7}},
+                                                              {{5, 1}, {1, 3}},
+                                                              {{2, 3, 5, 7}, {7, 4}},
+                                                              {{5, 7}, {2, 3, 7, 4}},
+                                                              {{2, 1, 5, 7}, {3, 7, 1}}}) {
+      expect_op(GetParam(), "MatMul", shapes, {}, type);
+    }
+  }
+}
+
+// A thread, a warp or a block takes a row, and a long one is cut into pieces.
+TEST_P(Kernels, RowsOfEveryLengthMatchReference) {
+  for (const Type type : kReals) {
+    for (const Shape& shape : {Shape{40, 8}, Shape{9, 33}, Shape{3, 1025}, Shape{2, 70001}}) {
+      for (const char* op : {"Softmax", "LogSoftmax", "ArgMax"})
+        expect_op(GetParam(), op, {shape}, {{"axis", 1}}, type);
+      for (const char* op : {"ReduceMean", "ReduceMax"})
+        expect_op(GetParam(), op, {shape}, {{"axes", Shape{1}}}, type);
+    }
+    expect_op(GetParam(), "ReduceSum", {{9000, 40}}, {{"axes", Shape{0}}}, type);
+    expect_op(GetParam(), "Transpose", {{3, 70, 2, 45}}, {{"perm", Shape{2, 3, 0, 1}}}, type);
+  }
+}
+
+TEST_P(Kernels, ABadIndexIsTheCallersErrorAndTheGpuGoesOn) {
+  ModelWriter model;
+  model.output(model.node(
+      "Gather", {model.weight(floats({3}, {5, 6, 7})), model.input("i", {2}, STEPDOWN_INT64)}));
+  const Session session = open(model.bytes(), only(GetParam()));
+  const Reason reason = failure_of([&] { run(session, {{"i", list({0, 3})}}); });
+  EXPECT_EQ(reason.code, "input.index");
+  EXPECT_THAT(reason.line(), testing::AllOf(HasSubstr("gather0"), HasSubstr("index 3")));
+  EXPECT_TRUE(close(run(session, {{"i", list({-1, 0})}})[0], floats({2}, {7, 5})));
+}
+
+TEST(Divisor, AgreesWithDivisionOnBothSidesOfThirtyTwoBits) {
+  std::mt19937_64 random(1);
+  std::vector<cuda::Index> numbers{
+      1, 2, 3, INT32_MAX, INT32_MAX - 1, 1LL << 31, (1LL << 31) + 1, 1LL << 32, INT64_MAX};
+  for (int i = 0; i < 400; ++i)
+    numbers.push_back(static_cast<cuda::Index>(random() >> (1 + i % 62)) + 1);
+  for (const cuda::Index by : numbers) {
+    for (const cuda::Index whole : numbers) {
+      cuda::Index quotient = whole;
+      ASSERT_EQ(cuda::Divisor::of(by).take(quotient), whole % by) << whole << " by " << by;
+      ASSERT_EQ(quotient, whole / by);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace stepdown::test

@@ -1,0 +1,18 @@
+// Five common networks at their real width and depth, with random weights.
+#pragma once
+
+#include "tests/support/sessions.hpp"
+
+namespace stepdown::test {
+
+inline constexpr std::array kArchitectures{"LeNet", "ResNet50", "MobileNetV2", "MiniLM", "ViT"};
+
+struct Network {
+  std::string bytes;
+  Feeds feeds;
+};
+
+// `small` makes pictures 32 pixels wide rather than 224, and sentences 9 tokens long, not 128.
+Network architecture(const std::string& name, Type type, std::int64_t batch, bool small);
+
+}  // namespace stepdown::test
