@@ -98,6 +98,9 @@ stepdown_add_suite(machines machines)
 stepdown_add_program(gpu plugins/cuda)
 target_include_directories(gpu_tests SYSTEM PRIVATE "${STEPDOWN_CUDA_INCLUDE}")
 
+add_executable(write_architectures plugins/cuda/write_architectures.cpp)
+target_link_libraries(write_architectures PRIVATE test_support)
+
 # A process can load one driver, so each simulated machine gets its own.
 function(stepdown_add_gpu_test name machine program filter)
   stepdown_add_test(${name} ${program}_tests --gtest_filter=${filter})

@@ -9,7 +9,7 @@ file(GLOB sources CONFIGURE_DEPENDS rtinfo/*.cpp)
 add_executable(rtinfo ${sources})
 target_link_libraries(rtinfo PRIVATE stepdown_tools)
 
-# Models go through the public API. The core serves only to read and convert tensor files.
+# The core serves to read tensor files, and for `verify`, which looks inside a model.
 file(GLOB sources CONFIGURE_DEPENDS stepdown/*.cpp)
 add_executable(stepdown_command ${sources})
 set_target_properties(stepdown_command PROPERTIES OUTPUT_NAME stepdown)

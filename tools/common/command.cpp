@@ -30,12 +30,18 @@ void CommonFlags::add_to(CLI::App& app) {
       ->allow_extra_args(false);
 }
 
+std::vector<std::pair<std::string, std::string>> CommonFlags::settings() const {
+  std::vector<std::pair<std::string, std::string>> all;
+  if (backends) all.emplace_back("backends", *backends);
+  if (threads) all.emplace_back("threads", *threads);
+  if (strict) all.emplace_back("strict", "on");
+  for (const std::string& each : backend_options) all.emplace_back("backend_options", each);
+  return all;
+}
+
 Options CommonFlags::options() const {
   Options options;
-  if (backends) options.set("backends", *backends);
-  if (threads) options.set("threads", *threads);
-  if (strict) options.set("strict", "on");
-  for (const std::string& each : backend_options) options.set("backend_options", each);
+  for (const auto& [name, value] : settings()) options.set(name, value);
   return options;
 }
 

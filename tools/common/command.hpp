@@ -18,6 +18,8 @@ struct CommonFlags {
   std::vector<std::string> backend_options;
 
   void add_to(CLI::App& app);
+  // As names and values of options.
+  [[nodiscard]] std::vector<std::pair<std::string, std::string>> settings() const;
   [[nodiscard]] Options options() const;
 };
 

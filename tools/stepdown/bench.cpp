@@ -5,10 +5,9 @@
 #include <chrono>
 #include <iostream>
 
-#include "core/backends/options.hpp"
-#include "core/graph/text.hpp"
 #include "tools/stepdown/commands.hpp"
 #include "tools/stepdown/inputs.hpp"
+#include "tools/stepdown/trials.hpp"
 
 namespace stepdown::tools {
 namespace {
@@ -17,7 +16,6 @@ struct Flags {
   CommonFlags common;
   InputFlags inputs;
   std::string model;
-  std::vector<std::string> shapes;
   double seconds = 1;
 };
 
@@ -32,30 +30,19 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
-// The backends asked for, or else every usable device.
-std::vector<std::string> backends_to_time(const Flags& flags) {
-  const Json info = Json::parse(backends(flags.common.options()));
-  core::Options asked;
-  if (flags.common.backends) asked.set("backends", *flags.common.backends);
-  std::vector<std::string> ids;
-  for (const core::BackendChoice& choice : asked.resolved().backends) ids.push_back(choice.text());
-  if (!ids.empty()) return ids;
-  for (const Json& backend : info["backends"]) {
-    for (const Json& device : backend["devices"]) {
-      if (device["usable"].get<bool>()) ids.push_back(device["id"].get<std::string>());
-    }
+// What is wrong with the model or its inputs is wrong on every backend.
+bool fails_everywhere(const Reason& reason) {
+  for (const std::string_view area : {"model.", "input.", "file.", "option.", "limit."}) {
+    if (reason.code.starts_with(area)) return true;
   }
-  return ids;
+  return false;
 }
 
 Json measure(const Flags& flags, const std::string& backend, std::optional<Inputs>& inputs) {
   const Stopwatch opening;
   const Session session(flags.model, flags.common.options().set("backends", backend));
   const double open = opening.milliseconds();
-  if (!inputs) {
-    inputs = flags.inputs.files.empty() ? made_up_inputs(session, flags.shapes)
-                                        : flags.inputs.read(session);
-  }
+  if (!inputs) inputs = flags.inputs.read_or_make_up(session);
   const auto time_one = [&] {
     const Stopwatch running;
     const Outputs outputs = session.run(inputs->views);
@@ -104,15 +91,13 @@ int bench(const Flags& flags) {
   std::optional<Inputs> inputs;
   Json rows = Json::array();
   bool any = false;
-  for (const std::string& backend : backends_to_time(flags)) {
+  for (const std::string& backend :
+       backends_to_try(flags.common, Json::parse(backends(flags.common.options())))) {
     try {
       rows.push_back(measure(flags, backend, inputs));
       any = true;
     } catch (const Error& error) {
-      // What is wrong with the model or its inputs is wrong on every backend.
-      for (const std::string_view area : {"model.", "input.", "file.", "option.", "limit."}) {
-        if (error.reason().code.starts_with(area)) throw;
-      }
+      if (fails_everywhere(error.reason())) throw;
       rows.push_back({{"backend", backend}, {"error", reason_json(error.reason())}});
     }
     if (flags.common.json) continue;
@@ -138,10 +123,7 @@ Command add_bench(CLI::App& parent) {
   CLI::App& app =
       *parent.add_subcommand("bench", "Measure a model's latency on each usable backend");
   app.add_option("model", flags->model, "An ONNX file")->required()->type_name("FILE");
-  flags->inputs.add_to(app);
-  app.add_option("--shape", flags->shapes, "The shape of an input that is made up")
-      ->type_name("NAME=1x3x224x224")
-      ->excludes("--input");
+  flags->inputs.add_with_shapes_to(app);
   app.add_option("--seconds", flags->seconds, "How long to time each backend; default 1")
       ->check(CLI::Range(0.0, 3600.0).description(""))
       ->type_name("S");

@@ -12,5 +12,6 @@ struct Command {
 
 Command add_run(CLI::App& parent);
 Command add_bench(CLI::App& parent);
+Command add_verify(CLI::App& parent);
 
 }  // namespace stepdown::tools

@@ -18,6 +18,13 @@ void InputFlags::add_to(CLI::App& app) {
       ->type_name("R,G,B");
 }
 
+void InputFlags::add_with_shapes_to(CLI::App& app) {
+  add_to(app);
+  app.add_option("--shape", shapes, "The shape of an input that is made up")
+      ->type_name("NAME=1x3x224x224")
+      ->excludes("--input");
+}
+
 Inputs InputFlags::read(const Session& session) const {
   std::vector<std::pair<std::string, std::string>> named;
   std::vector<std::string> unnamed;
@@ -54,11 +61,12 @@ Inputs InputFlags::read(const Session& session) const {
   return inputs;
 }
 
-Inputs made_up_inputs(const Session& session, const std::vector<std::string>& shape_flags) {
+Inputs InputFlags::read_or_make_up(const Session& session) const {
+  if (!files.empty()) return read(session);
   std::mt19937 random(1);
   std::uniform_real_distribution<double> uniform(-1, 1);
   Inputs inputs;
-  for (const TensorView& view : input_shapes(session, shape_flags)) {
+  for (const TensorView& view : input_shapes(session, shapes)) {
     core::check_size(view.shape);
     const core::TensorType type{view.type != 0 ? view.type : STEPDOWN_FLOAT32, view.shape};
     const Tensor reals({STEPDOWN_FLOAT64, view.shape});

@@ -18,15 +18,17 @@ struct Inputs {
 
 struct InputFlags {
   std::vector<std::string> files;
+  std::vector<std::string> shapes;
   Normalisation normalisation;
 
   void add_to(CLI::App& app);
+  void add_with_shapes_to(CLI::App& app);
 
   // Files without a name go to the inputs that are left, in the model's order.
   [[nodiscard]] Inputs read(const Session& session) const;
+  // Without files: floats from -1 to 1, the same each time, and zeros for other types, which may be
+  // indices.
+  [[nodiscard]] Inputs read_or_make_up(const Session& session) const;
 };
-
-// Floats from -1 to 1, the same each time, and zeros for other types, which may be indices.
-Inputs made_up_inputs(const Session& session, const std::vector<std::string>& shape_flags);
 
 }  // namespace stepdown::tools

@@ -6,6 +6,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <utility>
 
 #include "tests/gpusim/driver/ledger.hpp"
 #include "tests/gpusim/services.hpp"

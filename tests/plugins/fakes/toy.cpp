@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstring>
 #include <functional>
+#include <set>
 
 #include <stepdown/plugin.hpp>
 
@@ -87,8 +88,9 @@ using Weight = std::vector<std::byte>;
 
 class ToyProgram final : public Program {
  public:
-  ToyProgram(Subgraph subgraph, std::string domain, WeightCache<std::uint64_t, Weight>& cache)
-      : subgraph_(std::move(subgraph)), domain_(std::move(domain)) {
+  ToyProgram(Subgraph subgraph, std::string domain, WeightCache<std::uint64_t, Weight>& cache,
+             std::set<std::uint64_t> spoilt)
+      : subgraph_(std::move(subgraph)), domain_(std::move(domain)), spoilt_(std::move(spoilt)) {
     for (const Node& node : subgraph_.nodes) {
       offsets_[node.id()] = cost_.scratch_bytes;
       cost_.scratch_bytes += aligned_size(node.output.bytes());
@@ -142,10 +144,12 @@ class ToyProgram final : public Program {
     // An output that overlaps an input shows at once.
     std::fill_n(out, node.output.count(), NAN);
     for (std::int64_t i = 0; i < node.output.count(); ++i) out[i] = element(node, inputs, i);
+    if (spoilt_.contains(node.id())) out[5] += 1;
   }
 
   Subgraph subgraph_;
   std::string domain_;
+  std::set<std::uint64_t> spoilt_;
   Cost cost_;
   std::map<std::uint64_t, std::uint64_t> offsets_;
   std::map<std::uint64_t, std::shared_ptr<Weight>> weights_;
@@ -154,8 +158,9 @@ class ToyProgram final : public Program {
 class Toy final : public DeviceWithMemory {
  public:
   // without: an op to decline, or "odd" for results with an odd number of columns. refuse: the
-  // same, but only when it comes to `compile`.
-  static constexpr std::array kOptions{"without", "refuse"};
+  // same, but only when it comes to `compile`. spoil: an op to get wrong in rows of 13, which the
+  // self-test lacks. spoil_fused: the same, unless its input is an output too.
+  static constexpr std::array kOptions{"without", "refuse", "spoil", "spoil_fused"};
 
   static void list(const Probe& probe) {
     for (const std::string domain : {"toy memory 0", "toy memory 1"}) {
@@ -179,10 +184,16 @@ class Toy final : public DeviceWithMemory {
 
   std::unique_ptr<Program> compile(Subgraph subgraph) override {
     ++counters.compilations;
+    std::set<std::uint64_t> spoilt;
     for (const Node& node : subgraph.nodes) {
       if (listed("refuse", node)) fail(STEPDOWN_UNSUPPORTED, "Told to refuse.", node.id());
+      const auto is_input = [&](const Value& value) { return value.id == node.inputs[0].id; };
+      const bool fused = std::none_of(subgraph.outputs.begin(), subgraph.outputs.end(), is_input);
+      if ((listed("spoil", node) || (fused && listed("spoil_fused", node))) &&
+          node.output.shape.back() == 13)
+        spoilt.insert(node.id());
     }
-    return std::make_unique<ToyProgram>(std::move(subgraph), domain_, weights_);
+    return std::make_unique<ToyProgram>(std::move(subgraph), domain_, weights_, std::move(spoilt));
   }
 
   void* allocate(std::uint64_t bytes) override {
