@@ -11,6 +11,9 @@ Path simulator(const std::string& name) {
   return build_folder() / "tests/gpusim" / ("libgpusim_" + name + ".so");
 }
 
+// A real file, spelt so that the simulation doesn't take it for one of the machine's own.
+Path real(const Path& file) { return "/." / file.relative_path(); }
+
 std::string major_of(const std::string& version) { return version.substr(0, version.find('.')); }
 
 // Paths are the machine's own.
@@ -68,7 +71,7 @@ class Layout {
       if (kind == "driver") driver = Path(item["in"]) / "libcuda.so.1";
       add(item, "nvidia-ml", "1", simulator("companion"));
     } else if (kind == "stub") {
-      files[Path(item["in"]) / "libcuda.so.1"] = read_file(STEPDOWN_CUDA_STUB);
+      files[Path(item["in"]) / "libcuda.so.1"] = read_file(real(STEPDOWN_CUDA_STUB));
     } else if (kind == "cublas") {
       add(item, "cublas", major_of(version), simulator("cublas"));
       add(item, "cublasLt", major_of(version), simulator("companion"));
@@ -91,12 +94,12 @@ class Layout {
     const Path link = folder / ("lib" + part + ".so." + major);
     const Path file = folder / ("lib" + part + ".so." + item["version"].get<std::string>());
     if (item.value("real", false)) {
-      source = fs::canonical(Path(STEPDOWN_CUDNN_LIBRARY).replace_filename(link.filename()));
+      source = fs::canonical(real(STEPDOWN_CUDNN_LIBRARY).replace_filename(link.filename()));
       // The parts are too large to copy. The second link lets the program follow the first.
       if (part != "cudnn") links[link] = links[source] = source;
       if (part != "cudnn") return;
     }
-    std::string contents = read_file(source);
+    std::string contents = read_file(real(source));
     if (item.value("cut", false)) contents.resize(contents.size() / 2);
     if (item.contains("replace")) {
       const std::string old = item["replace"][0];

@@ -202,7 +202,7 @@ class Route {
       return blame("device.too_old", fmt::format("This {} no longer supports this GPU.", name),
                    capability_text(gpu_.capability));
     }
-    if (any([&](const Copy& copy) { return is_for_this_route(copy) && predates_the_gpu(copy); })) {
+    if (any([&](const Copy& copy) { return predates_the_gpu(copy); })) {
       return blame("device.too_new", fmt::format("This {} is older than this GPU.", name),
                    capability_text(gpu_.capability));
     }
