@@ -46,7 +46,8 @@ struct TensorReader::Proto {
     std::string key;
     std::string value;
     for (Fields fields(message); fields.next();) {
-      (fields.number() == 1 ? key : value) = fields.text();
+      std::string& target = fields.number() == 1 ? key : value;
+      target = fields.text();
     }
     external[key] = value;
   }

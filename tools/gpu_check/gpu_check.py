@@ -56,7 +56,11 @@ class Check:
         self.say("\n## Tests\n")
         for title, program, pattern in SUITES:
             wanted = ":".join(pattern.format(backend) for backend in backends)
-            command = (self.build / "tests" / program, f"--gtest_filter={wanted}", "--gtest_brief=1")
+            command = (
+                self.build / "tests" / program,
+                f"--gtest_filter={wanted}",
+                "--gtest_brief=1",
+            )
             done = run(*command, STEPDOWN_TEST_MACHINE="real")
             good = done.returncode == 0 and "[  PASSED  ] 0 tests" not in done.stdout
             self.passed = self.passed and good
@@ -87,7 +91,9 @@ class Check:
         for kind, batch in SETTINGS:
             with tempfile.TemporaryDirectory() as name:
                 folder = Path(name)
-                run(self.build / "tests/write_architectures", folder, kind, batch).check_returncode()
+                run(
+                    self.build / "tests/write_architectures", folder, kind, batch
+                ).check_returncode()
                 peers = [self.time_peer(peer, folder, kind, batch) for peer in PEERS]
                 for model in sorted(folder.iterdir()):
                     ours = [self.time_ours(model, backend) for backend in backends]

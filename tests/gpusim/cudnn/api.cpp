@@ -221,8 +221,8 @@ GPUSIM_EXPORT cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle,
     if (plan.twin != nullptr)
       mirror::get(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1,
                   &engine.workspace);
-    require(services()->enqueue(handle->stream, gpusim::bind(plan.graph, engine, unwrap(variantPack))) ==
-                CUDA_SUCCESS,
+    require(services()->enqueue(handle->stream, gpusim::bind(plan.graph, engine,
+                                                             unwrap(variantPack))) == CUDA_SUCCESS,
             CUDNN_STATUS_BAD_PARAM_STREAM_MISMATCH);
   });
 }
