@@ -49,8 +49,9 @@ function(stepdown_add_test name)
   # tests look at the signal that ended a process, and preload a library.
   string(JOIN ":" asan intercept_tls_get_addr=0 handle_segv=0:handle_sigbus=0
          verify_asan_link_order=0 allocator_may_return_null=1)
-  set_tests_properties(${name} PROPERTIES TIMEOUT 900
-                       ENVIRONMENT "ASAN_OPTIONS=${asan};OMP_WAIT_POLICY=passive")
+  set(leaks "suppressions='${PROJECT_SOURCE_DIR}/tests/leaks.supp':print_suppressions=0")
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT
+                       "ASAN_OPTIONS=${asan};LSAN_OPTIONS=${leaks};OMP_WAIT_POLICY=passive")
 endfunction()
 
 function(stepdown_add_program name folder)

@@ -55,7 +55,7 @@ class Visitor {
       if (bytes.size() != sizeof value) throw protozero::invalid_length_exception();
       std::memcpy(&value, bytes.data(), sizeof value);
     } else {
-      std::apply([this](auto&... each) { (visit(each), ...); }, fields(value));
+      std::apply([this](auto&... each) { (this->visit(each), ...); }, fields(value));
     }
   }
 
