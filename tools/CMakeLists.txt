@@ -15,9 +15,10 @@ add_executable(stepdown_command ${sources})
 set_target_properties(stepdown_command PROPERTIES OUTPUT_NAME stepdown)
 target_link_libraries(stepdown_command PRIVATE stepdown_tools stepdown_core "${STB_LIBRARY}")
 
-# Nothing here is hot, and the command line and JSON libraries take long to optimise.
+# Nothing here is hot, and the command line and JSON libraries take long to compile.
 foreach(target stepdown_tools rtinfo stepdown_command)
   target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endforeach()
 
 add_executable(stepdown-worker worker/main.cpp)

@@ -43,6 +43,10 @@ Reason current_reason() {
 stepdown_error* current_error() noexcept {
   try {
     auto reason = std::make_unique<Reason>(current_reason());
+    for (std::string* text :
+         {&reason->code, &reason->message, &reason->found, &reason->required, &reason->remedy}) {
+      *text = printable(std::move(*text));
+    }
     auto* error = new stepdown_error{reason->to_c(), nullptr};
     error->owned = reason.release();
     return error;

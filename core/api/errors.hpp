@@ -5,6 +5,8 @@
 
 #include <stepdown/stepdown.h>
 
+#include "core/os/fork.hpp"
+
 namespace stepdown::core::api {
 
 // The exception that is being handled, as an error for the caller.
@@ -12,6 +14,7 @@ stepdown_error* current_error() noexcept;
 
 template <class Body>
 stepdown_error* guarded(Body&& body) noexcept {
+  const os::InCall call;
   try {
     body();
     return nullptr;

@@ -56,6 +56,17 @@ std::vector<core::Argument> arguments(const stepdown_tensor* first, std::size_t 
   return all;
 }
 
+core::Control control_of(const stepdown_run_options* given) {
+  if (given == nullptr) return {};
+  if (given->struct_size < offsetof(stepdown_run_options, context) + sizeof(void*)) {
+    core::api::fail_argument("The run options' struct_size is not sizeof(stepdown_run_options).");
+  }
+  if (!(given->timeout >= 0))
+    core::api::fail_argument("The run's timeout is negative, or not a number.");
+  if (given->is_cancelled == nullptr) return {given->timeout, {}};
+  return {given->timeout, [given] { return given->is_cancelled(given->context) != 0; }};
+}
+
 char* copy_out(const std::string& text) {
   char* copy = new char[text.size() + 1];
   std::memcpy(copy, text.c_str(), text.size() + 1);
@@ -154,7 +165,10 @@ stepdown_error* stepdown_session_open_memory(const void* model, size_t bytes,
   });
 }
 
-void stepdown_session_free(stepdown_session* session) { delete session; }
+void stepdown_session_free(stepdown_session* session) {
+  const core::os::InCall call;
+  delete session;
+}
 
 const stepdown_port* stepdown_session_input(const stepdown_session* session, size_t index) {
   return session != nullptr ? session->inputs.at(index) : nullptr;
@@ -170,19 +184,20 @@ stepdown_error* stepdown_session_prepare(stepdown_session* session, const stepdo
 }
 
 stepdown_error* stepdown_session_run(stepdown_session* session, const stepdown_tensor* inputs,
-                                     size_t count, stepdown_outputs** outputs) {
+                                     size_t count, const stepdown_run_options* options,
+                                     stepdown_outputs** outputs) {
   return guarded([&] {
     auto*& made = result(outputs, "outputs");
     core::Session& open = required(session, "session").session;
-    made = new stepdown_outputs(open.run(arguments(inputs, count)), open.model());
+    made =
+        new stepdown_outputs(open.run(arguments(inputs, count), control_of(options)), open.model());
   });
 }
 
 stepdown_error* stepdown_session_report(const stepdown_session* session, char** json) {
   return guarded([&] {
     auto*& made = result(json, "json");
-    const core::Session& open = required(session, "session").session;
-    made = copy_out(core::report_json(open.model(), open.snapshot()));
+    made = copy_out(core::report_json(required(session, "session").session));
   });
 }
 

@@ -17,18 +17,23 @@ namespace stepdown::core::archive {
 inline auto fields(Reason& r) { return std::tie(r.code, r.message, r.found, r.required, r.remedy); }
 inline auto fields(plugin::Library& l) { return std::tie(l.name, l.version, l.path); }
 inline auto fields(plugin::Settings& s) {
-  return std::tie(s.threads, s.options, s.library_folders);
+  return std::tie(s.threads, s.options, s.library_folders, s.memory_bytes);
 }
 inline auto fields(Consulted& c) { return std::tie(c.source, c.name, c.note, c.state); }
 
 inline auto fields(plugin::DeviceInfo& d) {
   return std::tie(d.kind, d.name, d.facts, d.domain, d.memory_bytes, d.precision, d.libraries,
-                  d.token, d.reason);
+                  d.token, d.reason, d.overhead_bytes, d.machine_count);
 }
 
 inline auto fields(Verdict& v) {
   return std::tie(v.reason, v.devices, v.options, v.consulted, v.output, v.seconds);
 }
+
+inline auto fields(plugin::Value& v) { return std::tie(v.id, v.type, v.shape, v.constant, v.data); }
+inline auto fields(plugin::Attribute& a) { return std::tie(a.id, a.integers, a.real); }
+inline auto fields(plugin::Node& n) { return std::tie(n.op, n.inputs, n.output, n.attributes); }
+inline auto fields(plugin::Subgraph& s) { return std::tie(s.nodes, s.inputs, s.outputs); }
 
 template <class T>
 requires requires(T& value) { value.fields(); }
@@ -49,7 +54,8 @@ class Visitor {
 
   template <class T>
   void visit(T& value) {
-    if constexpr (std::is_arithmetic_v<T>) {
+    static_assert(!std::is_same_v<T, bool>, "not every byte is a bool");
+    if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
       std::string bytes(reinterpret_cast<const char*>(&value), sizeof value);
       stream_(bytes);
       if (bytes.size() != sizeof value) throw protozero::invalid_length_exception();
@@ -80,6 +86,12 @@ class Visitor {
     map = {pairs.begin(), pairs.end()};
   }
 
+  void visit(plugin::Attributes& attributes) {
+    std::vector<plugin::Attribute> all = attributes.all();
+    visit(all);
+    for (plugin::Attribute& each : all) attributes.set(std::move(each));
+  }
+
  private:
   Stream stream_;
 };
@@ -91,12 +103,32 @@ std::vector<std::string_view> payloads(std::string_view stream);
 
 inline bool has_frame(std::string_view stream) { return !payloads(stream).empty(); }
 
+// Without a frame, for a channel that keeps messages apart itself.
 template <class T>
-std::string encode(T value) {
+std::string pack(T value) {
   std::string payload;
   protozero::pbf_writer writer(payload);
   Visitor([&](std::string& text) { writer.add_bytes(1, text); }).visit(value);
-  return frame(payload);
+  return payload;
+}
+
+template <class T>
+std::optional<T> unpack(std::string_view payload) try {
+  protozero::pbf_reader reader(payload.data(), payload.size());
+  T value{};
+  Visitor([&](std::string& text) {
+    if (!reader.next(1, protozero::pbf_wire_type::length_delimited))
+      throw protozero::end_of_buffer_exception();
+    text = reader.get_bytes();
+  }).visit(value);
+  return value;
+} catch (const protozero::exception&) {
+  return std::nullopt;
+}
+
+template <class T>
+std::string encode(T value) {
+  return frame(pack(std::move(value)));
 }
 
 // Every whole T in a stream.
@@ -104,16 +136,7 @@ template <class T>
 std::vector<T> decode(std::string_view stream) {
   std::vector<T> values;
   for (const std::string_view payload : payloads(stream)) {
-    protozero::pbf_reader reader(payload.data(), payload.size());
-    try {
-      Visitor([&](std::string& text) {
-        if (!reader.next(1, protozero::pbf_wire_type::length_delimited))
-          throw protozero::end_of_buffer_exception();
-        text = reader.get_bytes();
-      }).visit(values.emplace_back());
-    } catch (const protozero::exception&) {
-      values.pop_back();
-    }
+    if (std::optional<T> value = unpack<T>(payload)) values.push_back(std::move(*value));
   }
   return values;
 }

@@ -1,7 +1,8 @@
 #include "core/backends/device.hpp"
 
-#include <mutex>
 #include <unordered_map>
+
+#include <stepdown/plugin/memory.hpp>
 
 namespace stepdown::core {
 namespace {
@@ -40,8 +41,22 @@ int count_open(const std::string& domain, int change) {
 
 }  // namespace
 
+Handle allocate_on_host(std::uint64_t bytes) {
+  return {plugin::allocate_host(bytes).release(),
+          [](void* made) { plugin::FreeHostBytes()(static_cast<std::byte*>(made)); }};
+}
+
+template <class Function, class... Arguments>
+void Device::call(Function function, Arguments... arguments) const {
+  try {
+    call_plugin(function, arguments...);
+  } catch (const Failure& failure) {
+    if (failure.status() == STEPDOWN_DEVICE_LOST) give_up(failure.reason());
+    throw;
+  }
+}
+
 void Program::prepare(const Graph& graph, const Subgraph& subgraph) {
-  if (table_->prepare == nullptr) return;
   ConstantServer server;
   for (const NodeId node : subgraph.nodes) {
     for (const NodeId input : graph.nodes[node].inputs) {
@@ -49,21 +64,26 @@ void Program::prepare(const Graph& graph, const Subgraph& subgraph) {
       if (constant != nullptr) server.constants[constant->id()] = constant;
     }
   }
-  const stepdown_constants constants{sizeof(stepdown_constants), &server, ConstantServer::read};
-  Report report;
-  const stepdown_status status =
-      table_->prepare(static_cast<stepdown_program*>(handle_.get()), &constants, report.errors());
+  try {
+    prepare({sizeof(stepdown_constants), &server, ConstantServer::read});
+  } catch (const Failure&) {
+    if (!server.thrown) throw;
+  }
   if (server.thrown) std::rethrow_exception(server.thrown);
-  if (status != STEPDOWN_OK) throw report.failure(status);
+}
+
+void Program::prepare(const stepdown_constants& constants) {
+  if (device_->table_.prepare == nullptr) return;
+  device_->call(device_->table_.prepare, static_cast<stepdown_program*>(handle_.get()), &constants);
 }
 
 void Program::run(const stepdown_run& run) const {
-  call_plugin(table_->run, static_cast<const stepdown_program*>(handle_.get()), &run);
+  device_->call(device_->table_.run, static_cast<const stepdown_program*>(handle_.get()), &run);
 }
 
 Device::Device(const stepdown_plugin& table, std::string id, plugin::DeviceInfo info,
                const plugin::Settings& settings)
-    : table_(table), id_(std::move(id)), info_(std::move(info)) {
+    : table_(table), id_(std::move(id)), info_(std::move(info)), domain_(info_.domain) {
   if (!in_host_memory() && table.memory == nullptr) {
     throw Failure(STEPDOWN_FAILED,
                   completed({.code = "plugin.invalid",
@@ -72,20 +92,55 @@ Device::Device(const stepdown_plugin& table, std::string id, plugin::DeviceInfo 
   }
   stepdown_device* device = nullptr;
   call_plugin(table.open, info_.token.c_str(), FlatSettings(settings).get(), &device);
-  count_open(info_.domain, 1);
-  handle_ = {device, [&table, domain = info_.domain](void* open) {
-               table.close(static_cast<stepdown_device*>(open));
-               count_open(domain, -1);
-             }};
+  count_open(domain_, 1);
+  handle_ = own(device, [this](void* open) {
+    table_.close(static_cast<stepdown_device*>(open));
+    count_open(domain_, -1);
+  });
 }
 
+Device::Device(const stepdown_plugin& table, std::string id, plugin::DeviceInfo info,
+               std::string domain, stepdown_device* proxy)
+    : table_(table),
+      id_(std::move(id)),
+      info_(std::move(info)),
+      domain_(std::move(domain)),
+      handle_(
+          own(proxy, [this](void* open) { table_.close(static_cast<stepdown_device*>(open)); })) {}
+
 bool Device::is_open_in(const std::string& domain) { return count_open(domain, 0) > 0; }
+
+Handle Device::own(void* made, std::function<void(void*)> free) const {
+  return {made, [this, free = std::move(free)](void* owned) {
+            if (!is_inherited()) free(owned);
+          }};
+}
+
+Reason Device::why_lost() const {
+  if (is_inherited()) {
+    return {.code = "process.forked",
+            .message = "The device belongs to the process that this one was forked from.",
+            .found = "a session that was opened before a fork",
+            .required = "a process that opens the device itself",
+            .remedy = "Spawn workers instead of forking them, or open sessions after the fork."};
+  }
+  const std::lock_guard lock(mutex_);
+  return loss_;
+}
+
+void Device::give_up(const Reason& reason) const {
+  const std::lock_guard lock(mutex_);
+  if (!lost_) loss_ = reason;
+  lost_ = true;
+}
 
 std::optional<Reason> Device::refusal(const stepdown_node& node) const {
   Report report;
   const stepdown_status status = table_.supports(get(), &node, report.errors());
   if (status == STEPDOWN_OK) return std::nullopt;
-  return report.failure(status).reason();
+  if (status != STEPDOWN_DEVICE_LOST) return report.failure(status).reason();
+  give_up(report.failure(status).reason());
+  throw report.failure(status);
 }
 
 Program Device::compile(const FlatGraph& graph, const Subgraph& subgraph) const {
@@ -100,38 +155,36 @@ Program Device::compile(const FlatGraph& graph, const Subgraph& subgraph) const 
   };
   const auto inputs = values(subgraph.inputs);
   const auto outputs = values(subgraph.outputs);
-  const stepdown_subgraph flat{sizeof(stepdown_subgraph),
-                               nodes.size(),
-                               nodes.data(),
-                               inputs.size(),
-                               inputs.data(),
-                               outputs.size(),
-                               outputs.data()};
+  return compile({sizeof(stepdown_subgraph), nodes.size(), nodes.data(), inputs.size(),
+                  inputs.data(), outputs.size(), outputs.data()});
+}
 
+Program Device::compile(const stepdown_subgraph& subgraph) const {
   stepdown_program* program = nullptr;
   stepdown_cost cost{sizeof(stepdown_cost), 0, 0};
-  call_plugin(table_.compile, get(), &flat, &program, &cost);
+  call(table_.compile, get(), &subgraph, &program, &cost);
   const auto destroy = [this](void* made) { table_.destroy(static_cast<stepdown_program*>(made)); };
-  return {table_, {program, destroy}, {cost.weight_bytes, cost.scratch_bytes}};
+  return {*this, own(program, destroy), {cost.weight_bytes, cost.scratch_bytes}};
 }
 
 Handle Device::allocate(std::uint64_t bytes) const {
+  if (in_host_memory()) return allocate_on_host(bytes);
   void* memory = nullptr;
-  call_plugin(table_.memory->allocate, get(), bytes, &memory);
-  return {memory, [this](void* made) { table_.memory->release(get(), made); }};
+  call(table_.memory->allocate, get(), bytes, &memory);
+  return own(memory, [this](void* made) { table_.memory->release(get(), made); });
 }
 
 Handle Device::create_queue() const {
   void* queue = nullptr;
-  call_plugin(table_.memory->create_queue, get(), &queue);
-  return {queue, [this](void* made) { table_.memory->destroy_queue(get(), made); }};
+  call(table_.memory->create_queue, get(), &queue);
+  return own(queue, [this](void* made) { table_.memory->destroy_queue(get(), made); });
 }
 
 void Device::copy(void* queue, stepdown_direction direction, Buffer to, Buffer from,
                   std::uint64_t bytes) const {
-  call_plugin(table_.memory->copy, get(), queue, direction, to, from, bytes);
+  call(table_.memory->copy, get(), queue, direction, to, from, bytes);
 }
 
-void Device::wait(void* queue) const { call_plugin(table_.memory->wait, get(), queue); }
+void Device::wait(void* queue) const { call(table_.memory->wait, get(), queue); }
 
 }  // namespace stepdown::core

@@ -82,6 +82,8 @@ class Examiner {
     plugin::DeviceInfo info{text(from->kind),   text(from->name),   text(from->facts),
                             text(from->domain), from->memory_bytes, from->precision};
     info.token = text(from->token);
+    info.overhead_bytes = from->overhead_bytes;
+    info.machine_count = from->machine_count;
     for (const stepdown_library* each : std::span(from->libraries, from->library_count)) {
       info.libraries.push_back({text(each->name), text(each->version), text(each->path)});
     }

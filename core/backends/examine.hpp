@@ -8,8 +8,9 @@
 
 namespace stepdown::core {
 
-// What the worker prints once it has understood a request, before it loads anything.
-inline constexpr std::string_view kWorkerGreeting = "stepdown-worker is probing\n";
+// What the worker prints once it has understood a request, before it loads anything. A request
+// without a plugin asks it to serve: see isolation/protocol.hpp.
+inline constexpr std::string_view kWorkerGreeting = "stepdown-worker is ready\n";
 
 struct ProbeRequest {
   std::string plugin{};  // Its file.
@@ -33,7 +34,7 @@ using Observer = std::function<void(const Progress&)>;
 
 // Both end with a result. That of a device's test has only a reason, or none if it passed.
 void list_devices(const ProbeRequest& request, const Observer& observer);
-void test_device(const ProbeRequest& request, const plugin::DeviceInfo& device,
+void test_device(const ProbeRequest& request, const plugin::DeviceInfo& info,
                  const Observer& observer);
 
 // One of those two, and how it ended if that was not with a result.

@@ -1,6 +1,14 @@
 #include "core/backends/flat_graph.hpp"
 
 namespace stepdown::core {
+namespace {
+
+stepdown_attribute flat_attribute(const Attribute& from) {
+  return {sizeof(stepdown_attribute), from.id, from.integers.size(), from.integers.data(),
+          from.real};
+}
+
+}  // namespace
 
 FlatGraph::FlatGraph(const Graph& graph) : graph_(graph) {
   // Nothing may move once it is pointed to.
@@ -34,11 +42,41 @@ FlatGraph::FlatGraph(const Graph& graph) : graph_(graph) {
                       .attributes = attribute_lists_.data() + attribute_lists_.size()});
     for (const NodeId input : node.inputs) input_lists_.push_back(&values_[input]);
     for (const Attribute& each : node.attributes.all()) {
-      attributes_.push_back({sizeof(stepdown_attribute), each.id, each.integers.size(),
-                             each.integers.data(), each.real});
+      attributes_.push_back(flat_attribute(each));
       attribute_lists_.push_back(&attributes_.back());
     }
   }
+}
+
+FlatSubgraph::FlatSubgraph(const plugin::Subgraph& subgraph) {
+  for (const plugin::Node& node : subgraph.nodes) {
+    std::vector<const stepdown_attribute*>& list = attribute_lists_.emplace_back();
+    for (const Attribute& each : node.attributes.all())
+      list.push_back(&attributes_.emplace_back(flat_attribute(each)));
+    nodes_.push_back({sizeof(stepdown_node), node.op, node.inputs.size(), add(node.inputs),
+                      add(node.output), list.size(), list.data()});
+    node_list_.push_back(&nodes_.back());
+  }
+  flat_ = {sizeof(stepdown_subgraph), node_list_.size(),    node_list_.data(),
+           subgraph.inputs.size(),    add(subgraph.inputs), subgraph.outputs.size(),
+           add(subgraph.outputs)};
+}
+
+const stepdown_value* FlatSubgraph::add(const plugin::Value& value) {
+  const stepdown_value flat{sizeof(stepdown_value),
+                            value.id,
+                            value.type,
+                            value.shape.size(),
+                            value.shape.data(),
+                            value.constant,
+                            value.data.empty() ? nullptr : value.data.data()};
+  return &values_.try_emplace(value.id, flat).first->second;
+}
+
+const stepdown_value* const* FlatSubgraph::add(const std::vector<plugin::Value>& values) {
+  std::vector<const stepdown_value*>& list = value_lists_.emplace_back();
+  for (const plugin::Value& value : values) list.push_back(add(value));
+  return list.data();
 }
 
 }  // namespace stepdown::core

@@ -1,7 +1,9 @@
 // A graph as the C data of plugin.h. A value's id is its NodeId.
 #pragma once
 
-#include <stepdown/plugin.h>
+#include <map>
+
+#include <stepdown/plugin/graph.hpp>
 
 #include "core/graph/graph.hpp"
 
@@ -31,6 +33,28 @@ class FlatGraph {
   std::vector<stepdown_attribute> attributes_;
   std::vector<const stepdown_value*> input_lists_;
   std::vector<const stepdown_attribute*> attribute_lists_;
+};
+
+// The way back from the C++ values of a subgraph, which must outlive it unchanged.
+class FlatSubgraph {
+ public:
+  explicit FlatSubgraph(const plugin::Subgraph& subgraph);
+  FlatSubgraph(const FlatSubgraph&) = delete;
+  FlatSubgraph& operator=(const FlatSubgraph&) = delete;
+
+  [[nodiscard]] const stepdown_subgraph& get() const { return flat_; }
+
+ private:
+  const stepdown_value* add(const plugin::Value& value);
+  const stepdown_value* const* add(const std::vector<plugin::Value>& values);
+
+  std::map<std::uint64_t, stepdown_value> values_;
+  std::deque<std::vector<const stepdown_value*>> value_lists_;
+  std::deque<stepdown_attribute> attributes_;
+  std::deque<std::vector<const stepdown_attribute*>> attribute_lists_;
+  std::deque<stepdown_node> nodes_;
+  std::vector<const stepdown_node*> node_list_;
+  stepdown_subgraph flat_{};
 };
 
 }  // namespace stepdown::core

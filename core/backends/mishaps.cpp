@@ -23,6 +23,13 @@ std::string last_words(const std::string& output) {
   return fmt::format("; its last words: \"{}\"", printable(words));
 }
 
+std::string ending(const os::Outcome& outcome) {
+  const bool signalled = outcome.end == os::Outcome::kSignalled;
+  return (signalled ? os::signal_text(outcome.number)
+                    : fmt::format("exit status {}", outcome.number)) +
+         last_words(outcome.output);
+}
+
 }  // namespace
 
 Reason reason_for_mishap(const os::Outcome& outcome, const std::string& step, double timeout) {
@@ -30,19 +37,17 @@ Reason reason_for_mishap(const os::Outcome& outcome, const std::string& step, do
   if (outcome.end == Outcome::kNotStarted) {
     return no_worker("no new process: " + std::generic_category().message(outcome.number));
   }
-  const std::string words = last_words(outcome.output);
   if (outcome.end == Outcome::kTimedOut) {
     return {.code = "probe.timed_out",
             .message = fmt::format("The backend hung while {}.", step),
-            .found = fmt::format("no answer after {:g} s{}", timeout, words),
+            .found = fmt::format("no answer after {:g} s{}", timeout, last_words(outcome.output)),
             .required = "an answer within the probe's time",
             .remedy =
                 "Reset the device or reboot. If the machine is only slow, raise "
                 "STEPDOWN_PROBE_TIMEOUT."};
   }
   const bool signalled = outcome.end == Outcome::kSignalled;
-  const std::string found = signalled ? os::signal_text(outcome.number) + words
-                                      : fmt::format("exit status {}{}", outcome.number, words);
+  const std::string found = ending(outcome);
   if (signalled && os::is_illegal_instruction(outcome.number)) {
     return {.code = "cpu.unsupported",
             .message =
@@ -70,6 +75,22 @@ Reason reason_for_mishap(const os::Outcome& outcome, const std::string& step, do
           .remedy =
               "Reinstall or update the driver, libraries or plugin that this step uses. "
               "`rtinfo --verbose --refresh` shows what a bug report needs."};
+}
+
+Reason reason_for_death(const os::Outcome& outcome) {
+  if (outcome.end == os::Outcome::kNotStarted) return reason_for_mishap(outcome, "", 0);
+  return backend_crashed(ending(outcome));
+}
+
+Reason backend_crashed(std::string found) {
+  return {
+      .code = "backend.crashed",
+      .message = "The backend's worker process died.",
+      .found = std::move(found),
+      .required = "a worker that lives",
+      .remedy =
+          "A fresh worker is tried later. If this recurs, update the driver and the plugin, and "
+          "report it; SIGKILL often means that the system ran out of memory."};
 }
 
 Reason no_worker(std::string found) {

@@ -13,4 +13,8 @@ Reason reason_for_mishap(const os::Outcome& outcome, const std::string& step, do
 // `probe.unavailable`
 Reason no_worker(std::string found);
 
+// `backend.crashed`, for the worker of an isolated backend.
+Reason reason_for_death(const os::Outcome& outcome);
+Reason backend_crashed(std::string found);
+
 }  // namespace stepdown::core

@@ -3,16 +3,17 @@
 #include <fmt/format.h>
 
 #include <charconv>
+#include <cmath>
 
+#include "core/backends/launcher.hpp"
 #include "core/graph/text.hpp"
 #include "core/os/environment.hpp"
-#include "core/os/machine.hpp"
 #include "core/os/storage.hpp"
 
 namespace stepdown::core {
 namespace {
 
-constexpr int kMostThreads = 1024;
+constexpr int kMostCount = 1024;  // Of threads and of workers.
 
 // Thrown by parsers, which don't know where their text came from.
 struct Malformed {
@@ -77,18 +78,34 @@ void add_backend_options(Options& options, std::string_view text) {
   options.backend_options = std::move(all);
 }
 
-void set_threads(Options& options, std::string_view text) {
-  const int threads = parse_number<int>(text).value_or(0);
-  if (threads < 1 || threads > kMostThreads) {
-    throw Malformed{fmt::format("a whole number from 1 to {}", kMostThreads)};
-  }
-  options.threads = threads;
+int parse_count(std::string_view text, int least) {
+  const int count = parse_number<int>(text).value_or(-1);
+  if (count < least || count > kMostCount)
+    throw Malformed{fmt::format("a whole number from {} to {}", least, kMostCount)};
+  return count;
 }
 
-void set_probe_timeout(Options& options, std::string_view text) {
+double parse_seconds(std::string_view text) {
   const double seconds = parse_number<double>(text).value_or(0);
   if (!(seconds > 0 && seconds <= 86400)) throw Malformed{"seconds, above 0 and up to 86400"};
-  options.probe_timeout = seconds;
+  return seconds;
+}
+
+// "2GiB" and "2G" count in 1024s, and "2GB" in 1000s.
+std::uint64_t parse_size(std::string_view spaced) {
+  const std::string text = normalised(spaced);
+  const std::size_t end = std::min(text.find_first_not_of("0123456789."), text.size());
+  const std::string unit = text.substr(end);
+  double scale = unit.empty() || unit == "b" ? 1 : 0;
+  double power = 0;
+  for (const std::string prefix : {"k", "m", "g", "t"}) {
+    ++power;
+    if (unit == prefix || unit == prefix + "ib") scale = std::pow(1024, power);
+    if (unit == prefix + "b") scale = std::pow(1000, power);
+  }
+  const double bytes = parse_number<double>(text.substr(0, end)).value_or(0) * scale;
+  if (!(bytes >= 1 && bytes < 1e18)) throw Malformed{"a size, such as 2GiB or 500MB"};
+  return static_cast<std::uint64_t>(bytes);
 }
 
 struct Setting {
@@ -101,7 +118,18 @@ constexpr Setting kSettings[] = {
     {"backends", "STEPDOWN_BACKENDS", set_backends},
     {"strict", nullptr, [](Options& o, std::string_view text) { o.strict = parse_switch(text); }},
     {"backend_options", nullptr, add_backend_options},
-    {"threads", "STEPDOWN_THREADS", set_threads},
+    {"threads", "STEPDOWN_THREADS",
+     [](Options& o, std::string_view text) { o.threads = parse_count(text, 1); }},
+    {"isolate", "STEPDOWN_ISOLATE",
+     [](Options& o, std::string_view text) { o.isolate = parse_switch(text); }},
+    {"hang_timeout", "STEPDOWN_HANG_TIMEOUT",
+     [](Options& o, std::string_view text) { o.hang_timeout = parse_seconds(text); }},
+    {"workers", "STEPDOWN_WORKERS",
+     [](Options& o, std::string_view text) { o.workers = parse_count(text, 1); }},
+    {"rank", "STEPDOWN_RANK",
+     [](Options& o, std::string_view text) { o.rank = parse_count(text, 0); }},
+    {"memory_limit", "STEPDOWN_MEMORY_LIMIT",
+     [](Options& o, std::string_view text) { o.memory_limit = parse_size(text); }},
     {"plugin_path", "STEPDOWN_PLUGIN_PATH",
      [](Options& o, std::string_view text) { o.plugin_path = parse_folders(text); }},
     {"library_path", "STEPDOWN_LIBRARY_PATH",
@@ -110,7 +138,8 @@ constexpr Setting kSettings[] = {
      [](Options& o, std::string_view text) {
        o.cache_dir = text.empty() ? "" : parse_folder(text);
      }},
-    {"probe_timeout", "STEPDOWN_PROBE_TIMEOUT", set_probe_timeout},
+    {"probe_timeout", "STEPDOWN_PROBE_TIMEOUT",
+     [](Options& o, std::string_view text) { o.probe_timeout = parse_seconds(text); }},
     {"probe_in_host", "STEPDOWN_PROBE_IN_HOST",
      [](Options& o, std::string_view text) { o.probe_in_host = parse_switch(text); }},
     {"refresh", nullptr, [](Options& o, std::string_view text) { o.refresh = parse_switch(text); }},
@@ -125,6 +154,22 @@ void apply(const Setting& setting, Options& options, std::string_view value,
   } catch (const Malformed& malformed) {
     fail_value(what, value, malformed.required);
   }
+}
+
+void take_launchers_word(Options& options) {
+  const Launcher launcher = options.environment ? Launcher::find(os::variable) : Launcher();
+  if (options.workers == 0) options.workers = launcher.workers;
+  if (!options.rank && launcher.rank < options.workers) options.rank = launcher.rank;
+  if (options.rank >= options.workers) {
+    fail_value("Option 'rank'", std::to_string(options.rank.value_or(0)),
+               fmt::format("a number below `workers`, which is {}", options.workers));
+  }
+  // CUDA_VISIBLE_DEVICES and its like.
+  options.launcher_chose_devices =
+      options.workers > 1 && options.environment &&
+      (launcher.chose_devices || os::differs_from_parent("_VISIBLE_DEVICES"));
+  if (options.threads == 0)
+    options.threads = std::min(launcher.threads_for(options.workers), kMostCount);
 }
 
 }  // namespace
@@ -161,7 +206,8 @@ Options Options::resolved() const {
     const std::string value = os::variable(setting.variable).value_or("");
     if (!normalised(value).empty()) apply(setting, options, value, setting.variable);
   }
-  if (options.threads == 0) options.threads = std::min(os::usable_threads(), kMostThreads);
+  if (options.hang_timeout == 0) options.hang_timeout = options.probe_timeout;
+  take_launchers_word(options);
   if (options.cache_dir.empty() && !given.contains("cache_dir") &&
       !os::user_cache_folder().empty()) {
     options.cache_dir = os::user_cache_folder() / "stepdown";

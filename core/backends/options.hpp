@@ -28,6 +28,12 @@ struct Options {
   bool strict = false;
   std::map<std::string, std::map<std::string, std::string>> backend_options{};
   int threads = 0;  // 0 until resolved.
+  bool isolate = false;
+  double hang_timeout = 0;  // 0 until resolved.
+  int workers = 0;          // 0 until resolved.
+  std::optional<int> rank{};
+  bool launcher_chose_devices = false;
+  std::optional<std::uint64_t> memory_limit{};
   std::vector<os::Path> plugin_path{};
   std::vector<os::Path> library_path{};
   os::Path cache_dir{};  // Empty if there is none.

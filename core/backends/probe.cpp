@@ -46,8 +46,9 @@ Verdict ask_worker(const ProbeRequest& request) {
   const std::string worker = os::utf8(worker_file());
   os::Reply reply;
   try {
-    reply = os::ask_program(worker_file(), archive::encode(request),
-                            os::deadline_in(request.timeout + kGrace), archive::has_frame);
+    reply = os::Child(worker_file())
+                .ask(archive::encode(request), os::deadline_in(request.timeout + kGrace),
+                     archive::has_frame);
   } catch (const std::system_error& error) {
     return {.reason = no_worker(fmt::format("{}: {}", worker, error.code().message()))};
   }
@@ -72,7 +73,7 @@ Verdict probe_afresh(const PluginEntry& entry, const Options& options,
                      const ProbeRequest& request) {
   const Verdict before = surroundings(request);
   Verdict verdict = ask_worker(request);
-  if (verdict.reason && verdict.reason->code == "probe.unavailable" &&
+  if (verdict.reason && verdict.reason->code == "probe.unavailable" && !options.isolate &&
       (entry.safe_in_host || options.probe_in_host)) {
     Reason warning = std::move(*verdict.reason);
     warning.message = "The plugin was tried in this process, since stepdown-worker doesn't run.";
@@ -151,8 +152,10 @@ plugin::Settings settings_for(const std::string& backend, const Options& options
 
 Verdict probe(const PluginEntry& entry, const Options& options) {
   if (entry.reason) return {.reason = entry.reason};
+  // An isolated plugin never meets the host's libraries.
   const ProbeRequest request{os::utf8(entry.file), settings_for(entry.name, options),
-                             os::loaded_libraries(), options.probe_timeout};
+                             options.isolate ? std::vector<std::string>() : os::loaded_libraries(),
+                             options.probe_timeout};
   Verdict verdict;
   if (entry.file.empty()) {
     // `reference` is what the others are tested against.
@@ -160,7 +163,7 @@ Verdict probe(const PluginEntry& entry, const Options& options) {
                  [&](const Progress& progress) { verdict = progress.result.value_or(verdict); });
   } else {
     verdict = probe_plugin(entry, options, request);
-    retest_busy_devices(request, options, verdict);
+    if (!options.isolate) retest_busy_devices(request, options, verdict);
   }
   check_options(entry.name, request.settings, verdict);
   return verdict;

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "core/graph/errors.hpp"
+#include "core/graph/limits.hpp"
 
 namespace stepdown::core {
 namespace {
@@ -21,19 +22,17 @@ std::uint64_t recipe_hash(const Node& node, const std::vector<ConstantPtr>& inpu
 
 // The constant that a node computes from constants. A large one is only a recipe, so a new plan
 // pays nothing for weights that a backend has already packed.
-ConstantPtr fold(Node node, std::vector<ConstantPtr> inputs, Evaluator evaluator) {
-  std::size_t effort = 1;
-  for (const ConstantPtr& input : inputs) effort += input->effort();
+ConstantPtr fold(Node node, const std::vector<ConstantPtr>& inputs, Evaluator evaluator) {
   const std::uint64_t identity = recipe_hash(node, inputs);
   TensorType type = node.type;
-  auto source = [node = std::move(node), inputs = std::move(inputs), evaluator](std::byte* out) {
+  auto source = [node = std::move(node), inputs, evaluator](std::byte* out) {
     if (node.op == STEPDOWN_OP_RESHAPE) return inputs[0]->read(out);
     std::vector<Tensor> loaded;
     loaded.reserve(inputs.size());
     for (const ConstantPtr& input : inputs) loaded.push_back(input->load());
     evaluator(node.op, node.attributes, loaded, node.type, out);
   };
-  return Constant::deferred(std::move(type), identity, std::move(source), effort);
+  return Constant::deferred(std::move(type), identity, std::move(source), inputs);
 }
 
 }  // namespace
@@ -75,8 +74,10 @@ Value Builder::emit(Op op, const std::vector<Value>& inputs, Attributes attribut
   node.type = infer(op, {types, node.attributes, wanted});
 
   if (node.type.count() == 0) return constant(Tensor(node.type));
-  if (constants.size() == inputs.size()) {
-    return constant(fold(std::move(node), std::move(constants), evaluator_));
+  // A Reshape makes nothing, and the core takes it for a view, which a constant has no buffer for.
+  if (constants.size() == inputs.size() &&
+      (op == STEPDOWN_OP_RESHAPE || Constant::is_affordable(node.type, constants))) {
+    return constant(fold(std::move(node), constants, evaluator_));
   }
   for (const TensorType* type : types) {
     if (type->count() == 0) fail_unsupported("It reads an empty tensor.", type->text());
@@ -86,6 +87,7 @@ Value Builder::emit(Op op, const std::vector<Value>& inputs, Attributes attribut
 }
 
 Value Builder::append(Node node) {
+  check_count(graph_.nodes.size() + 1, kMostExpandedNodes, "nodes once its ops are spelt out");
   graph_.nodes.push_back(std::move(node));
   return {*this, graph_.nodes.size() - 1};
 }

@@ -7,11 +7,14 @@
 
 #include <cstring>
 
+#include "core/graph/limits.hpp"
+
 namespace stepdown::core {
 namespace {
 
 // Recipes share their ingredients, so reading a deep one could repeat work exponentially.
 constexpr std::size_t kMostEffort = 32;
+constexpr std::size_t kLargestMadeAtOnce = std::size_t{64} << 10;
 
 }  // namespace
 
@@ -19,7 +22,8 @@ std::uint64_t hash_bytes(const void* data, std::size_t bytes, std::uint64_t seed
   return XXH3_64bits_withSeed(data, bytes, seed);
 }
 
-Constant::Constant(TensorType type, std::uint64_t identity) : type_(std::move(type)) {
+Constant::Constant(TensorType type, std::uint64_t identity)
+    : type_(std::move(type)), stored_(type_.bytes()) {
   Shape words = type_.shape;
   words.push_back(type_.type);
   id_ = std::max<std::uint64_t>(1, hash_bytes(words.data(), words.size() * 8, identity));
@@ -31,8 +35,26 @@ ConstantPtr Constant::of(Tensor tensor) {
   return std::make_shared<Constant>(std::move(constant));
 }
 
+std::size_t Constant::effort_of(std::span<const ConstantPtr> ingredients) {
+  std::size_t effort = 1;
+  for (const ConstantPtr& each : ingredients) effort += each->effort_;
+  return effort;
+}
+
+std::size_t Constant::stored_behind(std::span<const ConstantPtr> ingredients) {
+  std::size_t stored = 0;
+  for (const ConstantPtr& each : ingredients) stored = std::max(stored, each->stored_);
+  return stored;
+}
+
+bool Constant::is_affordable(const TensorType& type, std::span<const ConstantPtr> ingredients) {
+  if (effort_of(ingredients) > kMostEffort) return type.bytes() <= kLargestMadeAtOnce;
+  return type.bytes() <= kMostMadeUpBytes + 8 * stored_behind(ingredients);
+}
+
 ConstantPtr Constant::deferred(TensorType type, std::uint64_t identity, Source source,
-                               std::size_t effort) {
+                               std::span<const ConstantPtr> ingredients) {
+  const std::size_t effort = effort_of(ingredients);
   if (type.count() <= STEPDOWN_INLINE_ELEMENTS || effort > kMostEffort) {
     Tensor tensor(std::move(type));
     source(tensor.data());
@@ -41,6 +63,7 @@ ConstantPtr Constant::deferred(TensorType type, std::uint64_t identity, Source s
   Constant constant(std::move(type), identity);
   constant.source_ = std::move(source);
   constant.effort_ = effort;
+  if (!ingredients.empty()) constant.stored_ = stored_behind(ingredients);
   return std::make_shared<Constant>(std::move(constant));
 }
 

@@ -20,15 +20,18 @@ class Constant {
 
   static ConstantPtr of(Tensor tensor);
 
-  // `identity` is a hash of whatever decides the contents, and `effort` the number of reads and
-  // ops that `source` takes. A constant that is tiny or takes much effort is made at once.
+  // `identity` is a hash of whatever decides the contents, and `ingredients` are what `source`
+  // reads. A constant that is tiny or takes much effort is made at once.
   static ConstantPtr deferred(TensorType type, std::uint64_t identity, Source source,
-                              std::size_t effort = 1);
+                              std::span<const ConstantPtr> ingredients = {});
+
+  // False for one that would take far more memory than the file gave it. That is better left to a
+  // run, whose memory is checked beforehand.
+  static bool is_affordable(const TensorType& type, std::span<const ConstantPtr> ingredients);
 
   // Depends on the contents alone, so it is the same in every plan and process. Never 0.
   [[nodiscard]] std::uint64_t id() const { return id_; }
   [[nodiscard]] const TensorType& type() const { return type_; }
-  [[nodiscard]] std::size_t effort() const { return effort_; }
 
   // The contents if there are at most STEPDOWN_INLINE_ELEMENTS, else null.
   [[nodiscard]] const Tensor* tiny() const;
@@ -37,13 +40,17 @@ class Constant {
   void read(std::byte* destination) const;
 
  private:
+  static std::size_t effort_of(std::span<const ConstantPtr> ingredients);
+  static std::size_t stored_behind(std::span<const ConstantPtr> ingredients);
+
   Constant(TensorType type, std::uint64_t identity);
 
   TensorType type_;
   std::uint64_t id_;
   std::optional<Tensor> resident_;
   Source source_;
-  std::size_t effort_ = 0;
+  std::size_t effort_ = 0;  // The reads and ops that `source_` takes.
+  std::size_t stored_;      // The size of the largest stored weight behind it.
 };
 
 }  // namespace stepdown::core

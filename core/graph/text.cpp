@@ -77,13 +77,6 @@ std::string suggestion(std::string_view name, const std::vector<std::string>& na
   return nearest != nullptr ? fmt::format("Did you mean '{}'?", *nearest) : std::string(otherwise);
 }
 
-std::string printable(std::string text) {
-  std::replace_if(
-      text.begin(), text.end(), [](unsigned char c) { return (c < ' ' && c != '\n') || c == 0x7f; },
-      '?');
-  return text;
-}
-
 std::string bytes_text(std::uint64_t bytes) {
   constexpr std::array kUnits{"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
   auto amount = static_cast<double>(bytes);

@@ -23,9 +23,6 @@ std::string normalised(std::string_view name);
 std::string suggestion(std::string_view name, const std::vector<std::string>& names,
                        std::string_view otherwise);
 
-// With control characters, which could drive a terminal, replaced.
-std::string printable(std::string text);
-
 // "1.5 GiB"
 std::string bytes_text(std::uint64_t bytes);
 

@@ -7,6 +7,7 @@
 #include <queue>
 
 #include "core/graph/errors.hpp"
+#include "core/graph/limits.hpp"
 #include "core/graph/text.hpp"
 #include "core/onnx/operators.hpp"
 
@@ -170,6 +171,7 @@ Model check(Model model) {
   if (model.outputs.empty()) fail_invalid("The model has no outputs.");
   name_nodes(model);
   const std::vector<std::size_t> writers = find_writers(model);
+  check_count(model.inputs.size(), kMostPorts, "inputs");
   const Needed needed = find_needed(model, writers);
   sort_nodes(model, writers, needed.nodes);
   find_translators(model);

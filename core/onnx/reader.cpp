@@ -4,7 +4,10 @@
 
 #include <unordered_map>
 
+#include <stepdown/ops.h>
+
 #include "core/graph/errors.hpp"
+#include "core/graph/limits.hpp"
 #include "core/graph/text.hpp"
 #include "core/onnx/tensor_reader.hpp"
 
@@ -26,6 +29,7 @@ void for_each_field(Bytes message, std::uint32_t number, Visitor&& visitor) {
 }
 
 void read_dimension(Bytes message, Port& port, Shape& shape) {
+  check_count(shape.size() + 1, STEPDOWN_MAX_RANK, "axes in one tensor");
   shape.push_back(-1);
   port.axis_names.emplace_back();
   for (Fields fields(message); fields.next();) {
@@ -35,6 +39,15 @@ void read_dimension(Bytes message, Port& port, Shape& shape) {
       default: fields.skip();
     }
   }
+}
+
+void check_nesting(Bytes graph, std::size_t depth) {
+  check_count(depth, kMostNesting, "levels of graphs within graphs");
+  for_each_field(graph, 1, [&](Bytes node) {
+    for_each_field(node, 5, [&](Bytes attribute) {
+      for_each_field(attribute, 6, [&](Bytes inner) { check_nesting(inner, depth + 1); });
+    });
+  });
 }
 
 class ModelReader {
@@ -94,6 +107,11 @@ class ModelReader {
           break;
         default: fields.skip();
       }
+      check_count(model_.nodes.size(), kMostNodes, "nodes");
+      check_count(model_.initializers.size() + model_.unreadable.size(), kMostNodes, "weights");
+      // Old files list every weight among the inputs.
+      check_count(model_.inputs.size(), kMostNodes, "inputs");
+      check_count(model_.outputs.size(), kMostPorts, "outputs");
     }
   }
 
@@ -118,7 +136,11 @@ class ModelReader {
         case 7: node.domain = fields.text(); break;
         default: fields.skip();
       }
+      check_count(node.attributes.size(), kMostAttributes, "attributes in one node");
+      check_count(parts_ + node.inputs.size() + node.outputs.size() + node.attributes.size(),
+                  kMostNodeParts, "inputs, outputs and attributes of nodes");
     }
+    parts_ += node.inputs.size() + node.outputs.size() + node.attributes.size();
     if (node.domain == "ai.onnx") node.domain.clear();
     return node;
   }
@@ -138,6 +160,7 @@ class ModelReader {
         case 5:
           if (ConstantPtr tensor = tensors_.read(fields.bytes()).constant) attribute.value = tensor;
           break;
+        case 6: check_nesting(fields.bytes(), 1); break;
         case 7: fields.append_to(floats); break;
         case 8: fields.append_to(integers); break;
         case 20: kind = fields.integer(); break;
@@ -195,6 +218,7 @@ class ModelReader {
 
   TensorReader tensors_;
   Model model_;
+  std::size_t parts_ = 0;
   std::unordered_map<std::string, Slot> slots_;
 };
 
@@ -225,14 +249,25 @@ std::optional<std::uint64_t> length_promised(std::string_view bytes) {
   constexpr std::pair<std::string_view, std::string_view> kImpostors[] = {
       {"version https://git-lfs", "a Git LFS pointer; `git lfs pull` fetches the model itself"},
       {"PK\x03\x04", "a zip archive, as PyTorch saves its checkpoints"},
+      {"\x80\x02", "a Python pickle, as older PyTorch saves its checkpoints"},
+      {"\x80\x04", "a Python pickle"},
+      {"\x80\x05", "a Python pickle"},
+      {"GGUF", "a GGUF file"},
       {"\x1f\x8b", "a gzip archive"},
       {"\x89HDF", "an HDF5 file, as Keras saves its models"},
       {"\x93NUMPY", "a NumPy array"},
       {"\x89PNG", "a PNG picture"},
       {"<", "a web page"},
       {"{", "JSON"}};
+  // Text may have a byte-order mark and blank lines in front.
+  const std::string_view text =
+      bytes.substr(std::min(bytes.find_first_not_of("\xef\xbb\xbf \t\r\n"), bytes.size()));
+  if (bytes.size() > 10 && bytes.substr(8).starts_with("{\"") && bytes[7] == 0) {
+    fail_invalid(what + " is not an ONNX model.", "a safetensors file, which holds only weights",
+                 "an ONNX model");
+  }
   for (const auto& [start, found] : kImpostors) {
-    if (!bytes.starts_with(start)) continue;
+    if (!text.starts_with(start)) continue;
     fail_invalid(what + " is not an ONNX model.", std::string(found), "an ONNX model");
   }
   if (bytes.empty()) fail_invalid(what + " is empty.", "0 bytes", "an ONNX model");

@@ -114,10 +114,23 @@ void read_or_fail(const os::File& file, std::uint64_t offset, std::span<std::byt
   }
 }
 
+// Hubs' caches make the model and its weights both links into one other folder.
+bool lies_with(const os::Path& model, const os::Path& weights) {
+  std::error_code ignored;
+  const os::Path real = canonical(weights, ignored);
+  for (const os::Path& folder : {canonical(absolute(model, ignored).parent_path(), ignored),
+                                 canonical(model, ignored).parent_path()}) {
+    if (!folder.empty() &&
+        std::mismatch(folder.begin(), folder.end(), real.begin(), real.end()).first == folder.end())
+      return true;
+  }
+  return false;
+}
+
 ConstantPtr in_file(std::shared_ptr<const os::File> file, std::uint64_t offset,
-                    const TensorType& type, const void* elements) {
+                    const TensorType& type, const void* elements, std::size_t largest_resident) {
   const std::size_t bytes = type.bytes();
-  if (!file || bytes <= kLargestResident) return Constant::of(Tensor(type, elements));
+  if (!file || bytes <= largest_resident) return Constant::of(Tensor(type, elements));
   const std::uint64_t hash = hash_bytes(elements, bytes);
   return Constant::deferred(type, hash, [=, file = std::move(file)](std::byte* destination) {
     read_or_fail(*file, offset, {destination, bytes});
@@ -163,7 +176,7 @@ ConstantPtr TensorReader::raw(const Proto& proto, const TensorType& type) const 
   const Bytes bytes = proto.raw.value_or(Bytes());
   proto.check_amount(type, bytes.size(), type.bytes(), "bytes");
   const auto offset = static_cast<std::uint64_t>(file_ ? bytes.data() - contents_ : 0);
-  return in_file(file_, offset, type, bytes.data());
+  return in_file(file_, offset, type, bytes.data(), kLargestResident);
 }
 
 ConstantPtr TensorReader::external(const Proto& proto, const TensorType& type) {
@@ -183,8 +196,15 @@ ConstantPtr TensorReader::external(const Proto& proto, const TensorType& type) {
     fail_invalid(fmt::format("Tensor '{}' is stored outside the model's folder.", proto.name),
                  fmt::format("'{}'", location), "a path inside that folder");
   }
-  std::shared_ptr<const os::File>& file = external_files_[location];
-  if (!file) file = open_file(file_->path().parent_path() / relative, "The model's weights file");
+  std::shared_ptr<const os::File>& file = external_files_[os::utf8(relative)];
+  if (!file) {
+    file = open_file(file_->path().parent_path() / relative, "The model's weights file");
+    if (!lies_with(file_->path(), file->path())) {
+      fail_invalid(fmt::format("Tensor '{}' is stored outside the model's folder.", proto.name),
+                   fmt::format("'{}', a link that leads out of it", location),
+                   "a file inside that folder");
+    }
+  }
 
   const std::uint64_t offset = proto.external_number("offset", 0);
   proto.check_amount(type, proto.external_number("length", type.bytes()), type.bytes(), "bytes");
@@ -195,7 +215,8 @@ ConstantPtr TensorReader::external(const Proto& proto, const TensorType& type) {
   }
   const Tensor contents(type);
   read_or_fail(*file, offset, {contents.data(), type.bytes()});
-  return in_file(file, offset, type, contents.data());
+  // Any number of tensors may name the same bytes, so none stays in memory.
+  return in_file(file, offset, type, contents.data(), 0);
 }
 
 }  // namespace stepdown::core::onnx

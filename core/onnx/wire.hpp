@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "core/graph/limits.hpp"
+
 namespace stepdown::core::onnx {
 
 using Bytes = protozero::data_view;
@@ -27,7 +29,9 @@ class Fields {
   // Writers may pack a repeated field or not.
   void append_to(std::vector<std::int64_t>& values) {
     if (!is_packed()) return values.push_back(integer());
-    for (const std::int64_t value : reader_.get_packed_int64()) values.push_back(value);
+    const auto packed = reader_.get_packed_int64();
+    check_count(values.size() + packed.size(), kLongestList, "numbers in one list");
+    values.insert(values.end(), packed.begin(), packed.end());
   }
   void append_to(std::vector<float>& values) {
     if (!is_packed()) return values.push_back(real());

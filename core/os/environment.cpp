@@ -9,6 +9,8 @@
 #include <cstdlib>
 #include <ctime>
 
+#include "core/os/file.hpp"
+
 namespace stepdown::core::os {
 
 const char kPathSeparator = ':';
@@ -17,6 +19,17 @@ std::optional<std::string> variable(const std::string& name) {
   const char* value = ::secure_getenv(name.c_str());
   if (value == nullptr) return std::nullopt;
   return value;
+}
+
+bool differs_from_parent(std::string_view ending) {
+  const std::optional<std::string> parents =
+      read_text(fmt::format("/proc/{}/environ", ::getppid()));
+  for (char** each = environ; parents && each != nullptr && *each != nullptr; ++each) {
+    const std::string entry = *each;
+    if (!entry.substr(0, entry.find('=')).ends_with(ending)) continue;
+    if (('\0' + *parents).find('\0' + entry + '\0') == std::string::npos) return true;
+  }
+  return false;
 }
 
 void print_line(const std::string& line) {

@@ -12,6 +12,9 @@ extern const char kPathSeparator;
 // Nothing if it is unset, or if the process is privileged (setuid and the like).
 std::optional<std::string> variable(const std::string& name);
 
+// Whether a variable whose name ends like this is set here, and was not so when the parent started.
+bool differs_from_parent(std::string_view ending);
+
 // Writes one line to standard error, and never raises a signal if nobody reads it.
 void print_line(const std::string& line);
 

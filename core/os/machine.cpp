@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <sched.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -41,6 +42,13 @@ void read_limits(const Path& group, CgroupLimits& limits) {
   }
 }
 
+pid_t parent_of(pid_t id) {
+  const std::string status = read_text(fmt::format("/proc/{}/status", id)).value_or("");
+  const std::size_t at = status.find("\nPPid:");
+  return at == std::string::npos ? 0
+                                 : static_cast<pid_t>(std::strtol(&status[at + 6], nullptr, 10));
+}
+
 const CgroupLimits& own_limits() {
   static const CgroupLimits limits =
       cgroup_limits(read_text("/proc/self/cgroup").value_or(""), "/sys/fs/cgroup");
@@ -72,16 +80,24 @@ CgroupLimits cgroup_limits(const std::string& membership, const Path& mount) {
   return limits;
 }
 
-int usable_threads() {
+int allowed_cpus(int ancestors) {
   std::vector<cpu_set_t> mask(8);  // One holds 1,024 CPUs.
   const std::size_t bytes = mask.size() * sizeof(cpu_set_t);
-  int threads = ::sched_getaffinity(0, bytes, mask.data()) == 0
-                    ? CPU_COUNT_S(bytes, mask.data())
-                    : static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN));
-  if (const auto quota = own_limits().cpus; quota && *quota < threads) {
-    threads = static_cast<int>(std::ceil(*quota));
+  int most = ::sched_getaffinity(0, bytes, mask.data()) == 0
+                 ? CPU_COUNT_S(bytes, mask.data())
+                 : static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN));
+  for (pid_t id = ::getppid(); ancestors > 0 && id > 0; --ancestors, id = parent_of(id)) {
+    if (::sched_getaffinity(id, bytes, mask.data()) != 0) break;
+    most = std::max(most, CPU_COUNT_S(bytes, mask.data()));
   }
-  return std::max(threads, 1);
+  return std::max(most, 1);
+}
+
+std::optional<double> cpu_quota() { return own_limits().cpus; }
+
+Path own_program() {
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self/exe", ignored);
 }
 
 std::string machine_and_user() {
@@ -99,9 +115,15 @@ std::string system_name() {
 }
 
 std::uint64_t usable_memory() {
-  static const std::uint64_t physical = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) *
-                                        static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
-  return std::min(physical, own_limits().memory.value_or(physical));
+  static const std::uint64_t usable = [] {
+    const std::uint64_t physical = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) *
+                                   static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
+    rlimit space{RLIM_INFINITY, RLIM_INFINITY};
+    ::getrlimit(RLIMIT_AS, &space);
+    return std::min<std::uint64_t>(
+        {physical, own_limits().memory.value_or(physical), space.rlim_cur});
+  }();
+  return usable;
 }
 
 }  // namespace stepdown::core::os

@@ -5,10 +5,16 @@
 
 namespace stepdown::core::os {
 
-// The CPUs that affinity and the cgroup quota allow; at least 1.
-int usable_threads();
+// The CPUs that the affinity of this process allows, or that of one of its nearest ancestors.
+int allowed_cpus(int ancestors = 0);
 
-// Physical memory, or the cgroup's limit if that is less.
+// The cgroup's quota, in CPUs.
+std::optional<double> cpu_quota();
+
+// The program that this process runs.
+Path own_program();
+
+// Physical memory, or the limit of the cgroup or of the address space if that is less.
 std::uint64_t usable_memory();
 
 // Tells apart those who share a home folder: machines, users, and a sandbox from what is around it.

@@ -63,48 +63,41 @@ bool ends_within(pid_t child, Clock::duration patience) {
   return true;
 }
 
-class Child {
- public:
-  explicit Child(const Path& program) {
-    std::array<int, 2> ends{};
-    if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
-      throw std::system_error(errno, std::generic_category());
-    }
-    channel_ = Descriptor(ends[0]);
-    const Descriptor theirs(ends[1]);
-    if (!channel_ || !theirs) throw std::system_error(EMFILE, std::generic_category());
-    id_ = spawn(program, theirs.get());
-  }
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
-
-  // Never waits for long: a process that is stuck in a driver may be unkillable.
-  ~Child() {
-    ::shutdown(channel_.get(), SHUT_RDWR);
-    if (ends_within(id_, 500ms)) return;
-    ::kill(id_, SIGKILL);
-    ends_within(id_, 500ms);
-  }
-
-  [[nodiscard]] int channel() const { return channel_.get(); }
-
- private:
-  Descriptor channel_;
-  pid_t id_ = 0;
-};
-
 }  // namespace
 
 const std::string_view kProgramSuffix;
 
-Reply ask_program(const Path& program, const std::string& question, Clock::time_point deadline,
-                  const std::function<bool(std::string_view)>& is_whole) {
-  const Child child(program);
+Child::Child(const Path& program) {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    throw std::system_error(errno, std::generic_category());
+  }
+  Descriptor ours(ends[0]);
+  const Descriptor theirs(ends[1]);
+  if (!ours || !theirs) throw std::system_error(EMFILE, std::generic_category());
+  id_ = spawn(program, theirs.get());
+  socket_ = ours.release();
+}
+
+Child::~Child() {
+  const Descriptor socket(static_cast<int>(socket_));
+  if (generation_ != generation()) return;  // It is the parent's.
+  hang_up();
+  const auto id = static_cast<pid_t>(id_);
+  if (ends_within(id, 500ms)) return;
+  ::kill(id, SIGKILL);
+  ends_within(id, 500ms);
+}
+
+void Child::hang_up() const { ::shutdown(static_cast<int>(socket_), SHUT_RDWR); }
+
+Reply Child::ask(const std::string& question, Clock::time_point deadline,
+                 const std::function<bool(std::string_view)>& is_whole) const {
   Reply reply;
   std::string chunk(65536, '\0');
   for (std::string_view unsent = question; Clock::now() < deadline;) {
-    pollfd wanted{child.channel(), static_cast<short>(unsent.empty() ? POLLIN : POLLIN | POLLOUT),
-                  0};
+    pollfd wanted{static_cast<int>(socket_),
+                  static_cast<short>(unsent.empty() ? POLLIN : POLLIN | POLLOUT), 0};
     if (::poll(&wanted, 1, milliseconds_until(deadline)) <= 0) continue;
     if ((wanted.revents & POLLOUT) != 0) {
       const ssize_t sent =

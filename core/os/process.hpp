@@ -1,11 +1,13 @@
-// Asking another program a question, without relying on anything in the host: its signals, its
+// Talking to another program, without relying on anything in the host: its signals, its
 // standard streams and its other threads may be in any state.
 #pragma once
 
 #include <chrono>
 #include <functional>
 
+#include "core/os/channel.hpp"
 #include "core/os/file.hpp"
+#include "core/os/fork.hpp"
 
 namespace stepdown::core::os {
 
@@ -22,10 +24,30 @@ struct Reply {
   bool timed_out = false;
 };
 
-// Spawns a program, gives it `question` on its standard input, and reads until `is_whole` accepts
-// what has come, the program ends, or the deadline passes. The program is gone afterwards. Throws
-// std::system_error if it can't be started.
-Reply ask_program(const Path& program, const std::string& question, Clock::time_point deadline,
-                  const std::function<bool(std::string_view)>& is_whole);
+// A spawned program, whose standard streams are one socket.
+class Child {
+ public:
+  // Throws std::system_error if it can't be started.
+  explicit Child(const Path& program);
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+  // Ends it, but never waits for long: a process that is stuck in a driver may be unkillable.
+  ~Child();
+
+  // Writes `question`, and reads until `is_whole` accepts what has come, the program ends, or the
+  // deadline passes.
+  Reply ask(const std::string& question, Clock::time_point deadline,
+            const std::function<bool(std::string_view)>& is_whole) const;
+
+  [[nodiscard]] std::unique_ptr<Channel> connect() const { return Channel::offer(socket_); }
+
+  // Tells it that nobody is listening any more.
+  void hang_up() const;
+
+ private:
+  std::intptr_t socket_ = -1;
+  std::intptr_t id_ = 0;
+  unsigned generation_ = generation();
+};
 
 }  // namespace stepdown::core::os

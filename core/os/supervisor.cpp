@@ -23,6 +23,9 @@ using namespace std::chrono_literals;
 constexpr std::size_t kKeptOutput = 4096;
 constexpr std::size_t kKeptRecords = std::size_t{2} << 20;
 
+// The socket alone doesn't tell of its death: a child that it forked has that open too.
+pid_t host = 0;
+
 void write_all(int descriptor, std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t written = ::write(descriptor, bytes.data(), bytes.size());
@@ -132,6 +135,7 @@ void kill_descendants() {
 }  // namespace
 
 std::optional<std::string> receive_question(const std::function<bool(std::string_view)>& is_whole) {
+  host = ::getppid();
   ::closefrom(STDERR_FILENO + 1);
   if (::isatty(STDIN_FILENO) != 0) return std::nullopt;
   std::string question;
@@ -145,6 +149,8 @@ std::optional<std::string> receive_question(const std::function<bool(std::string
 }
 
 void send_answer(std::string_view answer) { write_all(STDOUT_FILENO, answer); }
+
+std::intptr_t door_to_host() { return ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1); }
 
 std::vector<Outcome> run_apart(const std::vector<Job>& jobs, Clock::time_point deadline) {
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -162,7 +168,7 @@ std::vector<Outcome> run_apart(const std::vector<Job>& jobs, Clock::time_point d
     std::vector<pollfd> watched{{STDIN_FILENO, POLLRDHUP, 0}, {signals.get(), POLLIN, 0}};
     for (const Process& process : processes) process.watch(watched);
     ::poll(watched.data(), watched.size(), std::min(milliseconds_until(deadline), 100));
-    host_gone = watched[0].revents != 0;
+    host_gone = watched[0].revents != 0 || ::getppid() != host;
     signalfd_siginfo ignored{};
     [[maybe_unused]] const ssize_t cleared = ::read(signals.get(), &ignored, sizeof ignored);
     for (Process& process : processes) process.attend();

@@ -14,6 +14,9 @@ std::optional<std::string> receive_question(const std::function<bool(std::string
 
 void send_answer(std::string_view answer);
 
+// A way to the host that jobs inherit, for Channel::accept.
+std::intptr_t door_to_host();
+
 // How a job's process ended, and what it left.
 struct Outcome {
   enum End { kExited, kSignalled, kTimedOut, kNotStarted } end = kNotStarted;

@@ -28,10 +28,10 @@ bool takes_parts(const Device& device, const Graph& graph, NodeId id) {
 
 class Placer {
  public:
-  Placer(const FlatGraph& flat, Chain& chain, const Refusals& refusals)
+  Placer(const FlatGraph& flat, Roster& roster, const Refusals& refusals)
       : flat_(flat),
         graph_(flat.graph()),
-        chain_(chain),
+        roster_(roster),
         refusals_(refusals),
         placement_{std::vector<Assignment>(graph_.nodes.size()), {}} {}
 
@@ -39,7 +39,7 @@ class Placer {
     for (NodeId id = 0; id < graph_.nodes.size(); ++id) {
       if (computes(id)) placement_.nodes[id] = assign(id, [](const Device&) { return true; });
     }
-    if (!chain_.options().strict) dissolve_islands();
+    if (!roster_.options().strict) dissolve_islands();
     for (NodeId id = 0; id < graph_.nodes.size(); ++id) {
       if (graph_.nodes[id].op == STEPDOWN_OP_RESHAPE) place_reshape(id);
     }
@@ -57,17 +57,25 @@ class Placer {
   }
 
   [[nodiscard]] const std::string& domain(NodeId id) const {
-    return placement_.nodes[id].device->info().domain;
+    return placement_.nodes[id].device->domain();
   }
 
   template <class Allowed>
   Assignment assign(NodeId id, const Allowed& allowed) {
     Assignment assignment;
+    std::vector<Decline> every_reason;
     bool only_unsupported = true;
-    for (std::size_t position = chain_.first(); const Link* link = chain_.at(position);
+    for (std::size_t position = roster_.first(); const Offer* offer = roster_.at(position);
          ++position) {
-      if (!link->device || (!link->listed && !only_unsupported)) continue;
-      const Device& device = *link->device;
+      if (offer->device == nullptr) {
+        if (roster_.options().strict) fail_strict(id, offer->link.id, offer->reason);
+        every_reason.push_back({offer->link.id, offer->reason});
+        if (offer->declines) assignment.declined.push_back(every_reason.back());
+        only_unsupported = only_unsupported && !offer->declines;
+        continue;
+      }
+      if (!offer->link.listed && (!only_unsupported || assignment.declined.empty())) continue;
+      const Device& device = *offer->device;
       std::optional<Reason> reason;
       if (const auto refused = refusals_.find({id, &device}); refused != refusals_.end()) {
         reason = refused->second.reason();
@@ -84,26 +92,32 @@ class Placer {
         assignment.device = &device;
         return assignment;
       }
-      if (chain_.options().strict) fail_strict(id, device, std::move(*reason));
-      assignment.declined.push_back({device.id(), std::move(*reason)});
+      if (roster_.options().strict) fail_strict(id, device.id(), std::move(*reason));
+      every_reason.push_back({device.id(), std::move(*reason)});
+      assignment.declined.push_back(every_reason.back());
     }
-    throw Failure(STEPDOWN_FAILED, none_usable("No backend is left for it.", assignment.declined),
-                  id);
+    throw Failure(STEPDOWN_FAILED, none_usable("No backend is left for it.", every_reason), id);
   }
 
-  [[noreturn]] static void fail_strict(NodeId id, const Device& device, Reason reason) {
-    reason.message =
-        fmt::format("Under `strict` it must run on {}. {}", device.id(), reason.message);
+  [[noreturn]] static void fail_strict(NodeId id, const std::string& backend, Reason reason) {
+    reason.message = fmt::format("Under `strict` it must run on {}. {}", backend, reason.message);
     reason.remedy = "Turn `strict` off to let a later backend take it.";
     throw Failure(STEPDOWN_FAILED, std::move(reason), id);
+  }
+
+  [[nodiscard]] const Device* first_device() const {
+    for (std::size_t position = roster_.first(); const Offer* offer = roster_.at(position);
+         ++position) {
+      if (offer->device != nullptr && offer->link.listed) return offer->device;
+    }
+    return nullptr;
   }
 
   // A Reshape moves no data, so it never decides where anything runs.
   void place_reshape(NodeId id) {
     const NodeId source = graph_.nodes[id].inputs[0];
-    const Device* device = graph_.nodes[source].op == kLeaf
-                               ? chain_.at(chain_.first())->device.get()
-                               : placement_.nodes[source].device;
+    const Device* device =
+        graph_.nodes[source].op == kLeaf ? first_device() : placement_.nodes[source].device;
     if (device == nullptr || (graph_.nodes[source].op == kLeaf && !device->in_host_memory()))
       return;
     if (refusals_.contains({id, device}) || device->refusal(flat_.node(id))) return;
@@ -157,22 +171,22 @@ class Placer {
     for (const NodeId id : island) {
       placement_.to_decompose.erase(id);
       placement_.nodes[id] = assign(id, [&](const Device& device) {
-        return device.in_host_memory() || shores.contains(device.info().domain);
+        return device.in_host_memory() || shores.contains(device.domain());
       });
     }
   }
 
   const FlatGraph& flat_;
   const Graph& graph_;
-  Chain& chain_;
+  Roster& roster_;
   const Refusals& refusals_;
   Placement placement_;
 };
 
 }  // namespace
 
-Placement place(const FlatGraph& graph, Chain& chain, const Refusals& refusals) {
-  return Placer(graph, chain, refusals).run();
+Placement place(const FlatGraph& graph, Roster& roster, const Refusals& refusals) {
+  return Placer(graph, roster, refusals).run();
 }
 
 }  // namespace stepdown::core

@@ -1,7 +1,7 @@
 // Which backend gets each node.
 #pragma once
 
-#include "core/backends/chain.hpp"
+#include "core/plan/roster.hpp"
 
 namespace stepdown::core {
 
@@ -22,6 +22,6 @@ using Refusals = std::map<std::pair<NodeId, const Device*>, Failure>;
 
 // Gives each node to the first backend that takes it, except that an island of cheap nodes stays
 // with its neighbours. Throws Failure for a node that can't be placed.
-Placement place(const FlatGraph& graph, Chain& chain, const Refusals& refusals);
+Placement place(const FlatGraph& graph, Roster& roster, const Refusals& refusals);
 
 }  // namespace stepdown::core

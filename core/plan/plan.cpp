@@ -14,7 +14,9 @@ namespace {
 
 class Planner {
  public:
-  Planner(Graph graph, Chain& chain) : graph_(std::move(graph)), chain_(chain) {}
+  Planner(Graph graph, const onnx::Model& model, std::span<const Feed> feeds, Chain& chain,
+          const Bars& bars)
+      : graph_(std::move(graph)), bars_(bars), roster_(chain, bars, model, feeds, graph_) {}
 
   [[nodiscard]] const Graph& graph() const { return graph_; }
 
@@ -28,7 +30,7 @@ class Planner {
  private:
   std::optional<Plan> attempt() {
     const FlatGraph flat(graph_);
-    Placement placement = place(flat, chain_, refusals_);
+    Placement placement = place(flat, roster_, refusals_);
     if (!placement.to_decompose.empty()) {
       graph_ = rewrite(std::move(graph_), reference::evaluate, [&](const Site& site) {
         return placement.to_decompose.contains(site.old_id) ? decompose(site.value) : Value();
@@ -40,7 +42,7 @@ class Planner {
     Plan plan;
     const std::vector<Part> parts = partition(graph_, placement);
     for (const Part& part : parts) {
-      plan.devices.push_back(part.device);
+      plan.devices.push_back(part.device->shared_from_this());
       const auto compile = [&] {
         plan.programs.push_back(part.device->compile(flat, part.subgraph));
       };
@@ -54,7 +56,7 @@ class Planner {
       if (!accepts(parts[i], prepare)) return std::nullopt;
     }
 
-    plan.step_downs = step_downs(placement);
+    note_setbacks(plan);
     for (NodeId id = 0; id < graph_.nodes.size(); ++id) {
       plan.nodes.push_back({std::move(graph_.nodes[id].origins), std::move(placement.nodes[id])});
     }
@@ -67,7 +69,7 @@ class Planner {
       action();
       return true;
     } catch (const Failure& failure) {
-      if (failure.status() == STEPDOWN_BAD_INPUT) throw;
+      if (failure.status() == STEPDOWN_BAD_INPUT || failure.status() == STEPDOWN_DEVICE_LOST) throw;
       refuse(part, failure);
       return false;
     }
@@ -82,51 +84,102 @@ class Planner {
     }
   }
 
-  // Asked before anything is allocated: the system may promise memory that it doesn't have, and
-  // kill the host when that is touched.
-  bool within_budget(const Plan& plan, const std::vector<Part>& parts) {
-    for (const Arena& arena : plan.schedule.arenas) {
-      const bool host = arena.device == nullptr;
-      const auto lives_here = [&](const Part& part) {
-        return part.device->info().domain ==
-               (host ? STEPDOWN_HOST_DOMAIN : arena.device->info().domain);
-      };
-      std::uint64_t needed = arena.bytes;
-      const auto add = [&](std::uint64_t bytes) { needed += std::min(bytes, UINT64_MAX - needed); };
-      for (std::size_t i = 0; i < parts.size(); ++i) {
-        if (lives_here(parts[i])) add(plan.programs[i].cost().weight_bytes);
-      }
-      for (const TensorType& output : plan.outputs) add(host ? output.bytes() : 0);
-      const std::uint64_t available =
-          host ? os::usable_memory() : arena.device->info().memory_bytes;
-      if (needed <= available || available == 0) continue;
+  // What a plan holds in one physical memory: a worker's host memory is the host's too.
+  struct Use {
+    std::map<const Device*, std::uint64_t> stated;  // Leaves out the weights that other plans hold.
+    std::map<const Device*, std::map<std::uint64_t, std::uint64_t>> constants;
+    std::uint64_t per_run = 0;
 
-      const Reason reason = over_budget("Running the model on these shapes", needed, available);
-      if (host) throw Error(reason);
+    [[nodiscard]] std::uint64_t weights() const {
+      std::uint64_t all = 0;
+      for (const auto& [device, sizes] : constants) {
+        std::uint64_t plain = 0;
+        for (const auto& [id, bytes] : sizes) plain = saturated_sum(plain, bytes);
+        all = saturated_sum(all, std::max(plain, stated.at(device)));
+      }
+      return all;
+    }
+  };
+
+  [[nodiscard]] std::map<std::string, Use> memory_use(const Plan& plan,
+                                                      const std::vector<Part>& parts) const {
+    std::map<std::string, Use> uses;
+    const auto add = [](std::uint64_t& sum, std::uint64_t bytes) {
+      sum = saturated_sum(sum, bytes);
+    };
+    for (const Arena& arena : plan.schedule.arenas) {
+      add(uses[arena.device != nullptr ? arena.device->info().domain : STEPDOWN_HOST_DOMAIN]
+              .per_run,
+          arena.bytes);
+    }
+    for (const TensorType& output : plan.outputs)
+      add(uses[STEPDOWN_HOST_DOMAIN].per_run, output.bytes());
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      Use& use = uses[parts[i].device->info().domain];
+      add(use.stated[parts[i].device], plan.programs[i].cost().weight_bytes);
+      auto& sizes = use.constants[parts[i].device];
+      for (const NodeId id : parts[i].subgraph.nodes) {
+        for (const NodeId input : graph_.nodes[id].inputs) {
+          if (const ConstantPtr& constant = graph_.nodes[input].constant)
+            sizes[constant->id()] = constant->type().bytes();
+        }
+      }
+    }
+    return uses;
+  }
+
+  [[nodiscard]] std::uint64_t available_in(const std::string& domain) const {
+    std::uint64_t bytes = domain == STEPDOWN_HOST_DOMAIN ? os::usable_memory() : UINT64_MAX;
+    for (const auto& [position, offer] : roster_.reached()) {
+      const Link& link = offer.link;
+      if (!link.info || link.info->domain != domain || link.info->memory_bytes == 0) continue;
+      bytes = link.share ? link.share->ceiling() : link.info->memory_bytes;
+    }
+    return std::min(bytes, roster_.options().memory_limit.value_or(bytes));
+  }
+
+  bool within_budget(Plan& plan, const std::vector<Part>& parts) {
+    const std::map<std::string, Use> uses = memory_use(plan, parts);
+    for (const auto& [domain, use] : uses) {
+      const std::uint64_t available = available_in(domain);
+      const std::uint64_t needed = saturated_sum(use.weights(), use.per_run);
+      if (needed <= available) {
+        if (use.per_run != 0)
+          plan.most_runs = std::min(plan.most_runs, (available - use.weights()) / use.per_run);
+        continue;
+      }
+      Reason reason = over_budget("Running the model on these shapes", needed, available);
+      if (available == roster_.options().memory_limit) {
+        reason.found += ", as `memory_limit` says";
+        reason.remedy += " Or raise `memory_limit`.";
+      }
+      if (domain == STEPDOWN_HOST_DOMAIN) throw Error(reason);
       for (const Part& part : parts) {
-        if (lives_here(part)) refuse(part, {STEPDOWN_OUT_OF_MEMORY, reason});
+        if (part.device->info().domain == domain) refuse(part, {STEPDOWN_OUT_OF_MEMORY, reason});
       }
       return false;
     }
     return true;
   }
 
-  [[nodiscard]] std::vector<StepDown> step_downs(const Placement& placement) const {
-    std::vector<StepDown> all;
-    for (const auto& refusal : refusals_) {
-      const Device* to = placement.nodes[refusal.first.first].device;
-      if (to == nullptr) continue;
-      StepDown step{refusal.first.second->id(), to->id(), refusal.second.reason()};
-      const auto same = [&](const StepDown& other) {
-        return other.from == step.from && other.reason.code == step.reason.code;
-      };
-      if (std::none_of(all.begin(), all.end(), same)) all.push_back(std::move(step));
+  void note_setbacks(Plan& plan) const {
+    plan.crowd = roster_.crowd();
+    for (const auto& [position, offer] : roster_.reached()) {
+      if (offer.declines) plan.setbacks.push_back({offer.link.id, offer.reason});
+      std::set<std::string> codes;
+      for (const auto& [key, failure] : refusals_) {
+        if (key.second != offer.device || !codes.insert(failure.reason().code).second) continue;
+        plan.setbacks.push_back({offer.link.id, failure.reason()});
+        plan.provisional |= failure.status() != STEPDOWN_UNSUPPORTED &&
+                            failure.reason().code != "memory.over_budget";
+      }
     }
-    return all;
+    plan.provisional |= !bars_.empty();
   }
 
   Graph graph_;
-  Chain& chain_;
+  const Bars& bars_;
+  Roster roster_;
   Refusals refusals_;
 };
 
@@ -143,9 +196,20 @@ bool Plan::fits(std::span<const Feed> feeds) const {
          std::all_of(deciders.begin(), deciders.end(), same_values);
 }
 
-Plan make_plan(const onnx::Model& model, std::span<const Feed> feeds, Chain& chain) {
+bool Plan::has_lost_device() const {
+  return std::any_of(devices.begin(), devices.end(),
+                     [](const auto& device) { return device->is_lost(); });
+}
+
+bool Plan::uses(const std::string& id) const {
+  return std::any_of(devices.begin(), devices.end(),
+                     [&](const auto& device) { return device->id() == id; });
+}
+
+Plan make_plan(const onnx::Model& model, std::span<const Feed> feeds, Chain& chain,
+               const Bars& bars) {
   Specialised specialised = specialise(model, feeds);
-  Planner planner(std::move(specialised.graph), chain);
+  Planner planner(std::move(specialised.graph), model, feeds, chain, bars);
   try {
     Plan plan = planner.run();
     for (const Feed& feed : feeds) plan.inputs.push_back(feed.type);
@@ -153,7 +217,9 @@ Plan make_plan(const onnx::Model& model, std::span<const Feed> feeds, Chain& cha
     return plan;
   } catch (const Failure& failure) {
     const auto& nodes = planner.graph().nodes;
-    if (failure.node() >= nodes.size() || nodes[failure.node()].origins.empty()) throw;
+    if (failure.status() == STEPDOWN_DEVICE_LOST || failure.node() >= nodes.size() ||
+        nodes[failure.node()].origins.empty())
+      throw;
     throw Error(at_node(failure.reason(), model, nodes[failure.node()].origins.front(), feeds));
   }
 }

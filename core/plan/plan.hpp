@@ -11,28 +11,28 @@ struct PlacedNode {
   Assignment assignment;
 };
 
-// Work that went to a later backend because an earlier one failed at it.
-struct StepDown {
-  std::string from;
-  std::string to;
-  Reason reason;
-};
-
 // Never changed once made, so that any number of threads can run it.
 struct Plan {
+  std::vector<std::shared_ptr<const Device>> devices;  // By part. They outlive the programs.
+  std::vector<Program> programs;                       // By part.
   std::vector<TensorType> inputs;
   std::vector<Decider> deciders;
   std::vector<TensorType> outputs;
   std::vector<PlacedNode> nodes;  // By NodeId.
-  std::vector<Program> programs;  // By part.
-  std::vector<const Device*> devices;
   Schedule schedule;
-  std::vector<StepDown> step_downs;
+  std::size_t most_runs = SIZE_MAX;  // At once, within the memory that it may take.
+  std::optional<Crowd> crowd;
+  std::vector<Decline> setbacks;  // Usable backends that lost work by failing at it.
+  bool provisional = false;       // One of those may succeed another time.
 
   [[nodiscard]] bool fits(std::span<const Feed> feeds) const;
+  [[nodiscard]] bool has_lost_device() const;
+  [[nodiscard]] bool uses(const std::string& id) const;
 };
 
-// Specialises, places and compiles. What a backend refuses to compile goes to the next.
-Plan make_plan(const onnx::Model& model, std::span<const Feed> feeds, Chain& chain);
+// Specialises, places and compiles. What a backend refuses to compile goes to the next. Throws a
+// Failure of class STEPDOWN_DEVICE_LOST if a device is lost meanwhile.
+Plan make_plan(const onnx::Model& model, std::span<const Feed> feeds, Chain& chain,
+               const Bars& bars);
 
 }  // namespace stepdown::core

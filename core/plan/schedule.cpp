@@ -57,7 +57,7 @@ class Scheduler {
   std::size_t arena_of(const Device& device) {
     if (device.in_host_memory()) return kHost;
     for (std::size_t i = 1; i < schedule_.arenas.size(); ++i) {
-      if (schedule_.arenas[i].device->info().domain == device.info().domain) return i;
+      if (schedule_.arenas[i].device->domain() == device.domain()) return i;
     }
     schedule_.arenas.push_back({&device});
     lifetimes_.emplace_back();

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/graph/errors.hpp"
+#include "core/graph/limits.hpp"
 #include "core/graph/simplify.hpp"
 #include "core/graph/text.hpp"
 #include "core/onnx/operators.hpp"
@@ -115,6 +116,8 @@ class Specialiser {
         resolved_[id] = node.constant ? node.constant->load() : decide_by(id);
         continue;
       }
+      check_count(made_up_ += node.type.bytes(), kMostMadeUpBytes,
+                  "bytes of tensors that shapes are computed from");
       std::vector<Tensor> inputs;
       inputs.reserve(node.inputs.size());
       for (const NodeId input : node.inputs) inputs.push_back(resolved_.at(input));
@@ -152,6 +155,7 @@ class Specialiser {
   Builder builder_{reference::evaluate};
   std::vector<Value> values_;  // By slot.
   std::map<NodeId, Tensor> resolved_;
+  std::size_t made_up_ = 0;  // The bytes of those.
   std::vector<Decider> deciders_;
   onnx::Context::Resolver resolver_ = [this](Value value) { return resolve(value); };
 };

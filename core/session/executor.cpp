@@ -2,12 +2,14 @@
 
 #include <cstring>
 
-#include <stepdown/plugin/memory.hpp>
-
 namespace stepdown::core {
 
-void Executor::run(const Plan& plan, std::span<const Feed> inputs,
-                   std::span<const Tensor> outputs) {
+void Executor::run(const Plan& plan, std::span<const Feed> inputs, std::span<const Tensor> outputs,
+                   const Control& control) {
+  std::erase_if(domains_, [](const auto& each) {
+    return each.second.device && each.second.device->is_lost();
+  });
+  control_ = &control;
   inputs_ = inputs;
   outputs_ = outputs;
   arenas_.clear();
@@ -31,29 +33,29 @@ void Executor::run(const Plan& plan, std::span<const Feed> inputs,
 
 Executor::Domain& Executor::provide(const Arena& arena) {
   const Device* device = arena.device;
-  Domain& domain = domains_[device != nullptr ? device->info().domain : STEPDOWN_HOST_DOMAIN];
+  Domain& domain = domains_[device != nullptr ? device->domain() : STEPDOWN_HOST_DOMAIN];
   if (device != nullptr && domain.device == nullptr) {
     domain.queue = device->create_queue();
-    domain.device = device;
+    domain.device = device->shared_from_this();
   }
   if (arena.bytes <= domain.capacity) return domain;
   domain.memory.reset();
   domain.capacity = 0;
-  if (device != nullptr) {
-    domain.memory = domain.device->allocate(arena.bytes);
-  } else {
-    const auto free = [](void* bytes) { plugin::FreeHostBytes()(static_cast<std::byte*>(bytes)); };
-    domain.memory = {plugin::allocate_host(arena.bytes).release(), free};
-  }
+  domain.memory =
+      device != nullptr ? domain.device->allocate(arena.bytes) : allocate_on_host(arena.bytes);
   domain.capacity = arena.bytes;
   return domain;
+}
+
+std::int32_t Executor::should_stop(void* self) {
+  return static_cast<Executor*>(self)->control_->should_stop() ? 1 : 0;
 }
 
 void Executor::perform(const Plan& plan, const Step& step) {
   Domain& domain = *arenas_[step.arena];
   enter(&domain);
   if (const auto* run = std::get_if<RunStep>(&step.action)) {
-    working_ = plan.devices[run->part];
+    working_ = plan.devices[run->part].get();
     buffers_.clear();
     for (const Location& input : run->inputs) buffers_.push_back(buffer(input));
     for (const Location& output : run->outputs) buffers_.push_back(buffer(output));
@@ -62,8 +64,8 @@ void Executor::perform(const Plan& plan, const Step& step) {
                                   .outputs = buffers_.data() + run->inputs.size(),
                                   .scratch = buffer(run->scratch),
                                   .queue = domain.queue.get(),
-                                  .context = nullptr,
-                                  .should_stop = nullptr,
+                                  .context = this,
+                                  .should_stop = control_->can_stop() ? should_stop : nullptr,
                                   .trace = nullptr});
   } else if (const auto* constant = std::get_if<ConstantStep>(&step.action)) {
     std::copy_n(constant->values.data(), constant->values.type().bytes(),
@@ -72,7 +74,8 @@ void Executor::perform(const Plan& plan, const Step& step) {
     std::memcpy(plugin::host_address(buffer(copy.to)), plugin::host_address(buffer(copy.from)),
                 copy.bytes);
   } else {
-    if (copy.direction == STEPDOWN_HOST_TO_DEVICE) working_ = domain.device;
+    if (copy.direction == STEPDOWN_HOST_TO_DEVICE)
+      working_ = plan.schedule.arenas[step.arena].device;
     domain.device->copy(domain.queue.get(), copy.direction, buffer(copy.to), buffer(copy.from),
                         copy.bytes);
   }

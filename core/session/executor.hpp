@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/plan/plan.hpp"
+#include "core/session/control.hpp"
 
 namespace stepdown::core {
 
@@ -10,20 +11,22 @@ namespace stepdown::core {
 class Executor {
  public:
   // Throws Failure. Whatever happens, no work is left in any queue.
-  void run(const Plan& plan, std::span<const Feed> inputs, std::span<const Tensor> outputs);
+  void run(const Plan& plan, std::span<const Feed> inputs, std::span<const Tensor> outputs,
+           const Control& control);
 
   // The device that was at work when `run` threw, if any.
   [[nodiscard]] const Device* culprit() const { return working_; }
 
  private:
   struct Domain {
-    const Device* device = nullptr;  // Null for the host.
+    std::shared_ptr<const Device> device;  // Null for the host.
     Handle queue;
     Handle memory;
     std::uint64_t capacity = 0;
   };
 
   Domain& provide(const Arena& arena);
+  static std::int32_t should_stop(void* self);
   void perform(const Plan& plan, const Step& step);
   void enter(Domain* domain);
   [[nodiscard]] Buffer buffer(const Location& location) const;
@@ -31,6 +34,7 @@ class Executor {
   std::map<std::string, Domain> domains_;
 
   // Of the run under way.
+  const Control* control_ = nullptr;
   std::vector<Domain*> arenas_;
   std::span<const Feed> inputs_;
   std::span<const Tensor> outputs_;

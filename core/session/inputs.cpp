@@ -97,7 +97,10 @@ BoundInputs bind_inputs(const onnx::Model& model, std::span<const Argument> argu
                         Purpose purpose) {
   BoundInputs bound{std::vector<Feed>(model.inputs.size()), {}};
   for (const Argument& argument : arguments) {
-    const std::size_t position = position_of(model, argument.name);
+    // Callers mostly keep the model's order.
+    const auto index = static_cast<std::size_t>(&argument - arguments.data());
+    const bool in_place = index < model.inputs.size() && model.inputs[index].name == argument.name;
+    const std::size_t position = in_place ? index : position_of(model, argument.name);
     const onnx::Port& port = model.inputs[position];
     Feed& feed = bound.feeds[position];
     if (feed.type.type != 0) {

@@ -62,6 +62,23 @@ Json placement_json(const onnx::Model& model, const Plan& plan, const std::vecto
   return all;
 }
 
+Json sharing_json(const Options& options, const Plan* plan) {
+  if (options.workers == 1) return nullptr;
+  Json json{{"workers", options.workers}, {"threads", options.threads}, {"memory", nullptr}};
+  if (plan == nullptr || !plan->crowd) return json;
+  const Crowd& crowd = *plan->crowd;
+  const int keeping = crowd.share.keeping(crowd.need);
+  json["memory"] = {{"backend", BackendChoice::parse(crowd.backend).name},
+                    {"devices", crowd.share.devices()},
+                    {"need", crowd.need},
+                    {"share", crowd.share.even_share()},
+                    {"overhead", crowd.share.overhead()},
+                    {"fit", keeping},
+                    {"largest_batch", crowd.largest_batch ? Json(*crowd.largest_batch) : Json()},
+                    {"reason", keeping < options.workers ? reason_json(crowd.reason()) : Json()}};
+  return json;
+}
+
 Json libraries_json(const std::vector<plugin::Library>& libraries) {
   Json all = Json::array();
   for (const plugin::Library& each : libraries) {
@@ -83,7 +100,7 @@ Json probe_json(const Verdict& verdict) {
   return {{"cached", verdict.cached},
           {"seconds", verdict.seconds},
           {"warning", reason_json(verdict.warning)},
-          {"output", printable(verdict.output)},
+          {"output", verdict.output},
           {"consulted", std::move(consulted)}};
 }
 
@@ -132,17 +149,20 @@ Json backend_json(const PluginEntry& entry, const Verdict& verdict) {
 
 }  // namespace
 
-std::string report_json(const onnx::Model& model, const Snapshot& snapshot) {
+std::string report_json(const Session& session) {
+  const onnx::Model& model = session.model();
+  const Snapshot snapshot = session.snapshot();
   Json events = Json::array();
   for (const Event& event : snapshot.events) {
     events.push_back({{"time", event.time},
-                      {"from", event.step.from},
-                      {"to", event.step.to},
-                      {"reason", reason_json(event.step.reason)}});
+                      {"from", event.from},
+                      {"to", event.to},
+                      {"reason", reason_json(event.reason)}});
   }
   return dump({{"placement", snapshot.plan ? placement_json(model, *snapshot.plan, snapshot.chain)
                                            : Json::array()},
-               {"events", std::move(events)}});
+               {"events", std::move(events)},
+               {"sharing", sharing_json(session.options(), snapshot.plan.get())}});
 }
 
 std::string backends_json(const Options& options) {
@@ -158,7 +178,10 @@ std::string backends_json(const Options& options) {
   std::vector<Decline> declines;
   for (const auto& [entry, choice] : chain) {
     const Verdict& verdict = verdicts[entry.name];
-    if (const auto device = verdict.usable_device(choice.device)) {
+    if (auto device = verdict.usable_device(choice.device)) {
+      if (resolved.rank && verdict.devices[*device].memory_bytes != 0) {
+        device = Share(verdict, resolved.workers, *resolved.rank, choice.device, false).device();
+      }
       selected = BackendChoice{entry.name, device}.text();
       break;
     }

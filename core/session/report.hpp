@@ -5,7 +5,7 @@
 
 namespace stepdown::core {
 
-std::string report_json(const onnx::Model& model, const Snapshot& snapshot);
+std::string report_json(const Session& session);
 
 // Probes every backend. `options` need not be resolved.
 std::string backends_json(const Options& options);

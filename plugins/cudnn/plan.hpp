@@ -15,6 +15,7 @@ struct Problem {
   Shape strides{}, dilations{}, pads_before{}, pads_after{};
   bool bias = false, residual = false, relu = false;
 
+  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 sees a pointer in the comparison with 0.
   auto operator<=>(const Problem&) const = default;
 };
 

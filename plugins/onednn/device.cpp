@@ -2,6 +2,7 @@
 
 #include "plugins/onednn/lowering.hpp"
 #include "plugins/onednn/system.hpp"
+#include "plugins/onednn/team.hpp"
 
 namespace stepdown::onednn {
 namespace {
@@ -18,17 +19,18 @@ class Cpu final : public plugin::Device {
     probe.add({.name = cpu_name(), .facts = facts, .libraries = {loaded_library()}});
   }
 
-  Cpu(const std::string& /*token*/, const plugin::Settings& settings) : threads_(settings.threads) {
-    make_fork_safe();
-  }
+  Cpu(const std::string& /*token*/, const plugin::Settings& settings)
+      : threads_(settings.threads) {}
 
   [[nodiscard]] std::optional<Reason> refusal(const plugin::Node& node) const override {
     return onednn::refusal(node);
   }
 
   std::unique_ptr<plugin::Program> compile(plugin::Subgraph subgraph) override {
-    const Team team(threads_);
-    return Compiler(library_, weights_).compile(subgraph, threads_);
+    std::unique_ptr<plugin::Program> program;
+    with_team(threads_,
+              [&] { program = Compiler(library_, weights_).compile(subgraph, threads_); });
+    return program;
   }
 
  private:

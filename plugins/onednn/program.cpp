@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "plugins/onednn/system.hpp"
+#include "plugins/onednn/team.hpp"
 
 namespace stepdown::onednn {
 
@@ -37,18 +37,22 @@ plugin::Cost Program::cost() const {
 }
 
 void Program::prepare(const plugin::Constants& constants) {
-  const Team team(threads_);
   try {
-    for (const Storage& storage : storages_) {
-      if (storage.weight) storage.weight->load(library_, constants);
-    }
+    with_team(threads_, [&] {
+      for (const Storage& storage : storages_) {
+        if (storage.weight) storage.weight->load(library_, constants);
+      }
+    });
   } catch (const dnnl::error& error) {
     throw failure_of(error, STEPDOWN_NO_NODE);
   }
 }
 
 void Program::run(const plugin::Run& run) const {
-  const Team team(threads_);
+  with_team(threads_, [this, &run] { run_steps(run); });
+}
+
+void Program::run_steps(const plugin::Run& run) const {
   std::uint64_t node = STEPDOWN_NO_NODE;
   try {
     dnnl::stream stream(library_.engine());

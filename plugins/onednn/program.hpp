@@ -35,6 +35,7 @@ class Program final : public plugin::Program {
   void run(const plugin::Run& run) const override;
 
  private:
+  void run_steps(const plugin::Run& run) const;
   [[nodiscard]] std::byte* address(const Place& place, const plugin::Run& run) const;
 
   const Library& library_;

@@ -1,10 +1,11 @@
 #include "plugins/onednn/system.hpp"
 
 #include <dlfcn.h>
-#include <omp.h>
-#include <pthread.h>
+#include <link.h>
+#include <unistd.h>
 
 #include <fstream>
+#include <sstream>
 
 namespace stepdown::onednn {
 
@@ -22,20 +23,30 @@ std::string file_containing(const void* address) {
   return ::dladdr(address, &info) != 0 && info.dli_fname != nullptr ? info.dli_fname : "";
 }
 
-void make_fork_safe() {
-  [[maybe_unused]] static const int once =
-      ::pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+bool was_loaded_before_us(const void* address) {
+  const auto entry_of = [](const void* inside) {
+    Dl_info info{};
+    void* entry = nullptr;
+    ::dladdr1(inside, &info, &entry, RTLD_DL_LINKMAP);
+    return static_cast<const link_map*>(entry);
+  };
+  const link_map* theirs = entry_of(address);
+  const link_map* each = entry_of(reinterpret_cast<void*>(cpu_name));
+  while (each != nullptr && each != theirs) each = each->l_prev;
+  return each != nullptr;
 }
 
-Team::Team(int threads)
-    : threads_before_(omp_get_max_threads()), dynamic_before_(omp_get_dynamic()) {
-  omp_set_num_threads(threads);
-  omp_set_dynamic(0);
+// The kernel's flags are the seventh field after the program's name.
+bool was_forked() {
+  constexpr unsigned long kForkedWithoutExec = 0x40;
+  std::string line;
+  std::getline(std::ifstream("/proc/self/stat"), line);
+  std::istringstream fields(line.substr(line.rfind(')') + 1));
+  std::string field;
+  for (int i = 0; i < 7; ++i) fields >> field;
+  return (std::strtoul(field.c_str(), nullptr, 10) & kForkedWithoutExec) != 0;
 }
 
-Team::~Team() {
-  omp_set_num_threads(threads_before_);
-  omp_set_dynamic(dynamic_before_);
-}
+bool is_first_thread() { return ::gettid() == ::getpid(); }
 
 }  // namespace stepdown::onednn

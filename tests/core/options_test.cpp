@@ -15,7 +15,8 @@ TEST(Settings, AnOptionBeatsItsVariableAndAHostCanTurnVariablesOff) {
   core::Options options;
   EXPECT_EQ(options.resolved().threads, 77);
   options.set("environment", "off");
-  EXPECT_EQ(options.resolved().threads, core::os::usable_threads());
+  EXPECT_THAT(options.resolved().threads,
+              testing::AllOf(testing::Ge(1), testing::Le(core::os::allowed_cpus())));
   options.set("environment", "on");
   options.set("threads", "5");
   EXPECT_EQ(options.resolved().threads, 5);

@@ -25,7 +25,7 @@ TEST(Docs, HaveASectionForEachReasonCodeAndNoOther) {
   const std::regex file_name(R"(.*\.(max|json|npy|onnx|so|cfs_.*|limit_in_bytes))");
   Names used;
   for (const char* folder : {"core", "plugins", "sdk", "tools"}) {
-    for (const Path file :
+    for (const Path& file :
          std::filesystem::recursive_directory_iterator(source_folder() / folder)) {
       if (file.extension() != ".cpp" && file.extension() != ".hpp") continue;
       for (const std::string& line : lines_of(read_file(file))) {

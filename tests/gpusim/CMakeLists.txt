@@ -3,7 +3,7 @@
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/gpusim")
 
 add_library(gpusim_files MODULE files.c)
-target_compile_options(gpusim_files PRIVATE -fno-sanitize=all -Wno-nonnull-compare)
+target_compile_options(gpusim_files PRIVATE -fno-sanitize=all -fno-delete-null-pointer-checks)
 target_link_options(gpusim_files PRIVATE -fno-sanitize=all)
 target_link_libraries(gpusim_files PRIVATE ${CMAKE_DL_LIBS})
 if(NOT TARGET stepdown_cudnn)

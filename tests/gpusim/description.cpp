@@ -62,7 +62,11 @@ const Description& described() {
 int act_out(const Faults& faults, const std::string& function) {
   const auto found = faults.find(function);
   if (found == faults.end()) return 0;
-  const std::string& fault = found->second;
+  std::string fault = found->second;
+  if (fault.starts_with("armed ")) {
+    if (::unlink((std::getenv("GPUSIM_ROOT") + std::string("/armed")).c_str()) != 0) return 0;
+    fault.erase(0, 6);
+  }
   while (fault == "hang") ::pause();
   if (fault == "crash") std::raise(SIGSEGV);
   if (fault == "exit") ::_exit(0);

@@ -13,7 +13,8 @@
 
 namespace gpusim {
 
-// By function: a status as a number, or "hang", "crash", "abort" or "exit".
+// By function: a status as a number, or "hang", "crash", "abort" or "exit". With "armed " in
+// front, it happens once whenever the file "armed" is made in the machine's root.
 using Faults = std::map<std::string, std::string>;
 
 struct Card {

@@ -47,8 +47,7 @@ void expect_outcome(const Machine& machine, const Json& expect, bool refresh = f
   const Finished listed = machine.start(command, host);
   ASSERT_EQ(listed.status, 0) << listed.err;
   const Json info = Json::parse(listed.out);
-  EXPECT_EQ(info["selected"], expect.value("selected", expect["runs_on"]))
-      << backend_in(info, "cudnn")["reason"];
+  EXPECT_EQ(info["selected"], expect["runs_on"]) << backend_in(info, "cudnn")["reason"];
   for (const auto& each : expect.items()) {
     if (each.key().starts_with("cu")) expect_entry(machine, info, each.key(), each.value());
     if (each.key() != "both") continue;

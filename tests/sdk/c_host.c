@@ -46,7 +46,7 @@ int main(int argc, char** argv) {
   stepdown_options_free(options);
   check(stepdown_session_input(session, 1) == NULL, "one input");
 
-  expect_code(stepdown_session_run(session, &input.known, 1, &outputs), "");
+  expect_code(stepdown_session_run(session, &input.known, 1, NULL, &outputs), "");
   for (int i = 0; i < 10; ++i) sum += ((const float*)stepdown_outputs_get(outputs, 0)->data)[i];
   check(fabsf(sum - 1) < 1e-5F, "probabilities that add up to 1");
   stepdown_outputs_free(outputs);
@@ -55,11 +55,11 @@ int main(int argc, char** argv) {
   check(strstr(report, "\"op\":\"Relu\",\"backend\":\"plain:0\"") != NULL, "Relu on the plugin");
   stepdown_string_free(report);
 
-  expect_code(stepdown_session_run(NULL, &input.known, 1, &outputs), "argument.invalid");
+  expect_code(stepdown_session_run(NULL, &input.known, 1, NULL, &outputs), "argument.invalid");
   check(outputs == NULL, "no outputs after a failure");
-  expect_code(stepdown_session_run(session, NULL, 1, &outputs), "argument.invalid");
+  expect_code(stepdown_session_run(session, NULL, 1, NULL, &outputs), "argument.invalid");
   input.known.struct_size = 0;
-  expect_code(stepdown_session_run(session, &input.known, 1, &outputs), "argument.invalid");
+  expect_code(stepdown_session_run(session, &input.known, 1, NULL, &outputs), "argument.invalid");
   stepdown_session_free(session);
   stepdown_session_free(NULL);
   return 0;

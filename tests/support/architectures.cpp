@@ -208,4 +208,16 @@ Network architecture(const std::string& name, Type type, std::int64_t batch, boo
   return name == "MiniLM" ? writer.minilm(small ? 9 : 128) : writer.vit(side);
 }
 
+Network tiny_network(std::int64_t batch) {
+  ModelWriter model;
+  Name x = model.node("Conv", {model.input("x", {-1, 2, 6, 6}),
+                               model.weight(noise({4, 2, 3, 3}, 1)), model.weight(noise({4}, 2))});
+  x = model.node("MaxPool", {model.node("Relu", {x})},
+                 {{"kernel_shape", Shape{2, 2}}, {"strides", Shape{2, 2}}});
+  x = model.node(
+      "Softmax",
+      {model.node("MatMul", {model.node("Flatten", {x}), model.weight(noise({16, 5}, 3))})});
+  return {model.output(x).bytes(), {{"x", noise({batch, 2, 6, 6}, 4)}}};
+}
+
 }  // namespace stepdown::test

@@ -15,4 +15,8 @@ struct Network {
 // `small` makes pictures 32 pixels wide rather than 224, and sentences 9 tokens long, not 128.
 Network architecture(const std::string& name, Type type, std::int64_t batch, bool small);
 
+// A convolution, a pool and a product over 2 channels of 6x6, for any batch: few calls of each
+// kind.
+Network tiny_network(std::int64_t batch);
+
 }  // namespace stepdown::test

@@ -1,7 +1,10 @@
 #include "tests/support/sessions.hpp"
 
 #include <cmath>
+#include <set>
+#include <thread>
 
+#include "core/graph/text.hpp"
 #include "tests/support/system.hpp"
 
 namespace stepdown {
@@ -18,14 +21,14 @@ Session open(const std::string& model, const Options& options) {
   return Session(std::as_bytes(std::span(model)), options);
 }
 
-std::vector<Tensor> run(const Session& session, const Feeds& feeds) {
+std::vector<Tensor> run(const Session& session, const Feeds& feeds, const RunOptions& options) {
   std::vector<TensorView> views;
   for (const auto& [name, tensor] : feeds) {
     views.push_back(
         {name, tensor.type().type, tensor.type().shape, {tensor.data(), tensor.type().bytes()}});
   }
   std::vector<Tensor> results;
-  for (const TensorView& output : session.run(views)) {
+  for (const TensorView& output : session.run(views, options)) {
     results.emplace_back(core::TensorType{output.type, output.shape}, output.bytes.data());
   }
   return results;
@@ -43,6 +46,31 @@ std::map<std::string, std::string> placement(const Session& session) {
     all += (all.empty() ? "" : "+") + entry["backend"].get<std::string>();
   }
   return backends;
+}
+
+std::string backends_of(const Session& session) {
+  std::set<std::string> used;
+  for (const auto& [node, backend] : placement(session)) used.insert(backend);
+  return core::join({used.begin(), used.end()}, ",");
+}
+
+std::vector<std::string> events_of(const Session& session) {
+  std::vector<std::string> all;
+  const Json report = Json::parse(session.report());
+  for (const Json& each : report["events"]) {
+    all.push_back(each.value("from", "") + " > " + each.value("to", "") + ": " +
+                  each["reason"].value("code", ""));
+  }
+  return all;
+}
+
+bool eventually(const std::function<bool()>& holds) {
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(1);
+  while (std::chrono::steady_clock::now() < deadline) {
+    if (holds()) return true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  return false;
 }
 
 testing::AssertionResult close(const Tensor& got, const Tensor& expected, double tolerance) {

@@ -24,12 +24,20 @@ using testing::HasSubstr;
 Options only(const std::string& backend);
 
 Session open(const std::string& model, const Options& options = {});
-std::vector<Tensor> run(const Session& session, const Feeds& feeds);
+std::vector<Tensor> run(const Session& session, const Feeds& feeds, const RunOptions& options = {});
 // The first output of a model that runs once.
 Tensor result_of(const ModelWriter& model, const Feeds& feeds, const Options& options = {});
 
 // The backend of each node in the latest plan.
 std::map<std::string, std::string> placement(const Session& session);
+
+// Those backends, with commas between.
+std::string backends_of(const Session& session);
+// Each step down so far, as "from > to: code".
+std::vector<std::string> events_of(const Session& session);
+
+// Whether `holds` comes true within a minute.
+bool eventually(const std::function<bool()>& holds);
 
 // Same type and shape, and each element within `tolerance` of the largest expected one.
 testing::AssertionResult close(const Tensor& got, const Tensor& expected, double tolerance = 1e-5);

@@ -71,7 +71,7 @@ class Session:
         inputs = (Tensor * len(feed))(*(to_tensor(name, array) for name, array in feed.items()))
         outputs = ctypes.c_void_p()
         count = ctypes.c_size_t(len(feed))
-        self.call("session_run", self.handle, inputs, count, ctypes.byref(outputs))
+        self.call("session_run", self.handle, inputs, count, None, ctypes.byref(outputs))
         results: list[NDArray[Any]] = []
         while found := self.library.stepdown_outputs_get(outputs, ctypes.c_size_t(len(results))):
             tensor = found.contents

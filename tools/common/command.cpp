@@ -25,6 +25,11 @@ void CommonFlags::add_to(CLI::App& app) {
   app.add_option("--backends", backends, "The chain, in order: cudnn:1,onednn")->type_name("LIST");
   app.add_flag("--strict", strict, "Fail rather than use a second backend");
   app.add_option("--threads", threads, "CPU threads for one run")->type_name("N");
+  app.add_flag("--isolate", isolate, "Run plugins in a worker process");
+  app.add_option("--workers", workers, "Processes that share this machine")->type_name("N");
+  app.add_option("--rank", rank, "Which of them this is, from 0")->type_name("I");
+  app.add_option("--memory-limit", memory_limit, "The most to use on each device")
+      ->type_name("2GiB");
   app.add_option("--option", backend_options, "An option for one backend; may be repeated")
       ->type_name("BACKEND.NAME=VALUE")
       ->allow_extra_args(false);
@@ -34,6 +39,10 @@ std::vector<std::pair<std::string, std::string>> CommonFlags::settings() const {
   std::vector<std::pair<std::string, std::string>> all;
   if (backends) all.emplace_back("backends", *backends);
   if (threads) all.emplace_back("threads", *threads);
+  if (workers) all.emplace_back("workers", *workers);
+  if (rank) all.emplace_back("rank", *rank);
+  if (memory_limit) all.emplace_back("memory_limit", *memory_limit);
+  if (isolate) all.emplace_back("isolate", "on");
   if (strict) all.emplace_back("strict", "on");
   for (const std::string& each : backend_options) all.emplace_back("backend_options", each);
   return all;
@@ -104,9 +113,10 @@ Reason reason_from(const Json& json) {
 }
 
 std::string reason_text(const Reason& reason, const std::string& indent) {
-  std::string text = fmt::format("{}{} [{}]\n", indent, reason.message, reason.code);
+  std::string text =
+      fmt::format("{}{} [{}]\n", indent, printable(reason.message), printable(reason.code));
   const auto add = [&](std::string_view label, const std::string& value) {
-    if (!value.empty()) text += fmt::format("{}{:10}{}\n", indent, label, value);
+    if (!value.empty()) text += fmt::format("{}{:10}{}\n", indent, label, printable(value));
   };
   add("found", reason.found);
   add("required", reason.required);

@@ -13,8 +13,12 @@ using Json = nlohmann::ordered_json;
 struct CommonFlags {
   bool json = false;
   bool strict = false;
+  bool isolate = false;
   std::optional<std::string> backends;
   std::optional<std::string> threads;
+  std::optional<std::string> workers;
+  std::optional<std::string> rank;
+  std::optional<std::string> memory_limit;
   std::vector<std::string> backend_options;
 
   void add_to(CLI::App& app);

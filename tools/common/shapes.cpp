@@ -47,7 +47,7 @@ std::vector<TensorView> input_shapes(const Session& session,
       Shape shape = *port.shape;
       std::replace(shape.begin(), shape.end(), -1, 1);
       if (shape != *port.shape) {
-        std::cerr << "note: taking '" << port.name << "' as " << shape_text(shape)
+        std::cerr << "note: taking '" << printable(port.name) << "' as " << shape_text(shape)
                   << "; --shape sets another.\n";
       }
       inputs.push_back({port.name, port.type, std::move(shape)});

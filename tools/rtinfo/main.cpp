@@ -39,10 +39,16 @@ int inform(const Flags& flags) {
   }
   for (const std::string& choice : flags.required) require(choice, flags.common.options());
   if (!flags.model.empty()) {
-    const Session session(flags.model, flags.common.options().on_message({}));
+    Options options = flags.common.options();
+    // Or this would take the slot of a real worker.
+    if (!flags.common.rank && std::getenv("STEPDOWN_RANK") == nullptr) options.set("rank", "0");
+    const Session session(flags.model, options.on_message({}));
     session.prepare(input_shapes(session, flags.shapes));
     info["report"] = Json::parse(session.report());
-    if (for_people) std::cout << '\n' << placement_text(info["report"], flags.verbose);
+    if (for_people)
+      std::cout << '\n'
+                << placement_text(info["report"], flags.verbose)
+                << sharing_text(info["report"]["sharing"]);
   }
   if (!for_people) print_json(info);
   return 0;

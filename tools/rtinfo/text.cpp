@@ -8,7 +8,7 @@
 namespace stepdown::tools {
 namespace {
 
-std::string text(const Json& json) { return json.is_string() ? json.get<std::string>() : ""; }
+std::string text(const Json& json) { return json.is_string() ? printable(json) : ""; }
 
 std::string status(const Json& entry, bool colour) {
   const bool usable = entry["usable"].get<bool>();
@@ -148,8 +148,8 @@ std::string details_text(const Json& info) {
           row(text(each["kind"]),
               text(each["name"]) + (text(each["seen"]).empty() ? "" : ": " + text(each["seen"])));
     }
-    std::istringstream printed(text(probe["output"]));
-    for (std::string each; std::getline(printed, each);) out += row("printed", each);
+    std::istringstream printed(probe["output"].get<std::string>());
+    for (std::string each; std::getline(printed, each);) out += row("printed", printable(each));
   }
   return out;
 }
@@ -186,15 +186,35 @@ std::string placement_text(const Json& report, bool verbose) {
                        group.nodes.size() == 1 ? "" : "s", group.ops_text());
     for (const Json& each : group.declined) {
       const Reason reason = reason_from(each["reason"]);
-      out += fmt::format("{:13}not on {}: {} [{}]\n", "", text(each["backend"]), reason.message,
-                         reason.code);
+      out += fmt::format("{:13}not on {}: {} [{}]\n", "", text(each["backend"]),
+                         printable(reason.message), printable(reason.code));
       if (reason.found.empty()) continue;
-      out += fmt::format("{:15}at '{}': found {}{}\n", "", group.nodes[0], reason.found,
-                         reason.required.empty() ? "" : "; required " + reason.required);
+      out += fmt::format("{:15}at '{}': found {}{}\n", "", group.nodes[0], printable(reason.found),
+                         reason.required.empty() ? "" : "; required " + printable(reason.required));
     }
     if (verbose) out += fmt::format("{:13}{}\n", "", fmt::join(group.nodes, " "));
   }
   return out;
+}
+
+std::string sharing_text(const Json& sharing) {
+  if (sharing.is_null()) return "";
+  const int workers = sharing["workers"].get<int>();
+  const std::string out =
+      fmt::format("\nEach of {} workers gets {} CPU thread{}.\n", workers,
+                  sharing["threads"].dump(), sharing["threads"] == 1 ? "" : "s");
+  const Json& memory = sharing["memory"];
+  if (memory.is_null()) return out;
+  const auto mebibytes = [&](const char* key) { return memory[key].get<double>() / (1 << 20); };
+  if (memory["reason"].is_null()) {
+    return out + fmt::format(
+                     "All keep {}, on {} GPU{}: each needs {:.1f} MiB of a share of {:.1f} MiB.\n",
+                     text(memory["backend"]), memory["devices"].dump(),
+                     memory["devices"] == 1 ? "" : "s", mebibytes("need"), mebibytes("share"));
+  }
+  return out + fmt::format("{} would step down from {}.\n{}", workers - memory["fit"].get<int>(),
+                           text(memory["backend"]),
+                           reason_text(reason_from(memory["reason"]), "  "));
 }
 
 }  // namespace stepdown::tools

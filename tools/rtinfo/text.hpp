@@ -13,4 +13,7 @@ std::string details_text(const Json& info);
 // Nodes are grouped by backend and reason, so that any model fits a screen.
 std::string placement_text(const Json& report, bool verbose);
 
+// How workers would fare together. Empty for a process that is alone.
+std::string sharing_text(const Json& sharing);
+
 }  // namespace stepdown::tools

@@ -3,7 +3,9 @@
 #include <fmt/format.h>
 
 #include <cerrno>
+#include <cmath>
 #include <fstream>
+#include <iostream>
 
 #include "core/onnx/reader.hpp"
 #include "tools/stepdown/npy.hpp"
@@ -27,12 +29,36 @@ Tensor parse(const std::string& path, std::string_view contents, const Port& por
   fail_file("It is not in a format that Stepdown reads.", found, ".npy, ONNX .pb, PNG or JPEG");
 }
 
+// NumPy makes float64 and, on Windows, int32 unless told otherwise. Between floats and integers
+// nothing is converted: pixels that weren't scaled, say, would give a wrong answer in silence.
+Tensor as_meant(const Tensor& given, const Port& port) {
+  const Type from = given.type().type;
+  if (port.type == 0 || from == port.type || is_float(from) != is_float(port.type)) return given;
+  const core::TensorType wanted{port.type, given.type().shape};
+  Tensor converted =
+      is_float(from) ? Tensor::of(wanted, given.reals()) : Tensor::of(wanted, given.integers());
+  const std::vector<double> before = given.reals();
+  const std::vector<double> after = converted.reals();
+  for (std::size_t i = 0; i < before.size(); ++i) {
+    if (is_float(from) ? std::isinf(after[i]) == std::isinf(before[i]) : after[i] == before[i])
+      continue;
+    throw Error({.code = "input.type",
+                 .message = fmt::format("It has a value that doesn't fit input '{}'.", port.name),
+                 .found = fmt::format("{} at element {}", before[i], i),
+                 .required = fmt::format("values that {} can hold", type_info(port.type).name),
+                 .remedy = "Check the data, or scale it."});
+  }
+  std::cerr << fmt::format("note: converting '{}' from {} to {}.\n", printable(port.name),
+                           type_info(from).name, type_info(port.type).name);
+  return converted;
+}
+
 }  // namespace
 
 Tensor read_array(const std::string& path, const Port& port, const Normalisation& normalisation) {
   const std::string contents = read_file(path);
   try {
-    return parse(path, contents, port, normalisation);
+    return as_meant(parse(path, contents, port, normalisation), port);
   } catch (const Error& error) {
     Reason reason = error.reason();
     if (reason.code.starts_with("model.") || reason.code == "limit.exceeded") {

@@ -12,7 +12,7 @@
 namespace stepdown::tools {
 namespace {
 
-struct Flags {
+struct BenchFlags {
   CommonFlags common;
   InputFlags inputs;
   std::string model;
@@ -38,7 +38,7 @@ bool fails_everywhere(const Reason& reason) {
   return false;
 }
 
-Json measure(const Flags& flags, const std::string& backend, std::optional<Inputs>& inputs) {
+Json measure(const BenchFlags& flags, const std::string& backend, std::optional<Inputs>& inputs) {
   const Stopwatch opening;
   const Session session(flags.model, flags.common.options().set("backends", backend));
   const double open = opening.milliseconds();
@@ -69,7 +69,7 @@ Json measure(const Flags& flags, const std::string& backend, std::optional<Input
           {"nodes", nodes}};
 }
 
-void print_row(const Json& row) {
+void print_times(const Json& row) {
   const auto backend = row["backend"].get<std::string>();
   if (!row["error"].is_null()) {
     std::cout << backend << '\n' << reason_text(reason_from(row["error"]), "  ");
@@ -87,7 +87,7 @@ void print_row(const Json& row) {
   std::cout << std::endl;
 }
 
-int bench(const Flags& flags) {
+int bench(const BenchFlags& flags) {
   std::optional<Inputs> inputs;
   Json rows = Json::array();
   bool any = false;
@@ -105,7 +105,7 @@ int bench(const Flags& flags) {
       std::cout << fmt::format("{:14}{:>11}{:>11}{:>11}{:>11}{:>11}{:>8}\n", "milliseconds",
                                "median", "least", "90%", "open", "first run", "runs");
     }
-    print_row(rows.back());
+    print_times(rows.back());
   }
   if (!flags.common.json) return any ? 0 : 1;
   if (!any) throw Error(reason_from(rows[0]["error"]));
@@ -119,7 +119,7 @@ int bench(const Flags& flags) {
 }  // namespace
 
 Command add_bench(CLI::App& parent) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<BenchFlags>();
   CLI::App& app =
       *parent.add_subcommand("bench", "Measure a model's latency on each usable backend");
   app.add_option("model", flags->model, "An ONNX file")->required()->type_name("FILE");

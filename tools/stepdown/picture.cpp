@@ -56,6 +56,13 @@ Picture decode(std::string_view contents, std::int64_t channels) {
   const auto* bytes = reinterpret_cast<const stbi_uc*>(contents.data());
   const int length = static_cast<int>(std::min<std::size_t>(contents.size(), INT32_MAX));
   Picture picture{.channels = channels < 0 ? 3 : static_cast<int>(channels)};
+  // A small file can claim gigabytes.
+  constexpr std::int64_t kMostPixels = 1 << 27;
+  if (stbi_info_from_memory(bytes, length, &picture.width, &picture.height, nullptr) != 0 &&
+      std::int64_t{picture.width} * picture.height > kMostPixels) {
+    fail_file("The picture is too large.",
+              fmt::format("{}x{} pixels", picture.width, picture.height), "at most 2^27");
+  }
   const std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> pixels(
       stbi_load_from_memory(bytes, length, &picture.width, &picture.height, nullptr,
                             picture.channels),
@@ -77,7 +84,7 @@ Picture resized(Picture from, const Wanted& wanted, const Port& port) {
   Picture to{size(wanted.width, from.width), size(wanted.height, from.height), from.channels};
   if (to.width == from.width && to.height == from.height) return from;
   std::cerr << fmt::format("note: resizing the picture from {}x{} to {}x{} for '{}'.\n", from.width,
-                           from.height, to.width, to.height, port.name);
+                           from.height, to.width, to.height, printable(port.name));
   to.pixels.resize(static_cast<std::size_t>(to.width) * to.height * to.channels);
 #if __has_include(<stb/stb_image_resize2.h>)
   const bool done = stbir_resize_uint8_linear(

@@ -16,13 +16,14 @@
 namespace stepdown::tools {
 namespace {
 
-struct Flags {
+struct RunFlags {
   CommonFlags common;
   InputFlags inputs;
   std::string model;
   std::string folder;
   std::int64_t top = 0;
   std::string labels;
+  double timeout = 0;
 };
 
 // Keeps files apart on every system, those that ignore letter case too.
@@ -104,7 +105,7 @@ std::string number_text(const Json& value) {
 
 void print_text(const Json& output) {
   constexpr std::size_t kShown = 10;
-  std::cout << fmt::format("{}: {} {}", output["name"].get<std::string>(),
+  std::cout << fmt::format("{}: {} {}", printable(output["name"]),
                            output["type"].get<std::string>(),
                            shape_text(output["shape"].get<Shape>()));
   std::cout << (output.contains("file") ? ", in " + output["file"].get<std::string>() : "") << '\n';
@@ -118,19 +119,20 @@ void print_text(const Json& output) {
   for (std::size_t row = 0; row < rows.size(); ++row) {
     if (rows.size() > 1) std::cout << "row " << row << '\n';
     for (const Json& each : rows[row]) {
-      std::cout << fmt::format("  {:<12}  {}\n", number_text(each["value"]),
-                               each["label"].is_null() ? "class " + each["index"].dump()
-                                                       : each["label"].get<std::string>());
+      std::cout << fmt::format(
+          "  {:<12}  {}\n", number_text(each["value"]),
+          each["label"].is_null() ? "class " + each["index"].dump() : printable(each["label"]));
     }
   }
 }
 
-int run(const Flags& flags) {
+int run(const RunFlags& flags) {
   const std::vector<std::string> labels =
       flags.labels.empty() ? std::vector<std::string>() : read_labels(flags.labels);
   const std::int64_t top = flags.top == 0 && !flags.labels.empty() ? 5 : flags.top;
   const Session session(flags.model, flags.common.options());
-  const Outputs outputs = session.run(flags.inputs.read(session).views);
+  const Outputs outputs = session.run(flags.inputs.read(session).views,
+                                      {.timeout = std::chrono::duration<double>(flags.timeout)});
 
   Json results = Json::array();
   std::set<std::string> taken;
@@ -160,7 +162,7 @@ int run(const Flags& flags) {
 }  // namespace
 
 Command add_run(CLI::App& parent) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<RunFlags>();
   CLI::App& app = *parent.add_subcommand("run", "Run a model once");
   app.add_option("model", flags->model, "An ONNX file")->required()->type_name("FILE");
   flags->inputs.add_to(app);
@@ -170,6 +172,9 @@ Command add_run(CLI::App& parent) {
       ->check(CLI::Range(1, INT32_MAX).description(""))
       ->type_name("K");
   app.add_option("--labels", flags->labels, "Their names, one per line")->type_name("FILE");
+  app.add_option("--timeout", flags->timeout, "Fail if the run takes longer")
+      ->check(CLI::PositiveNumber.description(""))
+      ->type_name("SECONDS");
   flags->common.add_to(app);
   return {&app, [flags] { return run(*flags); }};
 }

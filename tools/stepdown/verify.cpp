@@ -5,7 +5,6 @@
 #include <cmath>
 #include <iostream>
 
-#include "core/graph/text.hpp"
 #include "core/onnx/check.hpp"
 #include "core/onnx/reader.hpp"
 #include "core/session/session.hpp"
@@ -18,7 +17,7 @@ namespace {
 
 namespace onnx = core::onnx;
 
-struct Flags {
+struct VerifyFlags {
   CommonFlags common;
   InputFlags inputs;
   std::string model;
@@ -54,7 +53,7 @@ Json number(double value) {
 
 class Verifier {
  public:
-  Verifier(const Flags& flags, const Json& info, const std::string& baseline)
+  Verifier(const VerifyFlags& flags, const Json& info, const std::string& baseline)
       : model_(onnx::check(onnx::read_model(core::os::path_from_utf8(flags.model)))),
         inputs_(flags.inputs.read_or_make_up(
             Session(flags.model, flags.common.options().set("backends", baseline)))),
@@ -163,10 +162,10 @@ class Verifier {
 };
 
 std::string text(const Json& value) {
-  return value.is_string() ? core::printable(value) : fmt::format("{:.3g}", value.get<double>());
+  return value.is_string() ? printable(value) : fmt::format("{:.3g}", value.get<double>());
 }
 
-void print_row(const Json& row, const std::string& baseline) {
+void print_verdict(const Json& row, const std::string& baseline) {
   std::cout << fmt::format("{:14}", text(row["backend"]));
   if (!row["error"].is_null()) {
     std::cout << "failed\n" << reason_text(reason_from(row["error"]), "  ");
@@ -187,7 +186,7 @@ void print_row(const Json& row, const std::string& baseline) {
       text(first["tolerance"]));
 }
 
-int verify(const Flags& flags) {
+int verify(const VerifyFlags& flags) {
   const Json info = Json::parse(backends(flags.common.options()));
   std::vector<std::string> ids = backends_to_try(flags.common, info);
   if (ids.size() == 1 && !ids[0].starts_with("reference")) ids.emplace_back("reference:0");
@@ -210,7 +209,7 @@ int verify(const Flags& flags) {
           {{"backend", backend}, {"error", reason_json(error.reason())}, {"agrees", false}});
     }
     all_agree = all_agree && rows.back()["agrees"].get<bool>();
-    if (!flags.common.json) print_row(rows.back(), baseline);
+    if (!flags.common.json) print_verdict(rows.back(), baseline);
   }
   if (flags.common.json) print_json({{"schema", 1}, {"baseline", baseline}, {"results", rows}});
   return all_agree ? 0 : 1;
@@ -219,7 +218,7 @@ int verify(const Flags& flags) {
 }  // namespace
 
 Command add_verify(CLI::App& parent) {
-  const auto flags = std::make_shared<Flags>();
+  const auto flags = std::make_shared<VerifyFlags>();
   CLI::App& app =
       *parent.add_subcommand("verify", "Find the first node at which backends disagree");
   app.add_option("model", flags->model, "An ONNX file")->required()->type_name("FILE");

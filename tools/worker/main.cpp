@@ -1,12 +1,15 @@
-// stepdown-worker: tries a plugin where a crash or a hang harms nobody. The library starts it.
+// stepdown-worker: tries or runs a plugin where a crash or a hang harms nobody. The library starts
+// it.
 //
-// This process loads no plugin. It forks one that lists the devices, then one per device for the
-// self-test, and tells the host how they ended, which a host that ignores SIGCHLD couldn't learn.
+// This process loads no plugin. To probe, it forks one that lists the devices, then one per device
+// for the self-test. To isolate, it forks one that serves the host. It then tells the host how they
+// ended, which a host that ignores SIGCHLD couldn't learn.
 
 #include <iostream>
 
 #include "core/backends/archive.hpp"
 #include "core/backends/examine.hpp"
+#include "core/backends/isolation/server.hpp"
 #include "core/backends/mishaps.hpp"
 
 namespace stepdown::core {
@@ -45,6 +48,15 @@ Verdict examine_apart(const ProbeRequest& request) {
   });
 }
 
+Reason serve_apart() {
+  const std::intptr_t door = os::door_to_host();
+  const os::Job job = [door](const os::Send& /*send*/) {
+    isolation::serve(door);
+    std::_Exit(0);  // Other threads may still be in a plugin.
+  };
+  return reason_for_death(os::run_apart({job}, os::Clock::time_point::max())[0]);
+}
+
 }  // namespace
 }  // namespace stepdown::core
 
@@ -59,7 +71,9 @@ int main(int argc, char** /*argv*/) try {
     return 2;
   }
   core::os::send_answer(core::kWorkerGreeting);
-  core::os::send_answer(core::archive::encode(core::examine_apart(requests[0])));
+  core::os::send_answer(requests[0].plugin.empty()
+                            ? core::archive::encode(core::serve_apart())
+                            : core::archive::encode(core::examine_apart(requests[0])));
   return 0;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

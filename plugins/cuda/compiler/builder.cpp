@@ -18,8 +18,8 @@ Kernel for_width(Kernel first, Index width) {
 }
 
 Builder::Builder(const Gpu& gpu, const Blas& blas, Weights& weights,
-                 const plugin::Subgraph& subgraph)
-    : gpu_(gpu), blas_(blas), weights_(weights), subgraph_(subgraph) {
+                 const plugin::Subgraph& subgraph, std::uint64_t share)
+    : gpu_(gpu), blas_(blas), weights_(weights), subgraph_(subgraph), share_(share) {
   for (const Value& input : subgraph.inputs) {
     define(input, allocate(input.type, input.shape));
     storages_.back() = {Storage::kInput, storages_.size() - 1};
@@ -116,7 +116,7 @@ void Builder::multiply(const Product& product, const View& a, const View& b, con
 }
 
 std::uint64_t Builder::workspace_limit() const {
-  return std::min(gpu_.facts().memory / 32, std::uint64_t{512} << 20);
+  return std::min(share_ / 32, std::uint64_t{512} << 20);
 }
 
 }  // namespace stepdown::cuda

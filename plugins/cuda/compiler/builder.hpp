@@ -24,7 +24,8 @@ using Tail = std::span<const Link>;
 
 class Builder {
  public:
-  Builder(const Gpu& gpu, const Blas& blas, Weights& weights, const plugin::Subgraph& subgraph);
+  Builder(const Gpu& gpu, const Blas& blas, Weights& weights, const plugin::Subgraph& subgraph,
+          std::uint64_t share);
 
   // What is added from now on is this node's work.
   void begin(const Node& node) { node_ = node.id(); }
@@ -71,6 +72,7 @@ class Builder {
   const Blas& blas_;
   Weights& weights_;
   const plugin::Subgraph& subgraph_;
+  std::uint64_t share_;  // Of the GPU's memory.
   std::uint64_t node_ = STEPDOWN_NO_NODE;
   std::unordered_map<std::uint64_t, View> values_;
   std::unordered_map<const Weight*, std::size_t> weight_storages_;

@@ -61,6 +61,7 @@ std::vector<Group> group_nodes(const plugin::Subgraph& subgraph) {
 
 Device::Device(const Token& token, const plugin::Settings& settings)
     : gpu_(token),
+      share_(settings.memory_bytes != 0 ? settings.memory_bytes : gpu_.facts().memory),
       tf32_(wants_tf32(settings) && gpu_.facts().capability >= 80),
       blas_(gpu_, token.cublas, tf32_) {}
 
@@ -92,7 +93,7 @@ View Device::lower(Builder& builder, const Node& node, Tail tail) {
 }
 
 std::unique_ptr<plugin::Program> Device::compile(plugin::Subgraph subgraph) {
-  Builder builder(gpu_, blas_, weights_, subgraph);
+  Builder builder(gpu_, blas_, weights_, subgraph, share_);
   for (const Group& group : group_nodes(subgraph)) {
     builder.begin(*group.head);
     try {

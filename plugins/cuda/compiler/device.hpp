@@ -34,6 +34,7 @@ class Device : public plugin::DeviceWithMemory {
   View lower(Builder& builder, const Node& node, Tail tail);
 
   Gpu gpu_;
+  std::uint64_t share_;
   bool tf32_;
   Blas blas_;
   Weights weights_;

@@ -45,7 +45,7 @@ Failure out_of_memory(const DriverError& error) {
                             error.text),
        .required = error.wanted != 0 ? size_text(error.wanted) + " more"
                                      : fmt::format("about {} to start, and the model's own",
-                                                   size_text(kStartingMemory)),
+                                                   size_text(starting_memory(error.gpu))),
        .remedy =
            fmt::format("End other work on it (`nvidia-smi` lists it){}, or choose another GPU.",
                        error.wanted != 0 ? ", use a smaller batch" : "")}};

@@ -17,9 +17,6 @@ struct DriverError {
   std::uint64_t wanted = 0;             // 0 while a context or a library is starting.
 };
 
-// About what a context, cuBLAS and cuDNN take before any model does.
-inline constexpr std::uint64_t kStartingMemory = std::uint64_t{400} << 20;
-
 // Whether every later call in this process fails too.
 bool is_sticky(int status);
 

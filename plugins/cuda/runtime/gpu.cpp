@@ -125,7 +125,7 @@ void Gpu::blame_the_device(const std::string& what, bool lacked_memory) const {
   std::size_t total = 0;
   const CUresult status = driver_.cuMemGetInfo_v2(&free, &total);
   if (is_sticky(status)) fail(status, what + ", then cuMemGetInfo_v2");
-  if (lacked_memory || (status == CUDA_SUCCESS && free < kStartingMemory / 2)) {
+  if (lacked_memory || (status == CUDA_SUCCESS && free < starting_memory(facts_) / 2)) {
     throw failure_for(
         {.status = CUDA_ERROR_OUT_OF_MEMORY, .text = what, .gpu = facts_, .free = free});
   }

@@ -17,8 +17,10 @@ struct Driver {
 
   void* library;
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares a member.
 #define STEPDOWN_DRIVER(name) \
   Function<decltype(::name), CUDA_ERROR_NOT_SUPPORTED> name { library, #name }
+  // NOLINTEND(bugprone-macro-parentheses)
   STEPDOWN_DRIVER(cuInit);
   STEPDOWN_DRIVER(cuDriverGetVersion);
   STEPDOWN_DRIVER(cuGetErrorName);

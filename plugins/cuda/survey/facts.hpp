@@ -44,6 +44,13 @@ struct GpuFacts {
   std::uint64_t memory = 0;
 };
 
+// About what a context, cuBLAS and cuDNN take before any model does. A context grows with the
+// number of multiprocessors, for which the memory stands in. It is not measured: every worker must
+// get the same figure, whatever else is on the GPU.
+inline std::uint64_t starting_memory(const GpuFacts& gpu) {
+  return std::uint64_t{gpu.memory > std::uint64_t{20} << 30 ? 700U : 400U} << 20;
+}
+
 // One installation of cuBLAS or cuDNN.
 struct Copy {
   std::string name{};

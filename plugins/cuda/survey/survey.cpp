@@ -138,7 +138,12 @@ void list_gpus(const plugin::Probe& probe, bool needs_cudnn) {
   search.find_libraries(software);
   if (gpus.empty()) throw plugin::Failure(STEPDOWN_FAILED, explain_driver(machine, software));
   inspect_as_needed(probe, gpus, software);
-  for (const GpuFacts& gpu : gpus) probe.add(device_for(gpu, software, tf32));
+  for (const GpuFacts& gpu : gpus) {
+    plugin::DeviceInfo device = device_for(gpu, software, tf32);
+    device.overhead_bytes = starting_memory(gpu);
+    device.machine_count = machine.cards.size();
+    probe.add(device);
+  }
 }
 
 }  // namespace stepdown::cuda

@@ -62,7 +62,7 @@ class Observer {
   [[nodiscard]] std::string text(const Path& file) const;
   // The entries of a folder whose names start with `prefix`, highest first.
   [[nodiscard]] std::vector<Path> children(const Path& folder, const std::string& prefix) const;
-  [[nodiscard]] std::vector<Path> listed_in(const std::string& variable) const;
+  [[nodiscard]] std::vector<Path> listed_in(const std::string& name) const;
   [[nodiscard]] std::vector<Path> loader_cache_folders(const std::string& prefix) const;
   [[nodiscard]] std::vector<Path> python_folders() const;
 

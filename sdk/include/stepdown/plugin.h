@@ -115,6 +115,8 @@ typedef struct stepdown_settings {
   const stepdown_option* const* options; /* Only names that the plugin declared. */
   size_t library_folder_count;
   const char* const* library_folders; /* Where to look first for vendor libraries. */
+  /* In `open`: this session's share of the device's memory, to size workspaces by. 0 is all. */
+  uint64_t memory_bytes;
 } stepdown_settings;
 
 typedef struct stepdown_library {
@@ -144,6 +146,10 @@ typedef struct stepdown_device_info {
    * with exactly these libraries. */
   const char* token;
   const stepdown_reason* reason; /* Why the device can't serve; NULL if it can. */
+  /* About how much of that memory each process takes merely by opening the device. */
+  uint64_t overhead_bytes;
+  /* How many such devices the machine has, those hidden from this process included. May be 0. */
+  uint64_t machine_count;
 } stepdown_device_info;
 
 typedef int32_t stepdown_source;

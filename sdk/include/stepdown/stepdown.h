@@ -5,6 +5,7 @@
  * - Arguments are borrowed until the call returns. Strings, paths included, are UTF-8.
  * - Every *_free function accepts NULL.
  * - A session may be used from many threads at once, and so may options that nobody is changing.
+ * - A session may be used on both sides of a fork. The fork waits for calls that are under way.
  * - Structs start with their own size and only ever grow at their end.
  */
 #ifndef STEPDOWN_STEPDOWN_H
@@ -46,7 +47,7 @@ STEPDOWN_API stepdown_error* stepdown_options_set(stepdown_options* options, con
                                                   const char* value);
 
 /* Takes one line, without a newline, for each step down that the user would not expect. It comes
- * on the thread of the call that stepped down, and must not run or prepare the session. */
+ * on the thread of a call to the session, which it may use itself. */
 typedef void (*stepdown_message_callback)(void* context, const char* line,
                                           const stepdown_reason* reason);
 
@@ -113,9 +114,21 @@ STEPDOWN_API const stepdown_port* stepdown_session_output(const stepdown_session
 STEPDOWN_API stepdown_error* stepdown_session_prepare(stepdown_session* session,
                                                       const stepdown_tensor* inputs, size_t count);
 
-/* Runs the model, and blocks until it is done. The inputs, in any order, are never written. */
+/* Zero it, and set what you need. A run stops between two kernels; it doesn't stop while it
+ * compiles or, unless it is isolated, while it waits for a GPU. */
+typedef struct stepdown_run_options {
+  size_t struct_size;
+  double timeout; /* Seconds from the call until it fails with `run.timed_out`; 0 for none. */
+  /* Asked often during the run, which fails with `run.cancelled` once the answer isn't 0. */
+  int32_t (*is_cancelled)(void* context);
+  void* context;
+} stepdown_run_options;
+
+/* Runs the model, and blocks until it is done. If a backend fails, the next one finishes the call.
+ * The inputs, in any order, are never written. `options` may be NULL. */
 STEPDOWN_API stepdown_error* stepdown_session_run(stepdown_session* session,
                                                   const stepdown_tensor* inputs, size_t count,
+                                                  const stepdown_run_options* options,
                                                   stepdown_outputs** outputs);
 
 /* Where each node of the latest plan runs, and the step downs so far, as JSON. */

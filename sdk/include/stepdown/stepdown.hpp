@@ -2,6 +2,7 @@
 // stepdown::Error.
 #pragma once
 
+#include <chrono>
 #include <filesystem>
 #include <functional>
 #include <initializer_list>
@@ -164,6 +165,12 @@ class Outputs {
   std::vector<TensorView> views_;
 };
 
+// See stepdown_run_options.
+struct RunOptions {
+  std::chrono::duration<double> timeout{};
+  std::function<bool()> is_cancelled{};  // An exception from it cancels too.
+};
+
 class Session {
  public:
   explicit Session(const std::filesystem::path& model, const Options& options = {})
@@ -189,10 +196,12 @@ class Session {
     detail::check(stepdown_session_prepare(session_.get(), to_c(inputs).data(), inputs.size()));
   }
 
-  [[nodiscard]] Outputs run(const std::vector<TensorView>& inputs) const {
+  [[nodiscard]] Outputs run(const std::vector<TensorView>& inputs, RunOptions options = {}) const {
+    const stepdown_run_options flat{sizeof(stepdown_run_options), options.timeout.count(),
+                                    options.is_cancelled ? ask : nullptr, &options};
     stepdown_outputs* outputs = nullptr;
     detail::check(
-        stepdown_session_run(session_.get(), to_c(inputs).data(), inputs.size(), &outputs));
+        stepdown_session_run(session_.get(), to_c(inputs).data(), inputs.size(), &flat, &outputs));
     return Outputs(outputs);
   }
 
@@ -204,6 +213,12 @@ class Session {
   }
 
  private:
+  static std::int32_t ask(void* options) noexcept try {
+    return static_cast<RunOptions*>(options)->is_cancelled() ? 1 : 0;
+  } catch (...) {
+    return 1;
+  }
+
   static std::vector<stepdown_tensor> to_c(const std::vector<TensorView>& views) {
     std::vector<stepdown_tensor> tensors;
     tensors.reserve(views.size());

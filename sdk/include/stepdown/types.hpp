@@ -67,6 +67,32 @@ inline std::string shape_text(std::span<const std::int64_t> shape) {
   return text.empty() ? "scalar" : text;
 }
 
+// Text from a model or a system, fit for one line of a terminal: what is not UTF-8, and control
+// characters, become '?'.
+inline std::string printable(std::string text) {
+  const auto byte = [&](std::size_t i) {
+    return i < text.size() ? static_cast<unsigned char>(text[i]) : 0U;
+  };
+  constexpr std::array<unsigned, 4> kLeast{0x20, 0xa0, 0x800,
+                                           0x10000};  // By the bytes that follow.
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    const std::size_t more =
+        (byte(i) >= 0xc0 ? 1 : 0) + (byte(i) >= 0xe0 ? 1 : 0) + (byte(i) >= 0xf0 ? 1 : 0);
+    unsigned code = byte(i) & (0x7fU >> more);
+    bool whole = more > 0 || byte(i) < 0x7f;
+    for (std::size_t k = 1; k <= more; ++k) {
+      whole = whole && byte(i + k) >> 6 == 2;
+      code = code << 6 | (byte(i + k) & 0x3f);
+    }
+    if (whole && code >= kLeast.at(more) && code <= 0x10ffff && code >> 11 != 0x1b) {
+      i += more;
+    } else {
+      text[i] = '?';
+    }
+  }
+  return text;
+}
+
 // See stepdown_reason. An empty `found` or `required` is an absent one.
 struct Reason {
   std::string code{};
@@ -99,7 +125,7 @@ struct Reason {
     if (!found.empty()) text += " Found: " + found + ".";
     if (!required.empty()) text += " Required: " + required + ".";
     if (!remedy.empty()) text += " " + remedy;
-    return text;
+    return printable(std::move(text));
   }
 };
 

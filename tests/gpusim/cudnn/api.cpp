@@ -134,10 +134,10 @@ std::int64_t get(const Descriptor& descriptor, Name name, const Request& request
 
 GPUSIM_EXPORT size_t cudnnGetVersion() {
   const auto [major, minor, patch] = described().version;
-  if (major < 9) return static_cast<size_t>(major * 1000 + minor * 100 + patch);
+  if (major < 9) return size_t{1000} * major + size_t{100} * minor + patch;
   if (!exists(described().file.parent_path() / "libcudnn_graph.so.9"))
     violation("cannot load cudnnGetVersion");
-  return static_cast<size_t>(major * 10000 + minor * 100 + patch);
+  return size_t{10000} * major + size_t{100} * minor + patch;
 }
 
 GPUSIM_EXPORT size_t cudnnGetCudartVersion() { return static_cast<size_t>(described().cuda); }

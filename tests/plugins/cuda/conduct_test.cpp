@@ -6,18 +6,12 @@
 namespace stepdown::test {
 namespace {
 
+using Conduct = OnBothPlugins;
 ON_BOTH_PLUGINS(Conduct);
 
 Session lenet(const Options& options) { return Session(demo_file("lenet.onnx"), options); }
 
 Feeds pictures(std::int64_t count) { return {{"image", noise({count, 1, 28, 28}, 1)}}; }
-
-template <class... Arguments>
-void driver_call(const char* name, Arguments... arguments) {
-  void* function = ::dlsym(::dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
-  ASSERT_EQ(reinterpret_cast<CUresult (*)(Arguments...)>(function)(arguments...), CUDA_SUCCESS)
-      << name;
-}
 
 TEST_P(Conduct, WeightsAreUploadedOnceForAllShapes) {
   const Session session = lenet(only(GetParam()));

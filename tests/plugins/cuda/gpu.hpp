@@ -11,11 +11,17 @@ using gpusim::services;
 
 inline std::int64_t count_of(const std::string& name) { return services()->counter(name); }
 
+template <class... Arguments>
+void driver_call(const char* name, Arguments... arguments) {
+  void* function = ::dlsym(::dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
+  ASSERT_EQ(reinterpret_cast<CUresult (*)(Arguments...)>(function)(arguments...), CUDA_SUCCESS)
+      << name;
+}
+
 // The parameter is the backend.
 class OnBothPlugins : public testing::TestWithParam<std::string> {};
 
 #define ON_BOTH_PLUGINS(Suite)                                             \
-  using Suite = OnBothPlugins;                                             \
   INSTANTIATE_TEST_SUITE_P(Gpu, Suite, testing::Values("cublas", "cudnn"), \
                            [](const auto& backend) { return backend.param; })
 

@@ -9,6 +9,7 @@
 namespace stepdown::test {
 namespace {
 
+using Kernels = OnBothPlugins;
 ON_BOTH_PLUGINS(Kernels);
 
 constexpr Type kReals[] = {STEPDOWN_FLOAT32, STEPDOWN_FLOAT16, STEPDOWN_FLOAT64};

@@ -12,6 +12,8 @@
 #include <stepdown/plugin.hpp>
 #include <stepdown/plugin/numbers.hpp>
 
+#include "tests/plugins/fakes/orders.hpp"
+
 namespace {
 
 using namespace stepdown;
@@ -63,12 +65,28 @@ struct Life {
   ~Life() { misbehave("exiting"); }
 } life;
 
+// The manner "touchy" obeys the first element of its input, which in a self-test is small.
+void obey(float order, const Run& run) {
+  const auto fail = [](stepdown_status status, const char* code) {
+    throw Failure(status, {.code = code, .message = "Told to fail."});
+  };
+  if (order == kCrash) std::fputs("so long\n", stderr), std::raise(SIGSEGV);
+  if (order == kHang) hang();
+  if (order == kFail) fail(STEPDOWN_FAILED, "backend.failed");
+  if (order == kRunOutOfMemory) fail(STEPDOWN_OUT_OF_MEMORY, "device.out_of_memory");
+  if (order == kBeLost) fail(STEPDOWN_DEVICE_LOST, "device.lost");
+  for (int i = 0; order == kNeverEnd || (order == kDawdle && i < 150); ++i) {
+    run.kernel("nap", STEPDOWN_NO_NODE, [] { ::usleep(10000); });
+  }
+}
+
 class Relu final : public Program {
  public:
   explicit Relu(std::int64_t count) : count_(count) {}
 
   void run(const Run& run) const override {
     misbehave("running");
+    if (touchy_) obey(*host_address<float>(run.input(0)), run);
     if (is("failing")) throw std::runtime_error("no code can be generated");
     if (is("lazy")) return;
     const bool wrong = is("wrong");
@@ -81,6 +99,7 @@ class Relu final : public Program {
 
  private:
   std::int64_t count_;
+  bool touchy_ = is("touchy");
 };
 
 class Rogue final : public Device {
@@ -97,7 +116,12 @@ class Rogue final : public Device {
     probe.add({.name = "Rogue", .precision = is("frank") ? 1e-3 : 1e-6, .token = "opening"});
   }
 
-  Rogue(const std::string& token, const Settings& /*settings*/) { misbehave(token); }
+  Rogue(const std::string& token, const Settings& /*settings*/) {
+    misbehave(token);
+    if (is("clashing") && program_invocation_short_name != std::string("stepdown-worker")) {
+      throw Failure(STEPDOWN_FAILED, {.code = "library.mixed", .message = "The host has another."});
+    }
+  }
 
   [[nodiscard]] std::optional<Reason> refusal(const Node& node) const override {
     if (node.op == STEPDOWN_OP_RELU && node.output.type == STEPDOWN_FLOAT32 && !is("idle")) {

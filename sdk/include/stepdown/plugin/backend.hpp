@@ -23,11 +23,13 @@ struct Settings {
   int threads = 1;
   std::map<std::string, std::string> options{};
   std::vector<std::string> library_folders{};
+  std::uint64_t memory_bytes = 0;
 
   static Settings from_c(const stepdown_settings& from) {
-    Settings settings{.threads = from.threads,
-                      .library_folders = {from.library_folders,
-                                          from.library_folders + from.library_folder_count}};
+    Settings settings{
+        .threads = from.threads,
+        .library_folders = {from.library_folders, from.library_folders + from.library_folder_count},
+        .memory_bytes = from.memory_bytes};
     for (const stepdown_option* option : std::span(from.options, from.option_count)) {
       settings.options[option->name] = option->value;
     }
@@ -54,6 +56,8 @@ struct DeviceInfo {
   std::vector<Library> libraries{};
   std::string token{};
   std::optional<Reason> reason{};
+  std::uint64_t overhead_bytes = 0;
+  std::uint64_t machine_count = 0;
 };
 
 class Probe {
@@ -92,7 +96,9 @@ class Probe {
                                     .library_count = pointers.size(),
                                     .libraries = pointers.data(),
                                     .token = device.token.c_str(),
-                                    .reason = device.reason ? &reason : nullptr};
+                                    .reason = device.reason ? &reason : nullptr,
+                                    .overhead_bytes = device.overhead_bytes,
+                                    .machine_count = device.machine_count};
     probe_.add_device(probe_.context, &info);
   }
 

@@ -1,0 +1,32 @@
+// What a plan needs of memory. It is known before anything is allocated: the system may promise
+// memory that it doesn't have, and kill the host when that is touched.
+#pragma once
+
+#include "core/backends/sharing.hpp"
+#include "core/plan/specialise.hpp"
+
+namespace stepdown::core {
+
+inline std::uint64_t saturated_sum(std::uint64_t a, std::uint64_t b) {
+  return a + std::min(b, UINT64_MAX - a);
+}
+
+// Weights and tensors if all of a graph runs on one device. It asks no backend, so a worker that
+// won't fit never opens the device.
+std::uint64_t estimated_need(const Graph& graph);
+
+// How workers fare on a backend's devices with one plan.
+struct Crowd {
+  std::string backend;
+  Share share;
+  std::uint64_t need;
+  // Set if not all keep their device and the batch is free; 0 if no batch is small enough.
+  std::optional<std::int64_t> largest_batch{};
+
+  void find_largest_batch(const onnx::Model& model, std::span<const Feed> feeds);
+
+  // `memory.over_budget`, for a worker that steps down.
+  [[nodiscard]] Reason reason() const;
+};
+
+}  // namespace stepdown::core

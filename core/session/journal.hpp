@@ -1,0 +1,49 @@
+// What a session has to tell: step downs for its report, and lines for the user. Safe from many
+// threads.
+#pragma once
+
+#include <mutex>
+
+#include "core/plan/plan.hpp"
+
+namespace stepdown::core {
+
+struct Event {
+  std::string time;
+  std::string from;
+  std::string to;
+  Reason reason;
+};
+
+// What a report is made of.
+struct Snapshot {
+  std::shared_ptr<const Plan> plan;  // The latest; null before the first.
+  std::vector<Decline> chain;        // Every backend reached, in order; no reason if it is usable.
+  std::deque<Event> events;
+};
+
+class Journal {
+ public:
+  static constexpr std::size_t kMostEvents = 100;
+
+  explicit Journal(MessageSink sink) : sink_(std::move(sink)) {}
+
+  // Takes the chain's news, and the setbacks of a plan that was just made, if any.
+  void note(Chain& chain, const Plan* plan);
+
+  // Passes on the lines that are waiting. Call it without a lock: this runs the host's code.
+  void tell();
+
+  [[nodiscard]] Snapshot snapshot() const;
+
+ private:
+  void record(const Notice& notice, const std::string& to);
+
+  MessageSink sink_;
+  mutable std::mutex mutex_;  // Guards the rest.
+  Snapshot state_;
+  std::set<std::string> told_;
+  std::vector<std::pair<std::string, Reason>> waiting_;
+};
+
+}  // namespace stepdown::core

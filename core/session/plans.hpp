@@ -1,0 +1,62 @@
+// The plans of a session: kept, made, and made again around what has failed. Safe from many
+// threads.
+#pragma once
+
+#include <list>
+
+#include "core/session/control.hpp"
+#include "core/session/journal.hpp"
+
+namespace stepdown::core {
+
+// What one call has met so far.
+struct Attempt {
+  Bars bars;
+  os::Clock::duration wasted{};
+  bool recalled = false;  // It has cut a backend's rest short, which it may do once.
+  Backoff backoff;        // Of the plan for its shapes.
+  // The provisional plan that it is trying to better, kept so that its weights are.
+  std::shared_ptr<const Plan> fallback;
+};
+
+class Plans {
+ public:
+  static constexpr std::size_t kMost = 64;
+
+  explicit Plans(const Options& options);
+
+  [[nodiscard]] const Options& options() const { return chain_.options(); }
+
+  // One that uses no device that is lost, or barred by the attempt.
+  std::shared_ptr<const Plan> get(const onnx::Model& model, std::span<const Feed> feeds,
+                                  Attempt& attempt, const Control& control);
+
+  // For one that has failed.
+  void drop(const Plan& plan);
+
+  // Never waits for a compilation.
+  [[nodiscard]] Snapshot snapshot() const;
+
+ private:
+  struct Entry {
+    std::shared_ptr<const Plan> plan;
+    Time expires;  // When a backend that it does without is worth another try.
+    Backoff backoff;
+  };
+
+  std::shared_ptr<const Plan> find(std::span<const Feed> feeds, Attempt& attempt);
+  std::shared_ptr<const Plan> make(const onnx::Model& model, std::span<const Feed> feeds,
+                                   Attempt& attempt);
+  Plan make_around_losses(const onnx::Model& model, std::span<const Feed> feeds, Attempt& attempt);
+  void drop_if(const std::function<bool(const Plan&)>& test);
+
+  Journal journal_;
+
+  std::mutex planning_;  // Guards the chain. Taken before `mutex_`.
+  Chain chain_;
+
+  mutable std::mutex mutex_;  // Guards the entries, and is never held over a call to a plugin.
+  std::list<Entry> entries_;  // Latest first.
+};
+
+}  // namespace stepdown::core

@@ -1,0 +1,93 @@
+// A forked child inherits OpenMP's record of the forking thread's team but not the threads, and
+// would wait for them for ever. So a team is let go before each fork. If the plugin was loaded too
+// late for that, the thread that forked hands its work to a fresh one.
+
+#include "plugins/onednn/team.hpp"
+
+#include <omp.h>
+#include <pthread.h>
+
+#include <condition_variable>
+#include <future>
+
+#include "plugins/onednn/system.hpp"
+
+namespace stepdown::onednn {
+namespace {
+
+class TeamSize {
+ public:
+  explicit TeamSize(int threads) {
+    omp_set_num_threads(threads);
+    omp_set_dynamic(0);
+  }
+  TeamSize(const TeamSize&) = delete;
+  TeamSize& operator=(const TeamSize&) = delete;
+  ~TeamSize() {
+    omp_set_num_threads(threads_before_);
+    omp_set_dynamic(dynamic_before_);
+  }
+
+ private:
+  int threads_before_ = omp_get_max_threads();
+  int dynamic_before_ = omp_get_dynamic();
+};
+
+// Serves one other thread, and is never destroyed.
+class StandIn {
+ public:
+  StandIn() {
+    std::thread([this] {
+      while (true) {
+        std::unique_lock lock(mutex_);
+        arrived_.wait(lock, [this] { return task_.valid(); });
+        std::packaged_task<void()> task = std::move(task_);
+        lock.unlock();
+        task();
+      }
+    }).detach();
+  }
+
+  void perform(const std::function<void()>& work) {
+    std::unique_lock lock(mutex_);
+    task_ = std::packaged_task<void()>(work);
+    std::future<void> done = task_.get_future();
+    lock.unlock();
+    arrived_.notify_one();
+    done.get();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable arrived_;
+  std::packaged_task<void()> task_;
+};
+
+bool first_team_may_be_dead = false;
+StandIn* stand_in = nullptr;
+
+bool may_have_dead_team() { return first_team_may_be_dead && is_first_thread(); }
+
+[[gnu::constructor]] void watch_for_forks() {
+  first_team_may_be_dead =
+      was_forked() && was_loaded_before_us(reinterpret_cast<void*>(omp_get_max_threads));
+  ::pthread_atfork(
+      [] {
+        if (!may_have_dead_team()) omp_pause_resource_all(omp_pause_soft);
+      },
+      nullptr, [] { stand_in = nullptr; });
+}
+
+}  // namespace
+
+void with_team(int threads, const std::function<void()>& work) {
+  const auto sized = [&] {
+    const TeamSize size(threads);
+    work();
+  };
+  if (threads == 1 || !may_have_dead_team()) return sized();
+  if (stand_in == nullptr) stand_in = new StandIn();
+  stand_in->perform(sized);
+}
+
+}  // namespace stepdown::onednn
