@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(stepdown VERSION 0.0.1 LANGUAGES C CXX)
 
 option(STEPDOWN_TESTS "Build the tests" OFF)
+option(STEPDOWN_FUZZ "Build only the core and its fuzzers; needs clang" OFF)
 option(STEPDOWN_WERROR "Treat warnings as errors" OFF)
 set(STEPDOWN_SANITIZE "" CACHE STRING "Sanitizers, as in address,undefined")
 
@@ -10,6 +11,10 @@ include(cmake/Plugins.cmake)
 
 add_subdirectory(sdk)
 add_subdirectory(core)
+if(STEPDOWN_FUZZ)
+  add_subdirectory(tests/fuzz)
+  return()
+endif()
 add_subdirectory(plugins/onednn)
 add_subdirectory(plugins/cuda)
 add_subdirectory(plugins/cublas)

@@ -34,6 +34,10 @@ if(STEPDOWN_SANITIZE)
   add_link_options(-fsanitize=${STEPDOWN_SANITIZE})
 endif()
 
+if(STEPDOWN_FUZZ)
+  add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
 # Hidden visibility doesn't cover what the standard library's templates instantiate.
 function(stepdown_export_only_the_api target)
   set(script "${PROJECT_SOURCE_DIR}/cmake/exports.map")

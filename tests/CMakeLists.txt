@@ -20,6 +20,7 @@ stepdown_add_fake(plain plugins/fakes/plain.c)
 stepdown_add_fake(rogue plugins/fakes/rogue.cpp)
 
 add_subdirectory(gpusim)
+add_subdirectory(fuzz)
 
 file(GLOB sources CONFIGURE_DEPENDS support/*.cpp)
 add_library(test_support STATIC ${sources})
@@ -111,6 +112,9 @@ target_link_libraries(crowd_host PRIVATE test_support)
 stepdown_add_program(gpu plugins/cuda)
 target_include_directories(gpu_tests SYSTEM PRIVATE "${STEPDOWN_CUDA_INCLUDE}")
 
+add_executable(soak plugins/cuda/soak.cpp)
+target_include_directories(soak SYSTEM PRIVATE "${STEPDOWN_CUDA_INCLUDE}")
+target_link_libraries(soak PRIVATE onednn_faults test_support)
 add_executable(write_architectures plugins/cuda/write_architectures.cpp)
 target_link_libraries(write_architectures PRIVATE test_support)
 

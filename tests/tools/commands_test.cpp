@@ -90,6 +90,24 @@ TEST_F(Commands, NpyIsReadInEitherOrderOfBytesAndAxes) {
               HasSubstr("cut off"));
   EXPECT_EQ(error(echo(npy(header("<c8", "False"), one_to_four), {2, 2}))["found"], "'<c8'");
   EXPECT_EQ(error(echo(npy(header("<i4", "False"), one_to_four), {2, 2}))["code"], "input.type");
+}
+
+TEST_F(Commands, ConvertsWithinAKindIfEveryValueFits) {
+  const auto given = [&](const Tensor& tensor, Type wanted) {
+    ModelWriter model;
+    model.output(model.node("Identity", {model.input("x", {2}, wanted)}));
+    return execute({"stepdown", "run", write_file(folder / "m.onnx", model.bytes()), "--json", "-i",
+                    write_file(folder / "x.pb", tensor_proto(tensor))});
+  };
+  const Finished narrowed = given(floats({2}, {0.5, -3}, STEPDOWN_FLOAT64), STEPDOWN_FLOAT32);
+  EXPECT_THAT(values(narrowed), ElementsAre(0.5, -3));
+  EXPECT_THAT(narrowed.err, HasSubstr("from float64 to float32"));
+  EXPECT_THAT(values(given(integers({2}, {7, -1}, STEPDOWN_INT32), STEPDOWN_INT64)),
+              ElementsAre(7, -1));
+  EXPECT_EQ(error(given(floats({2}, {0, 1e300}, STEPDOWN_FLOAT64), STEPDOWN_FLOAT32))["found"],
+            "1e+300 at element 1");
+  EXPECT_EQ(error(given(list({1LL << 31, 0}), STEPDOWN_INT32))["code"], "input.type");
+  EXPECT_EQ(error(given(list({1, 2}), STEPDOWN_BOOL))["code"], "input.type");
   EXPECT_EQ(error(echo("\x93NUMPY\x01", {2, 2}))["code"], "file.invalid");
   EXPECT_EQ(error(echo("1,2,3,4", {2, 2}))["code"], "file.invalid");
 }

@@ -182,7 +182,11 @@ void Gpu::copy(const Queue& queue, stepdown_direction direction, std::byte* to, 
 
 void Gpu::wait(const Queue& queue) const {
   const Current current(*this);
-  call(driver_.cuStreamSynchronize, queue.stream);
+  const CUresult status = driver_.cuStreamSynchronize(queue.stream);
+  // Unless the context is dead, a call that failed may have left work that uses the caller's
+  // memory.
+  if (status != CUDA_SUCCESS && !is_sticky(status)) driver_.cuStreamSynchronize(queue.stream);
+  if (status != CUDA_SUCCESS) fail(status, driver_.cuStreamSynchronize.name());
   const Fault fault = std::exchange(*queue.fault, {});
   if (fault.size != 0) throw plugin::index_out_of_range(fault.index, fault.size, fault.node);
 }

@@ -9,6 +9,7 @@
 #include <memory>
 #include <new>
 #include <numeric>
+#include <set>
 #include <vector>
 
 #include <stepdown/plugin.h>
@@ -44,6 +45,50 @@ struct MemoryPlan {
   std::uint64_t bytes = 0;
 };
 
+namespace detail {
+
+// The free parts of a block, of which the last has no end.
+class Gaps {
+ public:
+  Gaps() { add(0, UINT64_MAX / 2); }
+
+  // From the tightest gap.
+  std::uint64_t take(std::uint64_t bytes) {
+    const auto found = by_size_.lower_bound({bytes, 0});
+    if (found == by_size_.end()) throw std::bad_alloc();
+    const std::uint64_t offset = found->second;
+    if (const std::uint64_t size = remove(offset); size > bytes) add(offset + bytes, size - bytes);
+    return offset;
+  }
+
+  void give(std::uint64_t offset, std::uint64_t bytes) {
+    if (by_offset_.contains(offset + bytes)) bytes += remove(offset + bytes);
+    auto before = by_offset_.lower_bound(offset);
+    if (before != by_offset_.begin() && (--before, before->first + before->second == offset)) {
+      offset = before->first;
+      bytes += remove(offset);
+    }
+    add(offset, bytes);
+  }
+
+ private:
+  void add(std::uint64_t offset, std::uint64_t bytes) {
+    by_offset_.emplace(offset, bytes);
+    by_size_.emplace(bytes, offset);
+  }
+
+  std::uint64_t remove(std::uint64_t offset) {
+    const std::uint64_t bytes = by_offset_.extract(offset).mapped();
+    by_size_.erase({bytes, offset});
+    return bytes;
+  }
+
+  std::map<std::uint64_t, std::uint64_t> by_offset_;
+  std::set<std::pair<std::uint64_t, std::uint64_t>> by_size_;
+};
+
+}  // namespace detail
+
 // Lays lifetimes out in one block. Those that are never needed at the same step may share bytes.
 inline MemoryPlan plan_memory(const std::vector<Lifetime>& lifetimes) {
   std::vector<std::size_t> order(lifetimes.size());
@@ -56,29 +101,18 @@ inline MemoryPlan plan_memory(const std::vector<Lifetime>& lifetimes) {
   });
 
   MemoryPlan plan{std::vector<std::uint64_t>(lifetimes.size(), 0)};
-  std::map<std::uint64_t, std::size_t> live;  // By offset.
+  detail::Gaps gaps;
+  std::multimap<std::size_t, std::size_t> live;  // By last step.
   for (const std::size_t next : order) {
     const std::uint64_t bytes = aligned_size(lifetimes[next].bytes);
     if (bytes == 0) continue;
-    std::erase_if(live, [&](const auto& entry) {
-      return lifetimes[entry.second].last < lifetimes[next].first;
-    });
-    // Take the tightest gap, or else the end.
-    std::uint64_t cursor = 0;
-    std::uint64_t best_gap = UINT64_MAX;
-    std::uint64_t best_offset = 0;
-    for (const auto& [offset, index] : live) {
-      if (offset - cursor >= bytes && offset - cursor < best_gap) {
-        best_gap = offset - cursor;
-        best_offset = cursor;
-      }
-      cursor = offset + aligned_size(lifetimes[index].bytes);
+    for (; !live.empty() && live.begin()->first < lifetimes[next].first; live.erase(live.begin())) {
+      const std::size_t dead = live.begin()->second;
+      gaps.give(plan.offsets[dead], aligned_size(lifetimes[dead].bytes));
     }
-    const std::uint64_t offset = best_gap == UINT64_MAX ? cursor : best_offset;
-    if (offset > UINT64_MAX / 2 - bytes) throw std::bad_alloc();
-    plan.offsets[next] = offset;
-    plan.bytes = std::max(plan.bytes, offset + bytes);
-    live.emplace(offset, next);
+    plan.offsets[next] = gaps.take(bytes);
+    plan.bytes = std::max(plan.bytes, plan.offsets[next] + bytes);
+    live.emplace(lifetimes[next].last, next);
   }
   return plan;
 }
