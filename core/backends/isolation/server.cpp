@@ -35,6 +35,10 @@ class Objects {
     return objects_.at(id);
   }
 
+  // What this thread has done is seen by the thread that gets the host's next request. The way
+  // through the host orders them too, but no compiler or sanitizer knows that.
+  void publish() { const std::lock_guard lock(mutex_); }
+
   void drop(Id id) {
     std::unique_lock lock(mutex_);
     const auto dropped = objects_.extract(id);
@@ -63,6 +67,7 @@ class Servant {
         const Failure failure = report.failure(status);
         response_ = {.status = status, .reason = failure.reason(), .node = failure.node()};
       }
+      objects_.publish();
       if (!channel_.send(archive::pack(std::move(response_)))) return;
     }
   }
