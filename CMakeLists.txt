@@ -1,5 +1,6 @@
 cmake_minimum_required(VERSION 3.22)
-project(stepdown VERSION 0.0.1 LANGUAGES C CXX)
+project(stepdown VERSION 0.0.1 LANGUAGES C CXX
+        DESCRIPTION "Runs ONNX models on the best backend that works, and says why")
 
 option(STEPDOWN_TESTS "Build the tests" OFF)
 option(STEPDOWN_FUZZ "Build only the core and its fuzzers; needs clang" OFF)
@@ -20,6 +21,10 @@ add_subdirectory(plugins/cuda)
 add_subdirectory(plugins/cublas)
 add_subdirectory(plugins/cudnn)
 add_subdirectory(tools)
+if(SKBUILD)
+  add_subdirectory(sdk/python)
+endif()
+include(cmake/Packages.cmake)
 if(STEPDOWN_TESTS)
   enable_testing()
   add_subdirectory(tests)

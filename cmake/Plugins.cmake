@@ -20,7 +20,7 @@ function(stepdown_add_plugin name priority)
   target_include_directories(stepdown_${name} PRIVATE "${PROJECT_SOURCE_DIR}")
   set_target_properties(stepdown_${name} PROPERTIES
                         LIBRARY_OUTPUT_DIRECTORY "${STEPDOWN_PLUGIN_FOLDER}"
-                        INSTALL_RPATH "" INSTALL_RPATH_USE_LINK_PATH ON)
+                        INSTALL_RPATH "$ORIGIN/bundled" INSTALL_RPATH_USE_LINK_PATH ON)
   stepdown_export_only_the_api(stepdown_${name})
   install(TARGETS stepdown_${name} DESTINATION lib/stepdown)
   _stepdown_write_manifest(${name} ${priority} ", \"safe_in_host\": ${safe}")

@@ -18,6 +18,12 @@ endfunction()
 stepdown_add_fake(toy plugins/fakes/toy.cpp)
 stepdown_add_fake(plain plugins/fakes/plain.c)
 stepdown_add_fake(rogue plugins/fakes/rogue.cpp)
+stepdown_add_fake(flawed plugins/fakes/flawed.cpp)
+
+# Built as users would by tests/installed, and here for the warnings and the linters.
+add_library(examples OBJECT EXCLUDE_FROM_ALL ../sdk/template/plugin.cpp ../sdk/examples/classify.c
+            ../sdk/examples/classify.cpp)
+target_link_libraries(examples PRIVATE stepdown_sdk)
 
 add_subdirectory(gpusim)
 add_subdirectory(fuzz)
@@ -80,6 +86,7 @@ stepdown_add_suite(sessions core/sessions)
 add_executable(openmp_host core/sessions/openmp_host.cpp)
 target_link_libraries(openmp_host PRIVATE stepdown OpenMP::OpenMP_CXX)
 stepdown_add_suite(tools tools)
+stepdown_add_suite(kit tools/kit)
 stepdown_add_suite(docs docs)
 stepdown_add_suite(conformance conformance)
 target_compile_definitions(conformance_tests PRIVATE STEPDOWN_NODE_TESTS="${STEPDOWN_NODE_TESTS}")

@@ -9,11 +9,11 @@ file(GLOB sources CONFIGURE_DEPENDS rtinfo/*.cpp)
 add_executable(rtinfo ${sources})
 target_link_libraries(rtinfo PRIVATE stepdown_tools)
 
-# The core serves to read tensor files, and for `verify`, which looks inside a model.
+# The core serves to read tensor files, and for `verify` and `check-plugin`, which look inside.
 file(GLOB sources CONFIGURE_DEPENDS stepdown/*.cpp)
 add_executable(stepdown_command ${sources})
 set_target_properties(stepdown_command PROPERTIES OUTPUT_NAME stepdown)
-target_link_libraries(stepdown_command PRIVATE stepdown_tools stepdown_core "${STB_LIBRARY}")
+target_link_libraries(stepdown_command PRIVATE stepdown_tools stepdown_core protozero "${STB_LIBRARY}")
 
 # Nothing here is hot, and the command line and JSON libraries take long to compile.
 foreach(target stepdown_tools rtinfo stepdown_command)

@@ -35,17 +35,34 @@ class FlatPorts {
   std::vector<stepdown_port> ports_;
 };
 
+// The caller's structs are of the size that its header gave them, which is `smallest` at least.
+template <class T>
+const T& element(const T* first, std::size_t index, std::size_t smallest, const char* name) {
+  const std::size_t stride = required(first, name).struct_size;
+  if (stride < smallest || stride % alignof(T) != 0) {
+    core::api::fail_argument(std::string("The struct_size of '") + name +
+                             "' is not the size of its struct.");
+  }
+  return *reinterpret_cast<const T*>(reinterpret_cast<const std::byte*>(first) + index * stride);
+}
+
+std::vector<core::Destination> destinations(const stepdown_run_options* options) {
+  constexpr std::size_t kSmallest = offsetof(stepdown_output_buffer, bytes) + sizeof(std::size_t);
+  std::vector<core::Destination> all;
+  for (std::size_t i = 0; options != nullptr && i < options->buffer_count; ++i) {
+    const stepdown_output_buffer& buffer = element(options->buffers, i, kSmallest, "buffers");
+    all.push_back(
+        {buffer.name != nullptr ? buffer.name : "",
+         {static_cast<std::byte*>(buffer.data), buffer.data != nullptr ? buffer.bytes : 0}});
+  }
+  return all;
+}
+
 std::vector<core::Argument> arguments(const stepdown_tensor* first, std::size_t count) {
   constexpr std::size_t kSmallest = offsetof(stepdown_tensor, bytes) + sizeof(std::size_t);
   std::vector<core::Argument> all;
   for (std::size_t i = 0; i < count; ++i) {
-    // The caller's structs are of the size that its header gave them.
-    const std::size_t stride = required(first, "inputs").struct_size;
-    if (stride < kSmallest || stride % alignof(stepdown_tensor) != 0) {
-      core::api::fail_argument("An input's struct_size is not sizeof(stepdown_tensor).");
-    }
-    const auto& tensor = *reinterpret_cast<const stepdown_tensor*>(
-        reinterpret_cast<const std::byte*>(first) + i * stride);
+    const stepdown_tensor& tensor = element(first, i, kSmallest, "inputs");
     if (tensor.rank > 0) required(tensor.shape, "shape");
     if (tensor.rank > 64) core::api::fail_argument("An input's rank is not a rank.");
     all.push_back({tensor.name != nullptr ? tensor.name : "",
@@ -58,9 +75,7 @@ std::vector<core::Argument> arguments(const stepdown_tensor* first, std::size_t 
 
 core::Control control_of(const stepdown_run_options* given) {
   if (given == nullptr) return {};
-  if (given->struct_size < offsetof(stepdown_run_options, context) + sizeof(void*)) {
-    core::api::fail_argument("The run options' struct_size is not sizeof(stepdown_run_options).");
-  }
+  element(given, 0, offsetof(stepdown_run_options, buffers) + sizeof(void*), "options");
   if (!(given->timeout >= 0))
     core::api::fail_argument("The run's timeout is negative, or not a number.");
   if (given->is_cancelled == nullptr) return {given->timeout, {}};
@@ -189,8 +204,9 @@ stepdown_error* stepdown_session_run(stepdown_session* session, const stepdown_t
   return guarded([&] {
     auto*& made = result(outputs, "outputs");
     core::Session& open = required(session, "session").session;
-    made =
-        new stepdown_outputs(open.run(arguments(inputs, count), control_of(options)), open.model());
+    const core::Control control = control_of(options);
+    made = new stepdown_outputs(open.run(arguments(inputs, count), control, destinations(options)),
+                                open.model());
   });
 }
 
@@ -198,6 +214,17 @@ stepdown_error* stepdown_session_report(const stepdown_session* session, char** 
   return guarded([&] {
     auto*& made = result(json, "json");
     made = copy_out(core::report_json(required(session, "session").session));
+  });
+}
+
+stepdown_error* stepdown_session_start_trace(stepdown_session* session) {
+  return guarded([&] { required(session, "session").session.start_trace(); });
+}
+
+stepdown_error* stepdown_session_stop_trace(stepdown_session* session, char** json) {
+  return guarded([&] {
+    auto*& made = result(json, "json");
+    made = copy_out(required(session, "session").session.stop_trace());
   });
 }
 

@@ -1,5 +1,8 @@
 #include "core/backends/samples.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <random>
 
 #include "core/graph/algebra.hpp"
@@ -8,91 +11,237 @@
 namespace stepdown::core {
 namespace {
 
-// Two forms of each op: odd sizes with every operand an input, and round sizes with the operands
-// after the first as weights. A narrow plugin is likely to take one of them.
+using Size = std::int64_t;
+
+bool is_binary(Op op) { return op >= STEPDOWN_OP_ADD && op <= STEPDOWN_OP_LESS_OR_EQUAL; }
+
 class SampleMaker {
  public:
-  SampleMaker(Op op, Type type, bool round)
-      : op_(op), type_(type), round_(round), size_(round ? 32 : 7) {}
+  SampleMaker(Op op, Type type, unsigned form, unsigned draw)
+      : op_(op),
+        type_(type),
+        form_(form),
+        shapes_(1000 * op + form),
+        weights_(op),
+        inputs_(op + 1000 * (draw + 1)) {}
 
-  Sample make() {
-    const Value result = node();
-    std::vector<Tensor> operands;
-    for (const NodeId input : result.node().inputs) operands.push_back(values_[input]);
-    const Tensor expected(result.node().type);
-    reference::evaluate(op_, result.node().attributes, operands, expected.type(), expected.data());
-    return {builder_.finish({result}), std::move(inputs_), expected};
+  Sample make(std::span<const Op> followers) {
+    std::vector<Value> results{node()};
+    for (const Op next : followers) {
+      const Value x = results.back();
+      if (!chance(false, false, 25)) results.pop_back();
+      results.push_back(follow(next, x));
+    }
+    results.erase(std::unique(results.begin(), results.end()), results.end());
+    sample_.graph = builder_.finish(results);
+    std::vector<Tensor> values;
+    auto input = sample_.inputs.begin();
+    for (const Node& node : sample_.graph.nodes) {
+      std::vector<Tensor> operands;
+      operands.reserve(node.inputs.size());
+      for (const NodeId id : node.inputs) operands.push_back(values[id]);
+      values.push_back(node.op != kLeaf ? Tensor(node.type)
+                       : node.constant  ? node.constant->load()
+                                        : *input++);
+      if (node.op != kLeaf)
+        reference::evaluate(node.op, node.attributes, operands, node.type, values.back().data());
+    }
+    for (const NodeId id : sample_.graph.outputs) sample_.expected.push_back(values[id]);
+    return std::move(sample_);
   }
 
  private:
-  Value operand(Shape shape, Type type, double least) {
+  // The choice of form 0, that of form 1, or else one at random.
+  Size pick(Size odd, Size round, Size least, Size most) {
+    if (form_ < 2) return form_ == 0 ? odd : round;
+    return least + static_cast<Size>(shapes_() % static_cast<std::uint64_t>(most - least + 1));
+  }
+  bool chance(bool odd, bool round, Size percent) {
+    return pick(odd ? 0 : 100, round ? 0 : 100, 0, 99) < percent;
+  }
+  Size size(Size odd, Size round) {
+    return chance(false, false, 20) ? 1 : pick(odd, round, 1, form_);
+  }
+  std::size_t axis_of(Value x, Size fixed) {
+    return static_cast<std::size_t>(pick(fixed, fixed, 0, std::ssize(x.shape()) - 1));
+  }
+
+  Shape any_shape() {
+    Shape shape{size(5, 16), size(7, 32)};
+    if (chance(false, false, 20)) shape.pop_back();
+    while (shape.size() < 5 && chance(false, false, 40))
+      shape.insert(shape.begin(), pick(1, 1, 1, 3));
+    return shape;
+  }
+
+  // One that broadcasts to `shape`.
+  Shape stretchable(Shape shape) {
+    for (Size& each : shape) each = chance(false, false, 25) ? 1 : each;
+    if (!shape.empty() && chance(false, true, 40)) shape.erase(shape.begin());
+    return shape;
+  }
+
+  Value operand(Shape shape, Type type, double least, double most = 2) {
+    const bool is_weight = !sample_.inputs.empty() && chance(false, true, 50);
+    std::minstd_rand& random = is_weight ? weights_ : inputs_;
     std::vector<double> numbers(static_cast<std::size_t>(element_count(shape)));
     for (double& number : numbers) {
-      number = least + (2 - least) * static_cast<double>(random_() - 1) / std::minstd_rand::max();
-      if (!is_float(type))
-        number = type == STEPDOWN_BOOL ? std::floor(number) : std::ceil(number * 1.5);
+      number = least + (most - least) * static_cast<double>(random() - 1) / std::minstd_rand::max();
+      if (!is_float(type)) number = std::floor(number);
     }
-    const Tensor& tensor = values_.emplace_back(Tensor::of({type, std::move(shape)}, numbers));
-    if (round_ && values_.size() > 1) return builder_.constant(tensor);
-    inputs_.push_back(tensor);
-    return builder_.input(tensor.type());
+    const Tensor tensor = Tensor::of({type, std::move(shape)}, numbers);
+    return is_weight ? builder_.constant(tensor)
+                     : builder_.input(sample_.inputs.emplace_back(tensor).type());
   }
 
   Value operand(Shape shape) {
     const bool positive = op_ == STEPDOWN_OP_SQRT || op_ == STEPDOWN_OP_LOG ||
                           op_ == STEPDOWN_OP_POW || op_ == STEPDOWN_OP_DIV ||
                           op_ == STEPDOWN_OP_REMAINDER;
+    if (type_ == STEPDOWN_BOOL) return operand(std::move(shape), type_, 0);
+    if (!is_float(type_)) return operand(std::move(shape), type_, positive ? 1 : -3, 4);
+    // Or a long product would be all zeros.
+    if (op_ == STEPDOWN_OP_REDUCE_PRODUCT) return operand(std::move(shape), type_, 0.9, 1.1);
     return operand(std::move(shape), type_, positive ? 0.5 : -2);
   }
 
+  Value follow(Op next, Value x) {
+    if (is_binary(next))
+      return apply(next, x, chance(false, false, 20) ? x : operand(stretchable(x.shape())));
+    if (next != STEPDOWN_OP_MATMUL) return apply(next, x);
+    return x.rank() < 2 ? x : matmul(x, operand({x.shape().back(), size(3, 16)}));
+  }
+
   Value window() {
-    const std::int64_t channels = round_ ? 16 : 3;
-    Attributes attributes{{STEPDOWN_ATTR_STRIDES, {1, round_ ? 1 : 2}},
-                          {STEPDOWN_ATTR_DILATIONS, {1, 1}},
-                          {STEPDOWN_ATTR_PADS_BEFORE, {1, 1}},
-                          {STEPDOWN_ATTR_PADS_AFTER, {1, 1}}};
-    const Value x = operand({2, channels, 8, round_ ? 8 : 7});
-    if (op_info(op_).op_class == OpClass::kHeavy) {
-      attributes.set({STEPDOWN_ATTR_GROUPS, {1}});
-      return builder_.emit(op_, {x, operand({channels, channels, 3, 3}), operand({channels})},
-                           attributes);
+    const bool convolves = op_info(op_).op_class == OpClass::kHeavy;
+    const Size groups = chance(false, false, 30) ? pick(1, 1, 2, 4) : 1;
+    const Size inputs = size(3, 16);
+    const Size outputs = size(3, 16);
+    Shape x{pick(2, 2, 1, 3), groups * inputs};
+    Shape kernel, strides, dilations, before, after;
+    for (Size axes = chance(false, false, 40) ? pick(2, 2, 1, 3) : 2; axes > 0; --axes) {
+      kernel.push_back(pick(3, 3, 1, 3));
+      strides.push_back(pick(3 - axes, 1, 1, 2));
+      dilations.push_back(chance(false, false, 20) ? 2 : 1);
+      before.push_back(pick(1, 1, 0, kernel.back() / 2));
+      after.push_back(pick(1, 1, 0, (kernel.back() - 1) / 2));
+      x.push_back(window_extent(kernel.back(), dilations.back()) +
+                  pick(3 + axes, 5, 0, std::min<Size>(form_ / 4, 5)));
     }
-    attributes.set({STEPDOWN_ATTR_KERNEL, {3, 3}});
-    if (op_ == STEPDOWN_OP_AVERAGE_POOL) attributes.set({STEPDOWN_ATTR_COUNT_PADS, {0}});
-    return builder_.emit(op_, {x}, attributes);
+    Attributes attributes{{STEPDOWN_ATTR_STRIDES, strides},
+                          {STEPDOWN_ATTR_DILATIONS, dilations},
+                          {STEPDOWN_ATTR_PADS_BEFORE, before},
+                          {STEPDOWN_ATTR_PADS_AFTER, after}};
+    std::vector<Value> operands{operand(x)};
+    if (convolves) {
+      Shape w = op_ == STEPDOWN_OP_CONV ? Shape{groups * outputs, inputs}
+                                        : Shape{groups * inputs, outputs};
+      w.insert(w.end(), kernel.begin(), kernel.end());
+      operands.push_back(operand(w));
+      if (chance(true, true, 60)) operands.push_back(operand({groups * outputs}));
+    }
+    attributes.set(convolves ? Attribute{STEPDOWN_ATTR_GROUPS, {groups}}
+                             : Attribute{STEPDOWN_ATTR_KERNEL, kernel});
+    if (op_ == STEPDOWN_OP_AVERAGE_POOL)
+      attributes.set({STEPDOWN_ATTR_COUNT_PADS, {pick(0, 0, 0, 1)}});
+    return builder_.emit(op_, operands, attributes);
+  }
+
+  Value product() {
+    Shape batch;
+    while (batch.size() < 2 && chance(false, false, 35)) batch.push_back(pick(1, 1, 1, 3));
+    const auto matrix = [&](Size rows, Size columns, bool transposed) {
+      Shape shape = stretchable(batch);
+      shape.insert(shape.end(), {transposed ? columns : rows, transposed ? rows : columns});
+      return operand(shape);
+    };
+    const Size depth = size(7, 32);
+    const bool transpose_a = chance(false, false, 25);
+    const bool transpose_b = chance(false, false, 35);
+    const Value a = matrix(size(5, 16), depth, transpose_a);
+    return matmul(a, matrix(depth, size(3, 64), transpose_b), transpose_a, transpose_b);
+  }
+
+  // These use `emit`, since the shorthands add no node for what would change nothing.
+  Value movement(Value x) {
+    const std::size_t axis = axis_of(x, op_ == STEPDOWN_OP_GATHER ? 0 : 1);
+    const Size length = x.shape()[axis];
+    Shape shape = x.shape();
+    Shape first(x.rank(), 0);
+    Shape second(x.rank(), op_ == STEPDOWN_OP_SLICE ? 1 : 0);
+    switch (op_) {
+      case STEPDOWN_OP_RESHAPE: return builder_.emit(op_, {x}, {}, {type_, {1, x.count(), 1}});
+      case STEPDOWN_OP_TRANSPOSE:
+        first = sequence(x.rank());
+        for (std::size_t i = 1; i < x.rank(); ++i)
+          std::swap(first[i], first[pick(0, 0, 0, static_cast<Size>(i))]);
+        return builder_.emit(op_, {x}, {{STEPDOWN_ATTR_AXES, first}});
+      case STEPDOWN_OP_SLICE:
+        first[axis] = pick(1, 1, 0, length - 1);
+        second[axis] = pick(2, 1, 1, 2) * (chance(false, false, 30) ? -1 : 1);
+        shape[axis] =
+            (second[axis] > 0 ? length - 1 - first[axis] : -first[axis]) / second[axis] + 1;
+        return builder_.emit(op_, {x},
+                             {{STEPDOWN_ATTR_STARTS, first}, {STEPDOWN_ATTR_STRIDES, second}},
+                             {type_, shape});
+      case STEPDOWN_OP_EXPAND:
+        std::replace(shape.begin(), shape.end(), 1, 3);
+        shape.insert(shape.begin(), 2);
+        return expand(x, shape);
+      case STEPDOWN_OP_CONCAT:
+        shape[axis] = size(length, length);
+        return concat({x, operand(shape)}, axis);
+      case STEPDOWN_OP_PAD:
+        first[0] = pick(1, 1, 0, 2);
+        second[axis] = pick(2, 2, 1, 2);
+        return pad(x, first, second, operand({}));
+      default:
+        return gather(
+            x,
+            operand({size(6, 6)}, chance(false, false, 30) ? STEPDOWN_INT32 : STEPDOWN_INT64,
+                    static_cast<double>(-length), static_cast<double>(length)),
+            axis);
+    }
+  }
+
+  Value reduction(Value x) {
+    const auto sure = static_cast<Size>(axis_of(x, form_));
+    Shape axes = sequence(x.rank());
+    std::erase_if(axes, [&](Size axis) { return axis != sure && !chance(false, false, 30); });
+    return builder_.emit(op_, {x}, {{STEPDOWN_ATTR_AXES, axes}});
+  }
+
+  Value cast_of(Value x) {
+    const Type other = is_float(type_) ? STEPDOWN_INT32 : STEPDOWN_FLOAT32;
+    const Type drawn = kTypes[pick(0, 0, 0, std::ssize(kTypes) - 1)].type;
+    return cast(x, form_ < 2 || drawn == type_ ? other : drawn);
   }
 
   Value node() {
     if (op_ >= STEPDOWN_OP_CONV && op_ <= STEPDOWN_OP_AVERAGE_POOL) return window();
-    const Shape matrix{round_ ? 16 : 5, size_};
-    const Value x = op_ == STEPDOWN_OP_WHERE ? operand(matrix, STEPDOWN_BOOL, 0) : operand(matrix);
-    if (op_ >= STEPDOWN_OP_ADD && op_ <= STEPDOWN_OP_LESS_OR_EQUAL) {
-      return apply(op_, x, operand(round_ ? Shape{size_} : matrix));
-    }
-    if (op_ >= STEPDOWN_OP_REDUCE_SUM && op_ <= STEPDOWN_OP_REDUCE_MAX)
-      return reduce(op_, x, {round_ ? 1 : 0});
+    if (op_ == STEPDOWN_OP_MATMUL) return product();
+    const Shape shape = any_shape();
+    const bool stretches = (is_binary(op_) || op_ == STEPDOWN_OP_WHERE) && chance(false, false, 30);
+    const Shape own = stretches ? stretchable(shape) : shape;
+    const Value x = op_ == STEPDOWN_OP_WHERE ? operand(own, STEPDOWN_BOOL, 0) : operand(own);
+    if (is_binary(op_)) return apply(op_, x, operand(stretchable(shape)));
+    if (op_ >= STEPDOWN_OP_RESHAPE && op_ <= STEPDOWN_OP_GATHER) return movement(x);
+    if (op_ >= STEPDOWN_OP_REDUCE_SUM && op_ <= STEPDOWN_OP_REDUCE_MAX) return reduction(x);
     switch (op_) {
       case STEPDOWN_OP_LEAKY_RELU:
       case STEPDOWN_OP_ELU: return builder_.emit(op_, {x}, {{STEPDOWN_ATTR_ALPHA, {}, 0.25}});
       case STEPDOWN_OP_CLIP: return clip(x, -0.5, 1.25);
-      case STEPDOWN_OP_CAST: return cast(x, is_float(type_) ? STEPDOWN_INT32 : STEPDOWN_FLOAT32);
-      case STEPDOWN_OP_WHERE: return builder_.emit(op_, {x, operand(matrix), operand({size_})});
-      case STEPDOWN_OP_RESHAPE: return reshape(x, {x.count()});
-      case STEPDOWN_OP_TRANSPOSE: return transpose(x, {1, 0});
-      case STEPDOWN_OP_SLICE: return slice_axis(x, 1, 1, 3, round_ ? 1 : 2);
-      case STEPDOWN_OP_EXPAND: return expand(x, {2, matrix[0], size_});
-      case STEPDOWN_OP_CONCAT: return concat({x, operand(matrix)}, 1);
-      case STEPDOWN_OP_PAD: return pad(x, {1, 0}, {0, 2}, operand({}));
-      case STEPDOWN_OP_GATHER: return gather(x, operand({6}, STEPDOWN_INT64, -2), 0);
+      case STEPDOWN_OP_CAST: return cast_of(x);
+      case STEPDOWN_OP_WHERE:
+        return builder_.emit(op_, {x, operand(shape), operand(stretchable(shape))});
       case STEPDOWN_OP_ARG_MIN:
       case STEPDOWN_OP_ARG_MAX:
       case STEPDOWN_OP_CUMULATIVE_SUM:
       case STEPDOWN_OP_SOFTMAX:
-      case STEPDOWN_OP_LOG_SOFTMAX: return along(op_, x, 1);
-      case STEPDOWN_OP_MATMUL: return matmul(x, operand({size_, round_ ? 64 : 3}));
+      case STEPDOWN_OP_LOG_SOFTMAX: return along(op_, x, axis_of(x, 1));
       case STEPDOWN_OP_LAYER_NORM: {
-        const Value scale = operand({size_});
-        return layer_norm(x, scale, operand({size_}), 1e-5);
+        const Value scale = operand({shape.back()});
+        return layer_norm(x, scale, operand({shape.back()}), 1e-2);
       }
       default: return apply(op_, x);
     }
@@ -100,24 +249,47 @@ class SampleMaker {
 
   Op op_;
   Type type_;
-  bool round_;
-  std::int64_t size_;
-  std::minstd_rand random_{static_cast<unsigned>(op_)};
+  unsigned form_;
+  std::mt19937 shapes_;
+  std::minstd_rand weights_;
+  std::minstd_rand inputs_;
   Builder builder_{reference::evaluate};
-  std::vector<Tensor> values_;  // By NodeId.
-  std::vector<Tensor> inputs_;
+  Sample sample_;
 };
 
 }  // namespace
 
-std::vector<Sample> samples_of(Op op, Type type) {
-  std::vector<Sample> samples;
-  if (op != STEPDOWN_OP_WHERE &&
-      op_info(op).kinds.find(type_info(type).kind) == std::string_view::npos) {
-    return samples;
+std::string Sample::text() const {
+  std::vector<std::string> lines;
+  auto input = inputs.begin();
+  for (const Node& node : graph.nodes) {
+    std::string line = fmt::format("v{}: {} = ", lines.size(), node.type.text());
+    if (node.op == kLeaf) {
+      const Tensor values = node.constant ? node.constant->load() : *input++;
+      line += node.constant ? "constant" : "input";
+      if (values.type().count() <= 12)
+        line += fmt::format(" [{:.6g}]", fmt::join(values.reals(), ", "));
+    } else {
+      line += fmt::format("{}(v{})", op_info(node.op).name, fmt::join(node.inputs, ", v"));
+    }
+    for (const Attribute& each : node.attributes.all()) {
+      line += each.id >= STEPDOWN_ATTR_ALPHA
+                  ? fmt::format(" {}={}", attribute_name(each.id), each.real)
+                  : fmt::format(" {}={}", attribute_name(each.id), fmt::join(each.integers, ","));
+    }
+    const bool is_output = std::count(graph.outputs.begin(), graph.outputs.end(), lines.size()) > 0;
+    lines.push_back(is_output ? line + ", an output" : line);
   }
-  for (const bool round : {false, true}) samples.push_back(SampleMaker(op, type, round).make());
-  return samples;
+  return fmt::format("{}", fmt::join(lines, "\n"));
+}
+
+bool takes_type(Op op, Type type) {
+  return op == STEPDOWN_OP_WHERE ||
+         op_info(op).kinds.find(type_info(type).kind) != std::string_view::npos;
+}
+
+Sample make_sample(Op op, Type type, unsigned form, std::span<const Op> followers, unsigned draw) {
+  return SampleMaker(op, type, form, draw).make(followers);
 }
 
 }  // namespace stepdown::core

@@ -1,4 +1,4 @@
-// A small graph for each op, to try a backend with.
+// Small graphs for each op, to try a backend with.
 #pragma once
 
 #include "core/graph/graph.hpp"
@@ -6,13 +6,21 @@
 namespace stepdown::core {
 
 struct Sample {
-  Graph graph;  // One node, and its inputs and constants.
+  Graph graph;
   std::vector<Tensor> inputs;
-  Tensor expected;  // From `reference`.
+  std::vector<Tensor> expected;  // From `reference`.
+
+  // Its nodes with their shapes and attributes, one to a line, and its inputs if they are few.
+  [[nodiscard]] std::string text() const;
 };
 
-// The forms of one op on one type; none if the op doesn't take the type. The numbers have all
-// their digits, since small integers would hide lost precision.
-std::vector<Sample> samples_of(Op op, Type type);
+bool takes_type(Op op, Type type);
+
+// Form 0 has odd sizes and every operand an input. Form 1 has round sizes, and the operands after
+// the first as weights: a narrow plugin is likely to take one of the two. Later forms are random,
+// and grow with their number. The numbers have all their digits, since small integers would hide
+// lost precision, and `draw` gives others for the same inputs. Each of `followers`, which are element by element or MatMul, goes on from the result.
+Sample make_sample(Op op, Type type, unsigned form, std::span<const Op> followers = {},
+                   unsigned draw = 0);
 
 }  // namespace stepdown::core

@@ -302,6 +302,27 @@ const OpInfo& op_info(Op op) {
   return *found;
 }
 
+std::string_view attribute_name(stepdown_attribute_id id) {
+  switch (id) {
+    case STEPDOWN_ATTR_AXIS: return "AXIS";
+    case STEPDOWN_ATTR_GROUPS: return "GROUPS";
+    case STEPDOWN_ATTR_TRANSPOSE_A: return "TRANSPOSE_A";
+    case STEPDOWN_ATTR_TRANSPOSE_B: return "TRANSPOSE_B";
+    case STEPDOWN_ATTR_COUNT_PADS: return "COUNT_PADS";
+    case STEPDOWN_ATTR_AXES: return "AXES";
+    case STEPDOWN_ATTR_STARTS: return "STARTS";
+    case STEPDOWN_ATTR_STRIDES: return "STRIDES";
+    case STEPDOWN_ATTR_DILATIONS: return "DILATIONS";
+    case STEPDOWN_ATTR_KERNEL: return "KERNEL";
+    case STEPDOWN_ATTR_PADS_BEFORE: return "PADS_BEFORE";
+    case STEPDOWN_ATTR_PADS_AFTER: return "PADS_AFTER";
+    case STEPDOWN_ATTR_ALPHA: return "ALPHA";
+    case STEPDOWN_ATTR_BETA: return "BETA";
+    case STEPDOWN_ATTR_EPSILON: return "EPSILON";
+    default: throw std::logic_error("an attribute without a name");
+  }
+}
+
 TensorType infer(Op op, const Signature& signature) {
   const OpInfo& info = op_info(op);
   const TypeInfo type = type_info(signature[0].type);

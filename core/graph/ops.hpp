@@ -38,6 +38,9 @@ struct OpInfo {
 std::span<const OpInfo> all_ops();
 const OpInfo& op_info(Op op);
 
+// As in ops.h, without the prefix: "STRIDES".
+std::string_view attribute_name(stepdown_attribute_id id);
+
 // The type of a node's output. Throws if the node breaks the op's rules.
 TensorType infer(Op op, const Signature& signature);
 

@@ -68,6 +68,13 @@ Tensor::Tensor(TensorType type, const void* elements) : Tensor(std::move(type)) 
   if (type_.bytes() > 0) std::memcpy(data(), elements, type_.bytes());
 }
 
+Tensor Tensor::borrowing(TensorType type, std::byte* elements) {
+  Tensor tensor;
+  tensor.type_ = std::move(type);
+  tensor.data_ = {std::shared_ptr<std::byte>(), elements};
+  return tensor;
+}
+
 Tensor Tensor::of(TensorType type, std::span<const double> values) {
   return converted_from(std::move(type), values);
 }

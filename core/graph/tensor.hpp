@@ -34,6 +34,9 @@ class Tensor {
   explicit Tensor(TensorType type);  // Uninitialised.
   Tensor(TensorType type, const void* elements);
 
+  // The elements stay their owner's, and must outlive every copy.
+  static Tensor borrowing(TensorType type, std::byte* elements);
+
   // Each value is converted to `type`.
   static Tensor of(TensorType type, std::span<const double> values);
   static Tensor of(TensorType type, std::span<const std::int64_t> values);

@@ -46,6 +46,10 @@ void print_line(const std::string& line) {
   ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
 }
 
+bool has_terminal() { return ::isatty(STDERR_FILENO) != 0; }
+
+std::int64_t thread_number() { return ::gettid(); }
+
 std::string timestamp() {
   timespec now{};
   ::clock_gettime(CLOCK_REALTIME, &now);

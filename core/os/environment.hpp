@@ -18,6 +18,10 @@ bool differs_from_parent(std::string_view ending);
 // Writes one line to standard error, and never raises a signal if nobody reads it.
 void print_line(const std::string& line);
 
+// Whether standard error is a terminal, and a small number for the calling thread.
+bool has_terminal();
+std::int64_t thread_number();
+
 // Now, as "2026-01-31T12:00:00.000Z".
 std::string timestamp();
 

@@ -1,6 +1,7 @@
 #include "core/os/machine.hpp"
 
 #include <fmt/format.h>
+#include <malloc.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -98,6 +99,17 @@ std::optional<double> cpu_quota() { return own_limits().cpus; }
 Path own_program() {
   std::error_code ignored;
   return std::filesystem::read_symlink("/proc/self/exe", ignored);
+}
+
+std::uint64_t heap_in_use() {
+  const auto heap = ::mallinfo2();
+  return heap.uordblks + heap.hblkhd;
+}
+
+std::size_t open_files() {
+  std::error_code ignored;
+  return static_cast<std::size_t>(
+      std::distance(std::filesystem::directory_iterator("/proc/self/fd", ignored), {}));
 }
 
 std::string machine_and_user() {

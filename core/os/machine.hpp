@@ -17,6 +17,10 @@ Path own_program();
 // Physical memory, or the limit of the cgroup or of the address space if that is less.
 std::uint64_t usable_memory();
 
+// What this process has taken from the heap and not given back, and the files that it has open.
+std::uint64_t heap_in_use();
+std::size_t open_files();
+
 // Tells apart those who share a home folder: machines, users, and a sandbox from what is around it.
 std::string machine_and_user();
 

@@ -24,7 +24,7 @@ constexpr std::size_t kKeptOutput = 4096;
 constexpr std::size_t kKeptRecords = std::size_t{2} << 20;
 
 // The socket alone doesn't tell of its death: a child that it forked has that open too.
-pid_t host = 0;
+std::optional<pid_t> host;
 
 void write_all(int descriptor, std::string_view bytes) {
   while (!bytes.empty()) {
@@ -165,10 +165,11 @@ std::vector<Outcome> run_apart(const std::vector<Job>& jobs, Clock::time_point d
   bool host_gone = false;
   while (!host_gone && Clock::now() < deadline &&
          std::any_of(processes.begin(), processes.end(), running)) {
-    std::vector<pollfd> watched{{STDIN_FILENO, POLLRDHUP, 0}, {signals.get(), POLLIN, 0}};
+    std::vector<pollfd> watched{{host ? STDIN_FILENO : -1, POLLRDHUP, 0},
+                                {signals.get(), POLLIN, 0}};
     for (const Process& process : processes) process.watch(watched);
     ::poll(watched.data(), watched.size(), std::min(milliseconds_until(deadline), 100));
-    host_gone = watched[0].revents != 0 || ::getppid() != host;
+    host_gone = watched[0].revents != 0 || (host && ::getppid() != *host);
     signalfd_siginfo ignored{};
     [[maybe_unused]] const ssize_t cleared = ::read(signals.get(), &ignored, sizeof ignored);
     for (Process& process : processes) process.attend();

@@ -1,5 +1,5 @@
-// The other end of process.hpp, for stepdown-worker. Never call these in a host: they fork, change
-// how signals are handled, and exit.
+// The other end of process.hpp, for stepdown-worker and check-plugin. Never call these in a host:
+// they fork, change how signals are handled, and exit.
 #pragma once
 
 #include <vector>
@@ -29,7 +29,7 @@ using Send = std::function<void(std::string_view)>;
 using Job = std::function<void(const Send&)>;
 
 // Runs each job in a process of its own, all at once. Whatever they start is killed afterwards.
-// If the host goes away meanwhile, so does this process.
+// If a host that asked a question goes away meanwhile, so does this process.
 std::vector<Outcome> run_apart(const std::vector<Job>& jobs, Clock::time_point deadline);
 
 // "SIGSEGV (Segmentation fault)"

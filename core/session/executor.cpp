@@ -4,31 +4,31 @@
 
 namespace stepdown::core {
 
-void Executor::run(const Plan& plan, std::span<const Feed> inputs, std::span<const Tensor> outputs,
-                   const Control& control) {
+void Executor::run(const Work& work) {
   std::erase_if(domains_, [](const auto& each) {
     return each.second.device && each.second.device->is_lost();
   });
-  control_ = &control;
-  inputs_ = inputs;
-  outputs_ = outputs;
+  work_ = &work;
+  tracing_ = work.trace.is_on();
   arenas_.clear();
-  for (const Arena& arena : plan.schedule.arenas) {
+  for (const Arena& arena : work.plan.schedule.arenas) {
     working_ = arena.device;
     arenas_.push_back(&provide(arena));
   }
+  std::exception_ptr failure;
   try {
-    for (const Step& step : plan.schedule.steps) perform(plan, step);
-    enter(nullptr);
+    for (const Step& step : work.plan.schedule.steps) perform(step);
   } catch (...) {
-    // Queued work may still use the caller's memory. The first failure is the one to tell.
-    try {
-      enter(nullptr);
-    } catch (const Failure&) {
-      active_ = nullptr;
-    }
-    throw;
+    failure = std::current_exception();
   }
+  // Queued work may still use the caller's memory. The first failure is the one to tell.
+  try {
+    enter(nullptr);
+  } catch (const Failure&) {
+    if (!failure) failure = std::current_exception();
+  }
+  if (tracing_) work.trace.add(std::exchange(spans_, {}));
+  if (failure) std::rethrow_exception(failure);
 }
 
 Executor::Domain& Executor::provide(const Arena& arena) {
@@ -48,10 +48,28 @@ Executor::Domain& Executor::provide(const Arena& arena) {
 }
 
 std::int32_t Executor::should_stop(void* self) {
-  return static_cast<Executor*>(self)->control_->should_stop() ? 1 : 0;
+  return static_cast<Executor*>(self)->work_->control.should_stop() ? 1 : 0;
 }
 
-void Executor::perform(const Plan& plan, const Step& step) {
+void Executor::trace_kernel(void* context, const char* kernel, std::uint64_t node,
+                            std::uint64_t start, std::uint64_t end) noexcept try {
+  auto& self = *static_cast<Executor*>(context);
+  const auto time = [](std::uint64_t count) { return Time(std::chrono::nanoseconds(count)); };
+  Trace::Span span{"kernel", kernel, time(start), time(end), self.working_->id(), kernel};
+  if (const auto& nodes = self.work_->plan.nodes;
+      node < nodes.size() && !nodes[node].origins.empty()) {
+    const onnx::Node& origin = self.work_->model.nodes[nodes[node].origins.front()];
+    span.name = origin.op_type + " " + origin.name;
+    if (nodes[node].assignment.device != nullptr)
+      span.backend = nodes[node].assignment.device->id();
+  }
+  self.spans_.push_back(std::move(span));
+} catch (const std::bad_alloc&) {
+  return;
+}
+
+void Executor::perform(const Step& step) {
+  const Plan& plan = work_->plan;
   Domain& domain = *arenas_[step.arena];
   enter(&domain);
   if (const auto* run = std::get_if<RunStep>(&step.action)) {
@@ -65,20 +83,36 @@ void Executor::perform(const Plan& plan, const Step& step) {
                                   .scratch = buffer(run->scratch),
                                   .queue = domain.queue.get(),
                                   .context = this,
-                                  .should_stop = control_->can_stop() ? should_stop : nullptr,
-                                  .trace = nullptr});
+                                  .should_stop = work_->control.can_stop() ? should_stop : nullptr,
+                                  .trace = tracing_ ? trace_kernel : nullptr});
+    // Or the copy that follows would seem to take the time of the kernels.
+    if (tracing_ && domain.device) domain.device->wait(domain.queue.get());
   } else if (const auto* constant = std::get_if<ConstantStep>(&step.action)) {
     std::copy_n(constant->values.data(), constant->values.type().bytes(),
-                outputs_[constant->output].data());
-  } else if (const auto& copy = std::get<CopyStep>(step.action); domain.device == nullptr) {
-    std::memcpy(plugin::host_address(buffer(copy.to)), plugin::host_address(buffer(copy.from)),
-                copy.bytes);
+                work_->outputs[constant->output].data());
   } else {
-    if (copy.direction == STEPDOWN_HOST_TO_DEVICE)
+    const auto& moved = std::get<CopyStep>(step.action);
+    if (moved.direction == STEPDOWN_HOST_TO_DEVICE)
       working_ = plan.schedule.arenas[step.arena].device;
-    domain.device->copy(domain.queue.get(), copy.direction, buffer(copy.to), buffer(copy.from),
-                        copy.bytes);
+    copy(domain, moved);
   }
+}
+
+void Executor::copy(const Domain& domain, const CopyStep& step) {
+  const Time start = tracing_ ? os::Clock::now() : kNever;
+  if (domain.device) {
+    domain.device->copy(domain.queue.get(), step.direction, buffer(step.to), buffer(step.from),
+                        step.bytes);
+  } else {
+    std::memcpy(plugin::host_address(buffer(step.to)), plugin::host_address(buffer(step.from)),
+                step.bytes);
+  }
+  if (!tracing_) return;
+  if (domain.device) domain.device->wait(domain.queue.get());
+  const char* name =
+      step.direction == STEPDOWN_HOST_TO_DEVICE ? "copy to the device" : "copy to the host";
+  spans_.push_back({"copy", name, start, os::Clock::now(), domain.device ? domain.device->id() : "",
+                    "", step.bytes});
 }
 
 // Waits for the domain that was at work, if that is another.
@@ -94,8 +128,8 @@ void Executor::enter(Domain* domain) {
 Buffer Executor::buffer(const Location& location) const {
   switch (location.kind) {
     // The ABI has one type for both, and promises that inputs aren't written.
-    case Location::kInput: return {const_cast<std::byte*>(inputs_[location.index].data), 0};
-    case Location::kOutput: return {outputs_[location.index].data(), 0};
+    case Location::kInput: return {const_cast<std::byte*>(work_->inputs[location.index].data), 0};
+    case Location::kOutput: return {work_->outputs[location.index].data(), 0};
     default: return {arenas_[location.index]->memory.get(), location.offset};
   }
 }

@@ -3,16 +3,25 @@
 
 #include "core/plan/plan.hpp"
 #include "core/session/control.hpp"
+#include "core/session/trace.hpp"
 
 namespace stepdown::core {
+
+struct Work {
+  const onnx::Model& model;
+  const Plan& plan;
+  std::span<const Feed> inputs;
+  std::span<const Tensor> outputs;
+  const Control& control;
+  Trace& trace;
+};
 
 // The memory and queues of one run at a time. It grows to fit the plans that it runs, so that a
 // steady run allocates nothing on any device.
 class Executor {
  public:
   // Throws Failure. Whatever happens, no work is left in any queue.
-  void run(const Plan& plan, std::span<const Feed> inputs, std::span<const Tensor> outputs,
-           const Control& control);
+  void run(const Work& work);
 
   // The device that was at work when `run` threw, if any.
   [[nodiscard]] const Device* culprit() const { return working_; }
@@ -27,17 +36,20 @@ class Executor {
 
   Domain& provide(const Arena& arena);
   static std::int32_t should_stop(void* self);
-  void perform(const Plan& plan, const Step& step);
+  static void trace_kernel(void* self, const char* kernel, std::uint64_t node, std::uint64_t start,
+                           std::uint64_t end) noexcept;
+  void perform(const Step& step);
+  void copy(const Domain& domain, const CopyStep& step);
   void enter(Domain* domain);
   [[nodiscard]] Buffer buffer(const Location& location) const;
 
   std::map<std::string, Domain> domains_;
 
   // Of the run under way.
-  const Control* control_ = nullptr;
+  const Work* work_ = nullptr;
+  bool tracing_ = false;
+  std::vector<Trace::Span> spans_;
   std::vector<Domain*> arenas_;
-  std::span<const Feed> inputs_;
-  std::span<const Tensor> outputs_;
   std::vector<Buffer> buffers_;
   Domain* active_ = nullptr;
   const Device* working_ = nullptr;

@@ -13,6 +13,7 @@ struct Event {
   std::string from;
   std::string to;
   Reason reason;
+  Time when = os::Clock::now();
 };
 
 // What a report is made of.

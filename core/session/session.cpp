@@ -16,23 +16,29 @@ Session::Session(onnx::Model model, const Options& options)
     : model_(onnx::check(std::move(model))), plans_(options) {}
 
 void Session::prepare(std::span<const Argument> arguments) {
+  const Traced call(trace_, "prepare");
   Attempt attempt;
   plans_.get(model_, bind_inputs(model_, arguments, Purpose::kPrepare).feeds, attempt, {});
 }
 
-std::vector<Tensor> Session::run(std::span<const Argument> arguments, const Control& control) {
+std::vector<Tensor> Session::run(std::span<const Argument> arguments, const Control& control,
+                                 std::span<const Destination> destinations) {
+  const Traced call(trace_, "run");
   const BoundInputs inputs = bind_inputs(model_, arguments, Purpose::kRun);
   Attempt attempt;
   for (int failures = 1;; ++failures) {
-    const std::shared_ptr<const Plan> plan = plans_.get(model_, inputs.feeds, attempt, control);
+    const std::shared_ptr<const Plan> plan = [&] {
+      const Traced planning(trace_, "plan");
+      return plans_.get(model_, inputs.feeds, attempt, control);
+    }();
     control.check();
     if (plan->has_lost_device() && failures < kMostFailures)
       continue;  // By a fork in a callback, say.
     Executors::Loan executor(executors_, plan->most_runs, control);
-    std::vector<Tensor> outputs(plan->outputs.begin(), plan->outputs.end());
+    std::vector<Tensor> outputs = make_outputs(model_, plan->outputs, destinations, inputs.feeds);
     const Time start = os::Clock::now();
     try {
-      executor->run(*plan, inputs.feeds, outputs, control);
+      executor->run({model_, *plan, inputs.feeds, outputs, control, trace_});
       return outputs;
     } catch (const Failure& failure) {
       const Device* culprit = executor->culprit();

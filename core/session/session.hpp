@@ -3,6 +3,7 @@
 
 #include "core/session/executors.hpp"
 #include "core/session/inputs.hpp"
+#include "core/session/outputs.hpp"
 #include "core/session/plans.hpp"
 
 namespace stepdown::core {
@@ -16,9 +17,13 @@ class Session {
 
   void prepare(std::span<const Argument> arguments);
   // If a backend fails, the same call goes on with the next.
-  std::vector<Tensor> run(std::span<const Argument> arguments, const Control& control = {});
+  std::vector<Tensor> run(std::span<const Argument> arguments, const Control& control = {},
+                          std::span<const Destination> destinations = {});
 
   [[nodiscard]] Snapshot snapshot() const { return plans_.snapshot(); }
+
+  void start_trace() { trace_.start(); }
+  std::string stop_trace() { return trace_.stop(snapshot().events); }
 
  private:
   [[nodiscard]] Reason explain(const Failure& failure, const Plan& plan,
@@ -27,6 +32,7 @@ class Session {
   const onnx::Model model_;
   Plans plans_;
   Executors executors_;
+  Trace trace_;
 };
 
 }  // namespace stepdown::core

@@ -4,6 +4,7 @@
 
 #include "plugins/onednn/team.hpp"
 
+#include <dlfcn.h>
 #include <omp.h>
 #include <pthread.h>
 
@@ -66,16 +67,25 @@ class StandIn {
 bool first_team_may_be_dead = false;
 StandIn* stand_in = nullptr;
 
+// Looked up, since the host may have brought a libgomp from before OpenMP 5.
+decltype(&omp_pause_resource_all) let_team_go = nullptr;
+
 bool may_have_dead_team() { return first_team_may_be_dead && is_first_thread(); }
 
 [[gnu::constructor]] void watch_for_forks() {
   first_team_may_be_dead =
       was_forked() && was_loaded_before_us(reinterpret_cast<void*>(omp_get_max_threads));
+  let_team_go =
+      reinterpret_cast<decltype(let_team_go)>(::dlsym(RTLD_DEFAULT, "omp_pause_resource_all"));
   ::pthread_atfork(
       [] {
-        if (!may_have_dead_team()) omp_pause_resource_all(omp_pause_soft);
+        if (let_team_go != nullptr && !may_have_dead_team()) let_team_go(omp_pause_soft);
       },
-      nullptr, [] { stand_in = nullptr; });
+      nullptr,
+      [] {
+        stand_in = nullptr;
+        first_team_may_be_dead |= let_team_go == nullptr;
+      });
 }
 
 }  // namespace

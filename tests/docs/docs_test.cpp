@@ -4,6 +4,8 @@
 #include <set>
 
 #include "core/backends/options.hpp"
+#include "core/backends/samples.hpp"
+#include "core/graph/text.hpp"
 #include "core/onnx/operators.hpp"
 #include "tests/support/sessions.hpp"
 #include "tests/support/system.hpp"
@@ -22,7 +24,7 @@ Names matches(const std::string& text, const std::regex& pattern) {
 
 TEST(Docs, HaveASectionForEachReasonCodeAndNoOther) {
   const std::regex code(R"re("([a-z]{2,}\.[a-z_]{2,})")re");
-  const std::regex file_name(R"(.*\.(max|json|npy|onnx|so|cfs_.*|limit_in_bytes))");
+  const std::regex file_name(R"(.*\.(cpp|max|json|npy|onnx|so|cfs_.*|limit_in_bytes))");
   Names used;
   for (const char* folder : {"core", "plugins", "sdk", "tools"}) {
     for (const Path& file :
@@ -55,6 +57,56 @@ TEST(Docs, ListEveryOptionAndVariable) {
               testing::ContainerEq(matches(unknown.required, std::regex("'(\\w+)'"))));
   EXPECT_THAT(matches(text, std::regex("`(STEPDOWN_\\w+)`")),
               testing::UnorderedElementsAreArray(core::option_variables()));
+}
+
+// The table of the core, with the comments of ops.h.
+std::string op_reference() {
+  const std::string header = read_file(source_folder() / "sdk/include/stepdown/ops.h");
+  const auto prose = [](const std::string& comment) {
+    return std::regex_replace(comment, std::regex(R"(\s*\n\s*\*\s+)"), " ");
+  };
+  const auto code = [&](const std::string& text) {
+    return std::regex_replace(prose(text), std::regex(R"([*|<\[])"), "\\$&");
+  };
+  std::smatch found;
+  std::regex_search(header, found, std::regex(R"(\*\n \* (A released[^/]*)\n \*/)"));
+  std::string page =
+      "# The ops that plugins see\n\n<!-- Generated: set STEPDOWN_WRITE_DOCS=1 and run docs_tests. "
+      "-->\n\n" +
+      std::regex_replace(found.str(1), std::regex(R"(\n \* ?)"), "\n") +
+      "\n\nIn `stepdown/ops.h`, ops start with `STEPDOWN_OP_` and attributes with "
+      "`STEPDOWN_ATTR_`. ALPHA, BETA and\n"
+      "EPSILON are in an attribute's `real`, and all others in its `integers`. The type is that of "
+      "the first input.\n";
+  const std::regex entry(
+      R"((\n\n)?\s*?(?:/\* ((?:[^*]|\*[^/])*) \*/\n)? *STEPDOWN_OP_(\w+) = (\d+),?(?: +/\* (.*) \*/)?)");
+  for (std::sregex_iterator each(header.begin(), header.end(), entry), end; each != end; ++each) {
+    const bool starts_group = (*each)[1].matched || each->str(4) == "1";
+    if (starts_group)
+      page += "\n" + code(each->str(2)) +
+              "\n\n| Op | Types | Attributes | Notes |\n|---|---|---|---|\n";
+    const core::OpInfo& info = core::op_info(std::stoi(each->str(4)));
+    const Type type =
+        core::takes_type(info.op, STEPDOWN_FLOAT32) ? STEPDOWN_FLOAT32 : STEPDOWN_INT8;
+    const core::Sample sample = core::make_sample(info.op, type, 0);
+    std::vector<std::string> attributes;
+    for (const core::Attribute& one : sample.graph.nodes.back().attributes.all())
+      attributes.emplace_back(core::attribute_name(one.id));
+    const std::map<std::size_t, std::string> kinds{
+        {1, info.kinds == "b" ? "bool" : "floats"}, {2, "integers"}, {3, "numbers"}, {4, "any"}};
+    page += "| `" + each->str(3) + "` | " + kinds.at(info.kinds.size()) + " | " +
+            core::join(attributes) + " | " +
+            code((starts_group ? "" : each->str(2)) + each->str(5)) + " |\n";
+  }
+  return page;
+}
+
+TEST(Docs, HaveTheReferenceThatTheOpsTableGives) {
+  const std::string made = op_reference();
+  if (std::getenv("STEPDOWN_WRITE_DOCS") != nullptr)
+    write_file(source_folder() / "docs/ops.md", made);
+  EXPECT_EQ(page("ops.md"), made);
+  EXPECT_EQ(matches(made, std::regex("\n\\| `(\\w+)`")).size(), core::all_ops().size());
 }
 
 TEST(Docs, LinkOnlyToFilesThatExist) {

@@ -11,5 +11,5 @@ function(stepdown_add_fuzzer name)
 endfunction()
 
 stepdown_add_fuzzer(model)
-stepdown_add_fuzzer(array "${PROJECT_SOURCE_DIR}/tools/stepdown/npy.cpp")
+stepdown_add_fuzzer(array ../../tools/stepdown/npy.cpp ../../tools/stepdown/files.cpp)
 stepdown_add_fuzzer(channel)

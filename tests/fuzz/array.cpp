@@ -3,11 +3,6 @@
 #include "core/onnx/reader.hpp"
 #include "tools/stepdown/npy.hpp"
 
-// tools/stepdown/array.cpp has the real one, and brings the picture library along.
-void stepdown::tools::fail_file(std::string message, std::string found, std::string required) {
-  throw Error({"file.invalid", std::move(message), std::move(found), std::move(required)});
-}
-
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) try {
   const std::string_view contents(reinterpret_cast<const char*>(data), size);
   const stepdown::core::Tensor array =

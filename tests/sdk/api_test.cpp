@@ -38,6 +38,30 @@ TEST(Api, InputsNeedNotBeAligned) {
   EXPECT_EQ(outputs[0].values<float>()[0], -1.5);
 }
 
+TEST(Api, OutputsGoStraightIntoTheCallersBuffers) {
+  ModelWriter model;
+  const std::string x = model.input("x", {-1});
+  model.output(model.node("Neg", {x})).output(model.node("Abs", {x}));
+  const Session session = open(model.bytes());
+  std::array<float, 5> memory{1, -2, 0, 0, 9};
+  const auto run_into = [&](const std::string& name, std::span<std::byte> buffer) {
+    return session.run({TensorView::of("x", {2}, std::span(memory).first(2))},
+                       {.buffers = {{name, buffer}}});
+  };
+  const auto bytes = std::as_writable_bytes(std::span(memory));
+  const Outputs outputs = run_into("abs1", bytes.subspan(8));
+  EXPECT_THAT(memory, ElementsAre(1, -2, 1, 2, 9));
+  EXPECT_EQ(outputs[1].values<float>().data(), &memory[2]);
+  EXPECT_EQ(outputs[0].values<float>()[1], 2);
+  EXPECT_EQ(failure_of([&] { run_into("abs1", bytes.subspan(16)); }).required,
+            "8 bytes for float32 2");
+  EXPECT_THAT(failure_of([&] { run_into("abs1", bytes.subspan(4)); }).message,
+              HasSubstr("overlaps"));
+  EXPECT_THAT(failure_of([&] { run_into("abs1", bytes.subspan(9)); }).message,
+              HasSubstr("aligned"));
+  EXPECT_EQ(failure_of([&] { run_into("y", bytes.subspan(8)); }).required, "one of 'neg0', 'abs1'");
+}
+
 TEST(Api, PrepareCompilesWithoutData) {
   const Session session(demo_file("lenet.onnx"), {{"backends", "onednn"}});
   EXPECT_TRUE(placement(session).empty());

@@ -148,7 +148,7 @@ TEST_F(Commands, APictureIsFittedToTheModel) {
 
   const Finished smaller = echo(png, {1, 1, 14, 7});
   EXPECT_EQ(values(smaller).size(), 98);
-  EXPECT_THAT(smaller.err, HasSubstr("from 28x28 to 7x14"));
+  EXPECT_THAT(smaller.err, HasSubstr("to 7x14"));
   EXPECT_EQ(error(echo(png, {1, 784}))["code"], "input.shape");
   EXPECT_EQ(error(echo(png.substr(0, 100), {1, 1, 28, 28}))["code"], "file.invalid");
 }

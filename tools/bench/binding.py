@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from models import Feed
 
-TYPES: dict[int, np.dtype[Any]] = {1: np.dtype(np.float32), 7: np.dtype(np.int64)}
+TYPES: dict[int, np.dtype[Any]] = {1: np.dtype("f4"), 7: np.dtype("i8"), 11: np.dtype("f8")}
 
 
 class Tensor(ctypes.Structure):

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <iostream>
+#include <set>
 
 namespace stepdown::tools {
 namespace {
@@ -90,6 +91,11 @@ int run_command(int argc, char** argv, Setup setup) noexcept {
 
 void fail_usage(std::string message, std::string found, std::string required) {
   throw Error(usage(std::move(message), std::move(found), std::move(required)));
+}
+
+void note(const std::string& text) {
+  static std::set<std::string> said;
+  if (said.insert(text).second) std::cerr << "note: " << printable(text) << '\n';
 }
 
 void print_json(const Json& json) {

@@ -35,6 +35,9 @@ int run_command(int argc, char** argv, Setup setup) noexcept;
 
 [[noreturn]] void fail_usage(std::string message, std::string found, std::string required);
 
+// On standard error, once however often it is said.
+void note(const std::string& text);
+
 void print_json(const Json& json);
 Json reason_json(const Reason& reason);
 Reason reason_from(const Json& json);

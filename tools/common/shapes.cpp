@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <iostream>
 
 #include "tools/common/command.hpp"
 
@@ -47,8 +46,7 @@ std::vector<TensorView> input_shapes(const Session& session,
       Shape shape = *port.shape;
       std::replace(shape.begin(), shape.end(), -1, 1);
       if (shape != *port.shape) {
-        std::cerr << "note: taking '" << printable(port.name) << "' as " << shape_text(shape)
-                  << "; --shape sets another.\n";
+        note("taking '" + port.name + "' as " + shape_text(shape) + "; --shape sets another.");
       }
       inputs.push_back({port.name, port.type, std::move(shape)});
     }

@@ -34,7 +34,9 @@ def problem(file: PurePosixPath, header: str, quoted: bool) -> str | None:
     if quoted or header.split("/")[0] in ("core", "plugins", "tools", "tests"):
         allowed = header.startswith(tuple(own_folders(file))) and ".." not in header
         return None if allowed else "is in a folder that this one may not use"
-    if file.parts[0] == "sdk" and not re.fullmatch(r"stepdown/.*|\w+|std\w+\.h", header):
+    if file.parts[:2] == ("sdk", "include") and not re.fullmatch(
+        r"stepdown/.*|\w+|std\w+\.h", header
+    ):
         return "is not a standard header, and the SDK depends on nothing else"
     if file.parts[0] == "core" and VENDOR.match(header):
         return "is a vendor's, and the core names no vendor"

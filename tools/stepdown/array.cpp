@@ -2,12 +2,10 @@
 
 #include <fmt/format.h>
 
-#include <cerrno>
 #include <cmath>
-#include <fstream>
-#include <iostream>
 
 #include "core/onnx/reader.hpp"
+#include "tools/common/command.hpp"
 #include "tools/stepdown/npy.hpp"
 #include "tools/stepdown/picture.hpp"
 
@@ -48,8 +46,8 @@ Tensor as_meant(const Tensor& given, const Port& port) {
                  .required = fmt::format("values that {} can hold", type_info(port.type).name),
                  .remedy = "Check the data, or scale it."});
   }
-  std::cerr << fmt::format("note: converting '{}' from {} to {}.\n", printable(port.name),
-                           type_info(from).name, type_info(port.type).name);
+  note(fmt::format("converting '{}' from {} to {}.", port.name, type_info(from).name,
+                   type_info(port.type).name));
   return converted;
 }
 
@@ -68,26 +66,6 @@ Tensor read_array(const std::string& path, const Port& port, const Normalisation
     reason.message = fmt::format("File '{}': {}", path, reason.message);
     throw Error(std::move(reason));
   }
-}
-
-std::string read_file(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
-  std::string contents;
-  std::array<char, 65536> chunk{};
-  while (file.read(chunk.data(), chunk.size()) || file.gcount() > 0) {
-    contents.append(chunk.data(), static_cast<std::size_t>(file.gcount()));
-  }
-  if (file.eof()) return contents;
-  throw Error({.code = "file.unreadable",
-               .message = fmt::format("File '{}' can't be read.", path),
-               .found = std::generic_category().message(errno),
-               .required = "a readable file",
-               .remedy = "Check the path and the file's permissions."});
-}
-
-void fail_file(std::string message, std::string found, std::string required) {
-  throw Error({"file.invalid", std::move(message), std::move(found), std::move(required),
-               "Save the file again, in that form."});
 }
 
 }  // namespace stepdown::tools

@@ -4,6 +4,7 @@
 #include <stepdown/stepdown.hpp>
 
 #include "core/graph/tensor.hpp"
+#include "tools/stepdown/files.hpp"
 
 namespace stepdown::tools {
 
@@ -27,10 +28,5 @@ struct Normalisation {
 
 // Reads .npy, ONNX .pb, PNG or JPEG, whatever the file is called. A picture is fitted to `port`.
 Tensor read_array(const std::string& path, const Port& port, const Normalisation& normalisation);
-
-std::string read_file(const std::string& path);
-
-// For the readers of each format, which leave the file's name to `read_array`.
-[[noreturn]] void fail_file(std::string message, std::string found, std::string required);
 
 }  // namespace stepdown::tools

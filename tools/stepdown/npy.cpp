@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <fstream>
 
 #include "core/graph/text.hpp"
 #include "core/reference/reference.hpp"
@@ -102,21 +101,12 @@ void write_npy(const std::filesystem::path& path, const TensorView& tensor) {
   header.append(63 - (10 + header.size()) % 64, ' ');
   header += '\n';
 
-  const std::filesystem::path partial = path.string() + ".partial";
-  std::ofstream file(partial, std::ios::binary);
-  file << "\x93NUMPY\x01" << '\0' << static_cast<char>(header.size() % 256)
-       << static_cast<char>(header.size() / 256) << header;
-  file.write(reinterpret_cast<const char*>(tensor.bytes.data()), std::ssize(tensor.bytes));
-  file.close();
-  std::error_code error(file ? 0 : errno, std::generic_category());
-  if (file) std::filesystem::rename(partial, path, error);
-  if (file && !error) return;
-  std::error_code ignored;
-  std::filesystem::remove(partial, ignored);
-  throw Error({.code = "file.unwritable",
-               .message = fmt::format("File '{}' can't be written.", path.string()),
-               .found = error.message(),
-               .remedy = "Choose another folder with -o, or make room in this one."});
+  const std::string version_and_length{1, 0, static_cast<char>(header.size() % 256),
+                                       static_cast<char>(header.size() / 256)};
+  write_file(path, {"\x93NUMPY",
+                    version_and_length,
+                    header,
+                    {reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size()}});
 }
 
 }  // namespace stepdown::tools

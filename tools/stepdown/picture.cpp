@@ -9,8 +9,6 @@
 #include <stb/stb_image_resize.h>
 #endif
 
-#include <iostream>
-
 #include "tools/common/command.hpp"
 
 namespace stepdown::tools {
@@ -83,8 +81,7 @@ Picture resized(Picture from, const Wanted& wanted, const Port& port) {
   };
   Picture to{size(wanted.width, from.width), size(wanted.height, from.height), from.channels};
   if (to.width == from.width && to.height == from.height) return from;
-  std::cerr << fmt::format("note: resizing the picture from {}x{} to {}x{} for '{}'.\n", from.width,
-                           from.height, to.width, to.height, printable(port.name));
+  note(fmt::format("resizing pictures to {}x{} for '{}'.", to.width, to.height, port.name));
   to.pixels.resize(static_cast<std::size_t>(to.width) * to.height * to.channels);
 #if __has_include(<stb/stb_image_resize2.h>)
   const bool done = stbir_resize_uint8_linear(

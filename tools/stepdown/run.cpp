@@ -2,16 +2,12 @@
 
 #include <fmt/format.h>
 
-#include <cmath>
 #include <iostream>
-#include <numeric>
-#include <set>
-#include <sstream>
 
-#include "core/graph/text.hpp"
 #include "tools/stepdown/commands.hpp"
 #include "tools/stepdown/inputs.hpp"
-#include "tools/stepdown/npy.hpp"
+#include "tools/stepdown/progress.hpp"
+#include "tools/stepdown/results.hpp"
 
 namespace stepdown::tools {
 namespace {
@@ -24,146 +20,95 @@ struct RunFlags {
   std::int64_t top = 0;
   std::string labels;
   double timeout = 0;
+  std::string trace;
 };
 
-// Keeps files apart on every system, those that ignore letter case too.
-std::string file_name(const std::string& output, std::set<std::string>& taken) {
-  std::string safe = output.substr(0, 200);
-  for (char& c : safe) {
-    if (std::isalnum(static_cast<unsigned char>(c)) == 0 && c != '-' && c != '.') c = '_';
-  }
-  if (safe.front() == '.' || safe.front() == '-') safe.front() = '_';
-  std::string name = safe;
-  for (int n = 2; !taken.insert(core::normalised(name)).second; ++n)
-    name = fmt::format("{}_{}", safe, n);
-  return name + ".npy";
-}
+class Runner {
+ public:
+  explicit Runner(const RunFlags& flags)
+      : flags_(flags),
+        labels_(flags.labels.empty() ? std::vector<std::string>() : read_labels(flags.labels)),
+        session_(flags.model, flags.common.options()) {}
 
-std::vector<std::string> read_labels(const std::string& path) {
-  std::string contents = read_file(path);
-  if (contents.starts_with("\xff\xfe") || contents.starts_with("\xfe\xff")) {
-    fail_file(fmt::format("File '{}' is in an encoding that Stepdown doesn't read.", path),
-              "UTF-16", "UTF-8");
-  }
-  if (contents.starts_with("\xef\xbb\xbf")) contents.erase(0, 3);
-  const char newline = contents.find('\n') == std::string::npos ? '\r' : '\n';
-  std::istringstream lines(contents);
-  std::vector<std::string> labels;
-  for (std::string line; std::getline(lines, line, newline);) {
-    labels.push_back(core::join(core::split(line, '\n')));
-  }
-  while (!labels.empty() && labels.back().empty()) labels.pop_back();
-  return labels;
-}
-
-// For each row along the last axis, its `count` largest elements.
-Json top_of(const TensorView& output, std::int64_t count, const std::vector<std::string>& labels) {
-  const std::vector<double> values = copy_of(output).reals();
-  // Axes of size 1 at the end, as in 1x1000x1x1, hold no classes.
-  const auto axis =
-      std::find_if(output.shape.rbegin(), output.shape.rend(), [](auto size) { return size != 1; });
-  const bool only_a_batch =
-      axis == output.shape.rend() || (axis + 1 == output.shape.rend() && output.shape.size() > 1);
-  const std::int64_t classes = only_a_batch ? 1 : *axis;
-  if (!labels.empty() && std::ssize(labels) != classes) {
-    fail_file(fmt::format("The labels don't fit output '{}'.", output.name),
-              fmt::format("{} lines", labels.size()),
-              fmt::format("{} lines, one per class", classes));
-  }
-  Json rows = Json::array();
-  for (auto row = values.begin(); row != values.end(); row += classes) {
-    std::vector<std::int64_t> order(static_cast<std::size_t>(classes));
-    std::iota(order.begin(), order.end(), 0);
-    const auto rank = [&](std::int64_t i) {
-      return std::pair(std::isnan(row[i]) ? HUGE_VAL : -row[i], i);
-    };
-    const auto end = order.begin() + std::min(count, classes);
-    std::partial_sort(order.begin(), end, order.end(),
-                      [&](auto a, auto b) { return rank(a) < rank(b); });
-    Json& best = rows.emplace_back(Json::array());
-    for (const std::int64_t i : std::span(order.begin(), end)) {
-      best.push_back(
-          {{"index", i}, {"label", labels.empty() ? Json() : Json(labels[i])}, {"value", row[i]}});
+  int run() {
+    const Files given = flags_.inputs.named(session_);
+    const auto sets = sets_in_folders(given, flags_.folder);
+    Json document{{"schema", 1}};
+    int status = 0;
+    if (!flags_.trace.empty()) session_.start_trace();
+    try {
+      if (sets) status = run_each(*sets, document["results"]);
+      if (!sets) document["outputs"] = run_one(given, flags_.folder);
+    } catch (const Error&) {
+      save_trace();
+      throw;
     }
-  }
-  return rows;
-}
-
-Json values_of(const TensorView& output) {
-  const Tensor tensor = copy_of(output);
-  if (is_float(output.type)) return tensor.reals();
-  const std::vector<std::int64_t> integers = tensor.integers();
-  if (output.type == STEPDOWN_BOOL) return std::vector<bool>(integers.begin(), integers.end());
-  if (output.type == STEPDOWN_UINT64)
-    return std::vector<std::uint64_t>(integers.begin(), integers.end());
-  return integers;
-}
-
-std::string number_text(const Json& value) {
-  return value.is_number_float() ? fmt::format("{:.6g}", value.get<double>()) : value.dump();
-}
-
-void print_text(const Json& output) {
-  constexpr std::size_t kShown = 10;
-  std::cout << fmt::format("{}: {} {}", printable(output["name"]),
-                           output["type"].get<std::string>(),
-                           shape_text(output["shape"].get<Shape>()));
-  std::cout << (output.contains("file") ? ", in " + output["file"].get<std::string>() : "") << '\n';
-  if (output.contains("values")) {
-    const Json& values = output["values"];
-    for (std::size_t i = 0; i < std::min(values.size(), kShown); ++i)
-      std::cout << "  " << number_text(values[i]);
-    std::cout << (values.size() > kShown ? "  ... (-o DIR saves all)\n" : "\n");
-  }
-  const Json rows = output.value("top", Json::array());
-  for (std::size_t row = 0; row < rows.size(); ++row) {
-    if (rows.size() > 1) std::cout << "row " << row << '\n';
-    for (const Json& each : rows[row]) {
-      std::cout << fmt::format(
-          "  {:<12}  {}\n", number_text(each["value"]),
-          each["label"].is_null() ? "class " + each["index"].dump() : printable(each["label"]));
+    save_trace();
+    if (flags_.common.json) {
+      document["report"] = Json::parse(session_.report());
+      print_json(document);
+    } else if (!sets) {
+      for (const Json& output : document["outputs"]) print_output(output);
     }
+    return status;
   }
-}
 
-int run(const RunFlags& flags) {
-  const std::vector<std::string> labels =
-      flags.labels.empty() ? std::vector<std::string>() : read_labels(flags.labels);
-  const std::int64_t top = flags.top == 0 && !flags.labels.empty() ? 5 : flags.top;
-  const Session session(flags.model, flags.common.options());
-  const Outputs outputs = session.run(flags.inputs.read(session).views,
-                                      {.timeout = std::chrono::duration<double>(flags.timeout)});
+ private:
+  void save_trace() const {
+    if (!flags_.trace.empty()) write_file(flags_.trace, {session_.stop_trace()});
+  }
 
-  Json results = Json::array();
-  std::set<std::string> taken;
-  for (const TensorView& output : outputs) {
-    Json& result = results.emplace_back(Json{
-        {"name", output.name}, {"type", type_info(output.type).name}, {"shape", output.shape}});
-    if (flags.folder.empty()) {
-      if (top == 0 || results.size() > 1) result["values"] = values_of(output);
-      continue;
+  [[nodiscard]] Json run_one(const Files& files, const std::filesystem::path& folder) const {
+    const Outputs outputs =
+        session_.run(flags_.inputs.read(session_, files).views,
+                     {.timeout = std::chrono::duration<double>(flags_.timeout)});
+    return describe_outputs(outputs, folder,
+                            flags_.top == 0 && !flags_.labels.empty() ? 5 : flags_.top, labels_);
+  }
+
+  int run_each(const std::map<std::string, Files>& sets, Json& results) const {
+    std::size_t done = 0;
+    std::size_t failed = 0;
+    ProgressBar bar(sets.size());
+    for (const auto& [name, files] : sets) {
+      bar.show(done++, failed == 0 ? "" : fmt::format("{} failed", failed));
+      Json result{{"input", name}, {"error", nullptr}};
+      try {
+        result["outputs"] = run_one(
+            files, flags_.folder.empty() ? "" : std::filesystem::path(flags_.folder) / name);
+      } catch (const Error& error) {
+        ++failed;
+        result["error"] = reason_json(error.reason());
+        bar.clear();
+        std::cerr << "error in " << printable(name) << ": "
+                  << reason_text(error.reason(), "  ").substr(2);
+      }
+      if (flags_.common.json) {
+        results.push_back(std::move(result));
+      } else if (result.contains("outputs") &&
+                 (flags_.folder.empty() || result["outputs"][0].contains("top"))) {
+        bar.clear();
+        std::cout << printable(name) << '\n';
+        for (const Json& output : result["outputs"]) print_output(output);
+      }
     }
-    std::error_code shows_when_writing;
-    std::filesystem::create_directories(flags.folder, shows_when_writing);
-    const auto path = std::filesystem::path(flags.folder) / file_name(output.name, taken);
-    write_npy(path, output);
-    result["file"] = path.string();
+    bar.clear();
+    std::cerr << fmt::format("{} of {} done{}.\n", done - failed, done,
+                             failed == 0 ? "" : fmt::format("; {} failed", failed));
+    return failed == 0 ? 0 : 1;
   }
-  if (top > 0) results[0]["top"] = top_of(outputs[0], top, labels);
 
-  if (flags.common.json) {
-    print_json({{"schema", 1}, {"outputs", results}, {"report", Json::parse(session.report())}});
-  } else {
-    std::for_each(results.begin(), results.end(), print_text);
-  }
-  return 0;
-}
+  const RunFlags& flags_;
+  std::vector<std::string> labels_;
+  Session session_;
+};
 
 }  // namespace
 
 Command add_run(CLI::App& parent) {
   const auto flags = std::make_shared<RunFlags>();
-  CLI::App& app = *parent.add_subcommand("run", "Run a model once");
+  CLI::App& app =
+      *parent.add_subcommand("run", "Run a model on files, or on each file of a folder");
   app.add_option("model", flags->model, "An ONNX file")->required()->type_name("FILE");
   flags->inputs.add_to(app);
   app.add_option("-o,--output", flags->folder, "Write each output here, as NAME.npy")
@@ -175,8 +120,10 @@ Command add_run(CLI::App& parent) {
   app.add_option("--timeout", flags->timeout, "Fail if the run takes longer")
       ->check(CLI::PositiveNumber.description(""))
       ->type_name("SECONDS");
+  app.add_option("--trace", flags->trace, "Write a Chrome trace of kernels, copies and step downs")
+      ->type_name("FILE");
   flags->common.add_to(app);
-  return {&app, [flags] { return run(*flags); }};
+  return {&app, [flags] { return Runner(*flags).run(); }};
 }
 
 }  // namespace stepdown::tools

@@ -82,7 +82,10 @@ void Program::run(const plugin::Run& run) const {
     for (std::size_t i = 0; i < step.places.size(); ++i) {
       addresses.at(i) = start_of(storages_[step.places[i].first]) + step.places[i].second;
     }
-    run.kernel(step.name, step.node, [&] { step.enqueue(queue, addresses); });
+    run.kernel(step.name, step.node, [&] {
+      step.enqueue(queue, addresses);
+      if (run.is_traced()) gpu_.wait(queue);
+    });
   }
 }
 

@@ -114,6 +114,16 @@ STEPDOWN_API const stepdown_port* stepdown_session_output(const stepdown_session
 STEPDOWN_API stepdown_error* stepdown_session_prepare(stepdown_session* session,
                                                       const stepdown_tensor* inputs, size_t count);
 
+/* Memory of the caller's that one output is written to, in place of a new block. It must be large
+ * enough, aligned to the element size, and apart from the inputs. A run that fails leaves garbage.
+ */
+typedef struct stepdown_output_buffer {
+  size_t struct_size;
+  const char* name; /* For the only output of a model, may be NULL. */
+  void* data;
+  size_t bytes;
+} stepdown_output_buffer;
+
 /* Zero it, and set what you need. A run stops between two kernels; it doesn't stop while it
  * compiles or, unless it is isolated, while it waits for a GPU. */
 typedef struct stepdown_run_options {
@@ -122,6 +132,8 @@ typedef struct stepdown_run_options {
   /* Asked often during the run, which fails with `run.cancelled` once the answer isn't 0. */
   int32_t (*is_cancelled)(void* context);
   void* context;
+  size_t buffer_count;
+  const stepdown_output_buffer* buffers; /* For any of the outputs, in any order. */
 } stepdown_run_options;
 
 /* Runs the model, and blocks until it is done. If a backend fails, the next one finishes the call.
@@ -134,8 +146,14 @@ STEPDOWN_API stepdown_error* stepdown_session_run(stepdown_session* session,
 /* Where each node of the latest plan runs, and the step downs so far, as JSON. */
 STEPDOWN_API stepdown_error* stepdown_session_report(const stepdown_session* session, char** json);
 
+/* Records calls, kernels and copies from now on, up to a million. A device with a queue is then
+ * waited for after each, which slows it. */
+STEPDOWN_API stepdown_error* stepdown_session_start_trace(stepdown_session* session);
+/* Ends that, and gives them with the session's step downs as JSON in Chrome's trace format. */
+STEPDOWN_API stepdown_error* stepdown_session_stop_trace(stepdown_session* session, char** json);
+
 /* In the model's order, and NULL past the last. They live as long as `outputs`, which may outlive
- * the session. */
+ * the session. The data of one that was given a buffer is that buffer. */
 STEPDOWN_API const stepdown_tensor* stepdown_outputs_get(const stepdown_outputs* outputs,
                                                          size_t index);
 STEPDOWN_API void stepdown_outputs_free(stepdown_outputs* outputs);

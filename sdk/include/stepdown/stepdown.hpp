@@ -169,6 +169,7 @@ class Outputs {
 struct RunOptions {
   std::chrono::duration<double> timeout{};
   std::function<bool()> is_cancelled{};  // An exception from it cancels too.
+  std::vector<std::pair<std::string, std::span<std::byte>>> buffers{};  // By the name of an output.
 };
 
 class Session {
@@ -197,8 +198,17 @@ class Session {
   }
 
   [[nodiscard]] Outputs run(const std::vector<TensorView>& inputs, RunOptions options = {}) const {
-    const stepdown_run_options flat{sizeof(stepdown_run_options), options.timeout.count(),
-                                    options.is_cancelled ? ask : nullptr, &options};
+    std::vector<stepdown_output_buffer> buffers;
+    buffers.reserve(options.buffers.size());
+    for (const auto& [name, memory] : options.buffers)
+      buffers.push_back(
+          {sizeof(stepdown_output_buffer), name.c_str(), memory.data(), memory.size()});
+    const stepdown_run_options flat{sizeof(stepdown_run_options),
+                                    options.timeout.count(),
+                                    options.is_cancelled ? ask : nullptr,
+                                    &options,
+                                    buffers.size(),
+                                    buffers.data()};
     stepdown_outputs* outputs = nullptr;
     detail::check(
         stepdown_session_run(session_.get(), to_c(inputs).data(), inputs.size(), &flat, &outputs));
@@ -209,6 +219,14 @@ class Session {
   [[nodiscard]] std::string report() const {
     char* json = nullptr;
     detail::check(stepdown_session_report(session_.get(), &json));
+    return detail::take(json);
+  }
+
+  void start_trace() const { detail::check(stepdown_session_start_trace(session_.get())); }
+  // JSON.
+  [[nodiscard]] std::string stop_trace() const {
+    char* json = nullptr;
+    detail::check(stepdown_session_stop_trace(session_.get(), &json));
     return detail::take(json);
   }
 

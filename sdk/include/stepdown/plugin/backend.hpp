@@ -132,6 +132,9 @@ class Run {
   [[nodiscard]] Buffer scratch() const { return run_.scratch; }
   [[nodiscard]] void* queue() const { return run_.queue; }
 
+  // A device with a queue should then wait for each kernel, or its time would be that of enqueuing.
+  [[nodiscard]] bool is_traced() const { return run_.trace != nullptr; }
+
   // Calls `body` unless the run has been cancelled, and traces it if the user asked for that.
   template <class Body>
   void kernel(const char* name, std::uint64_t node, Body&& body) const {

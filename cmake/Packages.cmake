@@ -1,0 +1,29 @@
+# What is installed besides the programs and libraries, and the packages made of it all. The folders
+# are always bin and lib, since that is how the library finds its plugins and its worker.
+
+include(CMakePackageConfigHelpers)
+
+set(config lib/cmake/stepdown)
+write_basic_package_version_file(${config}/stepdownConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+configure_file(sdk/cmake/stepdownConfig.cmake ${config}/stepdownConfig.cmake COPYONLY)
+export(EXPORT stepdown NAMESPACE stepdown:: FILE ${config}/stepdownTargets.cmake)
+install(EXPORT stepdown NAMESPACE stepdown:: FILE stepdownTargets.cmake DESTINATION ${config})
+install(FILES "${PROJECT_BINARY_DIR}/${config}/stepdownConfig.cmake"
+              "${PROJECT_BINARY_DIR}/${config}/stepdownConfigVersion.cmake" DESTINATION ${config})
+install(DIRECTORY docs/ DESTINATION share/doc/stepdown)
+if(SKBUILD)
+  return()
+endif()
+configure_file(sdk/cmake/stepdown.pc.in stepdown.pc @ONLY)
+install(FILES "${PROJECT_BINARY_DIR}/stepdown.pc" DESTINATION lib/pkgconfig)
+
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_PACKAGE_CONTACT "The Stepdown project")
+set(CPACK_PACKAGE_FILE_NAME "stepdown-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}")
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PRE_BUILD_SCRIPTS "${PROJECT_SOURCE_DIR}/cmake/Bundle.cmake")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+include(CPack)

@@ -1,0 +1,34 @@
+// One sample on one device, through the real compile and run calls.
+#pragma once
+
+#include "core/backends/device.hpp"
+#include "core/backends/samples.hpp"
+
+namespace stepdown::core {
+
+// All of a graph.
+Subgraph whole(const Graph& graph);
+
+// Why the device declines one of the graph's nodes, if it does.
+std::optional<Reason> refusal_of(const Device& device, const Graph& graph);
+
+class Trial {
+ public:
+  // Compiles and prepares. What the plugin was only lent is overwritten afterwards.
+  Trial(const Device& device, const Graph& graph);
+
+  // Runs with guard bytes around each tensor, and garbage in the outputs and the scratch. Returns
+  // `selftest.wrong_result` unless it gives what `sample`, one of the same graph, expects, to
+  // `tolerance` of the largest value. Safe from many threads.
+  [[nodiscard]] std::optional<Reason> run(const Sample& sample, double tolerance,
+                                          std::int32_t (*should_stop)(void*) = nullptr) const;
+
+ private:
+  const Device& device_;
+  Program program_;
+};
+
+// What the device declares, but no more than float32 can promise, and no way out of the test.
+double tolerance_of(const Device& device);
+
+}  // namespace stepdown::core

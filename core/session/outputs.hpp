@@ -1,0 +1,19 @@
+// Where a run's results go.
+#pragma once
+
+#include "core/plan/specialise.hpp"
+
+namespace stepdown::core {
+
+// Memory of the caller's, for one output.
+struct Destination {
+  std::string_view name;  // May be empty for a model's only output.
+  std::span<std::byte> memory;
+};
+
+// A tensor for each output: in its destination if it has one, else new.
+std::vector<Tensor> make_outputs(const onnx::Model& model, const std::vector<TensorType>& types,
+                                 std::span<const Destination> destinations,
+                                 std::span<const Feed> inputs);
+
+}  // namespace stepdown::core

@@ -1,0 +1,56 @@
+// What a session did and when, in Chrome's trace format. Safe from many threads.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+
+#include "core/session/journal.hpp"
+
+namespace stepdown::core {
+
+class Trace {
+ public:
+  static constexpr std::size_t kMostSpans = 1'000'000;
+
+  struct Span {
+    const char* category;
+    std::string name;
+    Time start;
+    Time end;
+    std::string backend{};
+    std::string detail{};  // A kernel's own name.
+    std::uint64_t bytes = 0;
+    std::int64_t thread = 0;
+  };
+
+  [[nodiscard]] bool is_on() const { return on_; }
+  void start();
+  void add(std::vector<Span> spans);  // Of the calling thread.
+
+  // Gives what has been recorded, with the session's step downs, as JSON.
+  std::string stop(const std::deque<Event>& events);
+
+ private:
+  std::atomic<bool> on_ = false;
+  std::mutex mutex_;  // Guards the rest.
+  Time started_ = os::Clock::now();
+  std::deque<Span> spans_;
+  std::size_t dropped_ = 0;
+};
+
+// Adds a span for its own life, if the trace is on.
+class Traced {
+ public:
+  Traced(Trace& trace, const char* name)
+      : trace_(trace), name_(name), start_(trace.is_on() ? os::Clock::now() : kNever) {}
+  Traced(const Traced&) = delete;
+  Traced& operator=(const Traced&) = delete;
+  ~Traced();
+
+ private:
+  Trace& trace_;
+  const char* name_;
+  Time start_;
+};
+
+}  // namespace stepdown::core

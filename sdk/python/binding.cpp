@@ -1,0 +1,207 @@
+// stepdown._core: the public API as it is, without the GIL. The package makes it Python.
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
+
+#include <atomic>
+#include <mutex>
+#include <thread>
+
+#include <stepdown/stepdown.hpp>
+
+namespace {
+
+namespace nb = nanobind;
+using namespace stepdown;
+using namespace std::chrono_literals;
+
+using Bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+using Input = std::tuple<nb::bytes, Type, Shape, std::optional<Bytes>>;
+using Settings = std::vector<std::pair<std::string, std::string>>;
+
+// At exit, Python kills a daemon thread that asks for the GIL, and the libraries that it is running
+// in are torn down. So runs are cancelled first, and their threads never come back.
+std::atomic<int> calls_under_way = 0;
+std::atomic<std::thread::id> exiting_thread;
+
+bool must_leave() {
+  return exiting_thread.load() != std::thread::id() &&
+         exiting_thread.load() != std::this_thread::get_id();
+}
+
+class WithoutGil {
+ public:
+  WithoutGil() {
+    ++calls_under_way;
+    state_ = PyEval_SaveThread();
+    park_if_exiting();
+  }
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil() {
+    park_if_exiting();
+    PyEval_RestoreThread(state_);
+    --calls_under_way;
+  }
+
+ private:
+  static void park_if_exiting() {
+    if (!must_leave()) return;
+    for (--calls_under_way;;) std::this_thread::sleep_for(1h);
+  }
+
+  PyThreadState* state_;
+};
+
+void before_exit() {
+  exiting_thread = std::this_thread::get_id();
+  const nb::gil_scoped_release released;
+  for (int waited = 0; calls_under_way > 0 && waited < 5000; ++waited)
+    std::this_thread::sleep_for(1ms);
+}
+
+// Names need not be UTF-8.
+nb::bytes bytes_of(const std::string& text) { return nb::bytes(text.data(), text.size()); }
+
+nb::tuple fields_of(const Reason& r) {
+  return nb::make_tuple(printable(r.code), printable(r.message), printable(r.found),
+                        printable(r.required), printable(r.remedy));
+}
+
+Options options_from(const Settings& settings) {
+  Options options;
+  for (const auto& [name, value] : settings) options.set(name, value);
+  return options;
+}
+
+std::vector<TensorView> views_of(const std::vector<Input>& inputs) {
+  std::vector<TensorView> views;
+  for (const auto& [name, type, shape, data] : inputs) {
+    views.push_back({{name.c_str(), name.size()}, type, shape});
+    if (data) views.back().bytes = std::as_bytes(std::span(data->data(), data->size()));
+  }
+  return views;
+}
+
+class Handle {
+ public:
+  template <class Model>
+  Handle(const Model& model, const Settings& settings) {
+    Options options = options_from(settings);
+    options.on_message([this](const std::string& line, const Reason& reason) {
+      const std::lock_guard lock(mutex_);
+      messages_.emplace_back(line, reason);
+    });
+    const WithoutGil released;
+    session_ = std::make_unique<Session>(model, options);
+  }
+
+  [[nodiscard]] const Session& session() const { return *session_; }
+
+  [[nodiscard]] nb::list ports(bool outputs) const {
+    nb::list all;
+    for (const Port& port : outputs ? session_->outputs() : session_->inputs()) {
+      nb::list axes;
+      for (const std::string& name : port.axis_names) axes.append(printable(name));
+      all.append(nb::make_tuple(bytes_of(port.name), port.type, port.shape, axes));
+    }
+    return all;
+  }
+
+  void prepare(const std::vector<Input>& inputs) const {
+    const std::vector<TensorView> views = views_of(inputs);
+    const WithoutGil released;
+    session_->prepare(views);
+  }
+
+  // Only the main thread gets Ctrl-C, so only its runs take the GIL to look.
+  [[nodiscard]] nb::list run(const std::vector<Input>& inputs, double timeout,
+                             bool in_main_thread) const {
+    const std::vector<TensorView> views = views_of(inputs);
+    std::optional<nb::python_error> interruption;
+    auto next_look = std::chrono::steady_clock::now() + 50ms;
+    const auto is_cancelled = [&] {
+      if (!in_main_thread || std::chrono::steady_clock::now() < next_look) return must_leave();
+      const nb::gil_scoped_acquire held;
+      if (PyErr_CheckSignals() != 0) interruption.emplace();
+      next_look = std::chrono::steady_clock::now() + 50ms;
+      return interruption.has_value();
+    };
+    std::unique_ptr<Outputs> made;
+    try {
+      const WithoutGil released;
+      made = std::make_unique<Outputs>(
+          session_->run(views, {std::chrono::duration<double>(timeout), is_cancelled}));
+    } catch (const Error&) {
+      if (!interruption) throw;
+    }
+    if (interruption) throw nb::python_error(*interruption);
+
+    const Outputs& outputs = *made;
+    const nb::capsule owner(made.release(),
+                            [](void* owned) noexcept { delete static_cast<Outputs*>(owned); });
+    nb::list all;
+    for (const TensorView& each : outputs) {
+      // The memory is this run's alone, so the caller may write to it.
+      const nb::ndarray<nb::numpy, std::uint8_t> data(const_cast<std::byte*>(each.bytes.data()),
+                                                      {each.bytes.size()}, owner);
+      all.append(nb::make_tuple(each.type, each.shape, data));
+    }
+    return all;
+  }
+
+  nb::list take_messages() {
+    std::unique_lock lock(mutex_);
+    const auto taken = std::exchange(messages_, {});
+    lock.unlock();
+    nb::list all;
+    for (const auto& [line, reason] : taken) all.append(nb::make_tuple(line, fields_of(reason)));
+    return all;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::pair<std::string, Reason>> messages_;
+  std::unique_ptr<Session> session_;
+};
+
+}  // namespace
+
+NB_MODULE(_core, module) {
+  nb::set_leak_warnings(false);  // A parked thread keeps its objects.
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      PyErr_SetObject(nb::module_::import_("stepdown._reasons").attr("Error").ptr(),
+                      fields_of(error.reason()).ptr());
+    }
+  });
+  module.attr("version") = stepdown_version();
+  module.def("before_exit", before_exit);
+  module.def("after_fork", [] { calls_under_way = 0; });
+  module.def("backends", [](const Settings& settings) {
+    const Options options = options_from(settings);
+    const WithoutGil released;
+    return backends(options);
+  });
+  nb::class_<Handle>(module, "Session")
+      .def("__init__",
+           [](Handle* self, const nb::bytes& model, const Settings& settings) {
+             new (self) Handle(std::as_bytes(std::span(model.c_str(), model.size())), settings);
+           })
+      .def(nb::init<const std::filesystem::path&, const Settings&>())
+      .def("ports", &Handle::ports)
+      .def("prepare", &Handle::prepare)
+      .def("run", &Handle::run)
+      .def("take_messages", &Handle::take_messages)
+      .def("report", [](const Handle& self) { return self.session().report(); })
+      .def("start_trace", [](const Handle& self) { self.session().start_trace(); })
+      .def("stop_trace", [](const Handle& self) { return self.session().stop_trace(); });
+}

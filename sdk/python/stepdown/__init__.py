@@ -1,0 +1,15 @@
+"""Runs ONNX models on the best backend that works, and says why the others don't."""
+
+import atexit
+import os
+
+from stepdown import _core
+from stepdown._arrays import Port
+from stepdown._reasons import Error, StepDownWarning
+from stepdown._session import Session, backends
+
+__all__ = ["Error", "Port", "Session", "StepDownWarning", "backends"]
+__version__ = _core.version
+
+atexit.register(_core.before_exit)
+os.register_at_fork(after_in_child=_core.after_fork)

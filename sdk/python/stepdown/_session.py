@@ -1,0 +1,164 @@
+"""Sessions, and the list of backends."""
+
+import json
+import os
+import threading
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+from stepdown import _core
+from stepdown._arrays import Port, from_tensor, make_port, to_tensor
+from stepdown._reasons import Error, StepDownWarning
+
+StrPath = str | os.PathLike[str]
+
+
+def option_text(name: str, value: object) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    if isinstance(value, Mapping):  # {"cudnn": {"tf32": True}}, or {"cudnn.tf32": True}
+        return ",".join(
+            option_text(name, {f"{key}.{inner}": one for inner, one in each.items()})
+            if isinstance(each, Mapping)
+            else f"{key}={option_text(name, each)}"
+            for key, each in value.items()
+        )
+    if isinstance(value, list | tuple):
+        return (os.pathsep if name.endswith("_path") else ",").join(map(str, value))
+    return str(value)
+
+
+def settings_of(options: Mapping[str, object]) -> list[tuple[str, str]]:
+    return [
+        (name, option_text(name, value)) for name, value in options.items() if value is not None
+    ]
+
+
+def backends(**options: object) -> dict[str, Any]:
+    """What works on this machine and why not, as `rtinfo --json` has it."""
+    return dict(json.loads(_core.backends(settings_of(options))))
+
+
+class ModelFile:
+    """The file that a session was opened from, even after it is renamed over or deleted."""
+
+    descriptor = -1
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.absolute()
+        self.descriptor = os.open(path, os.O_RDONLY)
+        self.status = os.fstat(self.descriptor)
+
+    def __del__(self, close: Any = os.close) -> None:
+        if self.descriptor >= 0:
+            close(self.descriptor)
+
+    def read(self) -> bytes:
+        contents = os.pread(self.descriptor, self.status.st_size, 0)
+        now = os.fstat(self.descriptor)
+        if (now.st_size, now.st_mtime_ns) != (len(contents), self.status.st_mtime_ns):
+            message = f"'{self.path}' was changed while the session had it open."
+            raise Error("model.changed", message, remedy="Open a new session.")
+        return contents
+
+
+def unpickle(contents: bytes, path: Path | None, options: dict[str, object]) -> "Session":
+    """From the same file if this machine has it: that takes less memory, and finds external data."""
+    with suppress(OSError):
+        if path and path.stat().st_size == len(contents) and path.read_bytes() == contents:
+            return Session(path, **options)
+    return Session(contents, **options)
+
+
+class Session:
+    """A model and its backends. Any number of threads may use it at once.
+
+    `model` is an ONNX file's path or its bytes. The options are those of docs/options.md, as in
+    `backends=["cudnn", "onednn"], threads=2`. A pickled session holds the model and the options, and
+    probes the machine that it is loaded on.
+    """
+
+    __module__ = "stepdown"
+
+    def __init__(self, model: StrPath | bytes | bytearray | memoryview, **options: object) -> None:
+        source = bytes(model) if isinstance(model, bytes | bytearray | memoryview) else Path(model)
+        self._session = _core.Session(source, settings_of(options))
+        self._source = source if isinstance(source, bytes) else ModelFile(source)
+        self._options = options
+        inputs = self._session.ports(False)
+        self.inputs: tuple[Port, ...] = tuple(make_port(*each) for each in inputs)
+        self.outputs: tuple[Port, ...] = tuple(
+            make_port(*each) for each in self._session.ports(True)
+        )
+        self._known = {port.name: each[:2] for port, each in zip(self.inputs, inputs, strict=True)}
+        self._warn()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if isinstance(self._source, bytes):
+            return unpickle, (self._source, None, self._options)
+        return unpickle, (self._source.read(), self._source.path, self._options)
+
+    def prepare(self, shapes: Mapping[str, Sequence[int]] | None = None) -> None:
+        """Compiles for these shapes now. An input of fixed shape may be left out."""
+        try:
+            self._session.prepare(
+                [
+                    (name.encode(errors="surrogateescape"), 0, tuple(shape), None)
+                    for name, shape in (shapes or {}).items()
+                ]
+            )
+        finally:
+            self._warn()
+
+    def run(
+        self, inputs: Mapping[str, Any] | Any, timeout: float | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """The outputs by name, in the model's order.
+
+        `inputs` maps names to arrays, lists or DLPack tensors; a model's only input needs no name.
+        One that is contiguous and of the right type is not copied.
+        """
+        if not isinstance(inputs, Mapping):
+            inputs = {self.inputs[0].name if len(self.inputs) == 1 else "": inputs}
+        tensors: list[Any] = []
+        for name, value in inputs.items():
+            if known := self._known.get(name):
+                tensors.append((known[0], *to_tensor(name, value, known[1])))
+            else:  # The library explains.
+                tensors.append((str(name).encode(errors="replace"), 0, (), None))
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        try:
+            # To the library, 0 is no timeout.
+            results = self._session.run(
+                tensors, 0 if timeout is None else timeout or 1e-9, in_main_thread
+            )
+        finally:
+            self._warn()
+        return {
+            port.name: from_tensor(*each) for port, each in zip(self.outputs, results, strict=True)
+        }
+
+    def report(self) -> dict[str, Any]:
+        """Where each node of the latest plan runs, and the step downs so far."""
+        return dict(json.loads(self._session.report()))
+
+    @contextmanager
+    def trace(self, path: StrPath) -> Iterator[None]:
+        """Writes a Chrome trace of the calls that are made meanwhile."""
+        with Path(path).open("w", encoding="utf-8") as file:
+            self._session.start_trace()
+            try:
+                yield
+            finally:
+                file.write(self._session.stop_trace())
+
+    def _warn(self) -> None:
+        for line, fields in self._session.take_messages():
+            warning = StepDownWarning(*fields)
+            warning.line = line.removeprefix("stepdown: ")
+            warnings.warn(warning, stacklevel=3)

@@ -1,0 +1,18 @@
+// Whole files, with errors for people.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace stepdown::tools {
+
+std::string read_file(const std::string& path);
+
+// Makes the folders on the way. The file is replaced only once all the pieces are written.
+void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> pieces);
+
+// For the readers of each format, which leave the file's name to their caller.
+[[noreturn]] void fail_file(std::string message, std::string found, std::string required);
+
+}  // namespace stepdown::tools

@@ -1,0 +1,17 @@
+// Outputs as `stepdown run` saves and shows them.
+#pragma once
+
+#include "tools/common/command.hpp"
+
+namespace stepdown::tools {
+
+std::vector<std::string> read_labels(const std::string& path);
+
+// The "outputs" of docs/json.md. With a folder they are written there; with `top`, the largest
+// values of the first are listed.
+Json describe_outputs(const Outputs& outputs, const std::filesystem::path& folder, std::int64_t top,
+                      const std::vector<std::string>& labels);
+
+void print_output(const Json& output);
+
+}  // namespace stepdown::tools
