@@ -4,6 +4,8 @@
 
 #include <stepdown/plugin/memory.hpp>
 
+#include "core/os/machine.hpp"
+
 namespace stepdown::core {
 namespace {
 
@@ -42,7 +44,9 @@ int count_open(const std::string& domain, int change) {
 }  // namespace
 
 Handle allocate_on_host(std::uint64_t bytes) {
-  return {plugin::allocate_host(bytes).release(),
+  plugin::HostBytes block = plugin::allocate_host(bytes);
+  os::prefer_large_pages(block.get(), bytes);
+  return {block.release(),
           [](void* made) { plugin::FreeHostBytes()(static_cast<std::byte*>(made)); }};
 }
 

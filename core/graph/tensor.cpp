@@ -62,6 +62,7 @@ Tensor::Tensor(TensorType type) : type_(std::move(type)) {
     throw Error(over_budget("A tensor of " + type_.text(), type_.bytes(), os::usable_memory()));
   }
   data_ = plugin::allocate_host(type_.bytes());
+  os::prefer_large_pages(data(), type_.bytes());
 }
 
 Tensor::Tensor(TensorType type, const void* elements) : Tensor(std::move(type)) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <malloc.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
@@ -110,6 +111,14 @@ std::size_t open_files() {
   std::error_code ignored;
   return static_cast<std::size_t>(
       std::distance(std::filesystem::directory_iterator("/proc/self/fd", ignored), {}));
+}
+
+void prefer_large_pages(std::byte* start, std::uint64_t bytes) {
+  constexpr std::size_t kLargePage = 2 << 20;
+  void* first = start;
+  std::size_t left = bytes;
+  if (std::align(kLargePage, kLargePage, first, left) != nullptr)
+    ::madvise(first, left / kLargePage * kLargePage, MADV_HUGEPAGE);
 }
 
 std::string machine_and_user() {

@@ -21,6 +21,9 @@ std::uint64_t usable_memory();
 std::uint64_t heap_in_use();
 std::size_t open_files();
 
+// Asks for large pages for a fresh block, which are quicker to get and to walk through.
+void prefer_large_pages(std::byte* start, std::uint64_t bytes);
+
 // Tells apart those who share a home folder: machines, users, and a sandbox from what is around it.
 std::string machine_and_user();
 

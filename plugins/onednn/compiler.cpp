@@ -35,7 +35,7 @@ void convert_row(const Row& row) {
 
 }  // namespace
 
-std::unique_ptr<Program> Compiler::compile(const plugin::Subgraph& subgraph, int threads) {
+std::unique_ptr<Program> Compiler::compile(const plugin::Subgraph& subgraph) {
   for (const plugin::Node& node : subgraph.nodes) {
     for (const plugin::Value& input : node.inputs) ++reads_left_[input.id];
   }
@@ -45,7 +45,7 @@ std::unique_ptr<Program> Compiler::compile(const plugin::Subgraph& subgraph, int
     bind(input, {add_storage({Storage::kInput, i}), input.type, Layout::row_major(input.shape)});
   }
   try {
-    for (const Group& group : fuse(subgraph)) {
+    for (const Group& group : fuse(subgraph, kernels_ != nullptr)) {
       node_ = group.head->id();
       bind(group.result(), lower(*this, group));
       for (const plugin::Node* node : group.nodes) {
@@ -56,7 +56,7 @@ std::unique_ptr<Program> Compiler::compile(const plugin::Subgraph& subgraph, int
   } catch (const dnnl::error& error) {
     throw failure_of(error, node_);
   }
-  return std::make_unique<Program>(library_, threads, std::move(storages_), std::move(steps_));
+  return std::make_unique<Program>(library_, threads_, std::move(storages_), std::move(steps_));
 }
 
 View Compiler::view(const plugin::Value& value) {
@@ -86,7 +86,11 @@ View Compiler::view(const plugin::Value& value, const Layout& layout) {
   return made;
 }
 
-Place Compiler::packed(const plugin::Value& value, const Packing& packing) {
+Place Compiler::packed(const plugin::Value& constant, const Rearranging& packing) {
+  return add_storage({.kind = Storage::kWeight, .weight = weights_.get(constant, packing)});
+}
+
+Place Compiler::packed(const plugin::Value& value, const Reordering& packing) {
   if (value.constant != 0) {
     return add_storage({.kind = Storage::kWeight, .weight = weights_.get(value, packing)});
   }
@@ -164,6 +168,7 @@ void Compiler::add_primitive(const Description& description, std::vector<Argumen
                  &engine = library_.engine()](std::span<std::byte* const> data,
                                               dnnl::stream& stream) {
     constexpr std::size_t kMostArguments = 6;
+    if (!stream) stream = dnnl::stream(engine);
     std::array<dnnl::memory, kMostArguments> memories;
     std::array<dnnl_exec_arg_t, kMostArguments> bound{};
     for (std::size_t i = 0; i < arguments.size(); ++i) {

@@ -19,13 +19,19 @@ struct Argument {
 
 class Compiler {
  public:
-  Compiler(const Library& library, WeightStore& weights) : library_(library), weights_(weights) {}
+  // Without `kernels`, all that oneDNN can do is left to it.
+  Compiler(const Library& library, const vector::Kernels* kernels, WeightStore& weights,
+           Threads threads)
+      : library_(library), kernels_(kernels), weights_(weights), threads_(threads) {}
 
-  std::unique_ptr<Program> compile(const plugin::Subgraph& subgraph, int threads);
+  std::unique_ptr<Program> compile(const plugin::Subgraph& subgraph);
 
   // The rest is for the lowerings of lowering.hpp.
 
   [[nodiscard]] const Library& library() const { return library_; }
+
+  [[nodiscard]] const vector::Kernels* kernels() const { return kernels_; }
+  [[nodiscard]] int threads() const { return threads_.count; }
 
   // A value as it lies, as a strided view, or in one layout. Conversions are made once.
   View view(const plugin::Value& value);
@@ -33,7 +39,12 @@ class Compiler {
   View view(const plugin::Value& value, const Layout& layout);
 
   // A float32 value that `packing.from` describes, in the layout `packing.to`.
-  Place packed(const plugin::Value& value, const Packing& packing);
+  Place packed(const plugin::Value& value, const Reordering& packing);
+  Place packed(const plugin::Value& constant, const Rearranging& packing);
+  // Memory for one step.
+  Place floats(std::int64_t count) {
+    return allocate(STEPDOWN_FLOAT32, Layout::row_major({count})).place;
+  }
 
   View allocate(Type type, Layout layout);
   View converted(const View& view, const Layout& layout);
@@ -55,7 +66,9 @@ class Compiler {
   void deliver(const plugin::Value& value, std::size_t index);
 
   const Library& library_;
+  const vector::Kernels* kernels_;
   WeightStore& weights_;
+  Threads threads_;
   std::vector<Storage> storages_;
   std::vector<Step> steps_;
   std::uint64_t node_ = STEPDOWN_NO_NODE;

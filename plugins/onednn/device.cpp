@@ -7,8 +7,23 @@
 namespace stepdown::onednn {
 namespace {
 
+const vector::Kernels* own_kernels(const plugin::Settings& settings) {
+  const std::string choice =
+      settings.options.contains("kernels") ? settings.options.at("kernels") : "fastest";
+  if (choice == "fastest") return vector::kernels_for(vector_bits());
+  if (choice == "library") return nullptr;
+  throw plugin::Failure(STEPDOWN_BAD_INPUT,
+                        {.code = "option.invalid",
+                         .message = "Option 'kernels' has a value that can't be used.",
+                         .found = "'" + choice + "'",
+                         .required = "fastest or library",
+                         .remedy = "Correct the value, or leave it unset."});
+}
+
 class Cpu final : public plugin::Device {
  public:
+  static constexpr std::array kOptions{"kernels"};
+
   static void list(const plugin::Probe& probe) {
     for (const char* name : {"ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "OMP_THREAD_LIMIT"}) {
       probe.consulted(STEPDOWN_SOURCE_VARIABLE, name, "");
@@ -20,7 +35,7 @@ class Cpu final : public plugin::Device {
   }
 
   Cpu(const std::string& /*token*/, const plugin::Settings& settings)
-      : threads_(settings.threads) {}
+      : threads_(settings.threads), kernels_(own_kernels(settings)) {}
 
   [[nodiscard]] std::optional<Reason> refusal(const plugin::Node& node) const override {
     return onednn::refusal(node);
@@ -28,13 +43,15 @@ class Cpu final : public plugin::Device {
 
   std::unique_ptr<plugin::Program> compile(plugin::Subgraph subgraph) override {
     std::unique_ptr<plugin::Program> program;
-    with_team(threads_,
-              [&] { program = Compiler(library_, weights_).compile(subgraph, threads_); });
+    const Threads threads{threads_, kernels_ == nullptr || leans_on_library(subgraph)};
+    with_team(threads,
+              [&] { program = Compiler(library_, kernels_, weights_, threads).compile(subgraph); });
     return program;
   }
 
  private:
   int threads_;
+  const vector::Kernels* kernels_;
   Library library_;
   WeightStore weights_;
 };

@@ -1,6 +1,7 @@
-// The ops that run as oneDNN primitives.
+// The ops that run as oneDNN primitives, unless a kernel of our own is faster.
 
 #include "plugins/onednn/lowering.hpp"
+#include "plugins/onednn/own/own.hpp"
 
 namespace stepdown::onednn {
 namespace {
@@ -54,7 +55,7 @@ class Layer {
     std::vector<Argument> arguments{
         {DNNL_ARG_SRC, description.src_desc(0), source},
         {DNNL_ARG_WEIGHTS, packed,
-         compiler.packed(group_.head->inputs[1], {plain_weights_, packed})}};
+         compiler.packed(group_.head->inputs[1], Reordering{plain_weights_, packed})}};
     if (bias_ != nullptr) {
       arguments.push_back({DNNL_ARG_BIAS, bias_desc_, row_major(compiler, *bias_)});
     }
@@ -115,6 +116,7 @@ View dense_layer(Compiler& compiler, const Group& group) {
   const bool transposed_a = node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_A) != 0;
   View x = factor(compiler, node.inputs[0], transposed_a, node.inputs[0].shape.size());
   x = compiler.converted(x, Layout::row_major(x.shape()));
+  if (compiler.kernels() != nullptr) return own::dense_layer(compiler, group, x);
 
   const std::int64_t depth = x.shape().back();
   const std::int64_t columns = node.output.shape.back();
@@ -132,6 +134,16 @@ View pool(Compiler& compiler, const Node& node, dnnl::algorithm algorithm, const
           const Window& window) {
   const Value& input = node.inputs[0];
   View x = compiler.view(input);
+  if (compiler.kernels() != nullptr && kernel.size() <= 2 &&
+      x.layout.same_as(Layout::channels_last(input.shape))) {
+    using vector::PoolRow;
+    const auto average = algorithm == dnnl::algorithm::pooling_avg_include_padding
+                             ? PoolRow::kAverageWithPads
+                             : PoolRow::kAverage;
+    return own::pooling(compiler, node,
+                        algorithm == dnnl::algorithm::pooling_max ? PoolRow::kMax : average, kernel,
+                        window);
+  }
   const bool by_rows = x.layout.is_row_major();
   const auto like_x = [&](const Shape& shape) {
     if (x.layout.block != 0) return Layout{shape, {}, x.layout.block};
@@ -149,12 +161,19 @@ View pool(Compiler& compiler, const Node& node, dnnl::algorithm algorithm, const
 
 View lower_convolution(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
+  if (compiler.kernels() != nullptr && has_own_kernel(node))
+    return own::convolution(compiler, group);
   const Shape& in = node.inputs[0].shape;
   const Shape& out = node.output.shape;
   const Layout weights = convolution_weights(node);
   const Layer layer(compiler, group, Window::of(node), weights.desc(), weights.shape, out[1]);
 
-  Description description = layer.describe(floats(in, Tag::any), floats(out, Tag::any));
+  // Between our own kernels, oneDNN's blocked layouts would cost two copies.
+  const auto free = [&](const Shape& shape) {
+    return compiler.kernels() != nullptr ? Layout::channels_last(shape).desc()
+                                         : floats(shape, Tag::any);
+  };
+  Description description = layer.describe(free(in), free(out));
   std::optional<Layout> source = Layout::of(description.src_desc(0), in);
   std::optional<Layout> result = Layout::of(description.dst_desc(0), out);
   if (!source || !result) {
@@ -167,6 +186,7 @@ View lower_convolution(Compiler& compiler, const Group& group) {
 
 View lower_matmul(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
+  if (group.attention) return own::attention(compiler, group, *group.attention);
   if (is_dense_layer(node)) return dense_layer(compiler, group);
   const std::size_t rank = node.output.shape.size();
   const View a = factor(compiler, node.inputs[0],
@@ -209,6 +229,8 @@ std::optional<View> reduce_by_pooling(Compiler& compiler, const Node& node) {
 View lower_softmax(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
   const plugin::AxisSplit split(node.output.shape, node.attributes.axis());
+  if (compiler.kernels() != nullptr && node.attributes.axis() + 1 == node.output.shape.size())
+    return own::softmax(compiler, node);
   const Desc data = split.inner == 1 ? floats({split.outer, split.size}, Tag::ab)
                                      : floats({split.outer, split.size, split.inner}, Tag::abc);
   const Place x = row_major(compiler, node.inputs[0]);
@@ -220,6 +242,7 @@ View lower_softmax(Compiler& compiler, const Group& group) {
 
 View lower_layer_norm(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
+  if (compiler.kernels() != nullptr) return own::layer_norm(compiler, node);
   const std::int64_t size = node.output.shape.back();
   const Desc data = floats({node.output.count() / size, size}, Tag::ab);
   const Desc row = floats({size}, Tag::a);
@@ -235,6 +258,9 @@ View lower_layer_norm(Compiler& compiler, const Group& group) {
 
 View activate(Compiler& compiler, View x, const Activation& function) {
   if (!x.layout.is_dense()) x = compiler.converted(x, Layout::row_major(x.shape()));
+  if (const auto own = own_function(function);
+      own && compiler.kernels() != nullptr && !x.layout.is_padded())
+    return own::activate(compiler, x, *own);
   // The order of the elements doesn't matter, but padding must stay zero.
   const Desc data =
       x.layout.is_padded() ? x.layout.desc() : floats({x.layout.stored_count()}, Tag::a);

@@ -172,6 +172,11 @@ plugin::Library loaded_library() {
           file_containing(&version)};
 }
 
+int vector_bits() {
+  const std::string set = instruction_set();
+  return set == "AVX-512" ? 512 : (set == "AVX2" ? 256 : 0);
+}
+
 std::string instruction_set() {
   // Each of these is a set of bits that includes those of the sets it builds on.
   constexpr std::pair<dnnl_cpu_isa_t, const char*> kSets[] = {{dnnl_cpu_isa_avx512_core, "AVX-512"},

@@ -1,28 +1,10 @@
 // The loops behind the plugin's own kernels.
 #pragma once
 
-#include <omp.h>
-
+#include "plugins/onednn/pool.hpp"
 #include "plugins/onednn/view.hpp"
 
 namespace stepdown::onednn {
-
-// Calls body(begin, end) on shares of [0, count), on the whole team if the work is worth waking it.
-template <class Body>
-void in_parallel(std::int64_t count, std::int64_t elements_each, const Body& body) {
-  constexpr std::int64_t kWorthAThread = 16384;
-  if (count < 2 || count * elements_each < 2 * kWorthAThread || omp_get_max_threads() == 1) {
-    return body(0, count);
-  }
-  // Always the whole team: libgomp ends and restarts threads when the team's size changes.
-#pragma omp parallel
-  {
-    const std::int64_t threads = omp_get_num_threads();
-    const std::int64_t share = (count + threads - 1) / threads;
-    const std::int64_t begin = share * omp_get_thread_num();
-    if (begin < count) body(begin, std::min(count, begin + share));
-  }
-}
 
 inline constexpr std::size_t kMostOperands = 4;
 

@@ -6,7 +6,7 @@
 
 namespace stepdown::onednn {
 
-Program::Program(const Library& library, int threads, std::vector<Storage> storages,
+Program::Program(const Library& library, Threads threads, std::vector<Storage> storages,
                  std::vector<Step> steps)
     : library_(library),
       threads_(threads),
@@ -24,25 +24,26 @@ Program::Program(const Library& library, int threads, std::vector<Storage> stora
   scratch_ = plugin::plan_memory(lifetimes);
 }
 
+std::vector<Weight*> Program::unloaded() const {
+  std::vector<Weight*> weights;
+  std::set<const Weight*> seen;
+  for (const Storage& storage : storages_) {
+    Weight* weight = storage.weight.get();
+    if (weight != nullptr && weight->data() == nullptr && seen.insert(weight).second)
+      weights.push_back(weight);
+  }
+  return weights;
+}
+
 plugin::Cost Program::cost() const {
   plugin::Cost cost{.scratch_bytes = scratch_.bytes};
-  std::set<const Weight*> counted;
-  for (const Storage& storage : storages_) {
-    const Weight* weight = storage.weight.get();
-    if (weight != nullptr && weight->data() == nullptr && counted.insert(weight).second) {
-      cost.weight_bytes += weight->bytes();
-    }
-  }
+  for (const Weight* weight : unloaded()) cost.weight_bytes += weight->bytes();
   return cost;
 }
 
 void Program::prepare(const plugin::Constants& constants) {
   try {
-    with_team(threads_, [&] {
-      for (const Storage& storage : storages_) {
-        if (storage.weight) storage.weight->load(library_, constants);
-      }
-    });
+    with_team(threads_, [&] { Weight::load(unloaded(), library_, constants); });
   } catch (const dnnl::error& error) {
     throw failure_of(error, STEPDOWN_NO_NODE);
   }
@@ -55,7 +56,7 @@ void Program::run(const plugin::Run& run) const {
 void Program::run_steps(const plugin::Run& run) const {
   std::uint64_t node = STEPDOWN_NO_NODE;
   try {
-    dnnl::stream stream(library_.engine());
+    dnnl::stream stream;  // The first primitive makes it.
     std::vector<std::byte*> data;
     for (const Step& step : steps_) {
       node = step.node;

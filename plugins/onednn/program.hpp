@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "plugins/onednn/pool.hpp"
 #include "plugins/onednn/view.hpp"
 #include "plugins/onednn/weights.hpp"
 
@@ -27,7 +28,7 @@ struct Step {
 
 class Program final : public plugin::Program {
  public:
-  Program(const Library& library, int threads, std::vector<Storage> storages,
+  Program(const Library& library, Threads threads, std::vector<Storage> storages,
           std::vector<Step> steps);
 
   [[nodiscard]] plugin::Cost cost() const override;
@@ -35,11 +36,12 @@ class Program final : public plugin::Program {
   void run(const plugin::Run& run) const override;
 
  private:
+  [[nodiscard]] std::vector<Weight*> unloaded() const;
   void run_steps(const plugin::Run& run) const;
   [[nodiscard]] std::byte* address(const Place& place, const plugin::Run& run) const;
 
   const Library& library_;
-  int threads_;
+  Threads threads_;
   std::vector<Storage> storages_;
   std::vector<Step> steps_;
   plugin::MemoryPlan scratch_;

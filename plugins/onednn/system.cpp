@@ -2,10 +2,13 @@
 
 #include <dlfcn.h>
 #include <link.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <fstream>
 #include <sstream>
+
+#include <stepdown/plugin/memory.hpp>
 
 namespace stepdown::onednn {
 
@@ -16,6 +19,14 @@ std::string cpu_name() {
     if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
   }
   return "CPU";
+}
+
+std::shared_ptr<std::byte> allocate_large(std::uint64_t bytes) {
+  if (bytes < std::uint64_t{2} << 20) return plugin::allocate_host(bytes);
+  void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (start == MAP_FAILED) throw std::bad_alloc();
+  ::madvise(start, bytes, MADV_HUGEPAGE);
+  return {static_cast<std::byte*>(start), [bytes](std::byte* made) { ::munmap(made, bytes); }};
 }
 
 std::string file_containing(const void* address) {

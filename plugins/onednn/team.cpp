@@ -90,12 +90,13 @@ bool may_have_dead_team() { return first_team_may_be_dead && is_first_thread(); 
 
 }  // namespace
 
-void with_team(int threads, const std::function<void()>& work) {
+void with_team(Threads threads, const std::function<void()>& work) {
   const auto sized = [&] {
-    const TeamSize size(threads);
+    const TeamSize size(threads.for_library());
+    const UsingThreads own(threads);
     work();
   };
-  if (threads == 1 || !may_have_dead_team()) return sized();
+  if (threads.for_library() == 1 || !may_have_dead_team()) return sized();
   if (stand_in == nullptr) stand_in = new StandIn();
   stand_in->perform(sized);
 }

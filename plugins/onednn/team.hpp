@@ -3,11 +3,13 @@
 
 #include <functional>
 
+#include "plugins/onednn/pool.hpp"
+
 namespace stepdown::onednn {
 
-// Calls `work` where parallel regions have this many threads, and leaves the host's settings as
-// they were. Primitives keep the size that they were created with, so creating and running need the
-// same.
-void with_team(int threads, const std::function<void()>& work);
+// Calls `work` with these threads for oneDNN and for `in_parallel`, and leaves the host's settings
+// as they were. Primitives keep the size that they were created with, so creating and running need
+// the same.
+void with_team(Threads threads, const std::function<void()>& work);
 
 }  // namespace stepdown::onednn

@@ -2,24 +2,23 @@
 
 import argparse
 import sys
-from pathlib import Path
 
 import numpy as np
 import onnx
 import onnxruntime
 
-from binding import Session
-from models import MODELS, Model
+import stepdown
+from models import MODELS, Model, is_trained, named
 
 TOLERANCE = 1e-4  # Of the largest output.
 HEAVY_OPS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 
 
-def check(model: Model, build: Path, backend: str) -> bool:
-    path = model.fetch(build / "models")
+def check(model: Model, backend: str) -> bool:
+    path = model.path
     nodes = onnx.load(path, load_external_data=False).graph.node
     heavy = {node.name for node in nodes if node.op_type in HEAVY_OPS}
-    ours = Session(build, path, backends=backend)
+    ours = stepdown.Session(path, backends=backend)
     theirs = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     passed = True
     for shape in model.checked_shapes:
@@ -28,7 +27,7 @@ def check(model: Model, build: Path, backend: str) -> bool:
             np.abs(got - wanted).max() / np.abs(wanted).max()
             if got.shape == wanted.shape
             else np.inf
-            for got, wanted in zip(ours.run(feed), theirs.run(None, feed), strict=True)
+            for got, wanted in zip(ours.run(feed).values(), theirs.run(None, feed), strict=True)
         ]
         placement = ours.report()["placement"]
         placed = {entry["node"] for entry in placement if entry["backend"].startswith(backend)}
@@ -37,7 +36,8 @@ def check(model: Model, build: Path, backend: str) -> bool:
         passed = passed and good
         print(
             f"{'ok  ' if good else 'FAIL'} {model.name:28}{'x'.join(map(str, shape)):14}"
-            f"error {max(errors):.1e}  {len(heavy & placed)} of {len(heavy)} products on {backend}",
+            f"error {max(errors):.1e}  {len(heavy & placed)} of {len(heavy)} products on {backend}"
+            f"{'' if is_trained(path) else '  (random weights)'}",
             flush=True,
         )
     return passed
@@ -45,10 +45,10 @@ def check(model: Model, build: Path, backend: str) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, required=True)
+    parser.add_argument("--models", nargs="+", type=named, default=MODELS)
     parser.add_argument("--backend", default="onednn")
     arguments = parser.parse_args()
-    results = [check(model, arguments.build, arguments.backend) for model in MODELS]
+    results = [check(model, arguments.backend) for model in arguments.models]
     return 0 if all(results) else 1
 
 

@@ -9,6 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+FOLDER = Path(__file__).parents[2] / "build/models"
+LENET_FILE = Path(__file__).parents[1] / "demo/lenet.onnx"
+VIT = "vit_small_patch16_224.augreg_in21k_ft_in1k"
+
 Feed = dict[str, NDArray[Any]]
 Shape = tuple[int, ...]
 
@@ -19,6 +23,11 @@ class Model:
     fetch: Callable[[Path], Path]
     feed: Callable[[Shape], Feed]
     checked_shapes: list[Shape]
+    timed_item: Shape = (3, 224, 224)
+
+    @property
+    def path(self) -> Path:
+        return self.fetch(FOLDER)
 
 
 def fetch_minilm(_folder: Path) -> Path:
@@ -27,15 +36,37 @@ def fetch_minilm(_folder: Path) -> Path:
     return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
 
 
-def resnet50_exporter(file: str, **how: Any) -> Callable[[Path], Path]:
+def network(name: str, path: Path) -> Any:
+    """Without its trained weights it takes the same time. A file beside the model then says so."""
+    import timm
+    import torch
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        return timm.create_model(name, pretrained=True).eval()
+    except OSError as error:
+        path.with_suffix(".untrained").write_text(str(error))
+    torch.manual_seed(0)
+    model = timm.create_model(name)
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.momentum = 1
+    model(torch.randn(4, 3, 224, 224))  # Gives the batch norms their statistics.
+    return model.eval()
+
+
+def is_trained(path: Path) -> bool:
+    return not path.with_suffix(".untrained").exists()
+
+
+def timm_exporter(name: str, file: str, **how: Any) -> Callable[[Path], Path]:
     def export(folder: Path) -> Path:
         path = folder / file
         if path.exists():
             return path
-        import timm
         import torch
 
-        model = timm.create_model("resnet50.a1_in1k", pretrained=True).eval()
+        model = network(name, path)
         staging = folder / "exporting"
         staging.mkdir(parents=True, exist_ok=True)
         with warnings.catch_warnings(action="ignore"):
@@ -61,6 +92,10 @@ def pictures(shape: Shape) -> Feed:
     return {"input": np.random.default_rng(shape).standard_normal(shape, dtype=np.float32)}
 
 
+def digits(shape: Shape) -> Feed:
+    return {"image": np.random.default_rng(shape).random(shape, dtype=np.float32)}
+
+
 def sentences(shape: Shape) -> Feed:
     """Random tokens; every row but the first ends in padding."""
     random = np.random.default_rng(shape)
@@ -83,26 +118,68 @@ MINILM = Model(
     fetch_minilm,
     sentences,
     [(1, 1), (1, 7), (1, 128), (3, 33), (8, 64), (2, 512), (1, 7)],
+    (128,),
 )
 RESNET50 = Model(
     "ResNet-50",
-    resnet50_exporter("resnet50.onnx", dynamo=False),
+    timm_exporter("resnet50.a1_in1k", "resnet50.onnx", dynamo=False),
     pictures,
     batches(1, 2, 5, 8, 1),
 )
-MODELS = [
-    MINILM,
+TIMED = [
+    Model("LeNet", lambda _: LENET_FILE, digits, [(1, 1, 28, 28), (9, 1, 28, 28)], (1, 28, 28)),
     RESNET50,
     Model(
+        "MobileNetV2",
+        timm_exporter("mobilenetv2_100.ra_in1k", "mobilenetv2.onnx", dynamo=False),
+        pictures,
+        batches(1, 3),
+    ),
+    MINILM,
+    Model("ViT-S/16", timm_exporter(VIT, "vit.onnx", dynamo=False), pictures, batches(1, 3)),
+]
+MODELS = [
+    *TIMED,
+    Model(
+        "ViT-S/16, dynamo exporter",
+        timm_exporter(VIT, "vit-dynamo.onnx", dynamo=True),
+        pictures,
+        batches(1, 3),
+    ),
+    Model(
+        "ResNet-18",
+        timm_exporter("resnet18.a1_in1k", "resnet18.onnx", dynamo=False),
+        pictures,
+        batches(1, 3),
+    ),
+    Model(
+        "EfficientNet-B0",
+        timm_exporter("efficientnet_b0.ra_in1k", "efficientnet.onnx", dynamo=False),
+        pictures,
+        batches(1, 3),
+    ),
+    Model(
+        "ConvNeXt-T",
+        timm_exporter("convnext_tiny.fb_in1k", "convnext.onnx", dynamo=False),
+        pictures,
+        batches(1, 3),
+    ),
+    Model(
         "ResNet-50, batch norm kept",
-        resnet50_exporter("resnet50-unfolded.onnx", dynamo=False, do_constant_folding=False),
+        timm_exporter(
+            "resnet50.a1_in1k", "resnet50-unfolded.onnx", dynamo=False, do_constant_folding=False
+        ),
         pictures,
         batches(1, 3),
     ),
     Model(
         "ResNet-50, dynamo exporter",
-        resnet50_exporter("resnet50-dynamo.onnx", dynamo=True, external_data=True),
+        timm_exporter("resnet50.a1_in1k", "resnet50-dynamo.onnx", dynamo=True, external_data=True),
         pictures,
         batches(1, 3),
     ),
 ]
+
+
+def named(name: str) -> Model:
+    return next(model for model in MODELS if model.name.lower() == name.lower())

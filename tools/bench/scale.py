@@ -1,11 +1,7 @@
 """Measures time and memory from opening a model to its first result, at 10,000 and 100,000 nodes."""
 
-import argparse
-import json
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -14,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from binding import Session
+from engines import Engine
 
 SIZES = (10, 10_000, 100_000)
 MOST_GROWTH = 15  # For ten times the nodes. Caches and sorting make it a little over ten.
@@ -57,7 +53,7 @@ def mixed(count: int) -> Graph:
     ], []
 
 
-def measure(build: Path, make: Callable[[int], Graph], count: int) -> tuple[float, float]:
+def measure(make: Callable[[int], Graph], count: int) -> tuple[float, float]:
     """Seconds and peak MiB."""
     nodes, weights = make(count)
     given = helper.make_tensor_value_info("x0", onnx.TensorProto.FLOAT, [1, 8])
@@ -65,32 +61,16 @@ def measure(build: Path, make: Callable[[int], Graph], count: int) -> tuple[floa
     graph = helper.make_graph(nodes, "g", [given], [result], weights)
     with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
         onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), file.name)
-        command = [sys.executable, __file__, "--build", str(build), "--child", file.name]
-        seconds, peak = min(json.loads(subprocess.check_output(command)) for _ in range(3))
-    return seconds, peak
-
-
-def child(build: Path, path: Path) -> None:
-    start = time.perf_counter()
-    session = Session(build, path, backends="onednn")
-    session.run({"x0": np.ones((1, 8), np.float32)})
-    seconds = time.perf_counter() - start
-    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-    print(json.dumps([seconds, peak]))
+        feed = {"x0": np.ones((1, 8), np.float32)}
+        starts = (Engine("Stepdown", Path(file.name), 1, feed) for _ in range(3))
+        return min((each.seconds_to_first, each.mebibytes) for each in starts)
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, required=True)
-    parser.add_argument("--child", type=Path, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    if arguments.child:
-        child(arguments.build, arguments.child)
-        return 0
     print("| Graph | Seconds | Growth | MiB | Growth |\n|---|---|---|---|---|")
     met = True
     for make in (chain, fan, mixed):
-        base, small, large = (np.array(measure(arguments.build, make, count)) for count in SIZES)
+        base, small, large = (np.array(measure(make, count)) for count in SIZES)
         small, large = small - base, large - base
         growth = large / small
         met = met and bool(growth.max() < MOST_GROWTH)

@@ -1,112 +1,216 @@
-"""Times Stepdown beside ONNX Runtime: one process per engine, in interleaved rounds."""
+"""Times Stepdown beside ONNX Runtime and OpenVINO, in interleaved rounds, against its targets."""
 
 import argparse
-import multiprocessing
 import statistics
 import sys
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
-import onnxruntime
+import numpy as np
 
-from binding import Session
-from models import MINILM, MODELS, RESNET50, Feed, Model, Shape, batches
+import stepdown
+from engines import NAMES, Engine, load
+from models import FOLDER, MINILM, TIMED, Feed, Model, is_trained, named
 
-ENGINES = ("Stepdown", "ONNX Runtime")
-ROUNDS = 15
-RESNET_TARGET = 0.9
-
-Runner = Callable[[Feed], object]
+TIE = 0.05
 
 
-def open_engine(engine: str, build: Path, path: Path, threads: int) -> Runner:
-    if engine == "Stepdown":
-        return Session(build, path, backends="onednn", threads=threads).run
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    return lambda feed: session.run(None, feed)
+@dataclass
+class Row:
+    label: str
+    rounds: list[list[float]]  # Milliseconds, by engine.
+
+    def ratios(self, peer: int) -> list[float]:
+        """The quartiles of our speed over the peer's."""
+        pairs = zip(self.rounds[0], self.rounds[peer], strict=True)
+        return statistics.quantiles(theirs / ours for ours, theirs in pairs)
+
+    def text(self) -> str:
+        cells = [f"{statistics.median(each):.3g}" for each in self.rounds]
+        for low, ratio, high in map(self.ratios, (1, 2)):
+            cells.append(
+                f"{ratio:.2f} ({low:.2f} to {high:.2f}){', a tie' if abs(ratio - 1) < TIE else ''}"
+            )
+        return table_row(self.label, *cells)
 
 
-def milliseconds(run: Runner, feed: Feed) -> float:
-    start = time.perf_counter()
-    run(feed)
-    return (time.perf_counter() - start) * 1000
+def table_row(*cells: object) -> str:
+    return f"| {' | '.join(map(str, cells))} |"
 
 
-class Engine:
-    """Lives in a process of its own."""
-
-    run: Runner
-    model: Model
-
-    @classmethod
-    def open(cls, engine: str, build: Path, name: str, threads: int) -> None:
-        cls.model = next(model for model in MODELS if model.name == name)
-        cls.run = open_engine(engine, build, cls.model.fetch(build / "models"), threads)
-
-    @classmethod
-    def times(cls, shape: Shape, count: int) -> list[float]:
-        feed = cls.model.feed(shape)
-        time.sleep(0.1)  # For the other engine's threads to stop spinning.
-        return [milliseconds(cls.run, feed) for _ in range(count)]
+def heading(*titles: str) -> None:
+    print(f"\n{table_row(*titles)}\n{'|---' * len(titles)}|", flush=True)
 
 
-def alternate(
-    build: Path, model: Model, threads: int, shapes: list[Shape], count: int
-) -> list[list[list[float]]]:
-    """For each engine and shape, the times of `count` runs. The engines take turns."""
-    model.fetch(build / "models")
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(1, context) as ours, ProcessPoolExecutor(1, context) as theirs:
-        for process, engine in zip((ours, theirs), ENGINES, strict=True):
-            process.submit(Engine.open, engine, build, model.name, threads).result()
-        turns = [
-            [process.submit(Engine.times, shape, count).result() for process in (ours, theirs)]
-            for shape in shapes
+def target(text: str, figure: float, met: bool) -> bool:
+    print(f"- {text}: {figure:.2f}, {'met' if met else 'MISSED'}", flush=True)
+    return met
+
+
+def timed_row(model: Model, batch: int, threads: int, rounds: int) -> Row:
+    feed = model.feed((batch, *model.timed_item))
+    engines = [Engine(name, model.path, threads, feed) for name in NAMES]
+    for name, engine in zip(NAMES, engines, strict=True):
+        wanted = engines[1].result[0]
+        if not np.abs(engine.result[0] - wanted).max() <= 1e-4 * np.abs(wanted).max():
+            raise SystemExit(f"{name} and ONNX Runtime disagree on {model.name}.")
+    row = Row(
+        f"{model.name}, batch {batch}, {threads} thread{'s' * (threads > 1)}", [[] for _ in NAMES]
+    )
+    for turn in range(rounds + 1):
+        for i in np.roll(range(len(NAMES)), turn):
+            row.rounds[i].append(statistics.median(engines[i].times([feed], 0.12).result()))
+    row.rounds = [each[1:] for each in row.rounds]
+    return row
+
+
+def draw(rows: list[Row], path: Path) -> None:
+    import matplotlib.pyplot as plt
+
+    plt.rcParams["svg.fonttype"] = "none"
+    _, axes = plt.subplots(figsize=(7, 1 + 0.3 * len(rows)), layout="constrained")
+    for peer, shift in ((1, -0.2), (2, 0.2)):
+        low, ratio, high = np.array([row.ratios(peer) for row in rows]).T
+        axes.barh(
+            np.arange(len(rows)) + shift,
+            ratio,
+            0.4,
+            xerr=(ratio - low, high - ratio),
+            label=NAMES[peer],
+        )
+    axes.set_yticks(range(len(rows)), [row.label for row in rows])
+    axes.invert_yaxis()
+    axes.axvline(1, color="black", linewidth=1)
+    axes.set_xlabel("Stepdown's speed over the peer's, with quartiles")
+    axes.legend(loc="lower right")
+    plt.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def steady(models: list[Model], rounds: int) -> bool:
+    heading("Milliseconds", *NAMES, *(f"Speed over {name}'s (quartiles)" for name in NAMES[1:]))
+    rows = []
+    for model, batch, threads in product(models, (1, 8), (1, 2)):
+        rows.append(timed_row(model, batch, threads, rounds))
+        print(rows[-1].text(), flush=True)
+    draw(rows, FOLDER.parent / "speed.svg")
+    over_first = [row.ratios(1)[1] for row in rows]
+    mean = statistics.geometric_mean(over_first)
+    over_best = statistics.geometric_mean(min(row.ratios(1)[1], row.ratios(2)[1]) for row in rows)
+    print("\nThe chart is build/speed.svg.\n")
+    return all(
+        [
+            target("Geometric mean over ONNX Runtime, 1.2 or more", mean, mean >= 1.2),
+            target("The lowest row, 1.0 or more", min(over_first), min(over_first) >= 1),
+            target(
+                "Geometric mean over each row's faster peer, 1.05 or more",
+                over_best,
+                over_best >= 1.05,
+            ),
         ]
-    return [list(engine) for engine in zip(*turns, strict=True)]
+    )
+
+
+def lengths(_models: list[Model], _rounds: int) -> bool:
+    feeds = [MINILM.feed((1, int(size))) for size in np.random.default_rng(1).integers(5, 257, 300)]
+    heading("300 MiniLM requests of 5 to 256 tokens, seconds", *NAMES)
+    least = np.inf
+    for threads in (1, 2):
+        engines = [
+            Engine(
+                name,
+                MINILM.path,
+                threads,
+                MINILM.feed((1, 4)),
+                **({"varying": True} if name == "OpenVINO" else {}),
+            )
+            for name in NAMES
+        ]
+        turns = [
+            [sum(each.times(feeds[at : at + 20]).result()) for each in engines]
+            for at in range(0, 300, 20)
+        ]
+        totals = np.sum(turns, axis=0) / 1000
+        print(
+            table_row(f"{threads} thread{'s' * (threads > 1)}", *(f"{each:.2f}" for each in totals))
+        )
+        least = min(least, totals[1:].min() / totals[0])
+    print()
+    return target("Speed over the faster peer's, above 1", least, least > 1)
+
+
+def throughput(engines: list[Engine], feed: Feed) -> float:
+    futures = [each.times([feed], 1) for each in engines]
+    return sum(1 / statistics.mean(each.result()) for each in futures)
+
+
+def crowd(models: list[Model], _rounds: int) -> bool:
+    """With default settings, so that each process takes all the cores for its own."""
+    heading("Four processes together, over one alone", "Stepdown")
+    shares = []
+    for model in models:
+        feed = model.feed((1, *model.timed_item))
+        engines = [Engine("Stepdown", model.path, None, feed) for _ in range(4)]
+        shares.append(
+            statistics.median(
+                throughput(engines, feed) / throughput(engines[:1], feed) for _ in range(3)
+            )
+        )
+        print(table_row(model.name, f"{shares[-1]:.2f}"), flush=True)
+    print()
+    return target("The lowest, 0.7 or more", min(shares), min(shares) >= 0.7)
+
+
+def first_result(models: list[Model], _rounds: int) -> bool:
+    heading("To the first result: milliseconds; peak MiB added", *NAMES)
+    slowest = largest = 0.0
+    for model in models:
+        feed = model.feed((1, *model.timed_item))
+        starts = [
+            [
+                (each.seconds_to_first * 1000, each.mebibytes)
+                for each in (Engine(name, model.path, 2, feed) for name in NAMES)
+            ]
+            for _ in range(5)
+        ]
+        medians = np.median(starts, axis=0)
+        print(
+            table_row(model.name, *(f"{time:.1f}; {memory:.0f}" for time, memory in medians)),
+            flush=True,
+        )
+        slowest = max(slowest, medians[0, 0] / medians[1, 0])
+        largest = max(largest, medians[0, 1] / medians[1, 1])
+    print()
+    return all(
+        [
+            target("The worst time over ONNX Runtime's, 0.6 or less", slowest, slowest <= 0.6),
+            target("The worst memory over ONNX Runtime's, 1 or less", largest, largest <= 1),
+        ]
+    )
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, required=True)
-    build = parser.parse_args().build
+    parts = {part.__name__: part for part in (steady, lengths, crowd, first_result)}
+    parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--models", nargs="+", type=named, default=TIMED)
+    parser.add_argument("--rounds", type=int, default=9)
+    arguments = parser.parse_args()
 
-    print(f"ONNX Runtime {onnxruntime.__version__}; median of {ROUNDS} rounds, in milliseconds\n")
-    print("| Model | Input | Threads | Stepdown | ONNX Runtime | Speed ratio (quartiles) |")
-    print("|---|---|---|---|---|---|")
-    met = True
-    for model, shapes in ((RESNET50, batches(1, 8)), (MINILM, [(1, 128), (8, 128)])):
-        for shape, threads in ((shape, threads) for shape in shapes for threads in (1, 2)):
-            turns = alternate(build, model, threads, [shape] * ROUNDS, 1 + max(2, 8 // shape[0]))
-            ours, theirs = ([statistics.median(runs[1:]) for runs in each] for each in turns)
-            ratios = [peer / own for own, peer in zip(ours, theirs, strict=True)]
-            low, ratio, high = statistics.quantiles(ratios)
-            met = met and (model is not RESNET50 or ratio >= RESNET_TARGET)
-            print(
-                f"| {model.name} | {'x'.join(map(str, shape))} | {threads} "
-                f"| {statistics.median(ours):.1f} | {statistics.median(theirs):.1f} "
-                f"| {ratio:.2f} ({low:.2f} to {high:.2f}) |",
-                flush=True,
-            )
-
-    print("\n| A new shape adds, on 2 threads | Stepdown | ONNX Runtime |\n|---|---|---|")
-    lengths: list[Shape] = [(1, tokens) for tokens in range(128, 4, -3)]
-    for label, model, shapes in (
-        ("MiniLM, a new length", MINILM, lengths),
-        ("ResNet-50, a new batch size", RESNET50, batches(1, 2, 3, 4, 5, 6)),
-    ):
-        # How much longer a shape's first run takes than later ones, in a session that is in use.
-        costs = [
-            [first - statistics.median(later) for first, *later in turns[1:]]
-            for turns in alternate(build, model, 2, shapes, 4)
-        ]
-        print(f"| {label} |", *(f"{statistics.median(each):.1f} |" for each in costs), flush=True)
-    print(f"\nResNet-50 at {RESNET_TARGET} times the peer's speed: {'met' if met else 'MISSED'}")
-    return 0 if met else 1
+    onednn = next(each for each in stepdown.backends()["backends"] if each["name"] == "onednn")
+    device = onednn["devices"][0]
+    print(
+        f"{device['name']}, {device['facts']}; oneDNN {device['libraries'][0]['version']}", end=""
+    )
+    print("".join(f"; {name} {load(name).__version__.split('-')[0]}" for name in NAMES[1:]))
+    for model in arguments.models:
+        if not is_trained(model.path):
+            print(f"{model.name} has random weights: its own could not be fetched.")
+    return (
+        0
+        if all([parts[name](arguments.models, arguments.rounds) for name in arguments.only])
+        else 1
+    )
 
 
 if __name__ == "__main__":

@@ -1,45 +1,40 @@
 """Times what probing adds to the start of a process, with the cache and without."""
 
-import argparse
 import multiprocessing
 import statistics
 import sys
 import tempfile
 import time
-from pathlib import Path
 
-from binding import Session
+from models import LENET_FILE
+from stepdown import Session
 
-MODEL = Path(__file__).parents[1] / "demo/lenet.onnx"
 ROUNDS = 21
 
 
-def open_once(build: Path, settings: dict[str, str]) -> tuple[float, float]:
+def open_once(settings: dict[str, str]) -> tuple[float, float]:
     """Milliseconds to open a session, and to open a second one, which loads no library."""
-    Session(build, MODEL, backends="reference")
+    Session(LENET_FILE, backends="reference")
     times = []
     for _ in range(2):
         start = time.perf_counter()
-        session = Session(build, MODEL, **settings)
+        session = Session(LENET_FILE, **settings)
         times.append((time.perf_counter() - start) * 1000)
         del session
     return times[0], times[1]
 
 
-def medians(build: Path, **settings: str) -> list[float]:
+def medians(**settings: str) -> list[float]:
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        rounds = [pool.apply(open_once, (build, settings)) for _ in range(ROUNDS)]
+        rounds = [pool.apply(open_once, (settings,)) for _ in range(ROUNDS)]
     return [statistics.median(each) for each in zip(*rounds, strict=True)]
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--build", type=Path, required=True)
-    build = parser.parse_args().build
     with tempfile.TemporaryDirectory() as cache:
-        first, _ = medians(build, cache_dir="")
-        cached, loaded = medians(build, cache_dir=cache)
-        bare, _ = medians(build, backends="reference")
+        first, _ = medians(cache_dir="")
+        cached, loaded = medians(cache_dir=cache)
+        bare, _ = medians(backends="reference")
     print(f"| Opening LeNet, median of {ROUNDS} new processes | Milliseconds | Target |")
     print(f"|---|---|---|\n| On `reference` alone, with no probe | {bare:.1f} | |")
     met = True

@@ -81,6 +81,15 @@ TEST_P(Threads, AllGetTheirAnswerWhileTheBackendFails) {
   });
 }
 
+TEST_P(Threads, EachGetACrewForTheCpusKernels) {
+  const Dense dense;
+  const Session session =
+      open(dense.model, only("onednn").set("threads", "3").set("isolate", GetParam()));
+  in_eight_threads([&](int thread) {
+    for (int i = 0; i < 5; ++i) EXPECT_TRUE(dense.is_right(session, 390 + thread));
+  });
+}
+
 INSTANTIATE_TEST_SUITE_P(Isolated, Threads, testing::Values("off", "on"));
 
 TEST(MemoryLimit, MakesRunsTakeTurnsWhenOnlyOneFits) {
@@ -104,9 +113,15 @@ TEST(MemoryLimit, MakesRunsTakeTurnsWhenOnlyOneFits) {
   EXPECT_EQ(touchy.answer(1, 1024), "touchy:0");
 }
 
-TEST(Fork, ChildrenKeepTheCpuBackendWithAllItsThreads) {
+// With our own threads, and with OpenMP's.
+class Forks : public testing::TestWithParam<std::string> {};
+INSTANTIATE_TEST_SUITE_P(Kernels, Forks, testing::Values("fastest", "library"));
+
+TEST_P(Forks, ChildrenKeepTheCpuBackendWithAllItsThreads) {
   const Dense dense;
-  const Session session = open(dense.model, {{"backends", "onednn,reference"}, {"threads", "3"}});
+  const Session session = open(dense.model, {{"backends", "onednn,reference"},
+                                             {"threads", "3"},
+                                             {"backend_options", "onednn.kernels=" + GetParam()}});
   ASSERT_TRUE(dense.is_right(session, 400));
   EXPECT_TRUE(in_child([&] {
     const bool right = dense.is_right(session, 400) && dense.is_right(session, 399);
@@ -117,9 +132,11 @@ TEST(Fork, ChildrenKeepTheCpuBackendWithAllItsThreads) {
   EXPECT_TRUE(dense.is_right(session, 400));
 }
 
-TEST(Fork, IsSafeWhileOtherThreadsPlanAndRun) {
+TEST_P(Forks, AreSafeWhileOtherThreadsPlanAndRun) {
   const Dense dense;
-  const Session session = open(dense.model, {{"backends", "onednn"}, {"threads", "2"}});
+  const Session session = open(dense.model, {{"backends", "onednn"},
+                                             {"threads", "2"},
+                                             {"backend_options", "onednn.kernels=" + GetParam()}});
   std::atomic<bool> done = false;
   const auto busy = [&](int rows) {
     while (!done) EXPECT_TRUE(dense.is_right(session, rows = rows * 7 % 199));

@@ -24,8 +24,10 @@ int main(int /*argc*/, char** argv) try {
 #pragma omp parallel num_threads(2) reduction(+ : threads)
   ++threads;
   become_child();
-  const stepdown::Session session(argv[1],
-                                  {{"backends", "onednn"}, {"strict", "on"}, {"threads", "2"}});
+  const stepdown::Session session(argv[1], {{"backends", "onednn"},
+                                            {"strict", "on"},
+                                            {"threads", "2"},
+                                            {"backend_options", "onednn.kernels=library"}});
   const std::vector<float> rows(std::size_t{400} * 96, 1);
   const auto sum = [&] {
     return session.run({stepdown::TensorView::of("x", {400, 96}, rows)})[0].values<float>().back();

@@ -85,7 +85,9 @@ class Soak : public testing::Test {
 };
 
 TEST_F(Soak, NoRunIsLostOrWrongAndMemoryIsFlat) {
-  sessions[1] = open(network.bytes, Options{{"backends", "onednn,reference"}}.on_message({}));
+  sessions[1] = open(network.bytes, Options{{"backends", "onednn,reference"},
+                                            {"backend_options", "onednn.kernels=library"}}
+                                        .on_message({}));
   sessions[2] = open(network.bytes, Options{{"isolate", "on"}, {"threads", "1"}}.on_message({}));
   std::vector<double> heaps;
   for (int i = 0; i < kRuns; ++i) {

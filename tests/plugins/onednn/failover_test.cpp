@@ -16,8 +16,10 @@ TEST(Failover, EachCallOfOneDnnMayFail) {
     long stepped_down = 0;
     do {
       fail_onednn_call(++nth, status);
-      const Session session =
-          open(network.bytes, Options{{"backends", "onednn,reference"}}.on_message({}));
+      const Session session = open(
+          network.bytes,
+          Options{{"backends", "onednn,reference"}, {"backend_options", "onednn.kernels=library"}}
+              .on_message({}));
       ASSERT_TRUE(close(run(session, network.feeds)[0], expected)) << nth;
       stepped_down += events_of(session).empty() ? 0 : 1;
     } while (fail_onednn_call(0, 0));

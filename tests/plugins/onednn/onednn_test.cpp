@@ -17,8 +17,11 @@ unsigned model_count(unsigned usually) {
 TEST(OneDnn, RandomNetworksMatchReference) {
   for (unsigned seed = 0; seed < model_count(300); ++seed) {
     SCOPED_TRACE(seed);
-    expect_like_reference(random_network(seed),
-                          only("onednn").set("threads", std::to_string(1 + seed % 2)));
+    for (const char* kernels : {"onednn.kernels=fastest", "onednn.kernels=library"}) {
+      expect_like_reference(random_network(seed), only("onednn")
+                                                      .set("threads", std::to_string(1 + seed % 2))
+                                                      .set("backend_options", kernels));
+    }
   }
 }
 
@@ -58,9 +61,9 @@ std::map<std::string, int> executed(const std::string& log) {
 TEST(OneDnn, AResidualBlockIsOnlyItsConvolutionsAndPacksWeightsOnce) {
   const TemporaryFolder folder;
   const Path model = write_file(folder / "block.onnx", residual_block().bytes());
-  const Finished bench =
-      execute({"stepdown", "bench", model, "--backends", "onednn", "--seconds", "0"},
-              {{"ONEDNN_VERBOSE", "1"}});
+  const Finished bench = execute({"stepdown", "bench", model, "--backends", "onednn", "--seconds",
+                                  "0", "--option", "onednn.kernels=library"},
+                                 {{"ONEDNN_VERBOSE", "1"}});
   const std::size_t self_test_end = bench.out.rfind("info,");
   std::map<std::string, int> counts = executed(bench.out.substr(self_test_end));
   EXPECT_EQ(counts["convolution"], 2 * 3);
@@ -87,7 +90,7 @@ TEST(OneDnn, LeavesTheHostsOpenMpSettingsAlone) {
   omp_set_num_threads(7);
   omp_set_dynamic(1);
   result_of(residual_block(), {{"x", noise({1, 32, 12, 12}, 1)}},
-            only("onednn").set("threads", "2"));
+            only("onednn").set("threads", "2").set("backend_options", "onednn.kernels=library"));
   EXPECT_EQ(omp_get_max_threads(), 7);
   EXPECT_EQ(omp_get_dynamic(), 1);
 }

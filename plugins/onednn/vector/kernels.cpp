@@ -1,0 +1,47 @@
+// Highway includes this file once for each instruction set.
+
+#include "plugins/onednn/vector/kernels.hpp"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#define HWY_DISABLED_TARGETS (~(HWY_AVX2 | HWY_AVX3 | HWY_EMU128 | HWY_SCALAR))
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "plugins/onednn/vector/kernels.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+HWY_BEFORE_NAMESPACE();
+namespace stepdown::onednn::vector::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+// clang-format off
+#include "plugins/onednn/vector/functions-inl.hpp"
+#include "plugins/onednn/vector/products-inl.hpp"
+#include "plugins/onednn/vector/windows-inl.hpp"
+// clang-format on
+
+constexpr Kernels kKernels{
+    kLanes,    kMostVectors* kLanes, multiply, depthwise, pool, tile_in, tile_out, apply, softmax,
+    layer_norm};
+
+}  // namespace
+}  // namespace stepdown::onednn::vector::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+#endif
+
+#if HWY_ONCE
+const stepdown::onednn::vector::Kernels* stepdown::onednn::vector::kernels_for(
+    [[maybe_unused]] int bits) {
+#if HWY_ARCH_X86
+  if (!__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2")) return nullptr;
+  if (bits == 256) return HWY_CHOOSE_AVX2(kKernels);
+  if (bits == 512) return HWY_CHOOSE_AVX3(kKernels);
+#endif
+  return nullptr;
+}
+#endif

@@ -1,0 +1,188 @@
+// The plugin's own kernels against `reference`, at the sizes where they tile, cut and fuse.
+
+#include <cmath>
+#include <random>
+
+#include "tests/support/architectures.hpp"
+#include "tests/support/random_models.hpp"
+
+namespace stepdown::test {
+namespace {
+
+class Own : public testing::Test {
+ protected:
+  void SetUp() override {
+    const std::string facts = backend_in(Json::parse(backends()), "onednn")["devices"][0]["facts"];
+    if (facts.find("AVX2") == std::string::npos && facts.find("AVX-512") == std::string::npos)
+      GTEST_SKIP() << facts;
+  }
+
+  int one_of(std::initializer_list<int> choices) {
+    return choices.begin()[random() % choices.size()];
+  }
+
+  std::string input(const Shape& shape) {
+    feeds.emplace_back("x" + std::to_string(feeds.size()),
+                       noise(shape, static_cast<unsigned>(random())));
+    return model.input(feeds.back().first, shape);
+  }
+  std::string weight(const Shape& shape) {
+    return model.weight(noise(shape, static_cast<unsigned>(random())));
+  }
+
+  std::string activation(const std::string& x) {
+    const std::array ops{"Identity", "Relu", "LeakyRelu", "Gelu", "HardSwish", "Swish", "Sigmoid"};
+    return model.node(ops.at(random() % ops.size()), {x});
+  }
+
+  std::string conv(const std::string& x, const Shape& w,
+                   const std::vector<NodeAttribute>& attributes = {}) {
+    std::vector<double> values = noise(w, static_cast<unsigned>(random())).reals();
+    for (double& value : values) value /= std::sqrt(element_count(w) / w[0]);
+    std::vector<std::string> inputs{x, model.weight(floats(w, values))};
+    if (one_of({0, 1}) == 1) inputs.push_back(weight({w[0]}));
+    return model.node("Conv", inputs, attributes);
+  }
+
+  // Checks the answer on 1 to 3 threads, starts a new model, and returns the kernels that ran.
+  std::map<std::string, int> check(const std::string& result) {
+    const RandomModel made{std::exchange(model.output(result), ModelWriter(24)).bytes(),
+                           std::exchange(feeds, {}), ""};
+    expect_like_reference(made, only("onednn").set("threads", std::to_string(one_of({1, 2, 3}))));
+    return kernels_of(made.bytes, made.feeds);
+  }
+
+  static std::map<std::string, int> kernels_of(const std::string& bytes, const Feeds& given) {
+    const Session session = open(bytes, only("onednn"));
+    session.start_trace();
+    run(session, given);
+    std::map<std::string, int> counts;
+    const Json trace = Json::parse(session.stop_trace());
+    for (const Json& event : trace["traceEvents"]) {
+      if (event["cat"] == "kernel") ++counts[event["args"]["kernel"]];
+    }
+    return counts;
+  }
+
+  std::mt19937 random{1};
+  ModelWriter model{24};
+  Feeds feeds;
+};
+
+TEST_F(Own, DenseLayersOfEveryTileAndPass) {
+  for (int trial = 0; trial < 60; ++trial) {
+    const int depth = one_of({1, 7, 64, 1153, 2500});
+    const int rows =
+        depth > 100 ? one_of({1, 7, 101}) : one_of({1, 2, 3, 4, 5, 8, 13, 49, 400, 800});
+    const int columns = one_of({1, 15, 16, 17, 33, 48, 65, 130});
+    SCOPED_TRACE(shape_text(Shape{rows, depth, columns}));
+    const int transposed = trial % 2;
+    std::string y =
+        model.node("Gemm",
+                   {input({rows, depth}),
+                    weight(transposed == 1 ? Shape{columns, depth} : Shape{depth, columns}),
+                    weight({columns})},
+                   {{"transB", transposed}});
+    if (trial % 3 == 0) y = model.node("Add", {y, input({rows, columns})});
+    EXPECT_THAT(check(activation(y)), testing::ElementsAre(std::pair("product", 1)));
+  }
+}
+
+TEST_F(Own, WinogradWithRaggedTilesAndAnyPadding) {
+  for (int trial = 0; trial < 16; ++trial) {
+    const Shape x{one_of({1, 3}), one_of({16, 48}), one_of({12, 13, 30}), one_of({12, 15, 26})};
+    const Shape pads{one_of({0, 1, 2}), one_of({0, 1}), one_of({0, 1}), one_of({1, 3})};
+    const Shape y{x[0], one_of({16, 80}), x[2] - 2 + pads[0] + pads[2],
+                  x[3] - 2 + pads[1] + pads[3]};
+    SCOPED_TRACE(shape_text(x) + " to " + shape_text(y));
+    std::string result = conv(input(x), {y[1], x[1], 3, 3}, {{"pads", pads}});
+    if (trial % 2 == 0) result = model.node("Add", {result, input(y)});
+    EXPECT_EQ(check(activation(result))["winograd"], 1);
+  }
+}
+
+TEST_F(Own, DepthwiseAloneAndAfterAPointwise) {
+  for (int trial = 0; trial < 60; ++trial) {
+    const int channels = one_of({3, 16, 40, 100});
+    const int side = one_of({1, 3, 3, 5, 7});
+    const bool fused = trial % 2 == 0;
+    const Shape shape{one_of({1, 2}), fused ? one_of({5, 24}) : channels, one_of({13, 14, 50}),
+                      one_of({13, 20, 70})};
+    SCOPED_TRACE(shape_text(shape) + ", " + std::to_string(trial));
+    std::string x = input(shape);
+    if (fused) x = activation(conv(x, {channels, shape[1], 1, 1}));
+    x = conv(x, {channels, 1, side, side},
+             {{"group", channels},
+              {"strides", Shape{one_of({1, 2}), one_of({1, 2, 3})}},
+              {"dilations", Shape(2, one_of({1, 1, 2}))},
+              {"pads", Shape{one_of({0, 3}), 1, 1, one_of({0, 2})}}});
+    EXPECT_EQ(check(activation(x))[fused ? "pointwise and depthwise" : "depthwise"], 1);
+  }
+}
+
+TEST_F(Own, AttentionAsExportersSpellIt) {
+  for (int trial = 0; trial < 48; ++trial) {
+    const int batch = one_of({1, 2}), heads = one_of({1, 3}), queries = one_of({1, 5, 101}),
+              tokens = one_of({1, 17, 130}), depth = one_of({1, 8, 70});
+    SCOPED_TRACE(shape_text(Shape{batch, heads, queries, tokens, depth}) + ", " +
+                 std::to_string(trial));
+    const int shared = one_of({1, heads});
+    const auto split = [&](int rows, int own_heads, const Shape& axes) {
+      return model.node("Transpose", {input({batch, rows, own_heads, depth})}, {{"perm", axes}});
+    };
+    std::string q = split(queries, heads, {0, 2, 1, 3});
+    std::string k = trial % 4 < 2 ? split(tokens, shared, {0, 2, 3, 1})
+                                  : model.node("Transpose", {split(tokens, shared, {0, 2, 1, 3})},
+                                               {{"perm", Shape{0, 1, 3, 2}}});
+    if (trial % 2 == 0)
+      q = model.node("Mul", {q, model.scalar(0.7)}), k = model.node("Mul", {model.scalar(0.6), k});
+    std::string scores = model.node("MatMul", {q, k});
+    if (trial % 2 == 1) scores = model.node("Div", {scores, model.scalar(3)});
+    const std::array<Shape, 4> masks{
+        {{batch, 1, 1, tokens}, {queries, tokens}, {heads, queries, 1}, {}}};
+    if (trial % 5 < 4) scores = model.node("Add", {input(masks.at(trial % 5)), scores});
+    const std::string mixed = model.node(
+        "MatMul", {model.node("Softmax", {scores}), split(tokens, shared, {0, 2, 1, 3})});
+    EXPECT_EQ(check(model.node("Transpose", {mixed}, {{"perm", Shape{0, 2, 1, 3}}}))["attention"],
+              1);
+  }
+}
+
+TEST_F(Own, ScoresThatAreWantedTooAreNotFusedAway) {
+  const std::string weights =
+      model.node("Softmax", {model.node("MatMul", {input({2, 5, 4}), input({2, 4, 6})})});
+  model.output(weights);
+  EXPECT_EQ(check(model.node("MatMul", {weights, input({2, 6, 3})}))["attention"], 0);
+}
+
+TEST_F(Own, FunctionsAreRightToTheLastDigitsAndKeepANan) {
+  std::vector<double> values{NAN, HUGE_VAL, 1e30, -1e30};
+  for (int i = -1500; i <= 1500; ++i) values.push_back(i / 99.0);
+  const Tensor x = floats({std::ssize(values)}, values);
+  for (const std::string op : {"Relu", "Gelu", "tanh", "Sigmoid", "Swish", "HardSwish"}) {
+    ModelWriter one(24);
+    const std::string given = one.input("x", x.type().shape);
+    one.output(op == "tanh" ? one.node("Gelu", {given}, {{"approximate", op}})
+                            : one.node(op, {given}));
+    const std::vector<double> got = result_of(one, {{"x", x}}, only("onednn")).reals();
+    const std::vector<double> wanted = result_of(one, {{"x", x}}, only("reference")).reals();
+    for (std::size_t i = 0; i < got.size(); ++i) {
+      ASSERT_THAT(got[i], testing::NanSensitiveDoubleNear(
+                              wanted[i],
+                              3e-7 + (std::isfinite(wanted[i]) ? 3e-7 * std::fabs(wanted[i]) : 0)))
+          << op << " of " << values[i];
+    }
+  }
+}
+
+TEST_F(Own, WholeNetworksMatchReferenceAndNeedFewCopies) {
+  for (const std::string name : kArchitectures) {
+    SCOPED_TRACE(name);
+    const Network network = architecture(name, STEPDOWN_FLOAT32, 2, true);
+    expect_like_reference({network.bytes, network.feeds, ""}, only("onednn").set("threads", "2"));
+    EXPECT_LE(kernels_of(network.bytes, network.feeds)["copy"], 3);
+  }
+}
+
+}  // namespace
+}  // namespace stepdown::test
