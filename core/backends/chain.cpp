@@ -285,9 +285,10 @@ Reason none_usable(std::string message, const std::vector<Decline>& declines) {
     if (!reason.found.empty()) line += fmt::format(" (found {})", reason.found);
     if (!reason.required.empty()) line += fmt::format(" (required {})", reason.required);
     found.push_back(std::move(line));
-    remedies.push_back(fmt::format("{}: {}", backend, reason.remedy));
+    if (reason.code != "device.none")
+      remedies.push_back(fmt::format("{}: {}", backend, reason.remedy));
   }
-  remedies.emplace_back("Or allow more backends.");
+  remedies.emplace_back(remedies.empty() ? "Allow more backends." : "Or allow more backends.");
   return {.code = "backend.none_usable",
           .message = std::move(message),
           .found = join(found, "; "),

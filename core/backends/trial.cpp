@@ -97,8 +97,7 @@ double tolerance_of(const Device& device) {
 Trial::Trial(const Device& device, const Graph& graph)
     : device_(device), program_(compile_a_copy(device, graph)) {}
 
-std::optional<Reason> Trial::run(const Sample& sample, double tolerance,
-                                 std::int32_t (*should_stop)(void*)) const {
+std::optional<Reason> Trial::run(const Sample& sample, double tolerance, stepdown_run hooks) const {
   const bool away = !device_.in_host_memory();
   Block block;
   for (const auto* tensors : {&sample.inputs, &sample.expected}) {
@@ -129,7 +128,7 @@ std::optional<Reason> Trial::run(const Sample& sample, double tolerance,
   try {
     if (away) device_.copy(queue.get(), STEPDOWN_HOST_TO_DEVICE, there, host, block.size);
     program_.run({sizeof(stepdown_run), buffers.data(), &buffers[sample.inputs.size()],
-                  buffers.back(), queue.get(), nullptr, should_stop, nullptr});
+                  buffers.back(), queue.get(), hooks.context, hooks.should_stop, hooks.trace});
     if (away) device_.copy(queue.get(), STEPDOWN_DEVICE_TO_HOST, host, there, block.size);
   } catch (const Failure&) {
     failure = std::current_exception();

@@ -17,11 +17,13 @@ class Trial {
   // Compiles and prepares. What the plugin was only lent is overwritten afterwards.
   Trial(const Device& device, const Graph& graph);
 
+  [[nodiscard]] const plugin::Cost& cost() const { return program_.cost(); }
+
   // Runs with guard bytes around each tensor, and garbage in the outputs and the scratch. Returns
   // `selftest.wrong_result` unless it gives what `sample`, one of the same graph, expects, to
-  // `tolerance` of the largest value. Safe from many threads.
+  // `tolerance` of the largest value. Of `hooks`, only the callbacks count. Safe from many threads.
   [[nodiscard]] std::optional<Reason> run(const Sample& sample, double tolerance,
-                                          std::int32_t (*should_stop)(void*) = nullptr) const;
+                                          stepdown_run hooks = {}) const;
 
  private:
   const Device& device_;

@@ -149,7 +149,9 @@ std::shared_ptr<const os::File> open_file(const os::Path& path, const std::strin
                  .message = fmt::format("{} '{}' can't be opened.", what, os::utf8(path)),
                  .found = special ? "A pipe or device" : error.code().message(),
                  .required = "a readable file",
-                 .remedy = "Check the path and the file's permissions."});
+                 .remedy = error.code() == std::errc::is_a_directory
+                               ? "Name the file inside the folder."
+                               : "Check the path and the file's permissions."});
   }
 }
 

@@ -112,6 +112,16 @@ TEST_F(Commands, ConvertsWithinAKindIfEveryValueFits) {
   EXPECT_EQ(error(echo("1,2,3,4", {2, 2}))["code"], "file.invalid");
 }
 
+TEST_F(Commands, AWordThatIsNotExpectedIsNamedWithWhatIs) {
+  EXPECT_THAT(execute({"stepdown", "rnu"}).err,
+              AllOf(HasSubstr("'rnu'"), HasSubstr("one of run, bench")));
+  EXPECT_THAT(execute({"stepdown", "run", lenet, "--tpo", "3"}).err,
+              AllOf(HasSubstr("'--tpo'"), HasSubstr("--top")));
+  EXPECT_THAT(execute({"stepdown", "run", lenet, boot}).err, HasSubstr("Put -i in front"));
+  EXPECT_THAT(execute({"stepdown", "run", lenet, "--std", "0"}).err,
+              HasSubstr("'0' is not a number above 0"));
+}
+
 TEST_F(Commands, OutputsAreWrittenAsNumpyWritesThem) {
   const std::string saved_by_numpy = read_file(demo_file("boot-expected.npy"));
   EXPECT_EQ(echo(saved_by_numpy, {1, 10}, {"-o", folder / "new/folder"}).status, 0);

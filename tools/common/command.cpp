@@ -1,6 +1,7 @@
 #include "tools/common/command.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <iostream>
 #include <set>
@@ -17,6 +18,22 @@ int finish_with(const Reason& reason, bool json) {
 Reason usage(std::string message, std::string found = {}, std::string required = {}) {
   return {"option.invalid", std::move(message), std::move(found), std::move(required),
           "Run the command with --help to see what it takes."};
+}
+
+Reason unexpected(const CLI::App& whole) {
+  const CLI::App& app = whole.get_subcommands().empty() ? whole : *whole.get_subcommands()[0];
+  const std::string word = whole.remaining(true).at(0);
+  std::vector<std::string> known;
+  for (const CLI::App* each : app.get_subcommands({})) known.push_back(each->get_name());
+  for (const CLI::Option* each :
+       word.starts_with('-') ? app.get_options() : std::vector<const CLI::Option*>()) {
+    if (each->nonpositional()) known.push_back(each->get_name());
+  }
+  Reason reason = usage("The command doesn't take this.", "'" + word + "'",
+                        known.empty() ? "" : fmt::format("one of {}", fmt::join(known, ", ")));
+  if (known.empty() && app.get_option_no_throw("--input") != nullptr)
+    reason.remedy = "Put -i in front of an input.";
+  return reason;
 }
 
 }  // namespace
@@ -66,6 +83,8 @@ int run_command(int argc, char** argv, Setup setup) noexcept {
       app.parse(argc, argv);
     } catch (const CLI::Success& asked_for_help) {
       return app.exit(asked_for_help);
+    } catch (const CLI::ExtrasError&) {
+      return finish_with(unexpected(app), json);
     }
     const int status = body();
     if (std::cout.flush()) return status;
@@ -91,6 +110,15 @@ int run_command(int argc, char** argv, Setup setup) noexcept {
 
 void fail_usage(std::string message, std::string found, std::string required) {
   throw Error(usage(std::move(message), std::move(found), std::move(required)));
+}
+
+CLI::Validator above_zero() {
+  return {[](const std::string& text) {
+            return std::strtod(text.c_str(), nullptr) > 0
+                       ? ""
+                       : "'" + text + "' is not a number above 0";
+          },
+          ""};
 }
 
 void note(const std::string& text) {

@@ -35,6 +35,8 @@ int run_command(int argc, char** argv, Setup setup) noexcept;
 
 [[noreturn]] void fail_usage(std::string message, std::string found, std::string required);
 
+CLI::Validator above_zero();
+
 // On standard error, once however often it is said.
 void note(const std::string& text);
 

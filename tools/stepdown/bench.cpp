@@ -91,6 +91,7 @@ int bench(const BenchFlags& flags) {
   std::optional<Inputs> inputs;
   Json rows = Json::array();
   bool any = false;
+  bool headed = false;
   for (const std::string& backend :
        backends_to_try(flags.common, Json::parse(backends(flags.common.options())))) {
     try {
@@ -101,7 +102,7 @@ int bench(const BenchFlags& flags) {
       rows.push_back({{"backend", backend}, {"error", reason_json(error.reason())}});
     }
     if (flags.common.json) continue;
-    if (rows.size() == 1) {
+    if (any && !std::exchange(headed, true)) {
       std::cout << fmt::format("{:14}{:>11}{:>11}{:>11}{:>11}{:>11}{:>8}\n", "milliseconds",
                                "median", "least", "90%", "open", "first run", "runs");
     }

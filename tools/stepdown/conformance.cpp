@@ -46,9 +46,8 @@ class Bench {
   }
 
   // Sums are longer here than in the self-test.
-  void run(const Trial& trial, const Sample& sample,
-           std::int32_t (*should_stop)(void*) = nullptr) const {
-    if (auto reason = trial.run(sample, 8 * core::tolerance_of(device), should_stop)) {
+  void run(const Trial& trial, const Sample& sample, const stepdown_run& hooks = {}) const {
+    if (auto reason = trial.run(sample, 8 * core::tolerance_of(device), hooks)) {
       reason->remedy = "Mend the kernel for this case.";
       throw Error(*reason);
     }
@@ -183,6 +182,54 @@ std::string check_graphs(const Subject& subject) {
   return fmt::format("{} subgraphs of several nodes", cases);
 }
 
+void check_trace(const Bench& bench, const Trial& trial, const Sample& sample) {
+  struct Log {
+    std::uint64_t nodes;
+    std::uint64_t since = now();
+    bool sound = true;
+
+    static std::uint64_t now() {
+      return static_cast<std::uint64_t>(
+          std::chrono::nanoseconds(core::os::Clock::now().time_since_epoch()).count());
+    }
+  } log{sample.graph.nodes.size()};
+  stepdown_run hooks{};
+  hooks.context = &log;
+  hooks.trace = [](void* context, const char* kernel, std::uint64_t node, std::uint64_t start,
+                   std::uint64_t end) {
+    Log& own = *static_cast<Log*>(context);
+    own.sound &= kernel != nullptr && (node < own.nodes || node == STEPDOWN_NO_NODE) &&
+                 own.since <= start && start <= end && end <= Log::now();
+  };
+  bench.run(trial, sample, hooks);
+  if (!log.sound)
+    fail_rule("It traced a kernel wrongly.", "",
+              "a name, a node of the subgraph, and times on the monotonic clock");
+}
+
+// As when a session makes the plan for a new shape, and drops an old one.
+std::string check_programs(const Subject& subject) {
+  for (const auto& [op, type, form] : Bench(subject).claims({1, 0})) {
+    const Bench bench(subject);
+    const Sample sample = core::make_sample(op, type, form);
+    std::optional<Trial> first = bench.compile(sample);
+    const std::optional<Trial> second = bench.compile(sample);
+    if (!first || !second) continue;
+    const auto is_large = [](const core::Node& node) {
+      return node.constant && node.constant->tiny() == nullptr;
+    };
+    if (first->cost().weight_bytes == 0 &&
+        std::any_of(sample.graph.nodes.begin(), sample.graph.nodes.end(), is_large)) {
+      fail_rule("It states no cost for its weights.", "weight_bytes of 0 on a fresh device",
+                "the bytes that `prepare` will take");
+    }
+    subject.announce("traced, after a twin with the same weights was destroyed:\n" + sample.text());
+    first.reset();
+    check_trace(bench, *second, sample);
+  }
+  return "shared weights, their cost, and traces";
+}
+
 std::string check_threads(const Subject& subject) {
   constexpr unsigned kThreads = 4;
   const Bench bench(subject);
@@ -207,13 +254,15 @@ std::string check_threads(const Subject& subject) {
   return fmt::format("{} threads in one program", kThreads);
 }
 
-// A library's caches fill in the first rounds, so only growth in each of the later ones counts.
+// The caches of libraries and of the allocator take a while to fill, so only growth that never
+// stops counts.
 std::string check_leaks(const Subject& subject) {
   constexpr int kLives = 8;
   const std::vector<Bench::Claim> claims = Bench(subject).claims({1, 0});
   std::int64_t least_bytes = INT64_MAX;
   std::int64_t least_files = INT64_MAX;
-  for (int round = 0; round < 4; ++round) {
+  for (int round = 0; round < 30 && (least_bytes / kLives >= 16 || least_files >= kLives);
+       ++round) {
     const auto bytes = static_cast<std::int64_t>(core::os::heap_in_use());
     const auto files = static_cast<std::int64_t>(core::os::open_files());
     for (int life = 0; life < kLives; ++life) {
@@ -232,16 +281,14 @@ std::string check_leaks(const Subject& subject) {
   return "the heap and open files";
 }
 
-// `action` must fail with `wanted`, or may also succeed if `optional`.
-void expect_status(stepdown_status wanted, const char* name, bool optional,
-                   const std::function<void()>& action) {
+void expect_status(stepdown_status wanted, const char* name, const std::function<void()>& action) {
   stepdown_status status = STEPDOWN_OK;
   try {
     action();
   } catch (const Failure& failure) {
     status = failure.status();
   }
-  if (status != wanted && !(optional && status == STEPDOWN_OK))
+  if (status != wanted)
     fail_rule("It gave the wrong status.", fmt::format("status {}", status), name);
 }
 
@@ -255,7 +302,7 @@ void check_bad_index(const Subject& subject, const Bench& bench, Type type) {
     bad.inputs[1] =
         core::Tensor::of(bad.inputs[1].type(), Shape(bad.inputs[1].type().count(), index));
     subject.announce(bad.text());
-    expect_status(STEPDOWN_BAD_INPUT, "STEPDOWN_BAD_INPUT, for an index out of range", false,
+    expect_status(STEPDOWN_BAD_INPUT, "STEPDOWN_BAD_INPUT, for an index out of range",
                   [&] { std::ignore = trial->run(bad, 1); });
     bench.run(*trial, sample);
   }
@@ -290,21 +337,27 @@ std::string check_failures(const Subject& subject) {
     if (!trial) continue;
     subject.announce("after a failed `prepare` of its twin, and with `should_stop` saying yes:\n" +
                      sample.text());
-    expect_status(STEPDOWN_CANCELLED, "STEPDOWN_CANCELLED, or the result", true,
-                  [&] { bench.run(*trial, sample, [](void*) { return 1; }); });
+    // One that only renames its input has no kernel to stop before.
+    if (op == STEPDOWN_OP_RESHAPE) continue;
+    expect_status(STEPDOWN_CANCELLED, "STEPDOWN_CANCELLED", [&] {
+      stepdown_run hooks{};
+      hooks.should_stop = [](void*) { return 1; };
+      bench.run(*trial, sample, hooks);
+    });
     bench.run(*trial, sample);
   }
   if (!bench.device.in_host_memory()) {
     subject.announce("`allocate` is asked for 2^60 bytes");
-    expect_status(STEPDOWN_OUT_OF_MEMORY, "STEPDOWN_OUT_OF_MEMORY", false,
+    expect_status(STEPDOWN_OUT_OF_MEMORY, "STEPDOWN_OUT_OF_MEMORY",
                   [&] { std::ignore = bench.device.allocate(std::uint64_t{1} << 60); });
   }
   return "unreadable weights, bad indices, cancelling, too much memory";
 }
 
-constexpr Check kChecks[] = {{"abi", check_abi},       {"ops", check_ops},
-                             {"graphs", check_graphs}, {"threads", check_threads},
-                             {"leaks", check_leaks},   {"failures", check_failures}};
+constexpr Check kChecks[] = {{"abi", check_abi},          {"ops", check_ops},
+                             {"graphs", check_graphs},    {"programs", check_programs},
+                             {"threads", check_threads},  {"leaks", check_leaks},
+                             {"failures", check_failures}};
 
 }  // namespace
 

@@ -21,12 +21,14 @@ std::string read_file(const std::string& path) {
                .message = fmt::format("File '{}' can't be read.", path),
                .found = std::generic_category().message(errno),
                .required = "a readable file",
-               .remedy = "Check the path and the file's permissions."});
+               .remedy = errno == EISDIR
+                             ? "Give a file; only `stepdown run` takes a folder, as an input."
+                             : "Check the path and the file's permissions."});
 }
 
 void fail_file(std::string message, std::string found, std::string required) {
   throw Error({"file.invalid", std::move(message), std::move(found), std::move(required),
-               "Save the file again, in that form."});
+               "Check that it is the right file, and whole."});
 }
 
 void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> pieces) {

@@ -65,7 +65,7 @@ void InputFlags::add_to(CLI::App& app) {
       ->type_name("R,G,B");
   app.add_option("--std", normalisation.deviation, "What pixels are then divided by")
       ->delimiter(',')
-      ->check(CLI::PositiveNumber.description(""))
+      ->check(above_zero())
       ->type_name("R,G,B");
 }
 

@@ -67,7 +67,8 @@ Picture decode(std::string_view contents, std::int64_t channels) {
       stbi_image_free);
   if (!pixels) {
     const char* why = stbi_failure_reason();
-    fail_file("The picture is damaged or cut off.", why != nullptr ? why : "",
+    fail_file("The picture is damaged or cut off.",
+              why != nullptr ? fmt::format("data of which the decoder says '{}'", why) : "",
               "a whole PNG or JPEG");
   }
   picture.pixels.assign(

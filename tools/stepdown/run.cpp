@@ -118,7 +118,7 @@ Command add_run(CLI::App& parent) {
       ->type_name("K");
   app.add_option("--labels", flags->labels, "Their names, one per line")->type_name("FILE");
   app.add_option("--timeout", flags->timeout, "Fail if the run takes longer")
-      ->check(CLI::PositiveNumber.description(""))
+      ->check(above_zero())
       ->type_name("SECONDS");
   app.add_option("--trace", flags->trace, "Write a Chrome trace of kernels, copies and step downs")
       ->type_name("FILE");

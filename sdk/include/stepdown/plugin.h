@@ -46,7 +46,8 @@ enum {
 
 #define STEPDOWN_NO_NODE UINT64_MAX
 
-/* A function that returns other than STEPDOWN_OK calls `report` once before it does. */
+/* A function that returns other than STEPDOWN_OK calls `report` once before it does, unless
+ * the core gave it the cause: a failure of `constants->read`, or `should_stop`. */
 typedef struct stepdown_errors {
   size_t struct_size;
   void* context;
@@ -212,7 +213,7 @@ typedef struct stepdown_run {
   stepdown_buffer scratch; /* Uninitialised, and this run's alone. */
   void* queue;             /* From `create_queue`; NULL in the host domain. */
   void* context;
-  /* Poll between kernels, and return STEPDOWN_CANCELLED if it isn't 0. May be NULL. */
+  /* Poll before each kernel, and return STEPDOWN_CANCELLED if it isn't 0. May be NULL. */
   int32_t (*should_stop)(void* context);
   /* Takes the time that one kernel ran, in nanoseconds of the monotonic clock. NULL unless the
    * user is tracing. With a queue, it and `context` stay valid until `wait` returns. */

@@ -29,6 +29,8 @@ class Flawed final : public Program {
     if (has("opens")) ::open("/dev/null", O_RDONLY);
   }
 
+  [[nodiscard]] Cost cost() const override { return {.weight_bytes = 1U << 16}; }
+
   void prepare(const Constants& constants) override {
     for (const Node& node : subgraph_.nodes) {
       for (const Value& input : node.inputs) {
@@ -52,7 +54,10 @@ class Flawed final : public Program {
           subgraph_.inputs[i].count() < 4)
         *given = ~*given;
     }
-    for (const Node& node : subgraph_.nodes) values[node.id()] = compute(node, values);
+    for (const Node& node : subgraph_.nodes) {
+      const auto work = [&] { values[node.id()] = compute(node, values); };
+      has("persists") ? work() : run.kernel("flawed", has("misleads") ? 12345 : node.id(), work);
+    }
     for (std::size_t i = has("forgets") ? subgraph_.outputs.size() - 1 : 0;
          i < subgraph_.outputs.size(); ++i) {
       std::vector<std::byte> own;
