@@ -35,7 +35,8 @@ void convert_row(const Row& row) {
 
 }  // namespace
 
-std::unique_ptr<Program> Compiler::compile(const plugin::Subgraph& subgraph) {
+std::unique_ptr<Program> Compiler::compile(const plugin::Subgraph& subgraph, Slices slices) {
+  side_by_side_ = slices.side_by_side;
   for (const plugin::Node& node : subgraph.nodes) {
     for (const plugin::Value& input : node.inputs) ++reads_left_[input.id];
   }
@@ -56,7 +57,8 @@ std::unique_ptr<Program> Compiler::compile(const plugin::Subgraph& subgraph) {
   } catch (const dnnl::error& error) {
     throw failure_of(error, node_);
   }
-  return std::make_unique<Program>(library_, threads_, std::move(storages_), std::move(steps_));
+  return std::make_unique<Program>(library_, threads_, std::move(slices), std::move(storages_),
+                                   std::move(steps_));
 }
 
 View Compiler::view(const plugin::Value& value) {

@@ -24,14 +24,15 @@ class Compiler {
            Threads threads)
       : library_(library), kernels_(kernels), weights_(weights), threads_(threads) {}
 
-  std::unique_ptr<Program> compile(const plugin::Subgraph& subgraph);
+  // `subgraph` is that of one slice.
+  std::unique_ptr<Program> compile(const plugin::Subgraph& subgraph, Slices slices);
 
   // The rest is for the lowerings of lowering.hpp.
 
   [[nodiscard]] const Library& library() const { return library_; }
 
   [[nodiscard]] const vector::Kernels* kernels() const { return kernels_; }
-  [[nodiscard]] int threads() const { return threads_.count; }
+  [[nodiscard]] int threads() const { return threads_.count / side_by_side_; }
 
   // A value as it lies, as a strided view, or in one layout. Conversions are made once.
   View view(const plugin::Value& value);
@@ -69,6 +70,7 @@ class Compiler {
   const vector::Kernels* kernels_;
   WeightStore& weights_;
   Threads threads_;
+  int side_by_side_ = 1;
   std::vector<Storage> storages_;
   std::vector<Step> steps_;
   std::uint64_t node_ = STEPDOWN_NO_NODE;

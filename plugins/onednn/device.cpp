@@ -43,9 +43,13 @@ class Cpu final : public plugin::Device {
 
   std::unique_ptr<plugin::Program> compile(plugin::Subgraph subgraph) override {
     std::unique_ptr<plugin::Program> program;
-    const Threads threads{threads_, kernels_ == nullptr || leans_on_library(subgraph)};
-    with_team(threads,
-              [&] { program = Compiler(library_, kernels_, weights_, threads).compile(subgraph); });
+    Slices slices = cut_into_slices(subgraph, threads_);
+    const Threads threads{
+        threads_, slices.side_by_side == 1 && (kernels_ == nullptr || leans_on_library(subgraph))};
+    with_team(threads, [&] {
+      program =
+          Compiler(library_, kernels_, weights_, threads).compile(subgraph, std::move(slices));
+    });
     return program;
   }
 

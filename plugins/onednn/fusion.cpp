@@ -222,21 +222,29 @@ std::optional<vector::Function> own_function(const std::optional<Activation>& ac
   }
 }
 
+bool multiplies(const Node& node) {
+  return node.op == STEPDOWN_OP_MATMUL || node.op == STEPDOWN_OP_CONV ||
+         node.op == STEPDOWN_OP_CONV_TRANSPOSE;
+}
+
+double work_of(const Node& node) {
+  const auto results = static_cast<double>(node.output.count());
+  if (!multiplies(node)) return results;
+  const std::int64_t terms =
+      node.op != STEPDOWN_OP_MATMUL
+          ? node.inputs[1].count() / node.output.shape[1]
+          : node.inputs[0].shape.end()[-1 - node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_A)];
+  return results * static_cast<double>(terms);
+}
+
 bool leans_on_library(const plugin::Subgraph& subgraph) {
   double all = 0;
   double librarys = 0;
   for (const Group& group : fuse(subgraph, true)) {
     for (const Node* node : group.nodes) {
-      auto work = static_cast<double>(node->output.count());
-      if (node->op == STEPDOWN_OP_MATMUL) work *= static_cast<double>(node->inputs[0].shape.back());
-      const bool convolves = node->op == STEPDOWN_OP_CONV || node->op == STEPDOWN_OP_CONV_TRANSPOSE;
-      if (convolves)
-        work *= static_cast<double>(node->inputs[1].count()) /
-                static_cast<double>(node->output.shape[1]);
-      all += work;
-      if ((convolves || node->op == STEPDOWN_OP_MATMUL) && !group.attention &&
-          !has_own_kernel(*node))
-        librarys += work;
+      all += work_of(*node);
+      if (multiplies(*node) && !group.attention && !has_own_kernel(*node))
+        librarys += work_of(*node);
     }
   }
   return librarys > 0.02 * all;

@@ -39,6 +39,10 @@ bool has_own_kernel(const plugin::Node& node);
 bool is_depthwise(const plugin::Node& node);
 std::optional<vector::Function> own_function(const std::optional<Activation>& activation);
 
+bool multiplies(const plugin::Node& node);  // A matrix product or a convolution.
+// About how many arithmetic steps it takes.
+double work_of(const plugin::Node& node);
+
 // Whether enough of the arithmetic is left to oneDNN that it needs the threads.
 bool leans_on_library(const plugin::Subgraph& subgraph);
 

@@ -104,6 +104,7 @@ class Crew {
   }
 
   [[noreturn]] void serve(int thread) {
+    omp_set_num_threads(1);  // For the primitives of oneDNN that it runs.
     for (std::uint64_t seen = 0;; work(thread)) {
       const auto has_news = [&] { return round_ != seen; };
       if (!spin_until(has_news, 300us)) {

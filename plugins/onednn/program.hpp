@@ -1,9 +1,11 @@
 // A compiled subgraph: kernels in order, and the memory that they work on.
 #pragma once
 
+#include <atomic>
 #include <functional>
 
 #include "plugins/onednn/pool.hpp"
+#include "plugins/onednn/slices.hpp"
 #include "plugins/onednn/view.hpp"
 #include "plugins/onednn/weights.hpp"
 
@@ -28,7 +30,7 @@ struct Step {
 
 class Program final : public plugin::Program {
  public:
-  Program(const Library& library, Threads threads, std::vector<Storage> storages,
+  Program(const Library& library, Threads threads, Slices slices, std::vector<Storage> storages,
           std::vector<Step> steps);
 
   [[nodiscard]] plugin::Cost cost() const override;
@@ -37,11 +39,16 @@ class Program final : public plugin::Program {
 
  private:
   [[nodiscard]] std::vector<Weight*> unloaded() const;
-  void run_steps(const plugin::Run& run) const;
-  [[nodiscard]] std::byte* address(const Place& place, const plugin::Run& run) const;
+  void run_side_by_side(const plugin::Run& run) const;
+  // Only thread 0 is the caller's, and speaks to the core. The others heed `stopped`.
+  void run_slice(const plugin::Run& run, std::int64_t slice, int thread,
+                 const std::atomic<bool>& stopped) const;
+  [[nodiscard]] std::byte* address(const Place& place, const plugin::Run& run, std::int64_t slice,
+                                   int thread) const;
 
   const Library& library_;
   Threads threads_;
+  Slices slices_;
   std::vector<Storage> storages_;
   std::vector<Step> steps_;
   plugin::MemoryPlan scratch_;

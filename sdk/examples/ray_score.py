@@ -27,9 +27,8 @@ class Scorer:
 
 def score(session: stepdown.Session, rows: Any, actors: int, scorer: type = Scorer) -> Any:
     """A data set of each row's id, its scores, and the backend that computed them."""
-    blocks = 8 * actors
-    data = ray.data.range(len(rows), override_num_blocks=blocks)
-    return data.zip(ray.data.from_numpy(np.array_split(rows, blocks))).map_batches(
+    items = [{"id": number, "data": row} for number, row in enumerate(rows)]
+    return ray.data.from_items(items, override_num_blocks=8 * actors).map_batches(
         scorer,
         fn_constructor_args=(session,),
         batch_size=64,

@@ -11,6 +11,9 @@ import onnx
 import pytest
 from onnx import helper
 
+# Ray reads this on import. Whatever its name says, it keeps a cluster on the loopback address.
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+
 HERE = Path(__file__).parent
 LENET = HERE / "demo/lenet.onnx"
 BOOT = HERE / "demo/boot.png"

@@ -184,7 +184,7 @@ def test_beside_torch_and_onnxruntime(order):
 def test_nvidias_pip_packages_are_found(tmp_path):
     """PyTorch brought them along. A driver that doesn't load is enough to make the plugins look."""
     (tmp_path / "libcuda.so.1").write_text("no library" * 100)
-    cudnn = stepdown.backends(library_path=tmp_path)["backends"][0]
+    cudnn = json.loads(run("rtinfo", "--json", STEPDOWN_LIBRARY_PATH=tmp_path))["backends"][0]
     if cudnn["reason"]["code"] == "plugin.not_built":
         pytest.skip("Built without CUDA.")
     found = {

@@ -68,6 +68,10 @@ class Resident:
     ) -> tuple[float, float, Any]:
         """Seconds from the file to the first result, the MiB that this added at most, and the result."""
         load(engine)
+        for part in path.parent.glob(path.name + "*"):  # Into the page cache, for everyone.
+            with part.open("rb") as file:
+                while file.read(1 << 16):
+                    pass
         before, start = peak_mebibytes(), time.perf_counter()
         cls.run = open_model(engine, path, threads, **options)
         result = cls.run(feed)

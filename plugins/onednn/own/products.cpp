@@ -39,14 +39,26 @@ Size count_blocks(const Grid& grid, const Panels& panels, Size threads) {
              : rounded_up(blocks, threads);
 }
 
+Rearranging repeating(Size count, Size times) {
+  return {"repeated",
+          {count, times},
+          count * times * sizeof(float),
+          [=](const float* plain, float* packed) {
+            for (Size i = 0; i < times; ++i) std::copy_n(plain, count, packed + i * count);
+          }};
+}
+
 View multiply(Compiler& compiler, const Group& group, Place source, const Grid& grid,
               std::vector<vector::Segment> segments, const Panels& panels,
-              const Rearranging& packing, Layout (*layout)(const Shape&)) {
+              const Rearranging& packing, Layout (*layout)(const Shape&), Size pixels = 1) {
   View result = compiler.allocate(STEPDOWN_FLOAT32, layout(group.result().shape));
   Places places;
   const Places::Slot x = places.add(source);
   const Places::Slot weights = places.add(compiler.packed(group.head->inputs[1], packing));
-  const Places::Slot bias = places.add(compiler, bias_of(group));
+  const Places::Slot bias =
+      pixels > 1 && bias_of(group) != nullptr
+          ? places.add(compiler.packed(*bias_of(group), repeating(panels.columns / pixels, pixels)))
+          : places.add(compiler, bias_of(group));
   const Places::Slot residual = places.add(compiler, group.residual, layout);
   const Places::Slot y = places.add(result.place);
   auto kernel = [=, &kernels = *compiler.kernels(), segments = std::move(segments),
@@ -119,6 +131,51 @@ Place bordered(Compiler& compiler, const Value& value, const Image& to, Size top
   return place;
 }
 
+// A layer with few channels fills its vectors by computing several neighbouring pixels as one, from
+// a wider window.
+Size pixels_at_once(const Group& group, const vector::Kernels& kernels) {
+  const vector::Window window = window_of(*group.head);
+  const Image out(group.result().shape);
+  const Size depth = window.height * group.head->inputs[0].shape[1];
+  const Value* bias = bias_of(group);
+  if (2 * out.channels > kernels.lanes || window.column_gap > 1 ||
+      (bias != nullptr && bias->constant == 0))
+    return 1;
+  const auto cost = [&](Size pixels) {  // In quarters of a multiplication.
+    const Size terms = depth * (window.width + (pixels - 1) * window.column_step);
+    return (terms * std::max<Size>(4 * pieces_of(pixels * out.channels, kernels.lanes), 5) + 200) *
+           (out.width / pixels);
+  };
+  Size best = 1;
+  for (Size pixels = 2; pixels * out.channels <= 2 * kernels.lanes; ++pixels) {
+    if (out.width % pixels == 0 && cost(pixels) < cost(best)) best = pixels;
+  }
+  return best;
+}
+
+// Each pixel's columns hold the weights under its own part of the wide window, and zeros elsewhere.
+Rearranging widening(const Panels& panels, const vector::Window& window, Size inputs, Size pixels) {
+  return {"wide",
+          {panels.terms, panels.columns, panels.width, inputs, pixels, window.height,
+           window.column_step},
+          panels.floats() * sizeof(float),
+          [=](const float* plain, float* packed) {
+            const Size outputs = panels.columns / pixels;
+            const Size wide = panels.terms / inputs / window.height;
+            std::fill_n(packed, panels.floats(), 0.0F);
+            for (Size i = 0; i < outputs * inputs * window.height * window.width; ++i) {
+              const Size y = i / window.width % window.height;
+              const Size pair = i / window.width / window.height;
+              for (Size pixel = 0; pixel < pixels; ++pixel) {
+                const Size term =
+                    (y * wide + pixel * window.column_step + i % window.width) * inputs +
+                    pair % inputs;
+                packed[term * panels.width + pixel * outputs + pair / inputs] = plain[i];
+              }
+            }
+          }};
+}
+
 }  // namespace
 
 View dense_layer(Compiler& compiler, const Group& group, const View& rows) {
@@ -154,24 +211,28 @@ View convolution(Compiler& compiler, const Group& group) {
   }
 
   const Size line = in.width * in.channels;
+  const Size pixels = pixels_at_once(group, *compiler.kernels());
+  const Size wide = window.width + (pixels - 1) * window.column_step;
   std::vector<vector::Segment> runs;
   for (Size y = 0; y < window.height; ++y) {
-    for (Size x = 0; x < window.width; ++x) {
+    for (Size x = 0; x < wide; ++x) {
       if (x == 0 || window.column_gap > 1)
         runs.push_back({y * window.row_gap * line + x * window.column_gap * in.channels, 0});
       runs.back().length += in.channels;
     }
   }
-  const Size taps = window.height * window.width;
-  const Panels panels(*compiler.kernels(), taps * in.channels, out.channels);
-  const Grid grid{out.batch * out.height * out.width,
+  const Size taps = window.height * wide;
+  const Panels panels(*compiler.kernels(), taps * in.channels, out.channels * pixels);
+  const Grid grid{out.batch * out.height * out.width / pixels,
                   out.height,
-                  out.width,
+                  out.width / pixels,
                   in.floats(),
                   window.row_step * line,
-                  window.column_step * in.channels};
+                  window.column_step * in.channels * pixels};
   return multiply(compiler, group, source, grid, segments_of(runs), panels,
-                  panels.packing(panels.terms, in.channels, taps, 1), Layout::channels_last);
+                  pixels > 1 ? widening(panels, window, in.channels, pixels)
+                             : panels.packing(panels.terms, in.channels, taps, 1),
+                  Layout::channels_last, pixels);
 }
 
 }  // namespace stepdown::onednn::own

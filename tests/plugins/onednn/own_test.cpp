@@ -53,7 +53,7 @@ class Own : public testing::Test {
   }
 
   static std::map<std::string, int> kernels_of(const std::string& bytes, const Feeds& given) {
-    const Session session = open(bytes, only("onednn"));
+    const Session session = open(bytes, only("onednn").set("threads", "1"));
     session.start_trace();
     run(session, given);
     std::map<std::string, int> counts;
@@ -98,6 +98,75 @@ TEST_F(Own, WinogradWithRaggedTilesAndAnyPadding) {
     std::string result = conv(input(x), {y[1], x[1], 3, 3}, {{"pads", pads}});
     if (trial % 2 == 0) result = model.node("Add", {result, input(y)});
     EXPECT_EQ(check(activation(result))["winograd"], 1);
+  }
+}
+
+TEST_F(Own, ConvolutionsWithFewChannels) {
+  for (int trial = 0; trial < 60; ++trial) {
+    const Shape x{one_of({1, 2}), one_of({1, 3, 9}), one_of({5, 9}), one_of({12, 16, 24, 29})};
+    const Shape w{one_of({1, 2, 3, 6, 8}), x[1], one_of({1, 3}), one_of({1, 3, 5})};
+    SCOPED_TRACE(shape_text(x) + " by " + shape_text(w));
+    const std::string y = conv(input(x), w,
+                               {{"strides", Shape{one_of({1, 2}), one_of({1, 1, 2})}},
+                                {"pads", Shape{1, w[3] / 2, 0, w[3] / 2}}});
+    EXPECT_EQ(check(activation(y))["product"], 1);
+  }
+}
+
+TEST_F(Own, ABatchRunsInSlicesUnlessItsItemsMeet) {
+  using Op = std::function<std::string(const std::string&)>;
+  const auto with = [&](const char* op, const Tensor& other,
+                        const std::vector<NodeAttribute>& attributes = {}) -> Op {
+    return [=, this](const std::string& x) {
+      return model.node(op, {x, model.weight(other)}, attributes);
+    };
+  };
+  const auto alone = [&](const char* op, const NodeAttribute& attribute) -> Op {
+    return [=, this](const std::string& x) { return model.node(op, {x}, {attribute}); };
+  };
+  const auto reversed = [&](int axis) -> Op {
+    return [=, this](const std::string& x) {
+      return model.node("Slice", {x, model.weight(list({-1})), model.weight(list({-999})),
+                                  model.weight(list({axis})), model.weight(list({-1}))});
+    };
+  };
+  // Each pair is an op that keeps the items apart, and one that doesn't.
+  const std::vector<std::pair<Op, Op>> pairs{
+      {with("Mul", noise({6, 1, 1}, 1)), with("Mul", noise({6, 1, 1, 1}, 1))},
+      {with("MatMul", noise({6, 80, 3}, 1)), with("MatMul", noise({6, 1, 80, 3}, 1))},
+      {with("ReduceMax", list({1})), with("ReduceMax", list({0}))},
+      {with("CumSum", integers({}, {1})), with("CumSum", integers({}, {0}))},
+      {with("Gather", list({5, 4, 3, 2, 1, 0}), {{"axis", 1}}),
+       with("Gather", list({5, 4, 3, 2, 1, 0}))},
+      {with("Pad", list({0, 6, 0, 0, 0, 0, 0, 0})), with("Pad", list({6, 0, 0, 0, 0, 0, 0, 0}))},
+      {with("Reshape", list({36, -1})), with("Reshape", list({1, -1}))},
+      {alone("Softmax", {"axis", 1}), alone("Softmax", {"axis", 0})},
+      {alone("Transpose", {"perm", Shape{0, 2, 1, 3}}),
+       alone("Transpose", {"perm", Shape{1, 0, 2, 3}})},
+      {reversed(1), reversed(0)},
+      {[&](const std::string& x) {
+         return model.node("Add", {x, input({6, 1, 1, 80})});
+       },
+       [&](const std::string& x) {
+         return model.node("Add", {x, input({6, 1, 80})});
+       }}};
+  for (const auto& [apart, meeting] : pairs) {
+    EXPECT_GT(check(apart(conv(input({6, 2, 82, 82}), {6, 2, 3, 3})))["product"], 1);
+    EXPECT_EQ(check(meeting(conv(input({6, 2, 82, 82}), {6, 2, 3, 3})))["product"], 1);
+  }
+}
+
+TEST_F(Own, ABadIndexInAnySliceIsReported) {
+  model.output(
+      model.node("Gather", {weight({10, 512}), model.input("i", {8, 512}, STEPDOWN_INT64)}));
+  const Session session = open(model.bytes(), only("onednn").set("threads", "2"));
+  for (std::size_t item = 0; item < 8; ++item) {
+    Shape indices(4096, 3);
+    indices[item * 512] = 10;
+    EXPECT_EQ(failure_of([&] {
+                run(session, {{"i", integers({8, 512}, indices)}});
+              }).code,
+              "input.index");
   }
 }
 
