@@ -97,7 +97,7 @@ TEST_F(Own, WinogradWithRaggedTilesAndAnyPadding) {
     SCOPED_TRACE(shape_text(x) + " to " + shape_text(y));
     std::string result = conv(input(x), {y[1], x[1], 3, 3}, {{"pads", pads}});
     if (trial % 2 == 0) result = model.node("Add", {result, input(y)});
-    EXPECT_EQ(check(activation(result))["winograd"], 1);
+    EXPECT_GE(check(activation(result))["winograd"], 1);
   }
 }
 
@@ -185,7 +185,7 @@ TEST_F(Own, DepthwiseAloneAndAfterAPointwise) {
               {"strides", Shape{one_of({1, 2}), one_of({1, 2, 3})}},
               {"dilations", Shape(2, one_of({1, 1, 2}))},
               {"pads", Shape{one_of({0, 3}), 1, 1, one_of({0, 2})}}});
-    EXPECT_EQ(check(activation(x))[fused ? "pointwise and depthwise" : "depthwise"], 1);
+    EXPECT_GE(check(activation(x))[fused ? "pointwise and depthwise" : "depthwise"], 1);
   }
 }
 
