@@ -23,6 +23,10 @@ stepdown_add_fake(flawed plugins/fakes/flawed.cpp)
 # Built as users would by tests/installed, and here for the warnings and the linters.
 add_library(examples OBJECT EXCLUDE_FROM_ALL ../sdk/template/plugin.cpp ../sdk/examples/classify.c
             ../sdk/examples/classify.cpp)
+find_path(OPENBLAS_INCLUDE_DIR cblas.h)
+if(OPENBLAS_INCLUDE_DIR)
+  target_sources(examples PRIVATE ../sdk/examples/openblas/plugin.c)
+endif()
 target_link_libraries(examples PRIVATE stepdown_sdk)
 
 add_subdirectory(gpusim)
@@ -96,7 +100,7 @@ target_include_directories(onednn_faults PRIVATE "${PROJECT_SOURCE_DIR}" "${DNNL
 target_link_libraries(onednn_tests PRIVATE onednn_faults OpenMP::OpenMP_CXX)
 
 # oneDNN chooses other layouts and kernels for each instruction set.
-foreach(isa AVX2 SSE41)
+foreach(isa AVX2 AVX2_VNNI SSE41)
   stepdown_add_test(onednn_${isa} onednn_tests)
   set_property(TEST onednn_${isa} APPEND PROPERTY ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
 endforeach()

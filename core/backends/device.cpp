@@ -5,6 +5,7 @@
 #include <stepdown/plugin/memory.hpp>
 
 #include "core/os/machine.hpp"
+#include "core/reference/reference.hpp"
 
 namespace stepdown::core {
 namespace {
@@ -139,6 +140,12 @@ void Device::give_up(const Reason& reason) const {
 }
 
 std::optional<Reason> Device::refusal(const stepdown_node& node) const {
+  if (is_rare(node.op) && &table_ != reference::plugin_table()) {
+    return Reason{.code = "op.unsupported",
+                  .message = "The op is a rare one, which only `reference` computes.",
+                  .found = std::string(op_info(node.op).name),
+                  .remedy = "None is needed, unless this node is slow."};
+  }
   Report report;
   const stepdown_status status = table_.supports(get(), &node, report.errors());
   if (status == STEPDOWN_OK) return std::nullopt;

@@ -112,8 +112,30 @@ class SampleMaker {
     return x.rank() < 2 ? x : matmul(x, operand({x.shape().back(), size(3, 16)}));
   }
 
+  Value bytes(Shape shape, Type type = STEPDOWN_UINT8) {
+    return type == STEPDOWN_INT8 ? operand(std::move(shape), type, -128, 128)
+                                 : operand(std::move(shape), type, 0, 256);
+  }
+
+  std::vector<Value> with_weights(Value x, const Shape& w, Size outputs) {
+    return {x, bytes(w, STEPDOWN_INT8), bytes({}), operand({outputs}, STEPDOWN_FLOAT32, 1e-4, 2e-4),
+            operand({outputs})};
+  }
+
+  Value quantised() {
+    const Type small = chance(false, true, 50) ? STEPDOWN_INT8 : STEPDOWN_UINT8;
+    Shape shape = any_shape();
+    if (op_ != STEPDOWN_OP_QUANTIZED_MATMUL) {
+      return builder_.emit(op_, {op_ == STEPDOWN_OP_QUANTIZE ? operand(shape) : bytes(shape, small),
+                                 operand({}, STEPDOWN_FLOAT32, 0.01, 0.02), bytes({}, small)});
+    }
+    if (shape.size() < 2) shape.push_back(3);
+    const Size columns = size(3, 64);
+    return builder_.emit(op_, with_weights(bytes(shape), {shape.back(), columns}, columns));
+  }
+
   Value window() {
-    const bool convolves = op_info(op_).op_class == OpClass::kHeavy;
+    const bool convolves = op_info(op_).is_heavy();
     const Size groups = chance(false, false, 30) ? pick(1, 1, 2, 4) : 1;
     const Size inputs = size(3, 16);
     const Size outputs = size(3, 16);
@@ -132,13 +154,15 @@ class SampleMaker {
                           {STEPDOWN_ATTR_DILATIONS, dilations},
                           {STEPDOWN_ATTR_PADS_BEFORE, before},
                           {STEPDOWN_ATTR_PADS_AFTER, after}};
-    std::vector<Value> operands{operand(x)};
+    const bool quantised = op_ == STEPDOWN_OP_QUANTIZED_CONV;
+    std::vector<Value> operands{quantised ? bytes(x) : operand(x)};
     if (convolves) {
-      Shape w = op_ == STEPDOWN_OP_CONV ? Shape{groups * outputs, inputs}
-                                        : Shape{groups * inputs, outputs};
+      Shape w = op_ != STEPDOWN_OP_CONV_TRANSPOSE ? Shape{groups * outputs, inputs}
+                                                  : Shape{groups * inputs, outputs};
       w.insert(w.end(), kernel.begin(), kernel.end());
-      operands.push_back(operand(w));
-      if (chance(true, true, 60)) operands.push_back(operand({groups * outputs}));
+      if (quantised) operands = with_weights(operands[0], w, groups * outputs);
+      if (!quantised) operands.push_back(operand(w));
+      if (!quantised && chance(true, true, 60)) operands.push_back(operand({groups * outputs}));
     }
     attributes.set(convolves ? Attribute{STEPDOWN_ATTR_GROUPS, {groups}}
                              : Attribute{STEPDOWN_ATTR_KERNEL, kernel});
@@ -218,7 +242,10 @@ class SampleMaker {
   }
 
   Value node() {
-    if (op_ >= STEPDOWN_OP_CONV && op_ <= STEPDOWN_OP_AVERAGE_POOL) return window();
+    if ((op_ >= STEPDOWN_OP_CONV && op_ <= STEPDOWN_OP_AVERAGE_POOL) ||
+        op_ == STEPDOWN_OP_QUANTIZED_CONV)
+      return window();
+    if (is_quantised(op_)) return quantised();
     if (op_ == STEPDOWN_OP_MATMUL) return product();
     const Shape shape = any_shape();
     const bool stretches = (is_binary(op_) || op_ == STEPDOWN_OP_WHERE) && chance(false, false, 30);
@@ -284,6 +311,7 @@ std::string Sample::text() const {
 }
 
 bool takes_type(Op op, Type type) {
+  if (is_quantised(op)) return type == STEPDOWN_FLOAT32;
   return op == STEPDOWN_OP_WHERE ||
          op_info(op).kinds.find(type_info(type).kind) != std::string_view::npos;
 }

@@ -1,6 +1,7 @@
 #include "core/graph/algebra.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 
 namespace stepdown::core {
@@ -34,6 +35,12 @@ Value operator+(Value a, double b) { return a + scalar_like(a, b); }
 
 Value operator*(Value a, double b) { return b == 1 ? a : a * scalar_like(a, b); }
 
+Value power(Value x, double exponent) {
+  if (exponent == 1 || exponent == 2) return exponent == 1 ? x : x * x;
+  return exponent == 0.5 ? apply(STEPDOWN_OP_SQRT, x)
+                         : apply(STEPDOWN_OP_POW, x, scalar_like(x, exponent));
+}
+
 Value cast(Value x, Type type) {
   return x.type() == type ? x : x.builder().emit(STEPDOWN_OP_CAST, {x}, {}, {type});
 }
@@ -55,6 +62,20 @@ Value where(Value condition, Value if_true, Value if_false) {
 Value logical_not(Value x) {
   return apply(STEPDOWN_OP_EQUAL, x, x.builder().scalar(STEPDOWN_BOOL, 0));
 }
+
+Value less(Value a, Value b) { return apply(STEPDOWN_OP_LESS, a, b); }
+
+Value equal(Value a, Value b) { return apply(STEPDOWN_OP_EQUAL, a, b); }
+
+Value iota(Builder& builder, std::int64_t count, std::size_t more) {
+  Shape shape(more + 1, 1);
+  shape[0] = count;
+  if (count >= 0 && count <= 4096)
+    return builder.integers(shape, sequence(static_cast<std::size_t>(count)));
+  return along(STEPDOWN_OP_CUMULATIVE_SUM, filled(builder, {STEPDOWN_INT64, shape}, 1), 0) + -1;
+}
+
+Value integer(Builder& builder, std::int64_t number) { return builder.integers({}, {&number, 1}); }
 
 Value reshape(Value x, Shape shape) {
   if (x.shape() == shape) return x;
@@ -91,6 +112,24 @@ Value slice_axis(Value x, std::size_t axis, std::int64_t start, std::int64_t siz
   strides[axis] = stride;
   shape[axis] = size;
   return slice(x, std::move(starts), std::move(strides), std::move(shape));
+}
+
+Value reversed(Value x, std::size_t axis) {
+  const std::int64_t size = x.shape()[axis];
+  return slice_axis(x, axis, size - 1, size, -1);
+}
+
+Value unsqueezed(Value x, std::size_t axis) {
+  Shape shape = x.shape();
+  shape.insert(shape.begin() + static_cast<std::ptrdiff_t>(axis), 1);
+  return reshape(x, std::move(shape));
+}
+
+Value moved_axis(Value x, std::size_t from, std::size_t to) {
+  Shape axes = sequence(x.rank());
+  axes.erase(axes.begin() + static_cast<std::ptrdiff_t>(from));
+  axes.insert(axes.begin() + static_cast<std::ptrdiff_t>(to), static_cast<std::int64_t>(from));
+  return transpose(x, std::move(axes));
 }
 
 Value concat(const std::vector<Value>& parts, std::size_t axis) {
@@ -141,6 +180,17 @@ Value layer_norm(Value x, Value scale, Value shift, double epsilon) {
 Value layer_norm(Value x, double epsilon) {
   const TensorType row{x.type(), {x.shape().back()}};
   return layer_norm(x, filled(x.builder(), row, 1), filled(x.builder(), row, 0), epsilon);
+}
+
+bool is_all(Value x, double number) {
+  return x.is_constant() &&
+         std::ranges::count(x.node().constant->load().reals(), number) == x.count();
+}
+
+double cubic_weight(double distance, double a) {
+  const double d = std::fabs(distance);
+  if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
+  return d < 2 ? a * (((d - 5) * d + 8) * d - 4) : 0;
 }
 
 Shape sequence(std::size_t count) {

@@ -19,12 +19,19 @@ Value operator/(Value a, Value b);
 Value operator+(Value a, double b);
 Value operator*(Value a, double b);
 
+Value power(Value x, double exponent);
+
 Value cast(Value x, Type type);
 // In float32, if x is in a 16-bit float type, whose sums would overflow or lose too much.
 Value widened(Value x);
 Value clip(Value x, double low, double high);
 Value where(Value condition, Value if_true, Value if_false);
 Value logical_not(Value x);
+Value less(Value a, Value b);
+Value equal(Value a, Value b);
+// int64 0, 1, ..., count - 1, followed by `more` axes of size 1. A long one is only a recipe.
+Value iota(Builder& builder, std::int64_t count, std::size_t more = 0);
+Value integer(Builder& builder, std::int64_t number);  // An int64 scalar.
 
 Value reshape(Value x, Shape shape);
 Value transpose(Value x, Shape axes);
@@ -32,6 +39,9 @@ Value expand(Value x, Shape shape);
 Value slice(Value x, Shape starts, Shape strides, Shape shape);
 Value slice_axis(Value x, std::size_t axis, std::int64_t start, std::int64_t size,
                  std::int64_t stride = 1);
+Value reversed(Value x, std::size_t axis);
+Value unsqueezed(Value x, std::size_t axis);
+Value moved_axis(Value x, std::size_t from, std::size_t to);
 Value concat(const std::vector<Value>& parts, std::size_t axis);
 Value pad(Value x, Shape before, Shape after, Value filling);
 Value gather(Value x, Value indices, std::size_t axis);
@@ -44,6 +54,12 @@ Value matmul(Value a, Value b, bool transpose_a = false, bool transpose_b = fals
 Value layer_norm(Value x, Value scale, Value shift, double epsilon);
 // With a scale of 1 and a shift of 0.
 Value layer_norm(Value x, double epsilon);
+
+// Whether x is a constant with this number throughout. It reads x, so x should be small.
+bool is_all(Value x, double number);
+
+// Keys's cubic kernel, at a distance.
+double cubic_weight(double distance, double a);
 
 // 0, 1, ..., count - 1
 Shape sequence(std::size_t count);

@@ -35,6 +35,15 @@ ConstantPtr fold(Node node, const std::vector<ConstantPtr>& inputs, Evaluator ev
   return Constant::deferred(std::move(type), identity, std::move(source), inputs);
 }
 
+// A few rows of a large table, such as those of the positions. They differ from plan to plan, and
+// folding would read the whole table each time.
+bool is_lookup(const Node& node, const std::vector<ConstantPtr>& inputs) {
+  constexpr std::size_t kLarge = std::size_t{256} << 10;
+  return node.op == STEPDOWN_OP_GATHER && is_float(node.type.type) &&
+         inputs[1]->type().rank() > 0 &&
+         inputs[0]->type().bytes() > std::max(kLarge, 2 * node.type.bytes());
+}
+
 }  // namespace
 
 std::optional<double> Value::scalar() const {
@@ -75,7 +84,7 @@ Value Builder::emit(Op op, const std::vector<Value>& inputs, Attributes attribut
 
   if (node.type.count() == 0) return constant(Tensor(node.type));
   // A Reshape makes nothing, and the core takes it for a view, which a constant has no buffer for.
-  if (constants.size() == inputs.size() &&
+  if (constants.size() == inputs.size() && !is_lookup(node, constants) &&
       (op == STEPDOWN_OP_RESHAPE || Constant::is_affordable(node.type, constants))) {
     return constant(fold(std::move(node), constants, evaluator_));
   }

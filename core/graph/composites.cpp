@@ -169,6 +169,24 @@ Value normalisation(Value root) {
   return {};
 }
 
+Value quantised_parts(Value value) {
+  const auto real = [&](std::size_t input) { return cast(value.input(input), STEPDOWN_FLOAT32); };
+  switch (value.op()) {
+    case STEPDOWN_OP_QUANTIZE:
+      return cast(apply(STEPDOWN_OP_ROUND, real(0) / real(1)) + real(2), value.type());
+    case STEPDOWN_OP_DEQUANTIZE: return (real(0) - real(2)) * real(1);
+    case STEPDOWN_OP_QUANTIZED_MATMUL:
+      return matmul(real(0) - real(2), real(1)) * real(3) + real(4);
+    default: {
+      Shape channels(value.rank() - 1, 1);
+      channels[0] = value.shape()[1];
+      const Value sums = value.builder().emit(STEPDOWN_OP_CONV, {real(0) - real(2), real(1)},
+                                              value.node().attributes);
+      return sums * reshape(real(3), channels) + reshape(real(4), channels);
+    }
+  }
+}
+
 Value parts_of(Value value, Value x) {
   const Attributes& attributes = value.node().attributes;
   switch (value.op()) {
@@ -208,7 +226,8 @@ Value recognise_composite(Value root) {
 }
 
 Value decompose(Value value) {
-  if (op_info(value.op()).op_class != OpClass::kComposite) return {};
+  if (!op_info(value.op()).has_parts()) return {};
+  if (is_quantised(value.op())) return quantised_parts(value);
   return cast(parts_of(value, widened(value.input(0))), value.type());
 }
 

@@ -219,6 +219,27 @@ TensorType layer_norm(const Signature& in) {
   return in[0];
 }
 
+TensorType quantize(const Signature& in) { return {in[2].type, in[0].shape}; }
+
+TensorType dequantize(const Signature& in) { return {STEPDOWN_FLOAT32, in[0].shape}; }
+
+TensorType as_floats(TensorType (*rule)(const Signature&), const Signature& in,
+                     const Attributes& attributes) {
+  const TensorType x{STEPDOWN_FLOAT32, in[0].shape};
+  const TensorType w{STEPDOWN_FLOAT32, in[1].shape};
+  return rule({std::array{&x, &w}, attributes, in.wanted});
+}
+
+TensorType quantized_matmul(const Signature& in) {
+  return as_floats(matmul, in,
+                   {{STEPDOWN_ATTR_TRANSPOSE_A, {0}}, {STEPDOWN_ATTR_TRANSPOSE_B, {0}}});
+}
+
+TensorType quantized_conv(const Signature& in) { return as_floats(conv, in, in.attributes); }
+
+TensorType as_wanted(const Signature& in) { return in.wanted; }
+
+constexpr std::string_view kIntegers = "iu";
 constexpr std::string_view kFloats = "f";
 constexpr std::string_view kNumbers = "fiu";
 constexpr std::string_view kAny = "fiub";
@@ -284,10 +305,42 @@ constexpr OpInfo kOps[] = {
     {STEPDOWN_OP_SOFTMAX, "Softmax", kFloats, same, OpClass::kComposite},
     {STEPDOWN_OP_LOG_SOFTMAX, "LogSoftmax", kFloats, same, OpClass::kComposite},
     {STEPDOWN_OP_LAYER_NORM, "LayerNorm", kFloats, layer_norm, OpClass::kComposite},
+    {STEPDOWN_OP_QUANTIZE, "Quantize", kFloats, quantize, OpClass::kComposite},
+    {STEPDOWN_OP_DEQUANTIZE, "Dequantize", kIntegers, dequantize, OpClass::kComposite},
+    {STEPDOWN_OP_QUANTIZED_MATMUL, "QuantizedMatMul", kIntegers, quantized_matmul,
+     OpClass::kHeavyComposite},
+    {STEPDOWN_OP_QUANTIZED_CONV, "QuantizedConv", kIntegers, quantized_conv,
+     OpClass::kHeavyComposite},
+};
+
+constexpr OpInfo kRareOps[] = {
+    {kTan, "Tan", kFloats, same},
+    {kAsin, "Asin", kFloats, same},
+    {kAcos, "Acos", kFloats, same},
+    {kAtan, "Atan", kFloats, same},
+    {kSinh, "Sinh", kFloats, same},
+    {kCosh, "Cosh", kFloats, same},
+    {kAsinh, "Asinh", kFloats, same},
+    {kAcosh, "Acosh", kFloats, same},
+    {kAtanh, "Atanh", kFloats, same},
+    {kBitAnd, "BitAnd", kIntegers, binary},
+    {kBitOr, "BitOr", kIntegers, binary},
+    {kBitXor, "BitXor", kIntegers, binary},
+    {kShiftLeft, "ShiftLeft", kIntegers, binary},
+    {kShiftRight, "ShiftRight", kIntegers, binary},
+    {kBitCast, "BitCast", kAny, as_wanted},
+    {kCumulativeProduct, "CumulativeProduct", kNumbers, same},
+    {kTopIndices, "TopIndices", kNumbers, as_wanted},
+    {kScatter, "Scatter", kAny, same},
+    {kDeterminant, "Determinant", kFloats, as_wanted},
+    {kFourier, "Fourier", kFloats, same},
+    {kSample, "Sample", kFloats, as_wanted},
+    {kRoiAlign, "RoiAlign", kFloats, as_wanted},
 };
 
 std::string_view kinds_text(std::string_view kinds) {
   if (kinds == kFloats) return "a floating-point type";
+  if (kinds == kIntegers) return "an integer type";
   return kinds == kNumbers ? "a numeric type" : "bool";
 }
 
@@ -296,6 +349,7 @@ std::string_view kinds_text(std::string_view kinds) {
 std::span<const OpInfo> all_ops() { return kOps; }
 
 const OpInfo& op_info(Op op) {
+  if (is_rare(op)) return kRareOps[op - kTan];
   const auto* found = std::lower_bound(std::begin(kOps), std::end(kOps), op,
                                        [](const OpInfo& info, Op key) { return info.op < key; });
   if (found == std::end(kOps) || found->op != op) throw std::logic_error("an op without a row");

@@ -25,7 +25,49 @@ enum class OpClass {
   kCheap,
   kComposite,  // Cheap too, and has parts: see composites.hpp.
   kHeavy,      // Worth a copy to another memory domain.
+  kHeavyComposite,
 };
+
+// Ops that only `reference` has, and no plugin is asked about. Their callers check the inputs, and
+// say what type the result has.
+enum RareOp : Op {
+  kTan = 1 << 20,
+  kAsin,
+  kAcos,
+  kAtan,
+  kSinh,
+  kCosh,
+  kAsinh,
+  kAcosh,
+  kAtanh,
+  kBitAnd,  // These five broadcast.
+  kBitOr,
+  kBitXor,
+  kShiftLeft,
+  kShiftRight,
+  kBitCast,
+  kCumulativeProduct,  // Along AXIS.
+  kTopIndices,         // Along AXIS, the largest first if kMode is 1; equals in their own order.
+  // (x[rows, n], indices[k], updates[k, n]). kMode is the binary op that joins them, or 0 to
+  // replace.
+  kScatter,
+  kDeterminant,
+  kFourier,  // Of [rows, n, 2], unscaled. kMode is the sign of the exponent.
+  // (x[batch, channels, ...], points[batch, n, axes]) to [batch, channels, n]. Points are in
+  // pixels. kMode is the taps per axis (1, 2 or 4), an Outside, and whether to mirror at pixels'
+  // centres.
+  kSample,
+  // (x, boxes[n, 4] in pixels, images[n]). kMode is the samples per bin and axis (0 to fit the
+  // box), and whether to take the largest.
+  kRoiAlign,
+};
+enum class Outside { kZeros, kBorder, kReflection };
+inline constexpr stepdown_attribute_id kMode = 1 << 20;
+
+constexpr bool is_quantised(Op op) {
+  return op >= STEPDOWN_OP_QUANTIZE && op <= STEPDOWN_OP_QUANTIZED_CONV;
+}
+constexpr bool is_rare(Op op) { return op >= kTan; }
 
 struct OpInfo {
   Op op;
@@ -33,9 +75,14 @@ struct OpInfo {
   std::string_view kinds;  // Of the first input's type, as in TypeInfo::kind.
   TensorType (*rule)(const Signature&);
   OpClass op_class = OpClass::kCheap;
+
+  [[nodiscard]] bool has_parts() const {
+    return op_class == OpClass::kComposite || op_class == OpClass::kHeavyComposite;
+  }
+  [[nodiscard]] bool is_heavy() const { return op_class >= OpClass::kHeavy; }
 };
 
-std::span<const OpInfo> all_ops();
+std::span<const OpInfo> all_ops();  // But the rare ones.
 const OpInfo& op_info(Op op);
 
 // As in ops.h, without the prefix: "STRIDES".

@@ -7,13 +7,13 @@
 namespace stepdown::core {
 namespace {
 
-// A constant that varies only along `axis` of `target`, as a vector along that axis.
-Value per_channel(Value constant, Value target, std::size_t axis) {
-  if (!constant.is_constant() || constant.rank() > target.rank()) return {};
-  const std::size_t missing = target.rank() - constant.rank();
-  const std::int64_t size = axis < missing ? 1 : constant.shape()[axis - missing];
-  if (constant.count() != size) return {};
-  return expand(reshape(constant, {size}), {target.shape()[axis]});
+// An operand that varies only along `axis` of `target`, as a vector along that axis.
+Value per_channel(Value operand, Value target, std::size_t axis) {
+  if (operand.rank() > target.rank()) return {};
+  const std::size_t missing = target.rank() - operand.rank();
+  const std::int64_t size = axis < missing ? 1 : operand.shape()[axis - missing];
+  if (operand.count() != size) return {};
+  return expand(reshape(operand, {size}), {target.shape()[axis]});
 }
 
 Value fold_into_convolution(Op op, Value conv, Value vector) {
@@ -52,7 +52,9 @@ Value fold_scale_or_shift(const Site& site) {
   if (!is_norm && layer.op() != STEPDOWN_OP_CONV && layer.op() != STEPDOWN_OP_CONV_TRANSPOSE) {
     return {};
   }
-  if (!site.used_once(layer) || layer.shape() != root.shape()) return {};
+  if (!site.used_once(layer) || layer.shape() != root.shape() ||
+      !root.input(1 - side).is_constant())
+    return {};
   for (std::size_t i = 1; i < layer.node().inputs.size(); ++i) {
     if (!layer.input(i).is_constant()) return {};
   }
@@ -60,6 +62,38 @@ Value fold_scale_or_shift(const Site& site) {
   if (!vector) return {};
   return is_norm ? fold_into_layer_norm(root.op(), layer, vector)
                  : fold_into_convolution(root.op(), layer, vector);
+}
+
+// The scale of a dynamically quantised layer is no constant, so any operand will do.
+Value fold_into_quantised(const Site& site) {
+  const Value root = site.value;
+  if (root.op() != STEPDOWN_OP_MUL && root.op() != STEPDOWN_OP_ADD) return {};
+  for (const std::size_t side : {0, 1}) {
+    const Value layer = root.input(side);
+    const bool is_dense = layer.op() == STEPDOWN_OP_QUANTIZED_MATMUL;
+    if ((!is_dense && layer.op() != STEPDOWN_OP_QUANTIZED_CONV) || !site.used_once(layer) ||
+        layer.shape() != root.shape())
+      continue;
+    const Value vector = per_channel(root.input(1 - side), layer, is_dense ? layer.rank() - 1 : 1);
+    if (!vector) continue;
+    Value scale = layer.input(3);
+    Value bias = layer.input(4);
+    if (root.op() == STEPDOWN_OP_MUL) scale = is_all(scale, 1) ? vector : scale * vector;
+    if (root.op() == STEPDOWN_OP_ADD || !is_all(bias, 0)) bias = apply(root.op(), bias, vector);
+    return root.builder().emit(layer.op(),
+                               {layer.input(0), layer.input(1), layer.input(2), scale, bias},
+                               layer.node().attributes);
+  }
+  return {};
+}
+
+Value fold_negation(Value root) {
+  if (root.op() != STEPDOWN_OP_WHERE) return {};
+  const Value test = root.input(0);
+  if (test.op() != STEPDOWN_OP_EQUAL || test.input(0).node().type != test.node().type ||
+      test.input(1).scalar() != 0.0)
+    return {};
+  return where(test.input(0), root.input(2), root.input(1));
 }
 
 bool swaps_last_two_axes(Value value) {
@@ -87,6 +121,8 @@ Graph simplify(Graph graph, Evaluator evaluator) {
   return rewrite(std::move(graph), evaluator, [](const Site& site) {
     if (const Value found = recognise_composite(site.value)) return found;
     if (const Value found = fold_scale_or_shift(site)) return found;
+    if (const Value found = fold_into_quantised(site)) return found;
+    if (const Value found = fold_negation(site.value)) return found;
     return fold_transposes(site.value);
   });
 }

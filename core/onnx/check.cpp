@@ -9,21 +9,15 @@
 #include "core/graph/errors.hpp"
 #include "core/graph/limits.hpp"
 #include "core/graph/text.hpp"
+#include "core/onnx/flatten.hpp"
 #include "core/onnx/operators.hpp"
+#include "core/onnx/quantised.hpp"
 
 namespace stepdown::core::onnx {
 namespace {
 
 constexpr std::size_t kNobody = SIZE_MAX;
 constexpr std::size_t kGiven = SIZE_MAX - 1;
-
-void name_nodes(Model& model) {
-  for (std::size_t i = 0; i < model.nodes.size(); ++i) {
-    Node& node = model.nodes[i];
-    if (node.name.empty()) node.name = fmt::format("{}#{}", node.op_type, i);
-    while (!node.inputs.empty() && node.inputs.back() == kOmitted) node.inputs.pop_back();
-  }
-}
 
 // For each tensor, the node that writes it, kGiven or kNobody. Drops weights from the inputs.
 std::vector<std::size_t> find_writers(Model& model) {
@@ -35,9 +29,10 @@ std::vector<std::size_t> find_writers(Model& model) {
   for (const Initializer& weight : model.initializers) claim(weight.slot, kGiven);
   std::erase_if(model.inputs, [&](const Port& input) { return writers[input.slot] == kGiven; });
   for (const Port& input : model.inputs) claim(input.slot, kGiven);
+  if (model.draw != kOmitted) claim(model.draw, kGiven);
   for (std::size_t i = 0; i < model.nodes.size(); ++i) {
     for (const Slot output : model.nodes[i].outputs) {
-      if (output != kOmitted) claim(output, i);
+      if (output != kOmitted && model.nodes[i].mark != Mark::kElse) claim(output, i);
     }
   }
   for (const auto& [slot, kind] : model.unreadable) {
@@ -46,12 +41,25 @@ std::vector<std::size_t> find_writers(Model& model) {
   return writers;
 }
 
+// An If or a loop is kept, dropped and moved whole. For each node, the first of its unit.
+std::vector<std::size_t> find_units(const Model& model) {
+  std::vector<std::size_t> units;
+  while (units.size() < model.nodes.size())
+    units.insert(units.end(), model.nodes[units.size()].nested + 1, units.size());
+  return units;
+}
+
+std::span<Node> unit_at(Model& model, std::size_t first) {
+  return std::span(model.nodes).subspan(first, model.nodes[first].nested + 1);
+}
+
 struct Needed {
   std::vector<bool> tensors;
-  std::vector<bool> nodes;
+  std::vector<bool> units;
 };
 
-Needed find_needed(const Model& model, const std::vector<std::size_t>& writers) {
+Needed find_needed(Model& model, const std::vector<std::size_t>& writers,
+                   const std::vector<std::size_t>& units) {
   Needed needed{std::vector(model.names.size(), false), std::vector(model.nodes.size(), false)};
   std::vector<std::size_t> pending;
   const auto need = [&](Slot slot, const Node* reader) {
@@ -61,42 +69,48 @@ Needed find_needed(const Model& model, const std::vector<std::size_t>& writers) 
                                model.names[slot]));
     }
     needed.tensors[slot] = true;
-    if (writers[slot] == kGiven || needed.nodes[writers[slot]]) return;
-    needed.nodes[writers[slot]] = true;
-    pending.push_back(writers[slot]);
+    if (writers[slot] == kGiven || needed.units[units[writers[slot]]]) return;
+    needed.units[units[writers[slot]]] = true;
+    pending.push_back(units[writers[slot]]);
   };
   for (const Port& input : model.inputs) need(input.slot, nullptr);
   for (const Port& output : model.outputs) need(output.slot, nullptr);
   while (!pending.empty()) {
-    const Node& node = model.nodes[pending.back()];
+    const std::span<Node> unit = unit_at(model, pending.back());
     pending.pop_back();
-    for (const Slot input : node.inputs) {
-      if (input != kOmitted) need(input, &node);
+    for (const Node& node : unit) {
+      for (const Slot input : node.inputs) {
+        if (input != kOmitted) need(input, &node);
+      }
     }
   }
   return needed;
 }
 
 // ONNX wants nodes sorted, but edited models often aren't. Sorted ones keep their order.
-void sort_nodes(Model& model, const std::vector<std::size_t>& writers, std::vector<bool> needed) {
+void sort_nodes(Model& model, const std::vector<std::size_t>& writers,
+                const std::vector<std::size_t>& units, std::vector<bool> needed) {
   std::vector<std::size_t> waiting(model.nodes.size(), 0);
   std::vector<std::vector<std::size_t>> readers(model.nodes.size());
+  for (std::size_t i = 0; i < model.nodes.size(); ++i) {
+    for (const Slot input : model.nodes[i].inputs) {
+      if (!needed[units[i]] || input == kOmitted || writers[input] == kGiven) continue;
+      if (units[writers[input]] == units[i] && writers[input] < i) continue;
+      readers[units[writers[input]]].push_back(units[i]);
+      ++waiting[units[i]];
+    }
+  }
   std::priority_queue<std::size_t, std::vector<std::size_t>, std::greater<>> ready;
   for (std::size_t i = 0; i < model.nodes.size(); ++i) {
-    if (!needed[i]) continue;
-    for (const Slot input : model.nodes[i].inputs) {
-      if (input == kOmitted || writers[input] == kGiven) continue;
-      readers[writers[input]].push_back(i);
-      ++waiting[i];
-    }
-    if (waiting[i] == 0) ready.push(i);
+    if (needed[i] && waiting[i] == 0) ready.push(i);
   }
   std::vector<Node> sorted;
+  sorted.reserve(model.nodes.size());
   while (!ready.empty()) {
     const std::size_t next = ready.top();
     ready.pop();
     needed[next] = false;
-    sorted.push_back(std::move(model.nodes[next]));
+    std::ranges::move(unit_at(model, next), std::back_inserter(sorted));
     for (const std::size_t reader : readers[next]) {
       if (--waiting[reader] == 0) ready.push(reader);
     }
@@ -107,15 +121,39 @@ void sort_nodes(Model& model, const std::vector<std::size_t>& writers, std::vect
   model.nodes = std::move(sorted);
 }
 
-void find_translators(Model& model) {
+// A tensor that a loop reads from outside is needed until that loop ends.
+void find_uses(Model& model) {
+  model.uses.assign(model.names.size(), {});
+  for (std::size_t i = 0; i < model.inputs.size(); ++i) model.uses[model.inputs[i].slot].input = i;
+  for (const auto& [slot, constant] : model.initializers) model.uses[slot].weight = constant;
+  std::vector<std::size_t> loops;  // Where the open ones end.
+  std::vector<std::size_t> depths(model.names.size(), 0);
+  for (std::size_t i = 0; i < model.nodes.size(); ++i) {
+    const Node& node = model.nodes[i];
+    for (const Slot slot : node.inputs) {
+      if (slot != kOmitted)
+        model.uses[slot].last_reader = depths[slot] < loops.size() ? loops[depths[slot]] : i;
+    }
+    if (node.mark == Mark::kLoop) loops.push_back(i + node.nested);
+    if (node.mark == Mark::kEndLoop) loops.pop_back();
+    for (const Slot slot : node.outputs) {
+      if (slot != kOmitted) depths[slot] = loops.size();
+    }
+  }
+  for (const Port& output : model.outputs) model.uses[output.slot].last_reader = model.nodes.size();
+}
+
+// Returns the nodes that had none.
+std::vector<Node*> find_translators(Model& model) {
+  std::vector<Node*> fresh;
   std::map<std::string, std::vector<std::string>> missing;
   for (Node& node : model.nodes) {
-    if (node.domain.empty()) node.translator = find_operator(node.op_type);
     if (node.translator != nullptr) continue;
-    missing[node.domain.empty() ? node.op_type : node.domain + "." + node.op_type].push_back(
-        node.name);
+    const std::string op = node.domain.empty() ? node.op_type : node.domain + "." + node.op_type;
+    node.translator = find_operator(op);
+    node.translator != nullptr ? fresh.push_back(&node) : missing[op].push_back(node.name);
   }
-  if (missing.empty()) return;
+  if (missing.empty()) return fresh;
   std::vector<std::string> names;
   std::vector<std::string> places;
   for (const auto& [op, nodes] : missing) {
@@ -169,23 +207,35 @@ Model check(Model model) {
                  .remedy = "Upgrade Stepdown, or export the model with an older opset."});
   }
   if (model.outputs.empty()) fail_invalid("The model has no outputs.");
-  name_nodes(model);
+  flatten_model(model);
   const std::vector<std::size_t> writers = find_writers(model);
   check_count(model.inputs.size(), kMostPorts, "inputs");
-  const Needed needed = find_needed(model, writers);
-  sort_nodes(model, writers, needed.nodes);
-  find_translators(model);
+  const std::vector<std::size_t> units = find_units(model);
+  const Needed needed = find_needed(model, writers, units);
+  sort_nodes(model, writers, units, needed.units);
+  const std::vector<Node*> fresh = find_translators(model);
   for (const auto& [slot, kind] : model.unreadable) {
     if (!needed.tensors[slot]) continue;
     fail_unsupported(fmt::format("'{}' has a type that Stepdown doesn't have.", model.names[slot]),
                      kind, "a tensor of bools, integers of 8 to 64 bits, or floats of 16 to 64");
   }
-  for (const Node& node : model.nodes) check_signature(node);
+  for (Node* node : fresh) {
+    check_signature(*node);
+    if (node->translator->need != Need::kDraw) continue;
+    if (model.draw == kOmitted) {
+      model.draw = model.names.size();
+      model.names.emplace_back();
+    }
+    node->inputs.resize(node->translator->most_inputs, kOmitted);
+    node->inputs.push_back(model.draw);
+  }
+  link_quantised(model, fresh);
   for (const Port& input : model.inputs) {
     if (input.type == 0) fail_invalid(fmt::format("Input '{}' has no type.", input.name));
   }
   std::erase_if(model.initializers,
                 [&](const Initializer& weight) { return !needed.tensors[weight.slot]; });
+  find_uses(model);
   return model;
 }
 

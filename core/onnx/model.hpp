@@ -1,6 +1,7 @@
 // An ONNX model, as its file spells it.
 #pragma once
 
+#include <map>
 #include <variant>
 
 #include "core/graph/constant.hpp"
@@ -13,15 +14,25 @@ inline constexpr std::int64_t kNewestOpset = 29;
 using Slot = std::size_t;
 inline constexpr Slot kOmitted = SIZE_MAX;
 
+struct Body;
+using BodyPtr = std::shared_ptr<const Body>;
+
 struct Attribute {
   std::string name{};
   // monostate is a kind that Stepdown doesn't read.
   std::variant<std::monostate, std::int64_t, float, std::string, std::vector<std::int64_t>,
-               std::vector<float>, ConstantPtr>
+               std::vector<float>, ConstantPtr, std::vector<std::string>, BodyPtr>
       value{};
+  std::string reference{};  // In a function: the caller's attribute that gives the value.
 };
 
 struct Operator;
+
+// `check` lays nested graphs out in line, between nodes that mark them:
+//   kIf(condition) ... kElse(results) ... kEndIf(results), which both write the If's outputs;
+//   kLoop(the node's inputs) ... kEndLoop(the body's outputs), for a Loop or a Scan. The first
+//   writes the body's inputs, and the second the node's outputs.
+enum class Mark { kNone, kIf, kElse, kEndIf, kLoop, kEndLoop };
 
 struct Node {
   std::string name{};  // Never empty after `check`.
@@ -30,7 +41,14 @@ struct Node {
   std::vector<Slot> inputs{};
   std::vector<Slot> outputs{};
   std::vector<Attribute> attributes{};
-  const Operator* translator = nullptr;  // Set by `check`.
+  std::string overload{};
+
+  // The rest is set by `check`.
+  const Operator* translator = nullptr;
+  std::int64_t opset = 0;
+  Mark mark = Mark::kNone;
+  std::size_t to_next_mark = 0;  // The distance to the next mark of the same If or loop.
+  std::size_t nested = 0;        // At the first mark: how many of the following nodes belong to it.
 
   [[nodiscard]] std::string label() const { return "Node '" + name + "' (" + op_type + ")"; }
 };
@@ -51,15 +69,38 @@ struct Initializer {
   ConstantPtr constant;
 };
 
-struct Model {
-  std::optional<std::int64_t> opset{};  // Of the default domain.
-  std::vector<std::string> names{};
+struct Body {
   std::vector<Node> nodes{};
   std::vector<Port> inputs{};
   std::vector<Port> outputs{};
   std::vector<Initializer> initializers{};
   // Tensors of a kind that Stepdown has no type for, and what that kind is.
   std::vector<std::pair<Slot, std::string>> unreadable{};
+};
+
+struct Function {
+  Body body{};
+  std::vector<Attribute> defaults{};
+  std::optional<std::int64_t> opset{};
+};
+
+// Where a tensor comes from, if not from a node, and for how long it is needed.
+struct Use {
+  std::size_t input = SIZE_MAX;
+  ConstantPtr weight{};
+  std::size_t last_reader = 0;  // Past the last node for an output.
+};
+
+struct Model : Body {
+  std::optional<std::int64_t> opset{};  // Of the default domain.
+  std::vector<std::string> names{};
+  std::map<std::array<std::string, 3>, Function> functions{};  // By domain, name and overload.
+
+  // Set by `check`.
+  std::vector<Use> uses{};  // By slot.
+  // The last input of each random node, if there is one: two uint64 that differ in each run. The
+  // first counts the runs, and the second differs between sessions too.
+  Slot draw = kOmitted;
 };
 
 // ONNX's name for one of its element types: "string", "float8e4m3fn".

@@ -54,6 +54,11 @@ Shape Context::integers(std::size_t index) const {
   return known(index).integers();
 }
 
+double Context::one_real(std::size_t index) const {
+  as_scalar(inputs_[index]);
+  return known(index).reals()[0];
+}
+
 std::int64_t Context::one_integer(std::size_t index) const {
   const Shape values = integers(index);
   if (values.size() != 1) {
@@ -75,7 +80,10 @@ const std::vector<const Operator*>& all_operators() {
     auto* all = new std::vector<const Operator*>();
     for (const auto family :
          {elementwise_operators(), shape_operators(), slicing_operators(), reduction_operators(),
-          normalisation_operators(), window_operators(), matrix_operators()}) {
+          normalisation_operators(), window_operators(), matrix_operators(), indexing_operators(),
+          resizing_operators(), sampling_operators(), recurrent_operators(), attention_operators(),
+          loss_operators(), signal_operators(), random_operators(), quantised_operators(),
+          searching_operators(), control_operators(), microsoft_operators()}) {
       for (const Operator& each : family) all->push_back(&each);
     }
     std::sort(all->begin(), all->end(), [](auto* a, auto* b) { return a->name < b->name; });
@@ -128,6 +136,23 @@ Value as_scalar(Value x) {
 Value flatten(Value x, std::size_t axis) {
   const std::span shape(x.shape());
   return reshape(x, {element_count(shape.first(axis)), element_count(shape.subspan(axis))});
+}
+
+void require_shape(Value x, const Shape& shape, std::string_view what) {
+  if (x.shape() != shape)
+    fail_shape(fmt::format("{} has the wrong shape.", what), shape_text(x.shape()),
+               shape_text(shape));
+}
+
+std::int64_t within(std::int64_t number, std::int64_t least, std::int64_t most,
+                    std::string_view name) {
+  if (number >= least && number <= most) return number;
+  fail_shape(fmt::format("Its '{}' is out of range.", name), std::to_string(number),
+             fmt::format("{} to {}", least, most));
+}
+
+Value checked_indices(Value indices, std::int64_t size) {
+  return gather(iota(indices.builder(), size), indices, 0);
 }
 
 Type element_type(std::int64_t onnx_type) {

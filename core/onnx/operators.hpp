@@ -12,17 +12,12 @@ class Context {
   // The elements of a value that decides a shape.
   using Resolver = std::function<Tensor(Value)>;
 
-  Context(Builder& builder, const Node& node, std::int64_t opset, std::vector<Value> inputs,
-          const Resolver& resolver)
-      : builder_(builder),
-        node_(node),
-        opset_(opset),
-        inputs_(std::move(inputs)),
-        resolver_(resolver) {}
+  Context(Builder& builder, const Node& node, std::vector<Value> inputs, const Resolver& resolver)
+      : builder_(builder), node_(node), inputs_(std::move(inputs)), resolver_(resolver) {}
 
   [[nodiscard]] Builder& builder() const { return builder_; }
   [[nodiscard]] const Node& node() const { return node_; }
-  [[nodiscard]] std::int64_t opset() const { return opset_; }
+  [[nodiscard]] std::int64_t opset() const { return node_.opset; }
   [[nodiscard]] const std::vector<Value>& inputs() const { return inputs_; }
 
   // Empty if the input was omitted.
@@ -57,6 +52,8 @@ class Context {
 
   // The elements of an input that decides a shape.
   [[nodiscard]] Tensor known(std::size_t index) const { return resolver_(inputs_[index]); }
+  [[nodiscard]] Tensor known(Value value) const { return resolver_(value); }
+  [[nodiscard]] double one_real(std::size_t index) const;
   [[nodiscard]] Shape integers(std::size_t index) const;
   [[nodiscard]] std::int64_t one_integer(std::size_t index) const;
 
@@ -68,22 +65,31 @@ class Context {
 
   Builder& builder_;
   const Node& node_;
-  std::int64_t opset_;
   std::vector<Value> inputs_;
   const Resolver& resolver_;
 };
 
 // The values of a node's outputs. Those that it doesn't want may be empty or left off.
 using Results = std::vector<Value>;
+using Size = std::int64_t;
 
 inline constexpr std::size_t kMany = SIZE_MAX;
 
+// What a translator takes besides its node.
+enum class Need {
+  kShapes,
+  kDraw,  // Model::draw, as the input after the last possible one.
+  kData,  // Its results' shapes depend on all its inputs' values. It gets constants, and gives
+          // constants.
+};
+
 struct Operator {
-  std::string_view name;
+  std::string_view name;  // After its domain and a dot, unless that is the default one.
   std::size_t least_inputs;
   std::size_t most_inputs;
-  std::string_view attributes;  // Those of every opset, with spaces between.
-  Results (*translate)(const Context&);
+  std::string_view attributes;           // Those of every opset, with spaces between.
+  Results (*translate)(const Context&);  // Null for control flow.
+  Need need = Need::kShapes;
 };
 
 std::span<const Operator> elementwise_operators();
@@ -93,6 +99,18 @@ std::span<const Operator> reduction_operators();
 std::span<const Operator> normalisation_operators();
 std::span<const Operator> window_operators();
 std::span<const Operator> matrix_operators();
+std::span<const Operator> indexing_operators();
+std::span<const Operator> resizing_operators();
+std::span<const Operator> sampling_operators();
+std::span<const Operator> recurrent_operators();
+std::span<const Operator> attention_operators();
+std::span<const Operator> loss_operators();
+std::span<const Operator> signal_operators();
+std::span<const Operator> random_operators();
+std::span<const Operator> quantised_operators();
+std::span<const Operator> searching_operators();
+std::span<const Operator> control_operators();
+std::span<const Operator> microsoft_operators();
 
 // Sorted by name.
 const std::vector<const Operator*>& all_operators();
@@ -109,6 +127,22 @@ void require_rank(Value x, std::size_t least, std::size_t most = STEPDOWN_MAX_RA
 Value as_scalar(Value x);
 // x as a matrix whose rows span the axes from `axis` on.
 Value flatten(Value x, std::size_t axis);
+// Throws unless x has exactly this shape. `what` is "Its bias", or the like.
+void require_shape(Value x, const Shape& shape, std::string_view what);
+// An attribute or input that counts something.
+std::int64_t within(std::int64_t number, std::int64_t least, std::int64_t most,
+                    std::string_view name);
+// Indices into an axis, as int64 from 0. One out of range fails the run.
+Value checked_indices(Value indices, std::int64_t size);
+// [batch, tokens, heads * depth] to [batch, heads, tokens, depth], and back.
+Value split_heads(Value x, Size heads);
+Value merge_heads(Value x);
+// Whether each of `queries` may see each of `keys`, if the first query is key number `past`.
+Value causal_mask(Builder& builder, Size queries, Size keys, Value past);
+// As MatMul.
+Value multiply(Value a, Value b, bool transpose_a = false, bool transpose_b = false);
+// As GatherElements.
+Value gather_elements(Value x, Value indices, std::size_t axis);
 // The element type that an ONNX type number names.
 Type element_type(std::int64_t onnx_type);
 

@@ -41,15 +41,6 @@ void read_dimension(Bytes message, Port& port, Shape& shape) {
   }
 }
 
-void check_nesting(Bytes graph, std::size_t depth) {
-  check_count(depth, kMostNesting, "levels of graphs within graphs");
-  for_each_field(graph, 1, [&](Bytes node) {
-    for_each_field(node, 5, [&](Bytes attribute) {
-      for_each_field(attribute, 6, [&](Bytes inner) { check_nesting(inner, depth + 1); });
-    });
-  });
-}
-
 class ModelReader {
  public:
   explicit ModelReader(TensorReader tensors) : tensors_(std::move(tensors)) {}
@@ -59,9 +50,10 @@ class ModelReader {
     bool has_graph = false;
     for_each_field(message, 7, [&](Bytes graph) {
       has_graph = true;
-      read_graph(graph);
+      read_graph(graph, model_);
     });
-    for_each_field(message, 8, [&](Bytes opset) { read_opset(opset); });
+    for_each_field(message, 8, [&](Bytes opset) { read_opset(opset, model_.opset); });
+    for_each_field(message, 25, [&](Bytes function) { read_function(function); });
     if (!has_graph) return std::nullopt;
     return std::move(model_);
   }
@@ -79,7 +71,7 @@ class ModelReader {
     return slot(name);
   }
 
-  void read_opset(Bytes message) {
+  static void read_opset(Bytes message, std::optional<std::int64_t>& opset) {
     std::string domain;
     std::int64_t version = 0;
     for (Fields fields(message); fields.next();) {
@@ -89,43 +81,72 @@ class ModelReader {
         default: fields.skip();
       }
     }
-    if (domain.empty() || domain == "ai.onnx") model_.opset = version;
+    if (domain.empty() || domain == "ai.onnx") opset = version;
   }
 
-  void read_graph(Bytes message) {
+  void read_graph(Bytes message, Body& body) {
     for (Fields fields(message); fields.next();) {
       switch (fields.number()) {
-        case 1: model_.nodes.push_back(read_node(fields.bytes())); break;
-        case 5: read_initializer(fields.bytes()); break;
-        case 11: model_.inputs.push_back(read_port(fields.bytes())); break;
-        case 12: model_.outputs.push_back(read_port(fields.bytes())); break;
+        case 1: body.nodes.push_back(read_node(fields.bytes())); break;
+        case 5: read_initializer(fields.bytes(), body); break;
+        case 11: body.inputs.push_back(read_port(fields.bytes(), body)); break;
+        case 12: body.outputs.push_back(read_port(fields.bytes(), body)); break;
         case 15:
           for_each_field(fields.bytes(), 1, [&](Bytes values) {
-            model_.unreadable.emplace_back(named_slot(tensors_.read(values).name),
-                                           "a sparse tensor");
+            body.unreadable.emplace_back(named_slot(tensors_.read(values).name), "a sparse tensor");
           });
           break;
         default: fields.skip();
       }
-      check_count(model_.nodes.size(), kMostNodes, "nodes");
-      check_count(model_.initializers.size() + model_.unreadable.size(), kMostNodes, "weights");
+      check_count(body.initializers.size() + body.unreadable.size(), kMostNodes, "weights");
       // Old files list every weight among the inputs.
-      check_count(model_.inputs.size(), kMostNodes, "inputs");
-      check_count(model_.outputs.size(), kMostPorts, "outputs");
+      check_count(body.inputs.size(), kMostNodes, "inputs");
+      check_count(body.outputs.size(), kMostPorts, "outputs");
     }
   }
 
-  void read_initializer(Bytes message) {
+  BodyPtr read_nested(Bytes message) {
+    check_count(++depth_, kMostNesting, "levels of graphs within graphs");
+    const auto body = std::make_shared<Body>();
+    read_graph(message, *body);
+    --depth_;
+    return body;
+  }
+
+  void read_function(Bytes message) {
+    std::array<std::string, 3> key;
+    Function function;
+    for (Fields fields(message); fields.next();) {
+      switch (fields.number()) {
+        case 1: key[1] = fields.text(); break;
+        case 4: function.body.inputs.push_back({.slot = named_slot(fields.text())}); break;
+        case 5: function.body.outputs.push_back({.slot = named_slot(fields.text())}); break;
+        case 7: function.body.nodes.push_back(read_node(fields.bytes())); break;
+        case 9: read_opset(fields.bytes(), function.opset); break;
+        case 10: key[0] = fields.text(); break;
+        case 11: function.defaults.push_back(read_attribute(fields.bytes())); break;
+        case 13: key[2] = fields.text(); break;
+        default: fields.skip();
+      }
+      check_count(function.defaults.size(), kMostAttributes, "attributes in one function");
+      check_count(++parts_, kMostNodeParts, "inputs, outputs and attributes of nodes");
+    }
+    model_.functions[key] = std::move(function);
+    check_count(model_.functions.size(), kMostNodes, "functions");
+  }
+
+  void read_initializer(Bytes message, Body& body) {
     StoredTensor tensor = tensors_.read(message);
     if (tensor.constant) {
-      model_.initializers.push_back({named_slot(tensor.name), std::move(tensor.constant)});
+      body.initializers.push_back({named_slot(tensor.name), std::move(tensor.constant)});
     } else {
-      model_.unreadable.emplace_back(named_slot(tensor.name), type_name(tensor.onnx_type));
+      body.unreadable.emplace_back(named_slot(tensor.name), type_name(tensor.onnx_type));
     }
   }
 
   Node read_node(Bytes message) {
     Node node;
+    check_count(++nodes_, kMostNodes, "nodes");
     for (Fields fields(message); fields.next();) {
       switch (fields.number()) {
         case 1: node.inputs.push_back(slot(fields.text())); break;
@@ -134,6 +155,7 @@ class ModelReader {
         case 4: node.op_type = fields.text(); break;
         case 5: node.attributes.push_back(read_attribute(fields.bytes())); break;
         case 7: node.domain = fields.text(); break;
+        case 8: node.overload = fields.text(); break;
         default: fields.skip();
       }
       check_count(node.attributes.size(), kMostAttributes, "attributes in one node");
@@ -146,11 +168,12 @@ class ModelReader {
   }
 
   Attribute read_attribute(Bytes message) {
-    enum Kind { kFloat = 1, kInteger = 2, kText = 3, kFloats = 6, kIntegers = 7 };
+    enum Kind { kFloat = 1, kInteger = 2, kText = 3, kFloats = 6, kIntegers = 7, kTexts = 8 };
     Attribute attribute;
     std::int64_t kind = 0;
     std::vector<float> floats;
     std::vector<std::int64_t> integers;
+    std::vector<std::string> texts;
     for (Fields fields(message); fields.next();) {
       switch (fields.number()) {
         case 1: attribute.name = fields.text(); break;
@@ -160,15 +183,21 @@ class ModelReader {
         case 5:
           if (ConstantPtr tensor = tensors_.read(fields.bytes()).constant) attribute.value = tensor;
           break;
-        case 6: check_nesting(fields.bytes(), 1); break;
+        case 6: attribute.value = read_nested(fields.bytes()); break;
         case 7: fields.append_to(floats); break;
         case 8: fields.append_to(integers); break;
+        case 9:
+          texts.push_back(fields.text());
+          check_count(++parts_, kMostNodeParts, "inputs, outputs and attributes of nodes");
+          break;
         case 20: kind = fields.integer(); break;
+        case 21: attribute.reference = fields.text(); break;
         default: fields.skip();
       }
     }
     if (kind == kFloats || !floats.empty()) attribute.value = std::move(floats);
     if (kind == kIntegers || !integers.empty()) attribute.value = std::move(integers);
+    if (kind == kTexts || !texts.empty()) attribute.value = std::move(texts);
     // Some writers leave out a value that is zero or empty.
     if (std::holds_alternative<std::monostate>(attribute.value)) {
       if (kind == kFloat) attribute.value = 0.0F;
@@ -178,18 +207,18 @@ class ModelReader {
     return attribute;
   }
 
-  Port read_port(Bytes message) {
+  Port read_port(Bytes message, Body& body) {
     Port port;
     for_each_field(message, 1, [&](Bytes name) { port.name = name.to_string(); });
     port.slot = named_slot(port.name);
     for_each_field(message, 2, [&](Bytes type) {
       for (Fields fields(type); fields.next();) {
         switch (fields.number()) {
-          case 1: read_tensor_type(fields.bytes(), port); continue;
-          case 4: model_.unreadable.emplace_back(port.slot, "a sequence"); break;
-          case 5: model_.unreadable.emplace_back(port.slot, "a map"); break;
-          case 8: model_.unreadable.emplace_back(port.slot, "a sparse tensor"); break;
-          case 9: model_.unreadable.emplace_back(port.slot, "an optional"); break;
+          case 1: read_tensor_type(fields.bytes(), port, body); continue;
+          case 4: body.unreadable.emplace_back(port.slot, "a sequence"); break;
+          case 5: body.unreadable.emplace_back(port.slot, "a map"); break;
+          case 8: body.unreadable.emplace_back(port.slot, "a sparse tensor"); break;
+          case 9: body.unreadable.emplace_back(port.slot, "an optional"); break;
           default: break;
         }
         fields.skip();
@@ -198,7 +227,7 @@ class ModelReader {
     return port;
   }
 
-  void read_tensor_type(Bytes message, Port& port) {
+  static void read_tensor_type(Bytes message, Port& port, Body& body) {
     for (Fields fields(message); fields.next();) {
       if (fields.number() == 1) {
         port.type = static_cast<Type>(fields.integer());
@@ -212,12 +241,14 @@ class ModelReader {
       }
     }
     if (port.type != 0 && type_info(port.type).bytes == 0) {
-      model_.unreadable.emplace_back(port.slot, type_name(port.type));
+      body.unreadable.emplace_back(port.slot, type_name(port.type));
     }
   }
 
   TensorReader tensors_;
   Model model_;
+  std::size_t nodes_ = 0;
+  std::size_t depth_ = 0;
   std::size_t parts_ = 0;
   std::unordered_map<std::string, Slot> slots_;
 };

@@ -2,6 +2,7 @@
 
 #include <boost/dll/runtime_symbol_info.hpp>
 #include <boost/dll/shared_library.hpp>
+#include <dlfcn.h>
 #include <link.h>
 
 #include <algorithm>
@@ -28,12 +29,13 @@ Path find_own_folder() noexcept {
 // Found at load time: the path may be relative, and the host may change its directory later.
 const Path own_folder_at_load = find_own_folder();
 
-// The loader's messages are "FILE: what went wrong", and Boost wraps them in its own.
-LoadError explain(std::string words, const Path& library) {
-  constexpr std::string_view kBefore = "(dlerror: ";
-  if (const std::size_t at = words.find(kBefore); at != std::string::npos) {
-    words = words.substr(at + kBefore.size(), words.rfind("):") - at - kBefore.size());
-  }
+// The loader's messages are "FILE: what went wrong". Boost rewords or loses them, so it is asked
+// again.
+LoadError explain(const Path& library) {
+  const char* said =
+      ::dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr ? ::dlerror() : nullptr;
+  if (said == nullptr) return {"a failure that didn't come again", LoadError::kItself};
+  const std::string words = said;
   const std::string file = words.substr(0, words.find(": "));
   if (file == library) return {words, LoadError::kItself};
   const bool was_found = file.find('/') != std::string::npos;
@@ -50,8 +52,8 @@ void* load_symbol(const Path& library, const char* symbol) {
   boost::dll::shared_library loaded;
   try {
     loaded.load(library, mode::rtld_now | mode::rtld_local);
-  } catch (const std::system_error& error) {
-    throw explain(error.what(), library);
+  } catch (const std::system_error&) {
+    throw explain(library);
   }
   void* address = loaded.has(symbol) ? &loaded.get<char>(symbol) : nullptr;
 

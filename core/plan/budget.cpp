@@ -46,7 +46,9 @@ void Crowd::find_largest_batch(const onnx::Model& model, std::span<const Feed> f
     const std::int64_t middle = fits + (too_large - fits) / 2;
     for (std::int64_t* batch : batches) *batch = middle;
     try {
-      (estimated_need(specialise(model, trial).graph) <= share.even_share() ? fits : too_large) =
+      Bindings bindings(model, trial);
+      bindings.bind_draw(0, 0);
+      (estimated_need(specialise(bindings).graph) <= share.even_share() ? fits : too_large) =
           middle;
     } catch (const Error&) {
       return;  // The first axis is no batch.

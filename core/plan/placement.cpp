@@ -5,25 +5,40 @@
 #include <algorithm>
 
 #include "core/graph/composites.hpp"
+#include "core/graph/widen.hpp"
 #include "core/reference/reference.hpp"
 
 namespace stepdown::core {
 namespace {
 
-bool takes_parts(const Device& device, const Graph& graph, NodeId id) {
+// Whether a device takes all that `change` makes of one node.
+template <class Change>
+bool takes_as(const Device& device, const Graph& graph, NodeId id, const Change& change) {
   Node node = graph.nodes[id];
-  if (op_info(node.op).op_class != OpClass::kComposite) return false;
   Builder builder(reference::evaluate);
   for (NodeId& input : node.inputs) {
     const Node& source = graph.nodes[input];
     input = (source.constant ? builder.constant(source.constant) : builder.input(source.type)).id();
   }
-  const Graph parts = builder.finish({decompose(builder.append(std::move(node)))});
-  const FlatGraph flat(parts);
-  for (NodeId part = 0; part < parts.nodes.size(); ++part) {
-    if (parts.nodes[part].op != kLeaf && device.refusal(flat.node(part))) return false;
+  const Graph changed = change(builder.append(std::move(node)));
+  const FlatGraph flat(changed);
+  for (NodeId part = 0; part < changed.nodes.size(); ++part) {
+    if (changed.nodes[part].op != kLeaf && device.refusal(flat.node(part))) return false;
   }
   return true;
+}
+
+bool takes_parts(const Device& device, const Graph& graph, NodeId id) {
+  return op_info(graph.nodes[id].op).has_parts() && takes_as(device, graph, id, [](Value value) {
+           return value.builder().finish({decompose(value)});
+         });
+}
+
+bool takes_widened(const Device& device, const Graph& graph, NodeId id) {
+  return computes_in_halves(graph, id) && takes_as(device, graph, id, [](Value value) {
+           return widen(value.builder().finish({value}), reference::evaluate,
+                        [](NodeId) { return Widening::kYes; });
+         });
 }
 
 class Placer {
@@ -33,7 +48,7 @@ class Placer {
         graph_(flat.graph()),
         roster_(roster),
         refusals_(refusals),
-        placement_{std::vector<Assignment>(graph_.nodes.size()), {}} {}
+        placement_{std::vector<Assignment>(graph_.nodes.size()), {}, {}} {}
 
   Placement run() {
     for (NodeId id = 0; id < graph_.nodes.size(); ++id) {
@@ -84,7 +99,10 @@ class Placer {
         reason = {.code = "placement.not_worth_a_copy",
                   .message = "The node is cheap, and its neighbours run in other memory.",
                   .remedy = "None is needed: copying there and back would cost more."};
-      } else if ((reason = device.refusal(flat_.node(id))) && takes_parts(device, graph_, id)) {
+      } else if ((reason = device.refusal(flat_.node(id))) && takes_widened(device, graph_, id)) {
+        placement_.to_widen.insert(id);
+        reason.reset();
+      } else if (reason && takes_parts(device, graph_, id)) {
         placement_.to_decompose.insert(id);
         reason.reset();
       }
@@ -152,7 +170,7 @@ class Placer {
     seen[start] = true;
     bool cheap = true;
     for (std::size_t i = 0; i < island.size(); ++i) {
-      cheap = cheap && op_info(graph_.nodes[island[i]].op).op_class != OpClass::kHeavy;
+      cheap = cheap && !op_info(graph_.nodes[island[i]].op).is_heavy();
       for (const NodeId next : neighbours[island[i]]) {
         if (domain(next) != domain(start)) {
           shores.insert(domain(next));
@@ -170,6 +188,7 @@ class Placer {
     }
     for (const NodeId id : island) {
       placement_.to_decompose.erase(id);
+      placement_.to_widen.erase(id);
       placement_.nodes[id] = assign(id, [&](const Device& device) {
         return device.in_host_memory() || shores.contains(device.domain());
       });

@@ -15,6 +15,7 @@ struct Placement {
   std::vector<Assignment> nodes;  // By NodeId.
   // Composites that a backend would take in parts. If there are any, place again without them.
   std::set<NodeId> to_decompose;
+  std::set<NodeId> to_widen;  // Likewise, nodes of 16-bit floats that it would take in float32.
 };
 
 // What a backend said of a node when it came to compile it.

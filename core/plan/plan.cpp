@@ -6,6 +6,7 @@
 #include "core/graph/composites.hpp"
 #include "core/graph/errors.hpp"
 #include "core/graph/rewrite.hpp"
+#include "core/graph/widen.hpp"
 #include "core/os/machine.hpp"
 #include "core/reference/reference.hpp"
 
@@ -14,13 +15,12 @@ namespace {
 
 class Planner {
  public:
-  Planner(Graph graph, const onnx::Model& model, std::span<const Feed> feeds, Chain& chain,
-          const Bars& bars)
-      : graph_(std::move(graph)), bars_(bars), roster_(chain, bars, model, feeds, graph_) {}
+  Planner(Graph graph, const Bindings* whole, Chain& chain, const Bars& bars)
+      : graph_(std::move(graph)), bars_(bars), roster_(chain, bars, whole, graph_) {}
 
   [[nodiscard]] const Graph& graph() const { return graph_; }
 
-  // Each round that fails removes a composite or adds a refusal, so this ends.
+  // Each round that fails removes a composite or a 16-bit node, or adds a refusal, so this ends.
   Plan run() {
     while (true) {
       if (std::optional<Plan> plan = attempt()) return std::move(*plan);
@@ -31,6 +31,15 @@ class Planner {
   std::optional<Plan> attempt() {
     const FlatGraph flat(graph_);
     Placement placement = place(flat, roster_, refusals_);
+    if (!placement.to_widen.empty()) {
+      const Device* device = placement.nodes[*placement.to_widen.begin()].device;
+      graph_ = widen(std::move(graph_), reference::evaluate, [&](NodeId id) {
+        if (placement.to_widen.contains(id)) return Widening::kYes;
+        return placement.nodes[id].device == device ? Widening::kIfAnInputIs : Widening::kNo;
+      });
+      refusals_.clear();
+      return std::nullopt;
+    }
     if (!placement.to_decompose.empty()) {
       graph_ = rewrite(std::move(graph_), reference::evaluate, [&](const Site& site) {
         return placement.to_decompose.contains(site.old_id) ? decompose(site.value) : Value();
@@ -185,17 +194,6 @@ class Planner {
 
 }  // namespace
 
-bool Plan::fits(std::span<const Feed> feeds) const {
-  const auto same_type = [](const TensorType& type, const Feed& feed) { return type == feed.type; };
-  const auto same_values = [&](const Decider& decider) {
-    const std::byte* data = feeds[decider.input].data;
-    return data != nullptr &&
-           std::memcmp(data, decider.values.data(), decider.values.type().bytes()) == 0;
-  };
-  return std::equal(inputs.begin(), inputs.end(), feeds.begin(), feeds.end(), same_type) &&
-         std::all_of(deciders.begin(), deciders.end(), same_values);
-}
-
 bool Plan::has_lost_device() const {
   return std::any_of(devices.begin(), devices.end(),
                      [](const auto& device) { return device->is_lost(); });
@@ -206,21 +204,19 @@ bool Plan::uses(const std::string& id) const {
                      [&](const auto& device) { return device->id() == id; });
 }
 
-Plan make_plan(const onnx::Model& model, std::span<const Feed> feeds, Chain& chain,
-               const Bars& bars) {
-  Specialised specialised = specialise(model, feeds);
-  Planner planner(std::move(specialised.graph), model, feeds, chain, bars);
+Plan make_plan(const Bindings& bindings, std::size_t start, Chain& chain, const Bars& bars) {
+  Specialised specialised = specialise(bindings, start);
+  Planner planner(std::move(specialised.graph), start == 0 ? &bindings : nullptr, chain, bars);
   try {
     Plan plan = planner.run();
-    for (const Feed& feed : feeds) plan.inputs.push_back(feed.type);
-    plan.deciders = std::move(specialised.deciders);
+    plan.stretch = std::move(specialised.stretch);
     return plan;
   } catch (const Failure& failure) {
     const auto& nodes = planner.graph().nodes;
     if (failure.status() == STEPDOWN_DEVICE_LOST || failure.node() >= nodes.size() ||
         nodes[failure.node()].origins.empty())
       throw;
-    throw Error(at_node(failure.reason(), model, nodes[failure.node()].origins.front(), feeds));
+    throw Error(at_node(failure.reason(), bindings, nodes[failure.node()].origins.front()));
   }
 }
 

@@ -1,4 +1,4 @@
-// All that running a model on one set of input shapes takes.
+// All that running a stretch of a model on one set of input shapes takes.
 #pragma once
 
 #include "core/plan/schedule.hpp"
@@ -15,8 +15,7 @@ struct PlacedNode {
 struct Plan {
   std::vector<std::shared_ptr<const Device>> devices;  // By part. They outlive the programs.
   std::vector<Program> programs;                       // By part.
-  std::vector<TensorType> inputs;
-  std::vector<Decider> deciders;
+  Stretch stretch;
   std::vector<TensorType> outputs;
   std::vector<PlacedNode> nodes;  // By NodeId.
   Schedule schedule;
@@ -25,14 +24,12 @@ struct Plan {
   std::vector<Decline> setbacks;  // Usable backends that lost work by failing at it.
   bool provisional = false;       // One of those may succeed another time.
 
-  [[nodiscard]] bool fits(std::span<const Feed> feeds) const;
   [[nodiscard]] bool has_lost_device() const;
   [[nodiscard]] bool uses(const std::string& id) const;
 };
 
 // Specialises, places and compiles. What a backend refuses to compile goes to the next. Throws a
 // Failure of class STEPDOWN_DEVICE_LOST if a device is lost meanwhile.
-Plan make_plan(const onnx::Model& model, std::span<const Feed> feeds, Chain& chain,
-               const Bars& bars);
+Plan make_plan(const Bindings& bindings, std::size_t start, Chain& chain, const Bars& bars);
 
 }  // namespace stepdown::core

@@ -20,7 +20,7 @@ std::optional<Reason> Roster::crowded_out(const Link& link) {
   if (!link.share || !link.info) return std::nullopt;
   if (crowded_.contains(link.info->domain)) return crowded_.at(link.info->domain);
   Crowd crowd{link.id, *link.share, crowd_ ? crowd_->need : estimated_need(graph_)};
-  crowd.find_largest_batch(model_, feeds_);
+  if (bindings_ != nullptr) crowd.find_largest_batch(bindings_->model(), bindings_->inputs());
   if (!crowd_) crowd_ = crowd;
   if (crowd.share.keeps(crowd.need)) return std::nullopt;
   return crowded_[link.info->domain] = crowd.reason();

@@ -19,10 +19,9 @@ struct Offer {
 
 class Roster {
  public:
-  // Borrows all of these.
-  Roster(Chain& chain, const Bars& bars, const onnx::Model& model, std::span<const Feed> feeds,
-         const Graph& graph)
-      : chain_(chain), bars_(bars), model_(model), feeds_(feeds), graph_(graph) {}
+  // Borrows all of these. `bindings` are null unless the graph starts at the model's inputs.
+  Roster(Chain& chain, const Bars& bars, const Bindings* bindings, const Graph& graph)
+      : chain_(chain), bars_(bars), bindings_(bindings), graph_(graph) {}
 
   [[nodiscard]] const Options& options() const { return chain_.options(); }
   // Where to start. Under `strict`, that is the only one.
@@ -40,8 +39,7 @@ class Roster {
 
   Chain& chain_;
   const Bars& bars_;
-  const onnx::Model& model_;
-  std::span<const Feed> feeds_;
+  const Bindings* bindings_;
   const Graph& graph_;
   std::map<std::size_t, Offer> offers_;
   std::optional<Crowd> crowd_;

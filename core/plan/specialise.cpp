@@ -2,81 +2,80 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <cstring>
 #include <map>
 #include <set>
 
 #include "core/graph/errors.hpp"
 #include "core/graph/limits.hpp"
 #include "core/graph/simplify.hpp"
-#include "core/graph/text.hpp"
 #include "core/onnx/operators.hpp"
 #include "core/reference/reference.hpp"
 
 namespace stepdown::core {
 namespace {
 
-// An input that decides a shape is part of a plan's key, so it must be small.
-constexpr std::int64_t kLargestDecider = 256;
+using onnx::Mark;
 
-// The model's inputs that a node's result depends on.
-std::vector<std::size_t> inputs_behind(const onnx::Model& model, Origin node) {
-  std::vector<bool> behind(model.names.size(), false);
-  for (Origin i = node + 1; i-- > 0;) {
-    const onnx::Node& each = model.nodes[i];
-    const auto is_behind = [&](onnx::Slot slot) { return slot != onnx::kOmitted && behind[slot]; };
-    if (i != node && std::none_of(each.outputs.begin(), each.outputs.end(), is_behind)) continue;
-    for (const onnx::Slot slot : each.inputs) {
-      if (slot != onnx::kOmitted) behind[slot] = true;
-    }
-  }
-  std::vector<std::size_t> inputs;
-  for (std::size_t i = 0; i < model.inputs.size(); ++i) {
-    if (behind[model.inputs[i].slot]) inputs.push_back(i);
-  }
-  return inputs;
-}
+// A shape is computed here if no tensor on the way to it is larger. Else it is better to end the
+// graph and let a backend compute it: what it comes from would seldom be the same twice.
+constexpr std::int64_t kLargestDecider = 2 * std::int64_t{STEPDOWN_MAX_RANK};
+
+struct DependsOnData {};
 
 class Specialiser {
  public:
-  Specialiser(const onnx::Model& model, std::span<const Feed> feeds)
-      : model_(model), feeds_(feeds), values_(model.names.size()) {}
+  Specialiser(const Bindings& bindings, std::size_t start)
+      : bindings_(bindings), model_(bindings.model()), values_(model_.names.size()) {
+    stretch_.start = stretch_.end = start;
+  }
 
   Specialised run() {
-    for (std::size_t i = 0; i < feeds_.size(); ++i) {
-      values_[model_.inputs[i].slot] = builder_.input(feeds_[i].type);
-    }
-    for (const onnx::Initializer& weight : model_.initializers) {
-      values_[weight.slot] = builder_.constant(weight.constant);
-    }
-    for (Origin node = 0; node < model_.nodes.size(); ++node) {
+    for (std::size_t& at = stretch_.end; at < model_.nodes.size();) {
       try {
-        translate(node);
+        const std::size_t distance = add(at);
+        if (distance == 0) break;
+        at += distance;
+      } catch (const DependsOnData&) {
+        break;
       } catch (const Error& error) {
-        throw Error(at_node(blamed(error.reason(), node), model_, node, feeds_));
+        throw Error(at_node(blamed(error.reason(), at), bindings_, at));
       }
     }
-    std::vector<Value> outputs;
-    for (const onnx::Port& output : model_.outputs) {
-      outputs.push_back(values_[output.slot]);
-      if (output.type == 0 || output.type == outputs.back().type()) continue;
-      fail_invalid(
-          fmt::format("Output '{}' is not of the type that the model declares.", output.name),
-          onnx::type_name(outputs.back().type()), onnx::type_name(output.type));
-    }
-    return {simplify(builder_.finish(outputs), reference::evaluate), std::move(deciders_)};
+    const std::vector<Value> outputs =
+        stretch_.end == model_.nodes.size() ? model_outputs() : still_needed();
+    return {simplify(builder_.finish(outputs), reference::evaluate), std::move(stretch_)};
   }
 
  private:
-  void translate(Origin origin) {
+  Value value_of(onnx::Slot slot) {
+    if (slot == onnx::kOmitted) return {};
+    if (values_[slot]) return values_[slot];
+    if (const ConstantPtr& constant = bindings_.constant(slot)) {
+      if (!model_.uses[slot].weight) stretch_.given.emplace_back(slot, constant);
+      return values_[slot] = builder_.constant(constant);
+    }
+    const Feed* feed = bindings_.feed(slot);
+    stretch_.inputs.push_back({slot, feed != nullptr ? feed->type : bindings_.tensor(slot).type()});
+    return values_[slot] = builder_.input(stretch_.inputs.back().type);
+  }
+
+  // Returns the distance to the next node, or 0 if the graph ends before this one.
+  std::size_t add(Origin origin) {
     const onnx::Node& node = model_.nodes[origin];
+    if (node.mark == Mark::kLoop || node.mark == Mark::kEndLoop) return 0;
     std::vector<Value> inputs;
     inputs.reserve(node.inputs.size());
-    for (const onnx::Slot slot : node.inputs) {
-      inputs.push_back(slot == onnx::kOmitted ? Value() : values_[slot]);
-    }
+    for (const onnx::Slot slot : node.inputs) inputs.push_back(value_of(slot));
+    if (lies_between_plans(node) &&
+        std::ranges::any_of(inputs, [](Value each) { return each && !each.is_constant(); }))
+      return 0;
     builder_.set_origins({origin});
-    const onnx::Results results = node.translator->translate(
-        {builder_, node, model_.opset.value_or(0), std::move(inputs), resolver_});
+    const onnx::Context context(builder_, node, std::move(inputs), resolver_);
+    if (node.mark == Mark::kIf) return context.one_integer(0) != 0 ? 1 : node.to_next_mark + 1;
+    const onnx::Results results =
+        node.mark == Mark::kNone ? node.translator->translate(context) : context.inputs();
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i] == onnx::kOmitted) continue;
       if (i >= results.size() || !results[i]) {
@@ -84,22 +83,51 @@ class Specialiser {
                          fmt::format("'{}'", model_.names[node.outputs[i]]));
       }
       values_[node.outputs[i]] = results[i];
+      written_.push_back(node.outputs[i]);
     }
+    return node.to_next_mark + 1;
+  }
+
+  std::vector<Value> model_outputs() {
+    std::vector<Value> outputs;
+    for (const onnx::Port& output : model_.outputs) {
+      outputs.push_back(value_of(output.slot));
+      if (output.type == 0 || output.type == outputs.back().type()) continue;
+      fail_invalid(
+          fmt::format("Output '{}' is not of the type that the model declares.", output.name),
+          onnx::type_name(outputs.back().type()), onnx::type_name(output.type));
+    }
+    return outputs;
+  }
+
+  std::vector<Value> still_needed() {
+    std::vector<Value> outputs;
+    for (const onnx::Slot slot : written_) {
+      if (model_.uses[slot].last_reader < stretch_.end) continue;
+      if (values_[slot].is_constant()) {
+        stretch_.left.emplace_back(slot, values_[slot].node().constant);
+      } else {
+        stretch_.outputs.push_back(slot);
+        outputs.push_back(values_[slot]);
+      }
+    }
+    return outputs;
   }
 
   // A caller who had no say in any shape is not at fault.
   [[nodiscard]] Reason blamed(Reason reason, Origin node) const {
     const std::vector<std::size_t> inputs = inputs_behind(model_, node);
     const auto is_free = [&](std::size_t input) { return !model_.inputs[input].is_fixed(); };
-    if ((reason.code == "input.shape" || reason.code == "input.index") && deciders_.empty() &&
-        std::none_of(inputs.begin(), inputs.end(), is_free)) {
+    const auto decided = [](const Stretch::Input& input) { return input.values.has_value(); };
+    if ((reason.code == "input.shape" || reason.code == "input.index") && stretch_.start == 0 &&
+        std::ranges::none_of(stretch_.inputs, decided) && std::ranges::none_of(inputs, is_free)) {
       reason.code = "model.invalid";
       reason.remedy = kExportAgain;
     }
     return reason;
   }
 
-  // Computes a value now, from the caller's data if need be.
+  // Computes a value now, from the run's data if need be.
   Tensor resolve(Value value) {
     if (value.is_constant()) return value.node().constant->load();
     const Graph& graph = builder_.graph();
@@ -108,16 +136,19 @@ class Specialiser {
       const NodeId id = pending.back();
       pending.pop_back();
       if (resolved_.contains(id) || !missing.insert(id).second) continue;
-      pending.insert(pending.end(), graph.nodes[id].inputs.begin(), graph.nodes[id].inputs.end());
+      const Node& node = graph.nodes[id];
+      if (node.type.count() > kLargestDecider && !node.constant && value.op() != kLeaf)
+        throw DependsOnData();
+      pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
     }
     for (const NodeId id : missing) {
       const Node& node = graph.nodes[id];
+      check_count(made_up_ += node.type.bytes(), kMostMadeUpBytes,
+                  "bytes of tensors that shapes are computed from");
       if (node.op == kLeaf) {
         resolved_[id] = node.constant ? node.constant->load() : decide_by(id);
         continue;
       }
-      check_count(made_up_ += node.type.bytes(), kMostMadeUpBytes,
-                  "bytes of tensors that shapes are computed from");
       std::vector<Tensor> inputs;
       inputs.reserve(node.inputs.size());
       for (const NodeId input : node.inputs) inputs.push_back(resolved_.at(input));
@@ -129,56 +160,53 @@ class Specialiser {
 
   Tensor decide_by(NodeId id) {
     const std::vector<NodeId>& ids = builder_.graph().inputs;
-    const auto input =
-        static_cast<std::size_t>(std::find(ids.begin(), ids.end(), id) - ids.begin());
-    const Feed& feed = feeds_[input];
-    const std::string& name = model_.inputs[input].name;
-    if (feed.type.count() > kLargestDecider) {
-      fail_unsupported(
-          "Its output's shape depends on data.",
-          fmt::format("the {} values of '{}'", feed.type.count(), name),
-          fmt::format("constants, shapes, or inputs of up to {} values", kLargestDecider));
-    }
-    if (feed.data == nullptr) {
+    Stretch::Input& input = stretch_.inputs[std::ranges::find(ids, id) - ids.begin()];
+    const std::byte* data = bindings_.feed(input.slot)->data;
+    if (data == nullptr) {
+      const std::string& name = model_.names[input.slot];
       throw Error({.code = "input.missing",
                    .message = fmt::format("The values of '{}' decide its output's shape.", name),
                    .found = "only a shape",
                    .required = fmt::format("the values of '{}'", name),
                    .remedy = "Give this input's values too."});
     }
-    deciders_.push_back({input, Tensor(feed.type, feed.data)});
-    return deciders_.back().values;
+    return input.values.emplace(input.type, data);
   }
 
+  const Bindings& bindings_;
   const onnx::Model& model_;
-  std::span<const Feed> feeds_;
   Builder builder_{reference::evaluate};
+  Stretch stretch_;
   std::vector<Value> values_;  // By slot.
+  std::vector<onnx::Slot> written_;
   std::map<NodeId, Tensor> resolved_;
   std::size_t made_up_ = 0;  // The bytes of those.
-  std::vector<Decider> deciders_;
   onnx::Context::Resolver resolver_ = [this](Value value) { return resolve(value); };
 };
 
 }  // namespace
 
-Specialised specialise(const onnx::Model& model, std::span<const Feed> feeds) {
-  return Specialiser(model, feeds).run();
+bool Stretch::fits(const Bindings& bindings) const {
+  const auto is_as_then = [&](const Input& input) {
+    const Feed* feed = bindings.feed(input.slot);
+    if (feed == nullptr || feed->type != input.type) return false;
+    return !input.values || (feed->data != nullptr && std::memcmp(feed->data, input.values->data(),
+                                                                  input.type.bytes()) == 0);
+  };
+  const auto is_the_same = [&](const auto& then) {
+    const ConstantPtr& now = bindings.constant(then.first);
+    return now && now->id() == then.second->id();
+  };
+  return std::ranges::all_of(inputs, is_as_then) && std::ranges::all_of(given, is_the_same);
 }
 
-Reason at_node(Reason reason, const onnx::Model& model, Origin node, std::span<const Feed> feeds) {
-  reason.message = fmt::format("{}: {}", model.nodes[node].label(), reason.message);
-  if (!reason.code.starts_with("input.") && reason.code != "limit.exceeded") return reason;
-  std::vector<std::string> inputs;
-  for (const std::size_t i : inputs_behind(model, node)) {
-    inputs.push_back(
-        fmt::format("'{}' ({})", model.inputs[i].name, shape_text(feeds[i].type.shape)));
-  }
-  if (!inputs.empty()) {
-    reason.message +=
-        fmt::format(" It depends on input{} {}.", inputs.size() > 1 ? "s" : "", join(inputs));
-  }
-  return reason;
+Specialised specialise(const Bindings& bindings, std::size_t start) {
+  return Specialiser(bindings, start).run();
+}
+
+bool lies_between_plans(const onnx::Node& node) {
+  return node.mark == Mark::kLoop || node.mark == Mark::kEndLoop ||
+         node.translator->need == onnx::Need::kData;
 }
 
 }  // namespace stepdown::core

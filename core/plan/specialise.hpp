@@ -1,32 +1,41 @@
-// From a model and the shapes of its inputs to a graph.
+// From a model and the shapes of its inputs to a graph. Where a shape or a choice depends on data,
+// the graph ends; the rest is specialised once that data is there.
 #pragma once
 
 #include "core/graph/graph.hpp"
-#include "core/onnx/model.hpp"
+#include "core/plan/bindings.hpp"
 
 namespace stepdown::core {
 
-// One of the model's inputs, as a caller gave it.
-struct Feed {
-  TensorType type{};
-  const std::byte* data = nullptr;  // Null if only the shape is known.
-};
+// A run of the model's nodes, and all that its graph took for granted.
+struct Stretch {
+  struct Input {
+    onnx::Slot slot;
+    TensorType type;
+    std::optional<Tensor> values{};  // If they decided a shape or a choice.
+  };
+  using Constants = std::vector<std::pair<onnx::Slot, ConstantPtr>>;
 
-// An input whose values decided a shape, and those values.
-struct Decider {
-  std::size_t input;
-  Tensor values;
+  std::size_t start = 0;
+  std::vector<Input> inputs;  // The graph's.
+  Constants given;            // That earlier stretches left.
+
+  std::size_t end = 0;              // Past the last node if the graph's outputs are the model's.
+  std::vector<onnx::Slot> outputs;  // Otherwise.
+  Constants left;
+
+  [[nodiscard]] bool fits(const Bindings& bindings) const;
 };
 
 struct Specialised {
   Graph graph;  // Its origins are positions in model.nodes.
-  std::vector<Decider> deciders;
+  Stretch stretch;
 };
 
-// `feeds` are in the model's order. Errors name the node, and the inputs that led there.
-Specialised specialise(const onnx::Model& model, std::span<const Feed> feeds);
+// Errors name the node, and the inputs that led there.
+Specialised specialise(const Bindings& bindings, std::size_t start = 0);
 
-// Puts the node's name in front of a reason's message, and after it the inputs that it reads from.
-Reason at_node(Reason reason, const onnx::Model& model, Origin node, std::span<const Feed> feeds);
+// Whether the session performs a node itself, between two plans.
+bool lies_between_plans(const onnx::Node& node);
 
 }  // namespace stepdown::core

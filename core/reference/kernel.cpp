@@ -1,10 +1,41 @@
 #include "core/reference/kernel.hpp"
 
+#include "core/graph/composites.hpp"
 #include "core/reference/reference.hpp"
 
 namespace stepdown::core::reference {
 
+namespace {
+
+void through_parts(const Call& call) {
+  Builder builder(evaluate);
+  Node whole{.op = call.op, .attributes = call.attributes, .type = call.type};
+  for (const Operand& input : call.inputs)
+    whole.inputs.push_back(builder.append({.type = input.type}).id());
+  const Value result = decompose(builder.append(std::move(whole)));
+  std::vector<Tensor> values;
+  for (const Node& node : builder.graph().nodes) {
+    const std::size_t id = values.size();
+    if (id <= call.inputs.size()) {  // The inputs, and then the node itself.
+      values.push_back(Tensor::borrowing(
+          node.type,
+          id < call.inputs.size() ? const_cast<std::byte*>(call.inputs[id].data) : nullptr));
+      continue;
+    }
+    std::vector<Tensor> inputs;
+    inputs.reserve(node.inputs.size());
+    for (const NodeId input : node.inputs) inputs.push_back(values[input]);
+    values.push_back(node.constant ? node.constant->load() : Tensor(node.type));
+    if (!node.constant) evaluate(node.op, node.attributes, inputs, node.type, values.back().data());
+  }
+  std::copy_n(values[result.id()].data(), call.type.bytes(), call.output);
+}
+
+}  // namespace
+
 void compute(const Call& call) {
+  if (is_rare(call.op)) return rare(call);
+  if (is_quantised(call.op)) return through_parts(call);
   switch (call.op) {
     case STEPDOWN_OP_CAST: return cast(call);
     case STEPDOWN_OP_WHERE: return where(call);

@@ -43,6 +43,9 @@ void normalise(const Call& call);
 void matmul(const Call& call);
 void convolve(const Call& call);
 void pool(const Call& call);
+void rare(const Call& call);
+void sample(const Call& call);
+void roi_align(const Call& call);
 
 // Calls `visitor` with a zero of the type that `type` is computed in.
 template <class Visitor>

@@ -58,7 +58,7 @@ void Executor::trace_kernel(void* context, const char* kernel, std::uint64_t nod
   Trace::Span span{"kernel", kernel, time(start), time(end), self.working_->id(), kernel};
   if (const auto& nodes = self.work_->plan.nodes;
       node < nodes.size() && !nodes[node].origins.empty()) {
-    const onnx::Node& origin = self.work_->model.nodes[nodes[node].origins.front()];
+    const onnx::Node& origin = self.work_->bindings.model().nodes[nodes[node].origins.front()];
     span.name = origin.op_type + " " + origin.name;
     if (nodes[node].assignment.device != nullptr)
       span.backend = nodes[node].assignment.device->id();
@@ -128,7 +128,10 @@ void Executor::enter(Domain* domain) {
 Buffer Executor::buffer(const Location& location) const {
   switch (location.kind) {
     // The ABI has one type for both, and promises that inputs aren't written.
-    case Location::kInput: return {const_cast<std::byte*>(work_->inputs[location.index].data), 0};
+    case Location::kInput:
+      return {const_cast<std::byte*>(
+                  work_->bindings.feed(work_->plan.stretch.inputs[location.index].slot)->data),
+              0};
     case Location::kOutput: return {work_->outputs[location.index].data(), 0};
     default: return {arenas_[location.index]->memory.get(), location.offset};
   }

@@ -8,9 +8,8 @@
 namespace stepdown::core {
 
 struct Work {
-  const onnx::Model& model;
+  const Bindings& bindings;
   const Plan& plan;
-  std::span<const Feed> inputs;
   std::span<const Tensor> outputs;
   const Control& control;
   Trace& trace;

@@ -18,8 +18,8 @@ struct Event {
 
 // What a report is made of.
 struct Snapshot {
-  std::shared_ptr<const Plan> plan;  // The latest; null before the first.
-  std::vector<Decline> chain;        // Every backend reached, in order; no reason if it is usable.
+  std::vector<std::shared_ptr<const Plan>> plans;  // The latest of each stretch.
+  std::vector<Decline> chain;  // Every backend reached, in order; no reason if it is usable.
   std::deque<Event> events;
 };
 

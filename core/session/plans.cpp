@@ -25,16 +25,16 @@ Plans::Plans(const Options& options) : journal_(options.on_message), chain_(opti
   journal_.tell();
 }
 
-std::shared_ptr<const Plan> Plans::get(const onnx::Model& model, std::span<const Feed> feeds,
+std::shared_ptr<const Plan> Plans::get(const Bindings& bindings, std::size_t start,
                                        Attempt& attempt, const Control& control) {
   const bool first_look = !attempt.fallback;
-  std::shared_ptr<const Plan> plan = find(feeds, attempt);
+  std::shared_ptr<const Plan> plan = find(bindings, start, attempt);
   if (plan) return plan;
   const bool renewing = first_look && attempt.fallback;
   try {
     const auto planning = wait_for(planning_, control);
-    if (!renewing) plan = find(feeds, attempt);
-    if (!plan) plan = make(model, feeds, attempt);
+    if (!renewing) plan = find(bindings, start, attempt);
+    if (!plan) plan = make(bindings, start, attempt);
   } catch (const Error&) {
     if (!renewing || !serves(*attempt.fallback, attempt)) throw;
     plan = attempt.fallback;
@@ -43,12 +43,14 @@ std::shared_ptr<const Plan> Plans::get(const onnx::Model& model, std::span<const
   return plan;
 }
 
-std::shared_ptr<const Plan> Plans::find(std::span<const Feed> feeds, Attempt& attempt) {
+std::shared_ptr<const Plan> Plans::find(const Bindings& bindings, std::size_t start,
+                                        Attempt& attempt) {
   const std::lock_guard lock(mutex_);
-  const auto found = std::find_if(entries_.begin(), entries_.end(),
-                                  [&](const Entry& entry) { return entry.plan->fits(feeds); });
-  if (found == entries_.end()) return nullptr;
-  entries_.splice(entries_.begin(), entries_, found);
+  std::list<Entry>& entries = entries_[start];
+  const auto found = std::ranges::find_if(
+      entries, [&](const Entry& entry) { return entry.plan->stretch.fits(bindings); });
+  if (found == entries.end()) return nullptr;
+  entries.splice(entries.begin(), entries, found);
   attempt.backoff = found->backoff;
   if (!serves(*found->plan, attempt)) return nullptr;
   if (found->expires == kNever || attempt.fallback || !attempt.bars.empty() ||
@@ -60,12 +62,12 @@ std::shared_ptr<const Plan> Plans::find(std::span<const Feed> feeds, Attempt& at
   return nullptr;
 }
 
-std::shared_ptr<const Plan> Plans::make(const onnx::Model& model, std::span<const Feed> feeds,
+std::shared_ptr<const Plan> Plans::make(const Bindings& bindings, std::size_t start,
                                         Attempt& attempt) {
-  const Time start = os::Clock::now();
+  const Time began = os::Clock::now();
   std::shared_ptr<const Plan> plan;
   try {
-    plan = std::make_shared<const Plan>(make_around_losses(model, feeds, attempt));
+    plan = std::make_shared<const Plan>(make_around_losses(bindings, start, attempt));
   } catch (const Error&) {
     journal_.note(chain_, nullptr);
     throw;
@@ -74,57 +76,63 @@ std::shared_ptr<const Plan> Plans::make(const onnx::Model& model, std::span<cons
   Time expires = chain_.next_return();
   if (plan->provisional) {
     expires = std::min(expires,
-                       attempt.backoff.after_failure(attempt.wasted + (os::Clock::now() - start)));
+                       attempt.backoff.after_failure(attempt.wasted + (os::Clock::now() - began)));
   }
   // Others go only now: until the new plan held them, they may have been the last to hold the
   // packed weights.
-  drop_if([&](const Plan& other) { return other.fits(feeds); });
+  drop_if(start, [&](const Plan& other) { return other.stretch.fits(bindings); });
   std::list<Entry> evicted;
   {
     const std::lock_guard lock(mutex_);
-    entries_.push_front({plan, expires, attempt.backoff});
-    if (entries_.size() > kMost) evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
+    std::list<Entry>& entries = entries_[start];
+    entries.push_front({plan, expires, attempt.backoff});
+    if (entries.size() > kMost) evicted.splice(evicted.end(), entries, std::prev(entries.end()));
   }
   chain_.close_unused();
   return plan;
 }
 
-Plan Plans::make_around_losses(const onnx::Model& model, std::span<const Feed> feeds,
-                               Attempt& attempt) {
+Plan Plans::make_around_losses(const Bindings& bindings, std::size_t start, Attempt& attempt) {
   if (attempt.wasted == os::Clock::duration()) chain_.revive(os::Clock::now());
   for (std::size_t losses = 0;; ++losses) {
-    const Time start = os::Clock::now();
+    const Time began = os::Clock::now();
     chain_.retire_lost(attempt.wasted);
-    drop_if(&Plan::has_lost_device);
+    drop_if({}, &Plan::has_lost_device);
     // Better a fresh worker too early than no answer.
     if (!attempt.recalled && !chain_.has_usable()) attempt.recalled = chain_.revive(kNever);
     try {
-      return make_plan(model, feeds, chain_, attempt.bars);
+      return make_plan(bindings, start, chain_, attempt.bars);
     } catch (const Failure& failure) {
       if (failure.status() != STEPDOWN_DEVICE_LOST || losses > 2 * chain_.reached().size()) throw;
-      attempt.wasted += os::Clock::now() - start;
+      attempt.wasted += os::Clock::now() - began;
       attempt.recalled |= options().strict;
     }
   }
 }
 
 void Plans::drop(const Plan& plan) {
-  drop_if([&](const Plan& other) { return &other == &plan; });
+  drop_if(plan.stretch.start, [&](const Plan& other) { return &other == &plan; });
 }
 
-void Plans::drop_if(const std::function<bool(const Plan&)>& test) {
+void Plans::drop_if(std::optional<std::size_t> start,
+                    const std::function<bool(const Plan&)>& test) {
   std::list<Entry> dropped;
   const std::lock_guard lock(mutex_);
-  for (auto next = entries_.begin(); next != entries_.end();) {
-    if (const auto entry = next++; test(*entry->plan))
-      dropped.splice(dropped.end(), entries_, entry);
+  for (auto& [own_start, entries] : entries_) {
+    for (auto next = entries.begin();
+         start.value_or(own_start) == own_start && next != entries.end();) {
+      if (const auto entry = next++; test(*entry->plan))
+        dropped.splice(dropped.end(), entries, entry);
+    }
   }
 }
 
 Snapshot Plans::snapshot() const {
   Snapshot snapshot = journal_.snapshot();
   const std::lock_guard lock(mutex_);
-  if (!entries_.empty()) snapshot.plan = entries_.front().plan;
+  for (const auto& [start, entries] : entries_) {
+    if (!entries.empty()) snapshot.plans.push_back(entries.front().plan);
+  }
   return snapshot;
 }
 

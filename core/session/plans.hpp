@@ -21,15 +21,15 @@ struct Attempt {
 
 class Plans {
  public:
-  static constexpr std::size_t kMost = 64;
+  static constexpr std::size_t kMost = 64;  // That start at one node.
 
   explicit Plans(const Options& options);
 
   [[nodiscard]] const Options& options() const { return chain_.options(); }
 
   // One that uses no device that is lost, or barred by the attempt.
-  std::shared_ptr<const Plan> get(const onnx::Model& model, std::span<const Feed> feeds,
-                                  Attempt& attempt, const Control& control);
+  std::shared_ptr<const Plan> get(const Bindings& bindings, std::size_t start, Attempt& attempt,
+                                  const Control& control);
 
   // For one that has failed.
   void drop(const Plan& plan);
@@ -44,11 +44,11 @@ class Plans {
     Backoff backoff;
   };
 
-  std::shared_ptr<const Plan> find(std::span<const Feed> feeds, Attempt& attempt);
-  std::shared_ptr<const Plan> make(const onnx::Model& model, std::span<const Feed> feeds,
-                                   Attempt& attempt);
-  Plan make_around_losses(const onnx::Model& model, std::span<const Feed> feeds, Attempt& attempt);
-  void drop_if(const std::function<bool(const Plan&)>& test);
+  std::shared_ptr<const Plan> find(const Bindings& bindings, std::size_t start, Attempt& attempt);
+  std::shared_ptr<const Plan> make(const Bindings& bindings, std::size_t start, Attempt& attempt);
+  Plan make_around_losses(const Bindings& bindings, std::size_t start, Attempt& attempt);
+  // Among those that start there, or among all.
+  void drop_if(std::optional<std::size_t> start, const std::function<bool(const Plan&)>& test);
 
   Journal journal_;
 
@@ -56,7 +56,7 @@ class Plans {
   Chain chain_;
 
   mutable std::mutex mutex_;  // Guards the entries, and is never held over a call to a plugin.
-  std::list<Entry> entries_;  // Latest first.
+  std::map<std::size_t, std::list<Entry>> entries_;  // By where they start, latest first.
 };
 
 }  // namespace stepdown::core

@@ -44,12 +44,14 @@ Json declined_json(const Assignment& assignment, const std::vector<Decline>& cha
 }
 
 // One entry for each of the model's nodes and each backend that does some of its work.
-Json placement_json(const onnx::Model& model, const Plan& plan, const std::vector<Decline>& chain) {
+Json placement_json(const onnx::Model& model, const Snapshot& snapshot) {
   std::map<std::pair<Origin, std::string>, const Assignment*> entries;
-  for (const PlacedNode& node : plan.nodes) {
-    if (node.assignment.device == nullptr) continue;
-    for (const Origin origin : node.origins) {
-      entries.try_emplace({origin, node.assignment.device->id()}, &node.assignment);
+  for (const auto& plan : snapshot.plans) {
+    for (const PlacedNode& node : plan->nodes) {
+      if (node.assignment.device == nullptr) continue;
+      for (const Origin origin : node.origins) {
+        entries.try_emplace({origin, node.assignment.device->id()}, &node.assignment);
+      }
     }
   }
   Json all = Json::array();
@@ -57,7 +59,7 @@ Json placement_json(const onnx::Model& model, const Plan& plan, const std::vecto
     all.push_back({{"node", model.nodes[key.first].name},
                    {"op", model.nodes[key.first].op_type},
                    {"backend", key.second},
-                   {"declined", declined_json(*assignment, chain)}});
+                   {"declined", declined_json(*assignment, snapshot.chain)}});
   }
   return all;
 }
@@ -159,10 +161,11 @@ std::string report_json(const Session& session) {
                       {"to", event.to},
                       {"reason", reason_json(event.reason)}});
   }
-  return dump({{"placement", snapshot.plan ? placement_json(model, *snapshot.plan, snapshot.chain)
-                                           : Json::array()},
-               {"events", std::move(events)},
-               {"sharing", sharing_json(session.options(), snapshot.plan.get())}});
+  return dump(
+      {{"placement", placement_json(model, snapshot)},
+       {"events", std::move(events)},
+       {"sharing", sharing_json(session.options(),
+                                snapshot.plans.empty() ? nullptr : snapshot.plans[0].get())}});
 }
 
 std::string backends_json(const Options& options) {

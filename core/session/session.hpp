@@ -15,6 +15,7 @@ class Session {
   [[nodiscard]] const onnx::Model& model() const { return model_; }
   [[nodiscard]] const Options& options() const { return plans_.options(); }
 
+  // As far as the shapes don't depend on data.
   void prepare(std::span<const Argument> arguments);
   // If a backend fails, the same call goes on with the next.
   std::vector<Tensor> run(std::span<const Argument> arguments, const Control& control = {},
@@ -26,13 +27,20 @@ class Session {
   std::string stop_trace() { return trace_.stop(snapshot().events); }
 
  private:
-  [[nodiscard]] Reason explain(const Failure& failure, const Plan& plan,
-                               std::span<const Feed> feeds) const;
+  struct Outcome {
+    std::shared_ptr<const Plan> plan;
+    std::vector<Tensor> outputs;
+  };
+
+  Outcome run_stretch(const Bindings& bindings, std::size_t start, const Control& control,
+                      std::span<const Destination> destinations);
 
   const onnx::Model model_;
   Plans plans_;
   Executors executors_;
   Trace trace_;
+  std::atomic<std::int64_t> draws_ = 0;
+  std::int64_t nonce_;
 };
 
 }  // namespace stepdown::core

@@ -24,5 +24,6 @@ target_include_directories(stepdown_onednn SYSTEM PRIVATE "${DNNL_INCLUDE_DIR}" 
 target_link_libraries(stepdown_onednn PRIVATE "${DNNL_LIBRARY}" OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 # Highway's headers are enough, unless its assertions are on.
 target_compile_definitions(stepdown_onednn PRIVATE HWY_IS_DEBUG_BUILD=0)
-set_source_files_properties(elementwise.cpp reductions.cpp vector/kernels.cpp own/layer.cpp own/winograd.cpp
-                            PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>;-fno-math-errno")
+set_source_files_properties(elementwise.cpp reductions.cpp quantised.cpp vector/kernels.cpp
+                            own/layer.cpp own/winograd.cpp
+                            PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>;-fno-math-errno;-fno-trapping-math")

@@ -10,6 +10,10 @@ namespace {
 using plugin::Node;
 using plugin::Value;
 
+bool is_quantised_layer(const Node& node) {
+  return node.op == STEPDOWN_OP_QUANTIZED_MATMUL || node.op == STEPDOWN_OP_QUANTIZED_CONV;
+}
+
 bool is_bias(const Value& value, const Node& layer) {
   const std::int64_t columns = layer.output.shape.back();
   return is_dense_layer(layer) && value.constant != 0 && value.count() == columns &&
@@ -73,10 +77,11 @@ class Fuser {
     for (const Node& node : subgraph.nodes) {
       writers_[node.id()] = &node;
       for (const Value& input : node.inputs) {
-        if (!only_reader_.try_emplace(input.id, &node).second) only_reader_[input.id] = nullptr;
+        last_reader_[input.id] = &node;
+        ++reads_[input.id];
       }
     }
-    for (const Value& output : subgraph.outputs) only_reader_[output.id] = nullptr;
+    for (const Value& output : subgraph.outputs) last_reader_[output.id] = nullptr;
   }
 
   std::vector<Group> run() {
@@ -96,15 +101,19 @@ class Fuser {
   }
 
  private:
+  const Node* only_reader(std::uint64_t value) {
+    return reads_[value] == 1 ? last_reader_[value] : nullptr;
+  }
+
   const Node* after(const Node& node) {
-    const Node* next = only_reader_[node.id()];
+    const Node* next = only_reader(node.id());
     return taken_.contains(next) ? nullptr : next;
   }
 
   Group layer_from(const Node& node) {
     Group group{.head = &node, .nodes = {&node}};
-    if (node.op != STEPDOWN_OP_CONV && !is_dense_layer(node)) return group;
-    const bool own = own_ && has_own_kernel(node);
+    const bool own = own_ && (has_own_kernel(node) || is_quantised_layer(node));
+    if (node.op != STEPDOWN_OP_CONV && !is_dense_layer(node) && !own) return group;
     const Node* next = after(node);
     for (; next != nullptr && absorb(group, *next, own); next = after(*next)) {
       group.nodes.push_back(next);
@@ -123,13 +132,29 @@ class Fuser {
   // Exporters scale the scores, or the queries and the keys.
   const Value* unscaled(const Value& value, Group& group, float& scale) {
     const Node* writer = writers_[value.id];
-    if (writer == nullptr || only_reader_[value.id] == nullptr || taken_.contains(writer) ||
+    if (writer == nullptr || only_reader(value.id) == nullptr || taken_.contains(writer) ||
         !factor_of(*writer))
       return &value;
     scale *= factor_of(*writer).value_or(1);
     group.nodes.insert(group.nodes.begin(), writer);
     return &writer
                 ->inputs[writer->inputs[0].count() == 1 && writer->inputs[0].constant != 0 ? 1 : 0];
+  }
+
+  // where(x == x, x, 0), if nothing else reads x.
+  bool take_nan_guard(Group& group) {
+    const std::uint64_t x = group.result().id;
+    const Node* choice = last_reader_[x];
+    if (reads_[x] != 3 || choice == nullptr || choice->op != STEPDOWN_OP_WHERE ||
+        choice->inputs[1].id != x || choice->output.shape != group.result().shape ||
+        choice->inputs[2].data != std::vector<std::byte>(sizeof(float)))
+      return false;
+    const Node* test = writers_[choice->inputs[0].id];
+    if (test == nullptr || test->op != STEPDOWN_OP_EQUAL || test->inputs[0].id != x ||
+        test->inputs[1].id != x || after(*test) != choice)
+      return false;
+    group.nodes.insert(group.nodes.end(), {test, choice});
+    return true;
   }
 
   std::optional<Group> attention_from(const Node& scores) {
@@ -165,7 +190,9 @@ class Fuser {
              std::equal(node.output.shape.begin(), node.output.shape.end() - 1,
                         scores.output.shape.begin(), scores.output.shape.end() - 1);
     };
-    if (!take(is_softmax) || !take(mixes)) return std::nullopt;
+    if (!take(is_softmax)) return std::nullopt;
+    attention.zeroes_nans = take_nan_guard(group);
+    if (!take(mixes)) return std::nullopt;
     attention.values = &group.nodes.back()->inputs[1];
     group.attention = attention;
     return group;
@@ -174,8 +201,8 @@ class Fuser {
   const plugin::Subgraph& subgraph_;
   bool own_;
   std::unordered_map<std::uint64_t, const Node*> writers_;
-  // Null for a value that is read more than once, or leaves the subgraph.
-  std::unordered_map<std::uint64_t, const Node*> only_reader_;
+  std::unordered_map<std::uint64_t, const Node*> last_reader_;  // Null for an output.
+  std::unordered_map<std::uint64_t, int> reads_;
   std::unordered_set<const Node*> taken_;
 };
 
@@ -214,6 +241,7 @@ std::optional<vector::Function> own_function(const std::optional<Activation>& ac
     case algorithm::eltwise_clip:
       return Function{Function::kClamp, activation->alpha, activation->beta};
     case algorithm::eltwise_logistic: return Function{Function::kSigmoid};
+    case algorithm::eltwise_tanh: return Function{Function::kTanh};
     case algorithm::eltwise_gelu_erf: return Function{Function::kGelu};
     case algorithm::eltwise_gelu_tanh: return Function{Function::kGeluTanh};
     case algorithm::eltwise_swish: return Function{Function::kSwish};
@@ -224,12 +252,14 @@ std::optional<vector::Function> own_function(const std::optional<Activation>& ac
 
 bool multiplies(const Node& node) {
   return node.op == STEPDOWN_OP_MATMUL || node.op == STEPDOWN_OP_CONV ||
-         node.op == STEPDOWN_OP_CONV_TRANSPOSE;
+         node.op == STEPDOWN_OP_CONV_TRANSPOSE || is_quantised_layer(node);
 }
 
 double work_of(const Node& node) {
   const auto results = static_cast<double>(node.output.count());
   if (!multiplies(node)) return results;
+  if (node.op == STEPDOWN_OP_QUANTIZED_MATMUL)
+    return results * static_cast<double>(node.inputs[1].shape[0]);
   const std::int64_t terms =
       node.op != STEPDOWN_OP_MATMUL
           ? node.inputs[1].count() / node.output.shape[1]

@@ -14,6 +14,7 @@ struct Attention {
   const plugin::Value* values = nullptr;
   const plugin::Value* mask = nullptr;
   float scale = 1;
+  bool zeroes_nans = false;  // Among the weights, where a query may see nothing.
 };
 
 // A node, and those that follow it in the same kernel: activation(head + bias + residual).

@@ -75,21 +75,6 @@ class Layer {
   Desc bias_desc_;
 };
 
-// The weights in oneDNN's order of axes: [groups, out, in, ...], without the first for one group.
-Layout convolution_weights(const Node& node) {
-  const std::int64_t groups = node.attributes.integer(STEPDOWN_ATTR_GROUPS);
-  Shape shape = node.inputs[1].shape;
-  shape[0] /= groups;
-  if (groups > 1) shape.insert(shape.begin(), groups);
-  Layout layout = Layout::row_major(shape);
-  if (node.op == STEPDOWN_OP_CONV_TRANSPOSE) {
-    const std::size_t first = groups > 1 ? 1 : 0;
-    std::swap(layout.shape[first], layout.shape[first + 1]);
-    std::swap(layout.strides[first], layout.strides[first + 1]);
-  }
-  return layout;
-}
-
 // A factor of a matrix product as it is used, with `rank` axes.
 View factor(Compiler& compiler, const Value& value, bool transposed, std::size_t rank) {
   Shape shape = value.shape;
@@ -158,6 +143,20 @@ View pool(Compiler& compiler, const Node& node, dnnl::algorithm algorithm, const
 }
 
 }  // namespace
+
+Layout convolution_weights(const Node& node) {
+  const std::int64_t groups = node.attributes.integer(STEPDOWN_ATTR_GROUPS);
+  Shape shape = node.inputs[1].shape;
+  shape[0] /= groups;
+  if (groups > 1) shape.insert(shape.begin(), groups);
+  Layout layout = Layout::row_major(shape);
+  if (node.op == STEPDOWN_OP_CONV_TRANSPOSE) {
+    const std::size_t first = groups > 1 ? 1 : 0;
+    std::swap(layout.shape[first], layout.shape[first + 1]);
+    std::swap(layout.strides[first], layout.strides[first + 1]);
+  }
+  return layout;
+}
 
 View lower_convolution(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;

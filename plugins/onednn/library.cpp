@@ -172,6 +172,13 @@ plugin::Library loaded_library() {
           file_containing(&version)};
 }
 
+bool has_exact_integer_products() {
+  const auto effective = static_cast<unsigned>(dnnl_get_effective_cpu_isa());
+  const auto has = [&](unsigned set) { return (effective & set) == set; };
+  return has(dnnl_cpu_isa_avx512_core_vnni) ||
+         (has(dnnl_cpu_isa_avx2_vnni) && !has(dnnl_cpu_isa_avx512_core));
+}
+
 int vector_bits() {
   const std::string set = instruction_set();
   return set == "AVX-512" ? 512 : (set == "AVX2" ? 256 : 0);

@@ -79,6 +79,7 @@ plugin::Failure failure_of(const dnnl::error& error, std::uint64_t node);
 // The library that is loaded, and the instructions that it will use.
 plugin::Library loaded_library();
 std::string instruction_set();
+bool has_exact_integer_products();
 int vector_bits();  // 0 below AVX2.
 
 }  // namespace stepdown::onednn

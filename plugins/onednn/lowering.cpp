@@ -18,13 +18,22 @@ std::optional<Reason> unary(const Node& node) {
 }
 
 // oneDNN's kernels count in 32 bits in places.
-std::optional<Reason> primitive(const Node& node) {
-  if (node.inputs[0].type != STEPDOWN_FLOAT32) return unsupported(type_name(node), "float32");
+std::optional<Reason> modest(const Node& node) {
   std::uint64_t largest = node.output.bytes();
   for (const plugin::Value& input : node.inputs) largest = std::max(largest, input.bytes());
   if (largest / sizeof(float) <= INT32_MAX) return std::nullopt;
   return unsupported("a tensor of " + std::to_string(largest / sizeof(float)) + " elements",
                      "fewer than 2^31");
+}
+
+std::optional<Reason> primitive(const Node& node) {
+  return node.inputs[0].type != STEPDOWN_FLOAT32 ? unsupported(type_name(node), "float32")
+                                                 : modest(node);
+}
+
+std::optional<Reason> quantised(const Node& node) {
+  return node.inputs[1].constant == 0 ? unsupported("weights that are computed", "constant ones")
+                                      : modest(node);
 }
 
 std::optional<Reason> matmul(const Node& node) {
@@ -77,6 +86,8 @@ constexpr Lowering kLowerings[] = {
     // Not LogSoftmax: oneDNN's loses the digits of results near 0, and its parts don't.
     {STEPDOWN_OP_SOFTMAX, STEPDOWN_OP_SOFTMAX, primitive, lower_softmax},
     {STEPDOWN_OP_LAYER_NORM, STEPDOWN_OP_LAYER_NORM, primitive, lower_layer_norm},
+    {STEPDOWN_OP_QUANTIZE, STEPDOWN_OP_DEQUANTIZE, any, lower_quantisation},
+    {STEPDOWN_OP_QUANTIZED_MATMUL, STEPDOWN_OP_QUANTIZED_CONV, quantised, lower_quantised_layer},
 };
 
 const Lowering* find(plugin::Op op) {

@@ -20,6 +20,13 @@ View activate(Compiler& compiler, View x, const Activation& function);
 // Nothing unless the reduction is over the spatial axes of a layer's result.
 std::optional<View> reduce_by_pooling(Compiler& compiler, const plugin::Node& node);
 
+// The weights in oneDNN's order of axes: [groups, out, in, ...], without the first for one group.
+Layout convolution_weights(const plugin::Node& node);
+
+// quantised.cpp
+View lower_quantisation(Compiler& compiler, const Group& group);
+View lower_quantised_layer(Compiler& compiler, const Group& group);
+
 // elementwise.cpp
 bool has_own_unary_kernel(plugin::Op op);
 View lower_unary(Compiler& compiler, const Group& group);

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "plugins/common/strides.hpp"
 #include "plugins/onednn/lowering.hpp"
 
 namespace stepdown::onednn {
@@ -90,12 +91,20 @@ View lower_pad(Compiler& compiler, const Group& group) {
 View lower_gather(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
   const plugin::Value& picks = node.inputs[1];
-  const View x = compiler.view(node.inputs[0], Layout::row_major(node.inputs[0].shape));
+  // With a list of indices the axes stay as they are, and may lie in any order.
+  const Shape& shape = node.inputs[0].shape;
+  const strides::Order order = picks.shape.size() == 1
+                                   ? compiler.strided(node.inputs[0]).layout.order()
+                                   : strides::row_major_order(shape.size());
+  const View x = compiler.view(node.inputs[0], Layout::ordered(shape, order));
   const View indices = compiler.converted(compiler.converted(compiler.view(picks), STEPDOWN_INT64),
                                           Layout::row_major(picks.shape));
-  View y = compiler.allocate(x.type, Layout::row_major(node.output.shape));
+  View y =
+      compiler.allocate(x.type, picks.shape.size() == 1 ? Layout::ordered(node.output.shape, order)
+                                                        : Layout::row_major(node.output.shape));
 
-  const plugin::AxisSplit split(x.shape(), node.attributes.axis());
+  const plugin::AxisSplit split(x.transposed(order).shape(),
+                                std::ranges::find(order, node.attributes.axis()) - order.begin());
   auto kernel = [split, count = picks.count(), run = split.inner * x.width(), id = node.id()](
                     std::span<std::byte* const> data, dnnl::stream& /*stream*/) {
     const auto* index = reinterpret_cast<const std::int64_t*>(data[2]);
@@ -105,11 +114,16 @@ View lower_gather(Compiler& compiler, const Group& group) {
       }
     }
     in_parallel(split.outer * count, split.inner, [&](std::int64_t begin, std::int64_t end) {
-      for (std::int64_t i = begin; i < end; ++i) {
-        const std::int64_t pick = index[i % count];
-        const std::int64_t row = i / count * split.size + (pick < 0 ? pick + split.size : pick);
-        std::memcpy(data[0] + i * run, data[1] + row * run, static_cast<std::size_t>(run));
-      }
+      const auto move = [&](auto bytes) {
+        const std::byte* from = data[1] + begin / count * split.size * run;
+        for (std::int64_t i = begin, at = begin % count; i < end; ++i, ++at) {
+          if (at == count) at = 0, from += split.size * run;
+          std::memcpy(data[0] + i * run,
+                      from + (index[at] < 0 ? index[at] + split.size : index[at]) * run, bytes);
+        }
+      };
+      run == 4 ? move(std::integral_constant<std::size_t, 4>())
+               : move(static_cast<std::size_t>(run));
     });
   };
   compiler.add_kernel("gather", {y.place, x.place, indices.place}, kernel);

@@ -149,6 +149,20 @@ View lower_reduction(Compiler& compiler, const Group& group) {
   const std::int64_t size = node.inputs[0].count() / node.output.count();
   const AxisSplit split({outer, size, node.output.count() / outer}, 1);
   const View y = compiler.allocate(x.type, Layout::row_major(node.output.shape));
+  if (compiler.kernels() != nullptr && x.type == STEPDOWN_FLOAT32 && split.inner == 1 &&
+      node.op >= STEPDOWN_OP_REDUCE_MIN) {
+    compiler.add_kernel(
+        "extreme", {y.place, x.place},
+        [split, extreme = compiler.kernels()->extreme, largest = node.op == STEPDOWN_OP_REDUCE_MAX](
+            Data data, dnnl::stream& /*stream*/) {
+          in_parallel(split.outer, split.size, [&](std::int64_t begin, std::int64_t end) {
+            for (std::int64_t i = begin; i < end; ++i)
+              reinterpret_cast<float*>(data[0])[i] = extreme(
+                  reinterpret_cast<const float*>(data[1]) + i * split.size, split.size, largest);
+          });
+        });
+    return compiler.converted(y, node.output.type);
+  }
   compiler.add_kernel("reduce", {y.place, x.place},
                       visit_computed(x.type, [&]<class T>(T /*zero*/) {
                         return reduction_kernel<T>(node.op, split);

@@ -53,6 +53,10 @@ bool keeps_items_apart(const Node& node) {
       return node.output.shape.size() > 2
                  ? broadcasts_by_item(node)
                  : first_alone && attributes.integer(STEPDOWN_ATTR_TRANSPOSE_A) == 0;
+    case STEPDOWN_OP_QUANTIZE:
+    case STEPDOWN_OP_DEQUANTIZE:
+    case STEPDOWN_OP_QUANTIZED_MATMUL:
+    case STEPDOWN_OP_QUANTIZED_CONV:
     case STEPDOWN_OP_RESHAPE:
     case STEPDOWN_OP_CONV:
     case STEPDOWN_OP_CONV_TRANSPOSE:

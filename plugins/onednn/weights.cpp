@@ -34,6 +34,12 @@ void Weight::pack(const Library& library, std::byte* plain, std::byte* packed) c
     own->pack(reinterpret_cast<float*>(plain), reinterpret_cast<float*>(packed));
   const auto* reordering = std::get_if<Reordering>(&packing_);
   if (reordering == nullptr) return;
+  if (reordering->part != Reordering::kWhole) {
+    for (std::int8_t& each : std::span(reinterpret_cast<std::int8_t*>(plain), value_.bytes())) {
+      each = static_cast<std::int8_t>(reordering->part == Reordering::kLowerHalf ? each / 2
+                                                                                 : each - each / 2);
+    }
+  }
   const dnnl::engine& engine = library.engine();
   const Description reorder = library.reorder(reordering->from, reordering->to);
   dnnl::stream stream(engine);

@@ -12,8 +12,11 @@ namespace stepdown::onednn {
 struct Reordering {
   Desc from;
   Desc to;
+  enum Part { kWhole, kLowerHalf, kUpperHalf } part = kWhole;  // Of each int8.
 
-  bool operator==(const Reordering& other) const { return from == other.from && to == other.to; }
+  bool operator==(const Reordering& other) const {
+    return from == other.from && to == other.to && part == other.part;
+  }
 };
 
 // The same for one of our own kernels.

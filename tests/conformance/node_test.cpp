@@ -1,22 +1,29 @@
-// ONNX's own node tests. A case whose ops Stepdown has must pass, strictly on each backend; any
+// ONNX's own node tests. A case whose ops Stepdown has must pass, on each backend; any
 // other must be refused. STEPDOWN_NODE_TESTS names another folder of cases.
 
 #include <cmath>
 #include <regex>
 #include <set>
 
+#include "core/graph/text.hpp"
 #include "core/onnx/operators.hpp"
 #include "core/onnx/reader.hpp"
+#include "tests/conformance/newer_cases.hpp"
 #include "tests/support/machine.hpp"
 
 namespace stepdown::test {
 namespace {
 
-// Cases of ops that we have, in forms that we refuse: other element types, sequences and
-// optionals, and dropout that is random.
+// Cases of ops that we have, in forms that we refuse: other element types, sequences, optionals,
+// and opset 8's Scan.
 const std::regex refused_forms(
-    ".*(STRING|FLOAT8|FLOAT6|FLOAT4|INT4|INT2|_string|identity_opt|identity_sequence).*|"
-    "test_training_dropout(_default)?(_mask)?");
+    ".*(STRING|FLOAT8|FLOAT6|FLOAT4|INT4|INT2|_string|_opt$|(if|loop..)_seq|_sequence|optional).*|"
+    "test_scan_sum");
+// Their numbers come from NumPy's generator, so only their shapes are compared.
+const std::regex random_cases("test_(bernoulli.*|training_dropout(_default)?(_mask)?)");
+
+// Where these should be 0, they hold the rounding errors of whoever made them.
+const std::regex rounded_cases("test_dft_inverse.*");
 
 std::vector<Path> all_cases() {
   const char* folder = std::getenv("STEPDOWN_NODE_TESTS");
@@ -26,11 +33,18 @@ std::vector<Path> all_cases() {
   return {sorted.begin(), sorted.end()};
 }
 
+void add_ops(const core::onnx::Body& body, std::set<std::string>& ops) {
+  for (const core::onnx::Node& node : body.nodes) {
+    ops.insert(node.domain + node.op_type);
+    for (const core::onnx::Attribute& each : node.attributes) {
+      if (const auto* inner = std::get_if<core::onnx::BodyPtr>(&each.value)) add_ops(**inner, ops);
+    }
+  }
+}
+
 std::set<std::string> ops_of(const Path& folder) {
   std::set<std::string> ops;
-  for (const core::onnx::Node& node : core::onnx::read_model(folder / "model.onnx").nodes) {
-    ops.insert(node.domain + node.op_type);
-  }
+  add_ops(core::onnx::read_model(folder / "model.onnx"), ops);
   return ops;
 }
 
@@ -43,7 +57,7 @@ Tensor read_tensor(const Path& folder, const std::string& kind, std::size_t inde
 }
 
 // With the tolerances of ONNX's runner.
-void expect_matches(const Tensor& got, const Tensor& expected) {
+void expect_matches(const Tensor& got, const Tensor& expected, double absolute) {
   ASSERT_EQ(got.type().text(), expected.type().text());
   if (!is_float(got.type().type)) {
     EXPECT_EQ(got.integers(), expected.integers());
@@ -55,12 +69,41 @@ void expect_matches(const Tensor& got, const Tensor& expected) {
   for (std::size_t i = 0; i < a.size(); ++i) {
     if (a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]))) continue;
     ASSERT_TRUE(std::isfinite(b[i])) << "element " << i << " is " << a[i];
-    ASSERT_NEAR(a[i], b[i], 1e-7 + relative * std::fabs(b[i])) << "element " << i;
+    ASSERT_NEAR(a[i], b[i], absolute + relative * std::fabs(b[i])) << "element " << i;
   }
 }
 
-void run_case(const Path& folder, const std::string& backend) {
-  const Session session(folder / "model.onnx", only(backend));
+// Runs cases, and notes the ops that `reference` had to help with.
+class Tally {
+ public:
+  explicit Tally(std::string backend) : backend_(std::move(backend)) {}
+
+  [[nodiscard]] Options options() const { return {{"backends", backend_}}; }
+
+  void note(const Session& session) {
+    std::map<std::string, bool> helped;
+    const Json report = Json::parse(session.report());
+    for (const Json& entry : report["placement"])
+      helped[entry["op"]] |= entry["backend"] != backend_ + ":0";
+    for (const auto& [op, was] : helped) outcomes_[op].insert(was);
+    EXPECT_THAT(events_of(session), testing::IsEmpty());
+  }
+
+  [[nodiscard]] std::string row() const {
+    std::array<std::vector<std::string>, 2> cells;
+    for (const auto& [op, outcomes] : outcomes_) {
+      if (outcomes.contains(true)) cells.at(outcomes.size() - 1).push_back("`" + op + "`");
+    }
+    return "| `" + backend_ + "` | " + core::join(cells[0]) + " | " + core::join(cells[1]) + " |";
+  }
+
+ private:
+  std::string backend_;
+  std::map<std::string, std::set<bool>> outcomes_;
+};
+
+void run_case(const Path& folder, Tally& tally) {
+  const Session session(folder / "model.onnx", tally.options());
   const Path data = folder / "test_data_set_0";
   Feeds feeds;
   for (const Port& port : session.inputs()) {
@@ -70,15 +113,21 @@ void run_case(const Path& folder, const std::string& backend) {
     if (port.name == "like" && port.shape) feeds.back().second = noise(*port.shape, 0, port.type);
   }
   const std::vector<Tensor> outputs = run(session, feeds);
+  const bool is_rounded = std::regex_match(folder.filename().string(), rounded_cases);
+  const bool is_random = std::regex_match(folder.filename().string(), random_cases);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    expect_matches(outputs[i], read_tensor(data, "output", i, session.outputs()[i].type));
+    const Tensor expected = read_tensor(data, "output", i, session.outputs()[i].type);
+    EXPECT_EQ(outputs[i].type().text(), expected.type().text());
+    if (!is_random) expect_matches(outputs[i], expected, is_rounded ? 2e-4 : 1e-7);
   }
-  for (const auto& [node, where] : placement(session)) EXPECT_EQ(where, backend + ":0") << node;
+  tally.note(session);
 }
 
 class NodeTests : public testing::TestWithParam<std::string> {};
 
-TEST_P(NodeTests, EveryCaseOfAnImplementedOpPasses) {
+// A node that leaves its backend changes that backend's row in the docs, and so fails this.
+TEST_P(NodeTests, EveryCaseOfAnImplementedOpPassesWhereTheDocsSay) {
+  Tally tally(GetParam());
   int ran = 0;
   int refused = 0;
   for (const Path& folder : all_cases()) {
@@ -86,12 +135,25 @@ TEST_P(NodeTests, EveryCaseOfAnImplementedOpPasses) {
     const std::set<std::string> ops = ops_of(folder);
     const bool ours = std::all_of(ops.begin(), ops.end(), core::onnx::find_operator) &&
                       !std::regex_match(folder.filename().string(), refused_forms);
-    const Reason reason = failure_of([&] { run_case(folder, GetParam()); });
+    const Reason reason = failure_of([&] { run_case(folder, tally); });
     EXPECT_EQ(reason.code, ours ? "no error" : "model.unsupported") << reason.line();
     ++(ours ? ran : refused);
   }
+  for (const NewerCase& each : newer_cases()) {
+    SCOPED_TRACE(each.op);
+    const Session session = open(each.bytes, tally.options());
+    EXPECT_TRUE(close(run(session, each.feeds)[0],
+                      run(open(each.bytes, only("reference")), each.feeds)[0], 1e-4));
+    tally.note(session);
+  }
   std::cout << GetParam() << ": " << ran << " cases run, " << refused << " refused\n";
-  EXPECT_GT(ran, 500);
+  EXPECT_GT(ran, 800);
+
+  const Path page = source_folder() / "docs/operators.md";
+  const std::string now = std::regex_replace(
+      read_file(page), std::regex("\n\\| `" + GetParam() + "` \\|.*"), "\n" + tally.row());
+  if (std::getenv("STEPDOWN_WRITE_DOCS") != nullptr) write_file(page, now);
+  EXPECT_THAT(read_file(page), HasSubstr(tally.row()));
 }
 
 INSTANTIATE_TEST_SUITE_P(Strictly, NodeTests,
@@ -99,9 +161,9 @@ INSTANTIATE_TEST_SUITE_P(Strictly, NodeTests,
                                                       : testing::Values("cublas", "cudnn"),
                          [](const auto& backend) { return backend.param; });
 
-TEST(NodeCases, CoverEveryOpThatIsOldEnough) {
-  // Newer than Debian 12's cases; core/operators_test.cpp has them.
-  std::set<std::string> covered{"Gelu", "GroupNormalization", "Mish", "RMSNormalization", "Swish"};
+TEST(NodeCases, CoverEveryOp) {
+  std::set<std::string> covered;
+  for (const NewerCase& each : newer_cases()) covered.insert(each.op);
   for (const Path& folder : all_cases()) covered.merge(ops_of(folder));
   for (const core::onnx::Operator* each : core::onnx::all_operators()) {
     EXPECT_TRUE(covered.contains(std::string(each->name))) << each->name;

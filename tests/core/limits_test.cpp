@@ -78,7 +78,7 @@ TEST(Limits, ATinyFileThatAsksForTerabytesIsRefused) {
   // These would fit in the machine, and are refused before any of it is touched.
   EXPECT_EQ(refusal({1 << 29}, summed), "memory.over_budget");
   EXPECT_EQ(refusal({4}, doubled), "memory.over_budget");
-  EXPECT_EQ(refusal({1 << 29}, as_a_shape), "limit.exceeded");
+  EXPECT_EQ(refusal({1 << 29}, as_a_shape), "memory.over_budget");
 }
 
 TEST(Limits, WhatIsTooLargeToFoldIsComputedInTheRun) {

@@ -29,10 +29,9 @@ class Rewrites : public testing::Test {
   core::Graph graph_of(const Name& output) {
     const std::string bytes = model.output(output).bytes();
     const core::Feed feed{input.type()};
-    return core::specialise(
-               core::onnx::check(core::onnx::read_model(std::as_bytes(std::span(bytes)))),
-               {&feed, 1})
-        .graph;
+    const core::onnx::Model read =
+        core::onnx::check(core::onnx::read_model(std::as_bytes(std::span(bytes))));
+    return core::specialise({read, {&feed, 1}}).graph;
   }
 
   static std::vector<std::string_view> ops_in(const core::Graph& graph) {

@@ -41,13 +41,18 @@ TEST(Docs, HaveASectionForEachReasonCodeAndNoOther) {
 }
 
 TEST(Docs, ListEveryOperator) {
+  std::string list = "## Ops\n\n";
+  for (const core::onnx::Operator* each : core::onnx::all_operators()) {
+    if (list.size() - list.rfind('\n') + each->name.size() > 116) list.back() = '\n';
+    list += "`" + std::string(each->name) + "`, ";
+  }
   const std::string text = page("operators.md");
   const std::size_t start = text.find("## Ops");
-  Names known;
-  for (const core::onnx::Operator* each : core::onnx::all_operators()) known.emplace(each->name);
-  EXPECT_THAT(
-      matches(text.substr(start, text.find("\n## ", start) - start), std::regex("`(\\w+)`")),
-      testing::ContainerEq(known));
+  const std::string made = std::string(text).replace(start, text.find("\n\n## ", start) - start,
+                                                     list, 0, list.size() - 2);
+  if (std::getenv("STEPDOWN_WRITE_DOCS") != nullptr)
+    write_file(source_folder() / "docs/operators.md", made);
+  EXPECT_EQ(page("operators.md"), made);
 }
 
 TEST(Docs, ListEveryOptionAndVariable) {

@@ -1,5 +1,6 @@
 #include "tests/support/model_writer.hpp"
 
+#include <protozero/pbf_reader.hpp>
 #include <protozero/pbf_writer.hpp>
 
 #include <random>
@@ -31,7 +32,11 @@ std::string attribute_proto(const NodeAttribute& attribute) {
   if (const auto* many = std::get_if<Shape>(&value))
     proto.add_packed_int64(8, many->begin(), many->end());
   if (const auto* tensor = std::get_if<Tensor>(&value)) proto.add_message(5, tensor_proto(*tensor));
-  constexpr std::array kKinds{2, 1, 3, 7, 4};
+  if (const auto* graph = std::get_if<NodeAttribute::Graph>(&value))
+    proto.add_message(6, graph->bytes);
+  if (const auto* outer = std::get_if<NodeAttribute::Reference>(&value))
+    proto.add_string(21, outer->name);
+  constexpr std::array kKinds{2, 1, 3, 7, 4, 5, 1};
   proto.add_int32(20, kKinds[value.index()]);
   return bytes;
 }
@@ -87,7 +92,7 @@ std::string ModelWriter::input(const std::string& name, const Shape& shape, Type
 }
 
 std::string ModelWriter::weight(const Tensor& tensor) {
-  std::string name = "weight" + std::to_string(weights_++);
+  std::string name = prefix_ + "weight" + std::to_string(weights_++);
   raw_weight(tensor_proto(tensor, name));
   return name;
 }
@@ -104,8 +109,10 @@ void ModelWriter::raw_weight(const std::string& proto) { graph_ += message(5, pr
 
 std::string ModelWriter::node(const std::string& op, const std::vector<std::string>& inputs,
                               const std::vector<NodeAttribute>& attributes) {
-  std::string name = core::normalised(op) + std::to_string(nodes_);
-  node(name, op, inputs, {name}, attributes);
+  std::string name = prefix_ + core::normalised(op) + std::to_string(nodes_);
+  const std::size_t dot = op.rfind('.');
+  node(name, op.substr(dot + 1), inputs, {name}, attributes,
+       op.substr(0, dot != std::string::npos ? dot : 0));
   return name;
 }
 
@@ -127,8 +134,18 @@ ModelWriter& ModelWriter::output(const std::string& name) {
   return *this;
 }
 
+void ModelWriter::function(const std::string& name, const std::vector<std::string>& inputs,
+                           const ModelWriter& body, const std::string& output) {
+  std::string proto = message(1, name) + message(5, output) + message(10, "local");
+  for (const std::string& each : inputs) proto += message(4, each);
+  for (protozero::pbf_reader nodes(body.graph_); nodes.next(1);)
+    proto += message(7, nodes.get_bytes());
+  functions_ += message(25, proto);
+}
+
 std::string ModelWriter::bytes() const {
-  return integer(1, 8) + message(7, graph_) + message(8, message(1, "") + integer(2, opset_));
+  return integer(1, 8) + message(7, graph_) + message(8, message(1, "") + integer(2, opset_)) +
+         functions_;
 }
 
 }  // namespace stepdown::test

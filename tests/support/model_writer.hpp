@@ -17,14 +17,22 @@ Tensor noise(Shape shape, unsigned seed, Type type = STEPDOWN_FLOAT32);
 
 struct NodeAttribute {
   std::string name;
-  std::variant<int, double, std::string, Shape, Tensor> value;
+  struct Graph {
+    std::string bytes;
+  };
+  struct Reference {  // To an attribute of a function's caller.
+    std::string name;
+  };
+  std::variant<int, double, std::string, Shape, Tensor, Graph, Reference> value;
 };
 
 std::string tensor_proto(const Tensor& tensor, const std::string& name = "");
 
 class ModelWriter {
  public:
-  explicit ModelWriter(int opset = 17) : opset_(opset) {}
+  // A graph within another needs a prefix for its names.
+  explicit ModelWriter(int opset = 17, std::string prefix = "")
+      : opset_(opset), prefix_(std::move(prefix)) {}
 
   // A size of -1 is free. These return the tensor's name.
   std::string input(const std::string& name, const Shape& shape, Type type = STEPDOWN_FLOAT32);
@@ -44,10 +52,17 @@ class ModelWriter {
 
   ModelWriter& output(const std::string& name);
 
+  // The nodes of `body`, as an op of the domain "local".
+  void function(const std::string& name, const std::vector<std::string>& inputs,
+                const ModelWriter& body, const std::string& output);
+
+  [[nodiscard]] NodeAttribute::Graph graph() const { return {graph_}; }
   [[nodiscard]] std::string bytes() const;
 
  private:
   int opset_;
+  std::string prefix_;
+  std::string functions_;
   int nodes_ = 0;
   int weights_ = 0;
   std::string graph_;

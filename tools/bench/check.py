@@ -8,10 +8,10 @@ import onnx
 import onnxruntime
 
 import stepdown
-from models import MODELS, Model, is_trained, named
+from exports import is_trained
+from models import GPT2, MODELS, Model, generate, named
 
-TOLERANCE = 1e-4  # Of the largest output.
-HEAVY_OPS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
+HEAVY_OPS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "MatMulInteger", "LSTM", "Attention")
 
 
 def check(model: Model, backend: str) -> bool:
@@ -20,24 +20,35 @@ def check(model: Model, backend: str) -> bool:
     heavy = {node.name for node in nodes if node.op_type in HEAVY_OPS}
     ours = stepdown.Session(path, backends=backend)
     theirs = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    settings = onnxruntime.SessionOptions()
+    settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    plain = onnxruntime.InferenceSession(path, settings) if model.tolerance > 1e-4 else None
     passed = True
     for shape in model.checked_shapes:
         feed = model.feed(shape)
+        runs = (lambda given: [*ours.run(given).values()], lambda given: theirs.run(None, given))
+        results = [generate(run, feed, 20) if model is GPT2 else run(feed) for run in runs]
         errors = [
             np.abs(got - wanted).max() / np.abs(wanted).max()
             if got.shape == wanted.shape
             else np.inf
-            for got, wanted in zip(ours.run(feed).values(), theirs.run(None, feed), strict=True)
+            for got, wanted in zip(*results, strict=True)
         ]
+        note = "" if is_trained(path) else "  (random weights)"
+        if plain:
+            gap = (
+                np.abs(plain.run(None, feed)[0] - results[1][0]).max() / np.abs(results[1][0]).max()
+            )
+            note += f"  (ONNX Runtime against itself: {gap:.1e})"
         placement = ours.report()["placement"]
         placed = {entry["node"] for entry in placement if entry["backend"].startswith(backend)}
         placed -= {entry["node"] for entry in placement if not entry["backend"].startswith(backend)}
-        good = all(error <= TOLERANCE for error in errors) and heavy <= placed
+        good = all(error <= model.tolerance for error in errors) and heavy <= placed
         passed = passed and good
         print(
             f"{'ok  ' if good else 'FAIL'} {model.name:28}{'x'.join(map(str, shape)):14}"
             f"error {max(errors):.1e}  {len(heavy & placed)} of {len(heavy)} products on {backend}"
-            f"{'' if is_trained(path) else '  (random weights)'}",
+            f"{note}",
             flush=True,
         )
     return passed

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from models import Feed
+from models import Feed, generate
 
 MODULES = {"Stepdown": "stepdown", "ONNX Runtime": "onnxruntime", "OpenVINO": "openvino"}
 NAMES = tuple(MODULES)
@@ -24,6 +24,9 @@ def load(engine: str) -> Any:
 
 def open_model(engine: str, path: Path, threads: int | None, **options: object) -> Runner:
     """Fully optimised, in float32. Without `threads`, each chooses."""
+    if count := options.pop("generating", None):
+        step = open_model(engine, path, threads, **options)
+        return lambda feed: generate(step, feed, int(str(count)))
     module = load(engine)
     if engine == "Stepdown":
         ours = module.Session(path, backends="onednn", threads=threads, **options)

@@ -1,17 +1,15 @@
 """The real models: where each comes from, and the inputs that it is tried with."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-FOLDER = Path(__file__).parents[2] / "build/models"
-LENET_FILE = Path(__file__).parents[1] / "demo/lenet.onnx"
-VIT = "vit_small_patch16_224.augreg_in21k_ft_in1k"
+from exports import Fetch, exported, from_hub, optimised, quantised
 
 Feed = dict[str, NDArray[Any]]
 Shape = tuple[int, ...]
@@ -20,72 +18,27 @@ Shape = tuple[int, ...]
 @dataclass(frozen=True)
 class Model:
     name: str
-    fetch: Callable[[Path], Path]
+    fetch: Fetch
     feed: Callable[[Shape], Feed]
     checked_shapes: list[Shape]
     timed_item: Shape = (3, 224, 224)
+    # Of the largest output. It is wider only where ONNX Runtime disagrees with itself about as much,
+    # with and without its optimisations; the check prints that too.
+    tolerance: float = 1e-4
 
     @property
     def path(self) -> Path:
-        return self.fetch(FOLDER)
+        return self.fetch()
 
 
-def fetch_minilm(_folder: Path) -> Path:
-    from huggingface_hub import hf_hub_download
-
-    return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"))
-
-
-def network(name: str, path: Path) -> Any:
-    """Without its trained weights it takes the same time. A file beside the model then says so."""
-    import timm
-    import torch
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        return timm.create_model(name, pretrained=True).eval()
-    except OSError as error:
-        path.with_suffix(".untrained").write_text(str(error))
-    torch.manual_seed(0)
-    model = timm.create_model(name)
-    for layer in model.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
-            layer.momentum = 1
-    model(torch.randn(4, 3, 224, 224))  # Gives the batch norms their statistics.
-    return model.eval()
-
-
-def is_trained(path: Path) -> bool:
-    return not path.with_suffix(".untrained").exists()
-
-
-def timm_exporter(name: str, file: str, **how: Any) -> Callable[[Path], Path]:
-    def export(folder: Path) -> Path:
-        path = folder / file
-        if path.exists():
-            return path
-        import torch
-
-        model = network(name, path)
-        staging = folder / "exporting"
-        staging.mkdir(parents=True, exist_ok=True)
-        with warnings.catch_warnings(action="ignore"):
-            torch.onnx.export(
-                model,
-                (torch.zeros(2, 3, 224, 224),),
-                staging / file,
-                input_names=["input"],
-                output_names=["logits"],
-                dynamic_axes={"input": {0: "batch"}, "logits": {0: "batch"}},
-                verbose=False,
-                **how,
-            )
-        # The model comes last, so that an interrupted export is never taken for a whole one.
-        for part in sorted(staging.iterdir(), key=lambda part: part.name == file):
-            part.replace(folder / part.name)
-        return path
-
-    return export
+def made(file: str, recipe: str, *arguments: str, dynamo: bool = False, **how: Any) -> Fetch:
+    """PyTorch is imported only if the file isn't there yet."""
+    return exported(
+        file,
+        lambda path: getattr(import_module("recipes"), recipe)(*arguments, path),
+        dynamo=dynamo,
+        **how,
+    )
 
 
 def pictures(shape: Shape) -> Feed:
@@ -96,87 +49,159 @@ def digits(shape: Shape) -> Feed:
     return {"image": np.random.default_rng(shape).random(shape, dtype=np.float32)}
 
 
-def sentences(shape: Shape) -> Feed:
-    """Random tokens; every row but the first ends in padding."""
-    random = np.random.default_rng(shape)
-    batch, tokens = shape
-    lengths = random.integers(1, tokens + 1, batch)
-    lengths[0] = tokens
-    return {
-        "input_ids": random.integers(1000, 30000, shape),
-        "attention_mask": (np.arange(tokens) < lengths[:, None]).astype(np.int64),
-        "token_type_ids": random.integers(0, 2, shape),
+def tokens(shape: Shape) -> Feed:
+    return {"input_ids": np.random.default_rng(shape).integers(1000, 30000, shape)}
+
+
+def padded(shape: Shape) -> Feed:
+    """Every row but the first ends in padding."""
+    lengths = np.random.default_rng(shape).integers(1, shape[1] + 1, shape[0])
+    lengths[0] = shape[1]
+    return tokens(shape) | {
+        "attention_mask": (np.arange(shape[1]) < lengths[:, None]).astype(np.int64)
     }
+
+
+def sentences(shape: Shape) -> Feed:
+    return padded(shape) | {"token_type_ids": np.random.default_rng(shape).integers(0, 2, shape)}
+
+
+def prompt(shape: Shape) -> Feed:
+    return tokens(shape) | {f"past{i}": np.zeros((1, 12, 0, 64), np.float32) for i in range(12)}
+
+
+def generate(run: Callable[[Feed], Any], feed: Feed, count: int) -> list[Any]:
+    """The logits of each step, where the likeliest token and the cache go into the next."""
+    steps = []
+    for _ in range(count):
+        logits, *past = run(feed)
+        steps.append(np.array(logits))
+        feed = {"input_ids": logits.argmax(-1)} | {f"past{i}": each for i, each in enumerate(past)}
+    return steps
+
+
+def speech(shape: Shape) -> Feed:
+    return {"input": pictures((1, 80, 3000))["input"] / 2} | tokens(shape)
+
+
+def phonemes(shape: Shape) -> Feed:
+    """The first and the last scale are those of the noise."""
+    ids = np.random.default_rng(shape).integers(14, 60, shape)
+    ids[:, 1::2] = 0
+    return {
+        "input": ids,
+        "input_lengths": np.array([shape[1]]),
+        "scales": np.array([0, 1, 0], np.float32),
+    }
+
+
+def classifier(name: str, file: str, weights: str, **how: Any) -> Model:
+    return Model(name, made(file, "classifier", weights, **how), pictures, batches(1, 3))
 
 
 def batches(*sizes: int) -> list[Shape]:
     return [(size, 3, 224, 224) for size in sizes]
 
 
+VIT = "vit_small_patch16_224.augreg_in21k_ft_in1k"
+RESNET = "resnet50.a1_in1k"
+LENGTHS: list[Shape] = [(1, 1), (1, 7), (1, 128), (3, 33), (8, 64), (2, 512), (1, 7)]
+
 MINILM = Model(
-    "MiniLM",
-    fetch_minilm,
-    sentences,
-    [(1, 1), (1, 7), (1, 128), (3, 33), (8, 64), (2, 512), (1, 7)],
-    (128,),
+    "MiniLM", from_hub("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"), sentences, LENGTHS, (128,)
 )
 RESNET50 = Model(
-    "ResNet-50",
-    timm_exporter("resnet50.a1_in1k", "resnet50.onnx", dynamo=False),
-    pictures,
-    batches(1, 2, 5, 8, 1),
+    "ResNet-50", made("resnet50.onnx", "classifier", RESNET), pictures, batches(1, 2, 5, 8, 1)
 )
+GPT2 = Model("distilgpt2", made("distilgpt2.onnx", "distilgpt2"), prompt, [(1, 1), (1, 16)], (16,))
 TIMED = [
-    Model("LeNet", lambda _: LENET_FILE, digits, [(1, 1, 28, 28), (9, 1, 28, 28)], (1, 28, 28)),
-    RESNET50,
     Model(
-        "MobileNetV2",
-        timm_exporter("mobilenetv2_100.ra_in1k", "mobilenetv2.onnx", dynamo=False),
-        pictures,
-        batches(1, 3),
+        "LeNet",
+        lambda: Path(__file__).parents[1] / "demo/lenet.onnx",
+        digits,
+        [(1, 1, 28, 28), (9, 1, 28, 28)],
+        (1, 28, 28),
     ),
+    RESNET50,
+    classifier("MobileNetV2", "mobilenetv2.onnx", "mobilenetv2_100.ra_in1k"),
     MINILM,
-    Model("ViT-S/16", timm_exporter(VIT, "vit.onnx", dynamo=False), pictures, batches(1, 3)),
+    classifier("ViT-S/16", "vit.onnx", VIT),
+]
+OTHERS = [
+    classifier("EfficientNet-B0", "efficientnet.onnx", "efficientnet_b0.ra_in1k"),
+    classifier("ConvNeXt-T", "convnext-dynamo.onnx", "convnext_tiny.fb_in1k", dynamo=True),
+    Model(
+        "U-Net",
+        made("unet.onnx", "unet", dynamo=True),
+        pictures,
+        [(1, 3, 128, 160), (2, 3, 64, 64)],
+        (3, 256, 256),
+    ),
+    Model("SSDlite", made("ssdlite.onnx", "detector"), pictures, [(1, 3, 320, 320)], (3, 320, 320)),
+    Model("LSTM", made("lstm.onnx", "lstm"), tokens, [(1, 1), (1, 50), (4, 21)], (128,)),
+    Model(
+        "DistilBERT",
+        made("distilbert.onnx", "distilbert", dynamo=True),
+        padded,
+        [(1, 7), (3, 33)],
+        (128,),
+    ),
+    GPT2,
+    Model(
+        "whisper-tiny",
+        made("whisper.onnx", "whisper", dynamo=True),
+        speech,
+        [(1, 4), (1, 20)],
+        (20,),
+    ),
+    Model(
+        "Piper",
+        from_hub("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"),
+        phonemes,
+        [(1, 9), (1, 80)],
+        (80,),
+        1e-3,
+    ),
+    Model(
+        "MiniLM, int8", quantised("minilm-int8.onnx", MINILM.fetch), sentences, LENGTHS, (128,), 0.1
+    ),
 ]
 MODELS = [
     *TIMED,
-    Model(
-        "ViT-S/16, dynamo exporter",
-        timm_exporter(VIT, "vit-dynamo.onnx", dynamo=True),
-        pictures,
-        batches(1, 3),
+    *OTHERS,
+    classifier("ViT-S/16, dynamo exporter", "vit-dynamo.onnx", VIT, dynamo=True),
+    classifier("ResNet-18", "resnet18.onnx", "resnet18.a1_in1k"),
+    classifier(
+        "ResNet-50, batch norm kept", "resnet50-unfolded.onnx", RESNET, do_constant_folding=False
     ),
-    Model(
-        "ResNet-18",
-        timm_exporter("resnet18.a1_in1k", "resnet18.onnx", dynamo=False),
-        pictures,
-        batches(1, 3),
-    ),
-    Model(
-        "EfficientNet-B0",
-        timm_exporter("efficientnet_b0.ra_in1k", "efficientnet.onnx", dynamo=False),
-        pictures,
-        batches(1, 3),
-    ),
-    Model(
-        "ConvNeXt-T",
-        timm_exporter("convnext_tiny.fb_in1k", "convnext.onnx", dynamo=False),
-        pictures,
-        batches(1, 3),
-    ),
-    Model(
-        "ResNet-50, batch norm kept",
-        timm_exporter(
-            "resnet50.a1_in1k", "resnet50-unfolded.onnx", dynamo=False, do_constant_folding=False
-        ),
-        pictures,
-        batches(1, 3),
-    ),
-    Model(
+    classifier(
         "ResNet-50, dynamo exporter",
-        timm_exporter("resnet50.a1_in1k", "resnet50-dynamo.onnx", dynamo=True, external_data=True),
+        "resnet50-dynamo.onnx",
+        RESNET,
+        dynamo=True,
+        external_data=True,
+    ),
+    Model(
+        "ResNet-50, QDQ",
+        quantised("resnet50-qdq.onnx", RESNET50.fetch, lambda: map(pictures, batches(1, 2))),
         pictures,
         batches(1, 3),
+        tolerance=0.1,
+    ),
+    Model(
+        "MiniLM, optimised",
+        optimised("minilm-optimised.onnx", MINILM.fetch),
+        sentences,
+        LENGTHS,
+        (128,),
+    ),
+    Model(
+        "MiniLM, float16",
+        optimised("minilm-half.onnx", MINILM.fetch, half=True),
+        sentences,
+        LENGTHS,
+        (128,),
+        1e-2,
     ),
 ]
 

@@ -11,7 +11,8 @@ import numpy as np
 
 import stepdown
 from engines import NAMES, Engine, load
-from models import FOLDER, MINILM, TIMED, Feed, Model, is_trained, named
+from exports import FOLDER, is_trained
+from models import GPT2, MINILM, OTHERS, TIMED, Feed, Model, named
 
 TIE = 0.05
 
@@ -27,8 +28,8 @@ class Row:
         return statistics.quantiles(theirs / ours for ours, theirs in pairs)
 
     def text(self) -> str:
-        cells = [f"{statistics.median(each):.3g}" for each in self.rounds]
-        for low, ratio, high in map(self.ratios, (1, 2)):
+        cells = [f"{statistics.median(each):.4g}" for each in self.rounds]
+        for low, ratio, high in map(self.ratios, range(1, len(self.rounds))):
             cells.append(
                 f"{ratio:.2f} ({low:.2f} to {high:.2f}){', a tie' if abs(ratio - 1) < TIE else ''}"
             )
@@ -111,6 +112,36 @@ def steady(models: list[Model], rounds: int) -> bool:
     )
 
 
+def varied(feed: Feed, number: int) -> Feed:
+    """Of the same shapes, but not the same data."""
+    name, array = next(iter(feed.items()))
+    return feed | {
+        name: np.roll(array, 2 * number)
+        if array.dtype.kind == "f"
+        else array + (array > 0) * np.random.default_rng(number).integers(0, 9, array.shape)
+    }
+
+
+def others(models: list[Model], rounds: int) -> bool:
+    """No input comes twice, so a shape that depends on data costs what it would in real use."""
+    heading("Batch 1, milliseconds", *NAMES[:2], "Speed over ONNX Runtime's (quartiles)")
+    ratios = []
+    for model, threads in product(models, (1, 2)):
+        feed = model.feed((1, *model.timed_item))
+        options = {"generating": 80} if model is GPT2 else {}
+        engines = [Engine(name, model.path, threads, feed, **options) for name in NAMES[:2]]
+        count = max(1, int(150 / engines[1].times([feed]).result()[0]))
+        row = Row(f"{model.name}, {threads} thread{'s' * (threads > 1)}", [[], []])
+        for turn in range(rounds):
+            feeds = [varied(feed, turn * count + i + 1) for i in range(count)]
+            for i in np.roll(range(2), turn):
+                row.rounds[i].append(statistics.mean(engines[i].times(feeds).result()))
+        print(row.text(), flush=True)
+        ratios.append(row.ratios(1)[1])
+    print()
+    return target("The lowest row, 0.9 or more", min(ratios), min(ratios) >= 0.9)
+
+
 def lengths(_models: list[Model], _rounds: int) -> bool:
     feeds = [MINILM.feed((1, int(size))) for size in np.random.default_rng(1).integers(5, 257, 300)]
     heading("300 MiniLM requests of 5 to 256 tokens, seconds", *NAMES)
@@ -190,10 +221,10 @@ def first_result(models: list[Model], _rounds: int) -> bool:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (steady, lengths, crowd, first_result)}
+    parts = {part.__name__: part for part in (steady, lengths, crowd, first_result, others)}
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    parser.add_argument("--models", nargs="+", type=named, default=TIMED)
+    parser.add_argument("--models", nargs="+", type=named)
     parser.add_argument("--rounds", type=int, default=9)
     arguments = parser.parse_args()
 
@@ -203,14 +234,14 @@ def main() -> int:
         f"{device['name']}, {device['facts']}; oneDNN {device['libraries'][0]['version']}", end=""
     )
     print("".join(f"; {name} {load(name).__version__.split('-')[0]}" for name in NAMES[1:]))
-    for model in arguments.models:
+    for model in arguments.models or TIMED + OTHERS * ("others" in arguments.only):
         if not is_trained(model.path):
-            print(f"{model.name} has random weights: its own could not be fetched.")
-    return (
-        0
-        if all([parts[name](arguments.models, arguments.rounds) for name in arguments.only])
-        else 1
-    )
+            print(f"{model.name} has random weights.")
+    met = [
+        parts[name](arguments.models or (OTHERS if name == "others" else TIMED), arguments.rounds)
+        for name in arguments.only
+    ]
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":

@@ -32,6 +32,7 @@ struct Difference {
 };
 
 Difference compare(const Tensor& got, const Tensor& expected) {
+  if (got.type() != expected.type()) return {HUGE_VAL};
   const std::vector<double> ours = got.reals();
   const std::vector<double> theirs = expected.reals();
   Difference worst;
@@ -64,7 +65,9 @@ class Verifier {
       options_.plugin_path.push_back(core::os::path_from_utf8(folder["path"].get<std::string>()));
     }
     options_.given.insert("plugin_path");
-    for (const onnx::Node& node : model_.nodes) {
+    for (std::size_t i = 0; i < model_.nodes.size(); ++i) {
+      i += model_.nodes[i].nested;  // What lies inside an If or a loop may not be there at the end.
+      const onnx::Node& node = model_.nodes[i];
       for (const onnx::Slot slot : node.outputs) {
         if (slot == onnx::kOmitted) continue;
         tensors_.push_back({model_.names[slot], slot});

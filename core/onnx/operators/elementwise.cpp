@@ -30,10 +30,6 @@ Value with_alpha(Op op, Value x, double alpha) {
   return x.builder().emit(op, {x}, {{STEPDOWN_ATTR_ALPHA, {}, alpha}});
 }
 
-Value less(Value a, Value b) { return apply(STEPDOWN_OP_LESS, a, b); }
-
-Value equal(Value a, Value b) { return apply(STEPDOWN_OP_EQUAL, a, b); }
-
 Results mean(const Context& in) {
   return {binary<STEPDOWN_OP_ADD>(in)[0] /
           scalar_like(in[0], static_cast<double>(in.inputs().size()))};
@@ -48,7 +44,7 @@ Results modulo(const Context& in) {
   return {where(equal(rest, zero), apply(STEPDOWN_OP_SIGN, in[1]) * zero, moved)};
 }
 
-Results power(const Context& in) {
+Results raise(const Context& in) {
   const Value x = in[0];
   const std::optional<double> exponent = in[1].rank() <= x.rank() ? in[1].scalar() : std::nullopt;
   if (exponent == 2.0) return {x * x};
@@ -145,28 +141,54 @@ Results convert(const Context& in) { return {cast(in[0], element_type(in.integer
 
 Results convert_like(const Context& in) { return {cast(in[0], in[1].type())}; }
 
-Results dropout(const Context& in) {
-  if (in[2] && in.one_integer(2) != 0 && (!in[1] || in.known(1).reals() != std::vector{0.0})) {
-    fail_unsupported("It drops elements at random.", "training mode", "inference mode");
-  }
-  if (!in.wants_output(1)) return {in[0]};
-  const Type mask = in.opset() < 10 ? in[0].type() : STEPDOWN_BOOL;
-  return {in[0], filled(in.builder(), {mask, in[0].shape()}, 1)};
+Results reinterpret(const Context& in) {
+  const Type type = element_type(in.integer("to"));
+  if (type_info(type).bytes != type_info(in[0].type()).bytes)
+    fail_invalid("Its types differ in size.");
+  return {in.builder().emit(kBitCast, {in[0]}, {}, {type, in[0].shape()})};
+}
+
+Results shift(const Context& in) {
+  return {apply(in.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? kShiftLeft : kShiftRight,
+                in[0], in[1])};
+}
+
+Results complement(const Context& in) {
+  return {cast(integer(in.builder(), -1), in[0].type()) - in[0]};
+}
+
+Results shrink(const Context& in) {
+  const Value x = is_float(in[0].type()) ? in[0] : cast(in[0], STEPDOWN_FLOAT64);
+  const Value shrunk = x - apply(STEPDOWN_OP_SIGN, x) * in.real("bias", 0);
+  const Value is_large = less(scalar_like(x, in.real("lambd", 0.5)), apply(STEPDOWN_OP_ABS, x));
+  return {cast(where(is_large, shrunk, scalar_like(x, 0)), in[0].type())};
 }
 
 // `saturate` and `round_mode` concern only 8-bit floats, which Stepdown refuses.
 constexpr Operator kOperators[] = {
     {"Abs", 1, 1, "", unary<STEPDOWN_OP_ABS>},
+    {"Acos", 1, 1, "", unary<kAcos>},
+    {"Acosh", 1, 1, "", unary<kAcosh>},
     {"Add", 2, 2, "", binary<STEPDOWN_OP_ADD>},
     {"And", 2, 2, "", binary<STEPDOWN_OP_MIN>},
+    {"Asin", 1, 1, "", unary<kAsin>},
+    {"Asinh", 1, 1, "", unary<kAsinh>},
+    {"Atan", 1, 1, "", unary<kAtan>},
+    {"Atanh", 1, 1, "", unary<kAtanh>},
+    {"BitCast", 1, 1, "to", reinterpret},
+    {"BitShift", 2, 2, "direction", shift},
+    {"BitwiseAnd", 2, 2, "", binary<kBitAnd>},
+    {"BitwiseNot", 1, 1, "", complement},
+    {"BitwiseOr", 2, 2, "", binary<kBitOr>},
+    {"BitwiseXor", 2, 2, "", binary<kBitXor>},
     {"Cast", 1, 1, "to saturate round_mode", convert},
     {"CastLike", 2, 2, "saturate round_mode", convert_like},
     {"Ceil", 1, 1, "", unary<STEPDOWN_OP_CEIL>},
     {"Celu", 1, 1, "alpha", celu},
     {"Clip", 1, 3, "min max", clip_between},
     {"Cos", 1, 1, "", unary<STEPDOWN_OP_COS>},
+    {"Cosh", 1, 1, "", unary<kCosh>},
     {"Div", 2, 2, "", binary<STEPDOWN_OP_DIV>},
-    {"Dropout", 1, 3, "ratio seed", dropout},
     {"Elu", 1, 1, "alpha", elu},
     {"Equal", 2, 2, "", binary<STEPDOWN_OP_EQUAL>},
     {"Erf", 1, 1, "", unary<STEPDOWN_OP_ERF>},
@@ -193,20 +215,23 @@ constexpr Operator kOperators[] = {
     {"Not", 1, 1, "", negation},
     {"Or", 2, 2, "", binary<STEPDOWN_OP_MAX>},
     {"PRelu", 2, 2, "", parametric_relu},
-    {"Pow", 2, 2, "", power},
+    {"Pow", 2, 2, "", raise},
     {"Reciprocal", 1, 1, "", reciprocal},
     {"Relu", 1, 1, "", unary<STEPDOWN_OP_RELU>},
     {"Round", 1, 1, "", unary<STEPDOWN_OP_ROUND>},
     {"Selu", 1, 1, "alpha gamma", selu},
+    {"Shrink", 1, 1, "bias lambd", shrink},
     {"Sigmoid", 1, 1, "", unary<STEPDOWN_OP_SIGMOID>},
     {"Sign", 1, 1, "", unary<STEPDOWN_OP_SIGN>},
     {"Sin", 1, 1, "", unary<STEPDOWN_OP_SIN>},
+    {"Sinh", 1, 1, "", unary<kSinh>},
     {"Softplus", 1, 1, "", unary<STEPDOWN_OP_SOFTPLUS>},
     {"Softsign", 1, 1, "", softsign},
     {"Sqrt", 1, 1, "", unary<STEPDOWN_OP_SQRT>},
     {"Sub", 2, 2, "", binary<STEPDOWN_OP_SUB>},
     {"Sum", 1, kMany, "", binary<STEPDOWN_OP_ADD>},
     {"Swish", 1, 1, "alpha", swish},
+    {"Tan", 1, 1, "", unary<kTan>},
     {"Tanh", 1, 1, "", unary<STEPDOWN_OP_TANH>},
     {"ThresholdedRelu", 1, 1, "alpha", thresholded_relu},
     {"Where", 3, 3, "", select},

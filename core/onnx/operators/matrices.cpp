@@ -1,7 +1,165 @@
-#include "core/onnx/operators.hpp"
+#include <algorithm>
+#include <sstream>
+
+#include "core/graph/errors.hpp"
+#include "core/onnx/quantised.hpp"
 
 namespace stepdown::core::onnx {
 namespace {
+
+Results product(const Context& in) {
+  const Value quantised = quantised_layer(in, false);
+  return {quantised ? quantised : multiply(in[0], in[1], false, false)};
+}
+
+Value scaled(Value x, double factor) {
+  if (factor == 1 || is_float(x.type())) return x * factor;
+  return cast(cast(x, STEPDOWN_FLOAT64) * factor, x.type());
+}
+
+Results gemm(const Context& in) {
+  require_rank(in[0], in.opset() < 29 ? 2 : 1, in.opset() < 29 ? 2 : STEPDOWN_MAX_RANK);
+  require_rank(in[1], 2, 2);
+  Value result = in.flag("transA") ? Value() : quantised_layer(in, in.flag("transB"));
+  if (!result) result = multiply(in[0], in[1], in.flag("transA"), in.flag("transB"));
+  result = scaled(result, in.real("alpha", 1));
+  const double beta = in.real("beta", 1);
+  if (!in[2] || beta == 0) return {result};
+  return {expand(result + scaled(in[2], beta), result.shape())};
+}
+
+// One operand of Einsum, with a label for each axis. Those of an ellipsis are below 'A'.
+struct Term {
+  Value value;
+  std::string labels;
+
+  [[nodiscard]] bool has(char label) const { return labels.find(label) != std::string::npos; }
+  [[nodiscard]] Shape sizes_of(const std::string& some) const {
+    Shape sizes;
+    for (const char label : some) sizes.push_back(value.shape()[labels.find(label)]);
+    return sizes;
+  }
+  [[nodiscard]] Value arranged(const std::string& order) const {
+    Shape axes;
+    for (const char label : order) axes.push_back(static_cast<Size>(labels.find(label)));
+    return transpose(value, std::move(axes));
+  }
+};
+
+[[noreturn]] void fail_equation(const std::string& part) {
+  fail_shape("Its equation doesn't fit its inputs.", "'" + part + "'", "a letter for each axis");
+}
+
+std::string labels_of(const std::string& text, std::size_t rank) {
+  std::string labels = text;
+  if (const std::size_t dots = text.find("...");
+      dots != std::string::npos && rank + 3 >= text.size()) {
+    labels.erase(dots, 3);
+    for (char label = 1; labels.size() < rank; ++label) labels.insert(dots, 1, label);
+  }
+  if (labels.size() != rank || labels.find('.') != std::string::npos) fail_equation(text);
+  return labels;
+}
+
+// Takes diagonals, and sums over the labels that aren't wanted.
+Term narrowed(Term term, const std::string& wanted) {
+  for (std::size_t axis = term.labels.size(); axis-- > 0;) {
+    const std::size_t first = term.labels.find(term.labels[axis]);
+    if (first == axis && wanted.find(term.labels[axis]) != std::string::npos) continue;
+    Value x = term.value;
+    Shape shape = x.shape();
+    if (shape[first] != shape[axis]) fail_equation(term.labels);
+    if (first != axis) {
+      Builder& builder = x.builder();
+      const Value on_it = equal(iota(builder, shape[axis], x.rank() - 1 - first),
+                                iota(builder, shape[axis], x.rank() - 1 - axis));
+      x = where(on_it, x, scalar_like(x, 0));
+    }
+    shape.erase(shape.begin() + static_cast<std::ptrdiff_t>(axis));
+    term.value =
+        reshape(reduce(STEPDOWN_OP_REDUCE_SUM, x, {static_cast<Size>(axis)}), std::move(shape));
+    term.labels.erase(axis, 1);
+  }
+  return term;
+}
+
+Term contracted(Term a, Term b, const std::string& wanted) {
+  a = narrowed(a, wanted + b.labels);
+  b = narrowed(b, wanted + a.labels);
+  std::string batch, rows, terms, columns;
+  for (const char label : a.labels)
+    (!b.has(label) ? rows : (wanted.find(label) != std::string::npos ? batch : terms)) += label;
+  for (const char label : b.labels) {
+    if (!a.has(label)) columns += label;
+  }
+  const Shape depth = broadcast_shapes(a.sizes_of(terms), b.sizes_of(terms));
+  const auto matrices = [&](const Term& term, const std::string& own) {
+    Shape shape = term.sizes_of(batch + own);
+    shape.insert(shape.end(), depth.begin(), depth.end());
+    const Value whole = expand(term.arranged(batch + own + terms), shape);
+    shape.resize(batch.size());
+    shape.insert(shape.end(), {element_count(term.sizes_of(own)), element_count(depth)});
+    return reshape(whole, std::move(shape));
+  };
+  const Value left = matrices(a, rows);
+  const Value result = matmul(left, matrices(b, columns), false, true);
+  Shape shape(result.shape().begin(), result.shape().end() - 2);
+  for (const Shape& sizes : {a.sizes_of(rows), b.sizes_of(columns)})
+    shape.insert(shape.end(), sizes.begin(), sizes.end());
+  return {reshape(result, std::move(shape)), batch + rows + columns};
+}
+
+Results einsum(const Context& in) {
+  std::string equation =
+      in.find<std::string>("equation") != nullptr ? *in.find<std::string>("equation") : "";
+  std::erase(equation, ' ');
+  const std::size_t arrow = equation.find("->");
+  std::istringstream parts(equation.substr(0, arrow) + ",");
+  std::vector<Term> terms;
+  std::string all;
+  for (std::string part; std::getline(parts, part, ',');) {
+    if (!in[terms.size()] || equation.size() > 1000) fail_equation(equation);
+    terms.push_back({in[terms.size()], labels_of(part, in[terms.size()].rank())});
+    all += terms.back().labels;
+  }
+  if (terms.size() != in.inputs().size()) fail_equation(equation);
+  std::string wanted = arrow != std::string::npos ? equation.substr(arrow + 2) : "...";
+  std::size_t dotted = 0;
+  for (char label = 1; label <= 'z'; ++label) {
+    const auto count = std::ranges::count(all, label);
+    if (label <= STEPDOWN_MAX_RANK && count > 0) ++dotted;
+    if (label >= 'A' && count == 1 && arrow == std::string::npos) wanted += label;
+  }
+  if (wanted.find("...") != std::string::npos)
+    wanted = labels_of(wanted, wanted.size() - 3 + dotted);
+  Term result = terms[0];
+  for (std::size_t i = 1; i < terms.size(); ++i) {
+    std::string needed = wanted;
+    for (std::size_t later = i + 1; later < terms.size(); ++later) needed += terms[later].labels;
+    result = contracted(result, terms[i], needed);
+  }
+  result = narrowed(result, wanted);
+  if (!std::ranges::is_permutation(result.labels, wanted)) fail_equation(equation);
+  return {result.arranged(wanted)};
+}
+
+Results determinant(const Context& in) {
+  require_rank(in[0], 2);
+  Shape shape = in[0].shape();
+  shape.back() = shape.end()[-2];
+  require_shape(in[0], shape, "Its matrix");
+  shape.resize(shape.size() - 2);
+  return {in.builder().emit(kDeterminant, {in[0]}, {}, {in[0].type(), shape})};
+}
+
+constexpr Operator kOperators[] = {
+    {"Det", 1, 1, "", determinant},
+    {"Einsum", 1, kMany, "equation", einsum},
+    {"Gemm", 2, 3, "alpha beta transA transB", gemm},
+    {"MatMul", 2, 2, "", product},
+};
+
+}  // namespace
 
 // A vector is a matrix for the product, and its extra axis goes again afterwards.
 Value multiply(Value a, Value b, bool transpose_a, bool transpose_b) {
@@ -15,30 +173,6 @@ Value multiply(Value a, Value b, bool transpose_a, bool transpose_b) {
   if (column) shape.pop_back();
   return reshape(result, std::move(shape));
 }
-
-Results product(const Context& in) { return {multiply(in[0], in[1], false, false)}; }
-
-Value scaled(Value x, double factor) {
-  if (factor == 1 || is_float(x.type())) return x * factor;
-  return cast(cast(x, STEPDOWN_FLOAT64) * factor, x.type());
-}
-
-Results gemm(const Context& in) {
-  require_rank(in[0], in.opset() < 29 ? 2 : 1, in.opset() < 29 ? 2 : STEPDOWN_MAX_RANK);
-  require_rank(in[1], 2, 2);
-  const Value result =
-      scaled(multiply(in[0], in[1], in.flag("transA"), in.flag("transB")), in.real("alpha", 1));
-  const double beta = in.real("beta", 1);
-  if (!in[2] || beta == 0) return {result};
-  return {expand(result + scaled(in[2], beta), result.shape())};
-}
-
-constexpr Operator kOperators[] = {
-    {"Gemm", 2, 3, "alpha beta transA transB", gemm},
-    {"MatMul", 2, 2, "", product},
-};
-
-}  // namespace
 
 std::span<const Operator> matrix_operators() { return kOperators; }
 

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "core/graph/errors.hpp"
 #include "core/onnx/operators.hpp"
 
@@ -124,6 +126,22 @@ Results rms_norm(const Context& in) {
   return {expand(cast(plain, in[1].type()) * in[1], x.shape())};
 }
 
+Results unit_length(const Context& in) {
+  const Value x = widened(in[0]);
+  const auto p = static_cast<double>(within(in.integer("p", 2), 1, 2, "p"));
+  const Shape axis = resolve_axes({in.integer("axis", -1)}, x.rank());
+  const Value norm =
+      power(reduce(STEPDOWN_OP_REDUCE_SUM, power(apply(STEPDOWN_OP_ABS, x), p), axis), 1 / p);
+  return {cast(x / where(equal(norm, scalar_like(x, 0)), scalar_like(x, 1), norm), in[0].type())};
+}
+
+Results mean_and_variance(const Context& in) {
+  Shape axes = resolve_axes(in.list("axes", Shape{0, 2, 3}), in[0].rank());
+  std::ranges::sort(axes);
+  const Value centred = widened(in[0]) - mean(widened(in[0]), axes);
+  return {cast(centred / (power(mean(centred * centred, axes), 0.5) + 1e-9), in[0].type())};
+}
+
 Results local_response(const Context& in) {
   const Value x = widened(in[0]);
   require_rank(x, 3);
@@ -151,7 +169,10 @@ constexpr Operator kOperators[] = {
     {"LRN", 1, 1, "alpha beta bias size", local_response},
     {"LayerNormalization", 2, 3, "axis epsilon stash_type", layer_normalisation},
     {"LogSoftmax", 1, 1, "axis", softmax<STEPDOWN_OP_LOG_SOFTMAX>},
+    {"LpNormalization", 1, 1, "axis p", unit_length},
+    {"MeanVarianceNormalization", 1, 1, "axes", mean_and_variance},
     {"RMSNormalization", 2, 2, "axis epsilon stash_type", rms_norm},
+    {"SimplifiedLayerNormalization", 2, 2, "axis epsilon stash_type", rms_norm},
     {"Softmax", 1, 1, "axis", softmax<STEPDOWN_OP_SOFTMAX>},
 };
 

@@ -56,11 +56,6 @@ Value log_sum_exp(Value x, const Shape& axes) {
   return log_sum(apply(STEPDOWN_OP_EXP, x - shift), axes) + shift;
 }
 
-Value reversed(Value x, std::size_t axis) {
-  const std::int64_t size = x.shape()[axis];
-  return slice_axis(x, axis, size - 1, size, -1);
-}
-
 template <Op op>
 Results position(const Context& in) {
   const std::size_t axis = resolve_axis(in.integer("axis", 0), in[0].rank());
@@ -70,16 +65,17 @@ Results position(const Context& in) {
   return {drop_axes(in, found, {static_cast<std::int64_t>(axis)})};
 }
 
-Results cumulative_sum(const Context& in) {
+template <Op op>
+Results cumulative(const Context& in) {
   const std::size_t axis = resolve_axis(in.one_integer(1), in[0].rank());
   Value x = in.flag("reverse") ? reversed(in[0], axis) : in[0];
   if (in.flag("exclusive") && x.count() > 0) {
     Shape one_step(x.rank(), 0);
     one_step[axis] = 1;
     x = pad(slice_axis(x, axis, 0, x.shape()[axis] - 1), one_step, Shape(x.rank(), 0),
-            scalar_like(x, 0));
+            scalar_like(x, op == kCumulativeProduct ? 1 : 0));
   }
-  x = along(STEPDOWN_OP_CUMULATIVE_SUM, x, axis);
+  x = along(op, x, axis);
   return {in.flag("reverse") ? reversed(x, axis) : x};
 }
 
@@ -90,13 +86,23 @@ Results global_pool(const Context& in) {
   return {reduce(op, in[0], {axes.begin() + 2, axes.end()})};
 }
 
+Results global_norm(const Context& in) {
+  require_rank(in[0], 2);
+  const Shape axes = sequence(in[0].rank());
+  const auto p = static_cast<double>(in.integer("p", 2));
+  return {
+      power(sum(power(apply(STEPDOWN_OP_ABS, in[0]), p), {axes.begin() + 2, axes.end()}), 1 / p)};
+}
+
 constexpr std::string_view kReducing = "axes keepdims noop_with_empty_axes";
 
 constexpr Operator kOperators[] = {
     {"ArgMax", 1, 1, "axis keepdims select_last_index", position<STEPDOWN_OP_ARG_MAX>},
     {"ArgMin", 1, 1, "axis keepdims select_last_index", position<STEPDOWN_OP_ARG_MIN>},
-    {"CumSum", 2, 2, "exclusive reverse", cumulative_sum},
+    {"CumProd", 2, 2, "exclusive reverse", cumulative<kCumulativeProduct>},
+    {"CumSum", 2, 2, "exclusive reverse", cumulative<STEPDOWN_OP_CUMULATIVE_SUM>},
     {"GlobalAveragePool", 1, 1, "", global_pool<STEPDOWN_OP_REDUCE_MEAN>},
+    {"GlobalLpPool", 1, 1, "p", global_norm},
     {"GlobalMaxPool", 1, 1, "", global_pool<STEPDOWN_OP_REDUCE_MAX>},
     {"ReduceL1", 1, 2, kReducing, reduction<l1>},
     {"ReduceL2", 1, 2, kReducing, reduction<l2>},

@@ -49,10 +49,8 @@ Results range(const Context& in) {
     fail_limit("The range is endless or too long.",
                fmt::format("{} to {} by {}", start, limit, step), "at most 2^48 elements");
   }
-  // 1, 2, 3, ... as a recipe, so that a long range takes no memory until a backend wants it.
-  const Value ones = filled(in.builder(), {STEPDOWN_INT64, {static_cast<std::int64_t>(count)}}, 1);
   const Type wide = is_float(type) ? STEPDOWN_FLOAT64 : STEPDOWN_INT64;
-  const Value steps = cast(along(STEPDOWN_OP_CUMULATIVE_SUM, ones, 0) + -1, wide);
+  const Value steps = cast(iota(in.builder(), static_cast<Size>(count)), wide);
   const auto known = [&](std::size_t i) {
     return cast(as_scalar(in.builder().constant(in.known(i))), wide);
   };
@@ -69,6 +67,16 @@ Results shape_of(const Context& in) {
   const std::int64_t start = position("start", 0);
   const std::int64_t count = std::max<std::int64_t>(position("end", INT64_MAX) - start, 0);
   return {in.builder().integers({count}, std::span(shape).subspan(start, count))};
+}
+
+Results is_given(const Context& in) { return {in.builder().scalar(STEPDOWN_BOOL, in[0] ? 1 : 0)}; }
+
+Results eye(const Context& in) {
+  require_rank(in[0], 2, 2);
+  Builder& builder = in.builder();
+  const Value diagonal = iota(builder, in[0].shape()[1]) - iota(builder, in[0].shape()[0], 1);
+  return {cast(equal(diagonal, integer(builder, in.integer("k", 0))),
+               element_type(in.integer("dtype", in[0].type())))};
 }
 
 Results size_of(const Context& in) { return {in.builder().integers({}, Shape{in[0].count()})}; }
@@ -191,8 +199,11 @@ constexpr Operator kOperators[] = {
     {"ConstantOfShape", 1, 1, "value", constant_of_shape},
     {"DepthToSpace", 1, 1, "blocksize mode", depth_to_space},
     {"Expand", 2, 2, "", expand_to},
+    {"EyeLike", 1, 1, "dtype k", eye},
     {"Flatten", 1, 1, "axis", flatten_at},
     {"Identity", 1, 1, "", identity},
+    {"OptionalGetElement", 1, 1, "", identity},
+    {"OptionalHasElement", 0, 1, "", is_given},
     {"Range", 3, 3, "stash_type", range},
     {"Reshape", 2, 2, "allowzero", reshape_to},
     {"Shape", 1, 1, "start end", shape_of},

@@ -128,15 +128,27 @@ Results add_padding(const Context& in) {
   return {pad(x, std::move(before), std::move(after), filling)};
 }
 
+Results centre(const Context& in) {
+  Value x = in[0];
+  const Shape axes = resolve_axes(in.list("axes", sequence(x.rank())), x.rank());
+  require_shape(in[1], {std::ssize(axes)}, "Its list of sizes");
+  const Shape sizes = in.integers(1);
+  Shape before(x.rank(), 0);
+  Shape after(x.rank(), 0);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const Size more = within(sizes[i], 0, kMaxElements, "shape") - x.shape()[axes[i]];
+    if (more < 0) x = slice_axis(x, axes[i], -more / 2, sizes[i]);
+    before[axes[i]] = std::max<Size>(more, 0) / 2;
+    after[axes[i]] = std::max<Size>(more, 0) - before[axes[i]];
+  }
+  return {pad(x, std::move(before), std::move(after), scalar_like(x, 0))};
+}
+
 Results triangle(const Context& in) {
   const Value x = in[0];
   require_rank(x, 2);
-  const auto count_along = [&](Shape shape, std::size_t axis) {
-    const Value ones = filled(in.builder(), {STEPDOWN_INT64, std::move(shape)}, 1);
-    return along(STEPDOWN_OP_CUMULATIVE_SUM, ones, axis);
-  };
   const Value diagonal =
-      count_along({1, x.shape().back()}, 1) - count_along({x.shape().end()[-2], 1}, 0);
+      iota(in.builder(), x.shape().back()) - iota(in.builder(), x.shape().end()[-2], 1);
   const Value offset = in[1] ? as_scalar(in[1]) : scalar_like(diagonal, 0);
   const Value kept = in.flag("upper", true) ? apply(STEPDOWN_OP_LESS_OR_EQUAL, offset, diagonal)
                                             : apply(STEPDOWN_OP_LESS_OR_EQUAL, diagonal, offset);
@@ -144,6 +156,7 @@ Results triangle(const Context& in) {
 }
 
 constexpr Operator kOperators[] = {
+    {"CenterCropPad", 2, 2, "axes", centre},
     {"Concat", 1, kMany, "axis", join_parts},
     {"Gather", 2, 2, "axis", pick},
     {"Pad", 1, 4, "mode pads value", add_padding},

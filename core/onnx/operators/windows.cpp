@@ -1,98 +1,17 @@
 // Convolution and pooling.
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include <algorithm>
 
 #include "core/graph/errors.hpp"
-#include "core/onnx/operators.hpp"
+#include "core/onnx/quantised.hpp"
+#include "core/onnx/window.hpp"
 
 namespace stepdown::core::onnx {
 namespace {
 
-Shape checked_list(const Context& in, std::string_view name, std::size_t count,
-                   std::int64_t least) {
-  Shape values = in.list(name, Shape());
-  if (values.empty()) values.assign(count, least);
-  const auto out_of_range = [&](std::int64_t value) { return value < least || value > INT32_MAX; };
-  if (values.size() != count || std::any_of(values.begin(), values.end(), out_of_range)) {
-    fail_invalid(fmt::format("Its attribute '{}' is out of range.", name),
-                 fmt::format("[{}]", fmt::join(values, ", ")),
-                 fmt::format("{} values from {} to {}", count, least, INT32_MAX));
-  }
-  return values;
-}
-
-// A window's attributes, made explicit. Each list has one value per spatial axis.
-struct Window {
-  Shape sizes;
-  Shape kernel;
-  Shape strides;
-  Shape dilations;
-  Shape before;
-  Shape after;
-  std::string_view auto_pad;
-
-  Window(const Context& in, Shape taps)
-      : sizes(in[0].shape().begin() + 2, in[0].shape().end()),
-        kernel(std::move(taps)),
-        strides(checked_list(in, "strides", sizes.size(), 1)),
-        dilations(checked_list(in, "dilations", sizes.size(), 1)),
-        before(checked_list(in, "pads", 2 * sizes.size(), 0)),
-        after(before.begin() + std::ssize(sizes), before.end()),
-        auto_pad(in.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"})) {
-    before.resize(sizes.size());
-    if (auto_pad == "VALID") before = after = Shape(sizes.size(), 0);
-    check_size(kernel);
-    for (std::size_t i = 0; i < sizes.size(); ++i) {
-      // So that these products can't overflow.
-      check_size({sizes[i], strides[i]});
-      check_size({kernel[i], dilations[i]});
-    }
-  }
-
-  [[nodiscard]] bool keeps_size() const { return auto_pad.starts_with("SAME"); }
-  [[nodiscard]] std::int64_t extent(std::size_t i) const {
-    return window_extent(kernel[i], dilations[i]);
-  }
-
-  // The odd one goes to the end only under SAME_UPPER.
-  void share_padding(std::size_t i, std::int64_t total) {
-    before[i] = auto_pad == "SAME_UPPER" ? total / 2 : total - total / 2;
-    after[i] = total - before[i];
-  }
-
-  void pad_to_keep_size() {
-    for (std::size_t i = 0; keeps_size() && i < sizes.size(); ++i) {
-      const std::int64_t steps = (sizes[i] + strides[i] - 1) / strides[i] - 1;
-      share_padding(i, std::max<std::int64_t>(steps * strides[i] + extent(i) - sizes[i], 0));
-    }
-  }
-
-  [[nodiscard]] Attributes attributes(core::Attribute extra) const {
-    return {{STEPDOWN_ATTR_STRIDES, strides},
-            {STEPDOWN_ATTR_DILATIONS, dilations},
-            {STEPDOWN_ATTR_PADS_BEFORE, before},
-            {STEPDOWN_ATTR_PADS_AFTER, after},
-            std::move(extra)};
-  }
-};
-
 Shape with_batch_and_channels(Shape spatial) {
   spatial.insert(spatial.begin(), {0, 0});
   return spatial;
-}
-
-Window convolution_window(const Context& in) {
-  require_rank(in[1], 3, 5);
-  require_rank(in[0], in[1].rank(), in[1].rank());
-  Shape kernel(in[1].shape().begin() + 2, in[1].shape().end());
-  if (in.list("kernel_shape", kernel) != kernel) {
-    fail_invalid("Its kernel_shape doesn't fit the weights.", shape_text(in.list("kernel_shape")),
-                 shape_text(kernel));
-  }
-  return {in, std::move(kernel)};
 }
 
 core::Attribute groups(const Context& in) {
@@ -100,13 +19,14 @@ core::Attribute groups(const Context& in) {
 }
 
 Results convolution(const Context& in) {
-  Window window = convolution_window(in);
-  window.pad_to_keep_size();
-  return {in.builder().emit(STEPDOWN_OP_CONV, in.inputs(), window.attributes(groups(in)))};
+  const Attributes attributes = convolution_attributes(in, in[0], in[1]);
+  if (const Value quantised = quantised_convolution(in, attributes)) return {quantised};
+  return {in.builder().emit(
+      STEPDOWN_OP_CONV, in[2] ? Results{in[0], in[1], in[2]} : Results{in[0], in[1]}, attributes)};
 }
 
 Results transposed_convolution(const Context& in) {
-  Window window = convolution_window(in);
+  Window window = convolution_window(in, in[0], in[1]);
   const std::size_t axes = window.sizes.size();
   const Shape extra = checked_list(in, "output_padding", axes, 0);
   Shape wanted = in.list("output_shape", Shape());
@@ -148,7 +68,7 @@ Results transposed_convolution(const Context& in) {
 Window pooling_window(const Context& in, Shape& overhang) {
   require_rank(in[0], 3, 5);
   if (in.list("kernel_shape").empty()) fail_invalid("Its kernel_shape is empty.");
-  Window window(in, checked_list(in, "kernel_shape", in[0].rank() - 2, 1));
+  Window window(in, in[0].shape(), checked_list(in, "kernel_shape", in[0].rank() - 2, 1));
   window.pad_to_keep_size();
   overhang.assign(window.sizes.size(), 0);
   for (std::size_t i = 0; in.flag("ceil_mode") && i < overhang.size(); ++i) {
@@ -184,6 +104,33 @@ Results average_pool(const Context& in) {
   return {in.builder().emit(STEPDOWN_OP_AVERAGE_POOL, {x}, std::move(attributes))};
 }
 
+Results norm_pool(const Context& in) {
+  Shape overhang;
+  const Window window = pooling_window(in, overhang);
+  Attributes attributes = window.attributes({STEPDOWN_ATTR_KERNEL, window.kernel});
+  attributes.set({STEPDOWN_ATTR_COUNT_PADS, {1}});
+  const auto p = static_cast<double>(in.integer("p", 2));
+  const Value mean = in.builder().emit(
+      STEPDOWN_OP_AVERAGE_POOL, {power(apply(STEPDOWN_OP_ABS, widened(in[0])), p)}, attributes);
+  return {
+      cast(power(mean * static_cast<double>(element_count(window.kernel)), 1 / p), in[0].type())};
+}
+
+Results causal_convolution(const Context& in) {
+  require_rank(in[0], 3, 3);
+  require_rank(in[1], 3, 3);
+  const Shape& x = in[0].shape();
+  const Shape state{x[0], x[1], in[1].shape()[2] - 1};
+  const Value past = in[3] ? in[3] : filled(in.builder(), {in[0].type(), state}, 0);
+  require_shape(past, state, "Its past state");
+  const Value whole = concat({past, in[0]}, 2);
+  const Value sums = in.builder().emit(
+      STEPDOWN_OP_CONV, in[2] ? Results{whole, in[1], in[2]} : Results{whole, in[1]},
+      convolution_window(in, whole, in[1]).attributes({STEPDOWN_ATTR_GROUPS, {x[1]}}));
+  const bool is_plain = in.choice("activation", {"none", "silu", "swish"}) == "none";
+  return {is_plain ? sums : apply(STEPDOWN_OP_SWISH, sums), slice_axis(whole, 2, x[2], state[2])};
+}
+
 // Row-major positions in x, renumbered with each channel in column-major order.
 Value column_major(Value positions, const Shape& sizes) {
   const auto number = [&](std::int64_t value) {
@@ -217,10 +164,12 @@ Results max_pool(const Context& in) {
 constexpr Operator kOperators[] = {
     {"AveragePool", 1, 1,
      "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides", average_pool},
+    {"CausalConvWithState", 2, 4, "activation", causal_convolution},
     {"Conv", 2, 3, "auto_pad dilations group kernel_shape pads strides", convolution},
     {"ConvTranspose", 2, 3,
      "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
      transposed_convolution},
+    {"LpPool", 1, 1, "auto_pad ceil_mode dilations kernel_shape p pads strides", norm_pool},
     {"MaxPool", 1, 1, "auto_pad ceil_mode dilations kernel_shape pads storage_order strides",
      max_pool},
 };

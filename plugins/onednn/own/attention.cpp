@@ -39,6 +39,7 @@ class Heads {
         key_segments_(segments_of({{0, keys_.terms}})),
         value_segments_(segments_of({{0, values_.terms}})),
         scale_(parts.scale),
+        zeroes_nans_(parts.zeroes_nans),
         line_(rounded_up(keys_.columns, 32) + 16),
         floats_each_(keys_.floats() + values_.floats() + kQueries * line_),
         parts_(std::min(
@@ -111,6 +112,7 @@ class Heads {
     for (Size i = 0; i < count; ++i) {
       kernels_.softmax(outs[i], outs[i], keys_.columns, scale_,
                        mask != nullptr ? mask + (first + i) * mask_.row_step() : nullptr);
+      if (zeroes_nans_ && std::isnan(*outs[i])) std::fill_n(outs[i], keys_.columns, 0.0F);
     }
     fill<const float>(rows, count, scores, line_);
     fill(outs, count, y_.of(data, heads_, head) + first * y_.row_step(), y_.row_step());
@@ -125,6 +127,7 @@ class Heads {
   std::vector<vector::Segment> key_segments_;
   std::vector<vector::Segment> value_segments_;
   float scale_;
+  bool zeroes_nans_;
   Size line_;  // Of scores.
   Size floats_each_;
   Size parts_;  // Of a head's queries, if there are too few heads for the threads.

@@ -58,6 +58,15 @@ HWY_INLINE Vector sigmoid(Vector x) {
   return hn::IfThenElse(x < all(0), small, all(1)) / (small + all(1));
 }
 
+// Near 0, where the exponentials would cancel, by its series.
+HWY_INLINE Vector hyperbolic_tangent(Vector x) {
+  const Vector small = exp_of_negative(hn::Abs(x) * all(-2));
+  const Vector near =
+      x * polynomial(x * x, 1, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835, -1382.0F / 155925);
+  return hn::IfThenElse(hn::Abs(x) < all(0.35F), near,
+                        hn::CopySignToAbs((all(1) - small) / (all(1) + small), x));
+}
+
 // max(x, 0) less |x| times the normal distribution's tail, whose logarithm is nearly a polynomial.
 // Within 2e-7 before rounding.
 HWY_INLINE Vector gelu(Vector x) {
@@ -72,6 +81,7 @@ HWY_INLINE Vector evaluate(Vector x, float alpha, float beta) {
   if constexpr (Kind == Function::kClamp) return clamp(x, alpha, beta);
   if constexpr (Kind == Function::kLeakyRelu) return hn::IfThenElse(x < all(0), x * all(alpha), x);
   if constexpr (Kind == Function::kSigmoid) return sigmoid(x);
+  if constexpr (Kind == Function::kTanh) return hyperbolic_tangent(x);
   if constexpr (Kind == Function::kGelu) return gelu(x);
   if constexpr (Kind == Function::kGeluTanh)
     return x * sigmoid(x * polynomial(x * x, 1.59576912F, 0.0713548163F));
@@ -93,10 +103,10 @@ void apply_as(float alpha, float beta, const float* x, float* y, Size count) {
 }
 
 void apply(const Function& function, const float* x, float* y, Size count) {
-  constexpr std::array kByKind{apply_as<Function::kClamp>,    apply_as<Function::kLeakyRelu>,
-                               apply_as<Function::kSigmoid>,  apply_as<Function::kGelu>,
-                               apply_as<Function::kGeluTanh>, apply_as<Function::kSwish>,
-                               apply_as<Function::kHardSwish>};
+  constexpr std::array kByKind{apply_as<Function::kClamp>,   apply_as<Function::kLeakyRelu>,
+                               apply_as<Function::kSigmoid>, apply_as<Function::kTanh>,
+                               apply_as<Function::kGelu>,    apply_as<Function::kGeluTanh>,
+                               apply_as<Function::kSwish>,   apply_as<Function::kHardSwish>};
   kByKind[function.kind](function.alpha, function.beta, x, y, count);
 }
 
@@ -131,6 +141,19 @@ void softmax(const float* x, float* y, Size count, float scale, const float* mas
   }
   const Vector share = all(1) / hn::SumOfLanes(kFloats, sum);
   for (Size i = 0; i < count; i += kLanes) store(load(y + i, count - i) * share, y + i, count - i);
+}
+
+float extreme(const float* x, Size count, bool largest) {
+  const Vector sign = all(largest ? 1 : -1);
+  Vector best = all(x[0]) * sign;
+  auto numbers = first(kLanes);
+  for (Size i = 0; i < count; i += kLanes) {
+    Vector value = load(x + i, count - i) * sign;
+    numbers = hn::And(numbers, hn::Eq(value, value));
+    if (count - i < kLanes) value = hn::IfThenElse(first(count - i), value, best);
+    best = hn::Max(best, value);
+  }
+  return hn::AllTrue(kFloats, numbers) ? hn::GetLane(hn::MaxOfLanes(kFloats, best) * sign) : NAN;
 }
 
 void layer_norm(const float* x, float* y, Size count, const float* scale, const float* shift,

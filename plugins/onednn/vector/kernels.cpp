@@ -21,13 +21,17 @@ namespace hn = hwy::HWY_NAMESPACE;
 
 // clang-format off
 #include "plugins/onednn/vector/functions-inl.hpp"
+#include "plugins/onednn/vector/integers-inl.hpp"
 #include "plugins/onednn/vector/products-inl.hpp"
 #include "plugins/onednn/vector/windows-inl.hpp"
 // clang-format on
 
-constexpr Kernels kKernels{
-    kLanes,    kMostVectors* kLanes, multiply, depthwise, pool, tile_in, tile_out, apply, softmax,
-    layer_norm};
+constexpr Kernels kKernels{kLanes,   kMostVectors* kLanes,
+                           multiply, depthwise,
+                           pool,     tile_in,
+                           tile_out, apply,
+                           softmax,  layer_norm,
+                           extreme,  {quantize, dequantize, rescale}};
 
 }  // namespace
 }  // namespace stepdown::onednn::vector::HWY_NAMESPACE

@@ -11,7 +11,16 @@ namespace stepdown::onednn::vector {
 using Size = std::int64_t;
 
 struct Function {
-  enum Kind { kClamp, kLeakyRelu, kSigmoid, kGelu, kGeluTanh, kSwish, kHardSwish } kind = kClamp;
+  enum Kind {
+    kClamp,
+    kLeakyRelu,
+    kSigmoid,
+    kTanh,
+    kGelu,
+    kGeluTanh,
+    kSwish,
+    kHardSwish
+  } kind = kClamp;
   float alpha = -INFINITY;  // The bounds of a clamp, or the slope.
   float beta = INFINITY;
 };
@@ -80,6 +89,27 @@ struct Tile {
   Size stride;
 };
 
+struct Quantisation {
+  float scale;
+  std::int32_t zero;
+  bool is_signed;
+};
+
+// From a row of raw integer sums to real numbers. `sums` are those of each column's weights.
+struct Rescaling {
+  Size count;
+  float zero;
+  const float* sums;
+  const float* scale;
+  const float* bias;
+};
+
+struct IntegerKernels {
+  void (*quantize)(const float* x, std::uint8_t* y, Size count, const Quantisation& how);
+  void (*dequantize)(const std::uint8_t* x, float* y, Size count, const Quantisation& how);
+  void (*rescale)(const Rescaling& how, float* y, const float* residual);
+};
+
 struct Kernels {
   Size lanes;
   Size widest_panel;
@@ -97,6 +127,10 @@ struct Kernels {
   void (*softmax)(const float* x, float* y, Size count, float scale, const float* mask);
   void (*layer_norm)(const float* x, float* y, Size count, const float* scale, const float* shift,
                      float epsilon);
+
+  // The least or the largest; NaN if there is one.
+  float (*extreme)(const float* x, Size count, bool largest);
+  IntegerKernels integers;
 };
 
 // For vectors of 256 or 512 bits. Null for others, or if the CPU lacks a part of that instruction

@@ -102,7 +102,16 @@ enum {
   STEPDOWN_OP_LOG_SOFTMAX = 105, /* Along AXIS. */
   /* (x, scale[n], shift[n]): (x - mean) / sqrt(variance + EPSILON) * scale + shift, over the last
    * axis, whose size is n. */
-  STEPDOWN_OP_LAYER_NORM = 106
+  STEPDOWN_OP_LAYER_NORM = 106,
+
+  /* Composites between float32 and 8-bit integers. `zero` is a scalar of the 8-bit type, and scales
+   * are float32. */
+  STEPDOWN_OP_QUANTIZE = 110,   /* (x, scalar scale, zero): CAST(ROUND(x / scale) + zero) */
+  STEPDOWN_OP_DEQUANTIZE = 111, /* (x, scalar scale, zero): (x - zero) * scale */
+  /* (uint8 x[..., k], int8 w[k, n], zero, scale[n], bias[n]): MATMUL(x - zero, w) * scale + bias */
+  STEPDOWN_OP_QUANTIZED_MATMUL = 112,
+  /* (uint8 x, int8 w, zero, scale[out], bias[out]): CONV(x - zero, w) * scale + bias */
+  STEPDOWN_OP_QUANTIZED_CONV = 113
 };
 
 typedef int32_t stepdown_attribute_id;

@@ -142,6 +142,21 @@ TEST(OddPlugins, FilesThatAreNoPluginsAreToldApart) {
   }
 }
 
+TEST(OddPlugins, TheLibraryThatOneLacksIsNamed) {
+  const Rogue rogue("good");
+  const std::string whole = read_file(rogue.file);
+  const auto told = [&](const std::string& name, const std::string& other) {
+    write_file(rogue.file, std::string(whole).replace(whole.find(name), name.size(), other));
+    return try_relu(rogue).told.at(0);
+  };
+  const Reason missing = told("libc.so.6", "libq.so.6");
+  EXPECT_EQ(missing.code, "library.missing");
+  EXPECT_EQ(missing.required, "libq.so.6");
+  EXPECT_THAT(told("CXXABI_1.3", "CXXABI_9.9").line(),
+              testing::AllOf(HasSubstr("libstdc++"), HasSubstr("CXXABI_9.9"),
+                             Not(HasSubstr("boost")), Not(HasSubstr("library.missing"))));
+}
+
 TEST(Listing, LoadsNoPluginIntoTheHost) {
   const Rogue rogue("good");
   const Json info = Json::parse(backends({{"plugin_path", rogue.folder.path()}}));

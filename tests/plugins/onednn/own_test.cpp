@@ -217,6 +217,15 @@ TEST_F(Own, AttentionAsExportersSpellIt) {
   }
 }
 
+TEST_F(Own, AttentionGivesZerosForAQueryThatSeesNothingIfTheModelDoes) {
+  const std::string scores = model.node("MatMul", {input({2, 3, 4}), input({2, 4, 5})});
+  const std::string weights = model.node(
+      "Softmax", {model.node("Add", {scores, model.weight(floats({3, 1}, {0, -HUGE_VAL, 0}))})});
+  const std::string guarded =
+      model.node("Where", {model.node("IsNaN", {weights}), model.scalar(0), weights});
+  EXPECT_EQ(check(model.node("MatMul", {guarded, input({2, 5, 3})}))["attention"], 1);
+}
+
 TEST_F(Own, ScoresThatAreWantedTooAreNotFusedAway) {
   const std::string weights =
       model.node("Softmax", {model.node("MatMul", {input({2, 5, 4}), input({2, 4, 6})})});
@@ -228,7 +237,7 @@ TEST_F(Own, FunctionsAreRightToTheLastDigitsAndKeepANan) {
   std::vector<double> values{NAN, HUGE_VAL, 1e30, -1e30};
   for (int i = -1500; i <= 1500; ++i) values.push_back(i / 99.0);
   const Tensor x = floats({std::ssize(values)}, values);
-  for (const std::string op : {"Relu", "Gelu", "tanh", "Sigmoid", "Swish", "HardSwish"}) {
+  for (const std::string op : {"Relu", "Gelu", "tanh", "Tanh", "Sigmoid", "Swish", "HardSwish"}) {
     ModelWriter one(24);
     const std::string given = one.input("x", x.type().shape);
     one.output(op == "tanh" ? one.node("Gelu", {given}, {{"approximate", op}})

@@ -1,0 +1,52 @@
+#include "core/onnx/operators.hpp"
+
+namespace stepdown::core::onnx {
+namespace {
+
+Value loss_of(const Context& in, Value logarithms) {
+  Value targets = in[1];
+  Shape shape = logarithms.shape();
+  shape.erase(shape.begin() + 1);
+  require_shape(targets, shape, "Its target");
+  Value is_ignored;
+  if (const auto* ignored = in.find<Size>("ignore_index")) {
+    is_ignored = equal(cast(targets, STEPDOWN_INT64), integer(in.builder(), *ignored));
+    targets = where(is_ignored, scalar_like(targets, 0), targets);
+  }
+  const auto heeded = [&](Value x) {
+    return is_ignored ? where(is_ignored, scalar_like(x, 0), x) : x;
+  };
+  if (in[2]) require_shape(in[2], {logarithms.shape()[1]}, "Its list of weights");
+  const Value weights = heeded(in[2] ? gather(widened(in[2]), targets, 0)
+                                     : filled(in.builder(), {logarithms.type(), shape}, 1));
+  const Value losses =
+      heeded(reshape(gather_elements(logarithms, unsqueezed(targets, 1), 1), shape)) * weights * -1;
+  const std::string_view reduction = in.choice("reduction", {"mean", "sum", "none"});
+  if (reduction == "none") return losses;
+  const auto total = [](Value x) {
+    return reshape(reduce(STEPDOWN_OP_REDUCE_SUM, x, sequence(x.rank())), {});
+  };
+  return reduction == "sum" ? total(losses) : total(losses) / total(weights);
+}
+
+Results likelihood(const Context& in) {
+  require_rank(in[0], 2);
+  return {cast(loss_of(in, widened(in[0])), in[0].type())};
+}
+
+Results cross_entropy(const Context& in) {
+  require_rank(in[0], 2);
+  const Value logarithms = along(STEPDOWN_OP_LOG_SOFTMAX, widened(in[0]), 1);
+  return {cast(loss_of(in, logarithms), in[0].type()), cast(logarithms, in[0].type())};
+}
+
+constexpr Operator kOperators[] = {
+    {"NegativeLogLikelihoodLoss", 2, 3, "ignore_index reduction", likelihood},
+    {"SoftmaxCrossEntropyLoss", 2, 3, "ignore_index reduction", cross_entropy},
+};
+
+}  // namespace
+
+std::span<const Operator> loss_operators() { return kOperators; }
+
+}  // namespace stepdown::core::onnx

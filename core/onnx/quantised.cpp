@@ -1,0 +1,212 @@
+#include "core/onnx/quantised.hpp"
+
+#include <algorithm>
+
+#include "core/graph/errors.hpp"
+
+namespace stepdown::core::onnx {
+namespace {
+
+constexpr std::size_t kFirstLinked = 3;
+constexpr const char* kWeightsAxis = "axis of weights";
+
+bool is_byte(Type type) { return type == STEPDOWN_UINT8 || type == STEPDOWN_INT8; }
+bool is_single(Value x) { return !x || x.count() == 1; }
+
+Value scalar_or(Value given, Value like, Type type, double otherwise) {
+  return given ? cast(as_scalar(given), type) : like.builder().scalar(type, otherwise);
+}
+
+// A scale or zero point, shaped to broadcast against the values.
+Value spread(Value given, const Quantised& x, Type type) {
+  given = cast(given, type);
+  if (given.count() == 1) return as_scalar(given);
+  if (x.block == 0 && given.rank() > 1) return given;
+  const std::size_t axis = resolve_axis(x.axis, x.values.rank());
+  const Size size = x.values.shape()[axis];
+  if (x.block != 0) {
+    require_rank(given, x.values.rank(), x.values.rank());
+    return gather(given,
+                  iota(given.builder(), size) /
+                      integer(given.builder(), within(x.block, 1, kMaxElements, "block_size")),
+                  axis);
+  }
+  Shape shape(x.values.rank() - axis, 1);
+  shape[0] = size;
+  return reshape(given, shape);
+}
+
+// The same numbers, moved by 128 into the other 8-bit type if they aren't in this one.
+Value shifted(Value x, Type type) {
+  if (x.type() == type) return x;
+  if (x.op() == STEPDOWN_OP_QUANTIZE)
+    return x.builder().emit(x.op(), {x.input(0), x.input(1), shifted(x.input(2), type)});
+  return cast(cast(x, STEPDOWN_UINT8) + 128, type);
+}
+
+Value zero_in(const Quantised& x, Type type) {
+  if (x.zero && x.zero.type() != x.values.type())
+    fail_invalid("A zero point is not of its tensor's type.");
+  return shifted(x.zero ? x.zero : scalar_like(x.values, 0), type);
+}
+
+bool suits(const Quantised& x, const Quantised& w, std::size_t channel_axis) {
+  const auto is_per_channel = [&](Value given) {
+    return is_single(given) || (given.shape() == Shape{w.values.shape()[channel_axis]} &&
+                                resolve_axis(w.axis, w.values.rank()) == channel_axis);
+  };
+  return is_byte(x.values.type()) && is_byte(w.values.type()) && is_single(x.scale) &&
+         is_single(x.zero) && is_per_channel(w.scale) && is_per_channel(w.zero) &&
+         x.values.count() > 0 && w.values.count() > 0;
+}
+
+// The integer ops want weights without a zero point, so its share is taken off afterwards.
+Value integer_layer(Op op, const Quantised& x, const Quantised& w, Value bias,
+                    const Attributes& attributes) {
+  Builder& builder = x.values.builder();
+  const bool is_dense = op == STEPDOWN_OP_QUANTIZED_MATMUL;
+  const Size channels = w.values.shape()[is_dense ? 1 : 0];
+  const auto each = [&](Value given) {
+    return expand(reshape(cast(given, STEPDOWN_FLOAT32), {given.count()}), {channels});
+  };
+  const Value scale = each(w.scale ? w.scale : builder.scalar(STEPDOWN_FLOAT32, 1)) *
+                      scalar_or(x.scale, x.values, STEPDOWN_FLOAT32, 1);
+  const Value bytes = shifted(x.values, STEPDOWN_UINT8);
+  const Value zero = as_scalar(zero_in(x, STEPDOWN_UINT8));
+  const auto layer = [&](Value weights, Value factors, Value addends) {
+    return builder.emit(op,
+                        {bytes, weights, zero, factors,
+                         addends ? addends : filled(builder, factors.node().type, 0)},
+                        attributes);
+  };
+  if (bias) require_shape(bias, {channels}, "Its bias");
+  const Value sums = layer(shifted(w.values, STEPDOWN_INT8), scale, bias);
+  const Value offsets = each(zero_in(w, STEPDOWN_INT8));
+  if (is_all(offsets, 0)) return sums;
+  if (!is_dense)
+    return sums - layer(filled(builder, {STEPDOWN_INT8, w.values.shape()}, 1), scale * offsets, {});
+  const Value ones = filled(builder, {STEPDOWN_INT8, {w.values.shape()[0], 1}}, 1);
+  return sums - layer(ones, filled(builder, {STEPDOWN_FLOAT32, {1}}, 1), {}) * (scale * offsets);
+}
+
+const Attribute* attribute_of(const Node& node, std::string_view name) {
+  const auto found = std::ranges::find(node.attributes, name, &Attribute::name);
+  return found != node.attributes.end() ? &*found : nullptr;
+}
+
+std::optional<std::array<Quantised, 2>> linked(const Context& in) {
+  if (!in[kFirstLinked] || in[0].type() != STEPDOWN_FLOAT32 || in[1].type() != STEPDOWN_FLOAT32)
+    return std::nullopt;
+  const auto from = [&](std::size_t i) {
+    return Quantised{in[i], in[i + 1], in[i + 2], in.integer(kWeightsAxis, 1)};
+  };
+  return std::array{from(kFirstLinked), from(kFirstLinked + 3)};
+}
+
+}  // namespace
+
+Value dequantise(const Quantised& x, Type type) {
+  Builder& builder = x.values.builder();
+  if (is_byte(x.values.type()) && is_single(x.scale) && is_single(x.zero) &&
+      type != STEPDOWN_FLOAT64 && !x.values.is_constant()) {
+    return cast(builder.emit(STEPDOWN_OP_DEQUANTIZE,
+                             {x.values, scalar_or(x.scale, x.values, STEPDOWN_FLOAT32, 1),
+                              as_scalar(zero_in(x, x.values.type()))}),
+                type);
+  }
+  const Type wide = type == STEPDOWN_FLOAT64 ? type : STEPDOWN_FLOAT32;
+  Value real = cast(x.values, wide);
+  if (x.zero) real = real - spread(x.zero, x, wide);
+  return cast(expand(x.scale ? real * spread(x.scale, x, wide) : real, x.values.shape()), type);
+}
+
+Value quantise(const Quantised& to, Type type) {
+  if (is_float(type)) fail_unsupported("It quantises to a floating-point type.", type_name(type));
+  const Value x = cast(to.values, STEPDOWN_FLOAT32);
+  if (is_byte(type) && is_single(to.scale) && is_single(to.zero)) {
+    return x.builder().emit(STEPDOWN_OP_QUANTIZE, {x, scalar_or(to.scale, x, STEPDOWN_FLOAT32, 1),
+                                                   scalar_or(to.zero, x, type, 0)});
+  }
+  const Value steps = apply(STEPDOWN_OP_ROUND, x / spread(to.scale, to, x.type()));
+  return cast(expand(to.zero ? steps + spread(to.zero, to, x.type()) : steps, x.shape()), type);
+}
+
+Quantised quantise_dynamically(Value x) {
+  const Value zero = scalar_like(x, 0);
+  const auto extreme = [&](Op over_all, Op of_two) {
+    return apply(of_two, reshape(reduce(over_all, x, sequence(x.rank())), {}), zero);
+  };
+  const Value least = extreme(STEPDOWN_OP_REDUCE_MIN, STEPDOWN_OP_MIN);
+  const Value range = extreme(STEPDOWN_OP_REDUCE_MAX, STEPDOWN_OP_MAX) - least;
+  Quantised made{x, where(equal(range, zero), scalar_like(x, 1), range / scalar_like(x, 255))};
+  made.zero = cast(apply(STEPDOWN_OP_ROUND, zero - least / made.scale), STEPDOWN_UINT8);
+  made.values = quantise(made, STEPDOWN_UINT8);
+  return made;
+}
+
+Value multiply(const Quantised& a, const Quantised& b) {
+  if (a.values.rank() >= 2 && b.values.rank() == 2 && suits(a, b, 1))
+    return integer_layer(STEPDOWN_OP_QUANTIZED_MATMUL, a, b, {}, {});
+  return multiply(dequantise(a), dequantise(b));
+}
+
+Value convolve(const Quantised& x, const Quantised& w, Value bias, const Attributes& attributes) {
+  if (suits(x, w, 0)) return integer_layer(STEPDOWN_OP_QUANTIZED_CONV, x, w, bias, attributes);
+  Results inputs{dequantise(x), dequantise(w)};
+  if (bias) inputs.push_back(bias);
+  return x.values.builder().emit(STEPDOWN_OP_CONV, inputs, attributes);
+}
+
+void link_quantised(Model& model, const std::vector<Node*>& nodes) {
+  std::vector<const Node*> dequantisers(model.names.size());
+  std::vector<bool> is_wanted_exactly(model.names.size(), false);
+  for (const Port& output : model.outputs) is_wanted_exactly[output.slot] = true;
+  for (const Node& node : model.nodes) {
+    if (node.op_type == "DequantizeLinear" && node.outputs.size() == 1 &&
+        node.outputs[0] != kOmitted && attribute_of(node, "block_size") == nullptr) {
+      dequantisers[node.outputs[0]] = &node;
+    }
+    const Attribute* to = node.op_type == "Cast" ? attribute_of(node, "to") : nullptr;
+    const Size* type = to != nullptr ? std::get_if<Size>(&to->value) : nullptr;
+    for (const Slot slot : node.inputs) {
+      if (slot != kOmitted && (type == nullptr || *type != STEPDOWN_FLOAT32))
+        is_wanted_exactly[slot] = true;
+    }
+  }
+  for (Node* node : nodes) {
+    const std::string_view op = node->translator->name;
+    if ((op == "MatMulInteger" || op == "ConvInteger") && node->outputs.size() == 1 &&
+        node->outputs[0] != kOmitted && !is_wanted_exactly[node->outputs[0]]) {
+      node->attributes.push_back({kAsFloat, Size{1}});
+    }
+    if (op != "Conv" && op != "Gemm" && op != "MatMul") continue;
+    const std::array sources{dequantisers[node->inputs[0]], dequantisers[node->inputs[1]]};
+    if (sources[0] == nullptr || sources[1] == nullptr) continue;
+    for (std::size_t i = 0; i < sources.size(); ++i) {
+      node->inputs.resize(kFirstLinked + 3 * i, kOmitted);
+      node->inputs.insert(node->inputs.end(), sources.at(i)->inputs.begin(),
+                          sources.at(i)->inputs.end());
+    }
+    if (const Attribute* axis = attribute_of(*sources[1], "axis"))
+      node->attributes.push_back({kWeightsAxis, axis->value});
+  }
+}
+
+Value quantised_layer(const Context& in, bool transposed) {
+  auto operands = linked(in);
+  if (!operands || in[0].rank() < 2 || in[1].rank() != 2) return {};
+  auto& [x, w] = *operands;
+  if (!suits(x, w, transposed ? 0 : 1)) return {};
+  if (transposed) w = {transpose(w.values, {1, 0}), w.scale, w.zero};
+  return multiply(x, w);
+}
+
+Value quantised_convolution(const Context& in, const Attributes& attributes) {
+  const auto operands = linked(in);
+  if (!operands || !suits((*operands)[0], (*operands)[1], 0) ||
+      (in[2] && in[2].type() != STEPDOWN_FLOAT32))
+    return {};
+  return convolve((*operands)[0], (*operands)[1], in[2], attributes);
+}
+
+}  // namespace stepdown::core::onnx

@@ -1,0 +1,38 @@
+// Quantised tensors and layers, in whichever of its three manners a model spells them.
+#pragma once
+
+#include "core/onnx/operators.hpp"
+
+namespace stepdown::core::onnx {
+
+// Stands for (values - zero) * scale. Those two are scalars, or vectors along `axis`, or have one
+// entry for each `block` along it. Without a scale it is 1, and without a zero point 0.
+struct Quantised {
+  Value values;
+  Value scale{};
+  Value zero{};
+  Size axis = 1;
+  Size block = 0;
+};
+
+Value dequantise(const Quantised& x, Type type = STEPDOWN_FLOAT32);
+// `to.values` is the real tensor.
+Value quantise(const Quantised& to, Type type);
+// With the scale and the zero point that cover all of x in uint8.
+Quantised quantise_dynamically(Value x);
+
+// In float32. They use the integer ops if the operands suit those. `bias` is real, and may be
+// empty.
+Value multiply(const Quantised& a, const Quantised& b);
+Value convolve(const Quantised& x, const Quantised& w, Value bias, const Attributes& attributes);
+
+// Gives a Conv, Gemm or MatMul between DequantizeLinear nodes the inputs of those too, and marks an
+// integer product that is only cast to float32.
+void link_quantised(Model& model, const std::vector<Node*>& nodes);
+inline constexpr const char* kAsFloat = "as float";
+
+// For a node that was linked so. Otherwise these are empty.
+Value quantised_layer(const Context& in, bool transposed);
+Value quantised_convolution(const Context& in, const Attributes& attributes);
+
+}  // namespace stepdown::core::onnx

@@ -1,0 +1,84 @@
+#include "core/plan/bindings.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/graph/errors.hpp"
+#include "core/graph/text.hpp"
+
+namespace stepdown::core {
+
+void Bindings::bind(onnx::Slot slot, Tensor tensor) {
+  if (slot != onnx::kOmitted) bound_[slot] = {{tensor.type(), tensor.data()}, std::move(tensor)};
+}
+
+void Bindings::bind(onnx::Slot slot, ConstantPtr constant) {
+  bound_[slot] = {.constant = std::move(constant)};
+}
+
+void Bindings::bind_draw(std::int64_t count, std::int64_t nonce) {
+  if (model_.draw != onnx::kOmitted)
+    bind(model_.draw, Tensor::of({STEPDOWN_UINT64, {2}}, Shape{count, count ^ nonce}));
+}
+
+void Bindings::advance(std::size_t position) {
+  std::erase_if(bound_,
+                [&](const auto& each) { return model_.uses[each.first].last_reader < position; });
+}
+
+const Feed* Bindings::feed(onnx::Slot slot) const {
+  if (const std::size_t input = model_.uses[slot].input; input < inputs_.size())
+    return &inputs_[input];
+  const auto found = bound_.find(slot);
+  return found != bound_.end() && !found->second.constant ? &found->second.feed : nullptr;
+}
+
+const ConstantPtr& Bindings::constant(onnx::Slot slot) const {
+  const auto found = bound_.find(slot);
+  return found != bound_.end() ? found->second.constant : model_.uses[slot].weight;
+}
+
+Tensor Bindings::tensor(onnx::Slot slot) const {
+  if (const ConstantPtr& known = constant(slot)) return known->load();
+  if (const auto found = bound_.find(slot); found != bound_.end()) return found->second.tensor;
+  const Feed* input = feed(slot);
+  if (input == nullptr)
+    fail_invalid(fmt::format("Tensor '{}' is read where it isn't defined.", model_.names[slot]));
+  return Tensor::borrowing(input->type, const_cast<std::byte*>(input->data));
+}
+
+std::vector<std::size_t> inputs_behind(const onnx::Model& model, std::size_t node) {
+  std::vector<bool> behind(model.names.size(), false);
+  for (std::size_t i = node + 1; i-- > 0;) {
+    const onnx::Node& each = model.nodes[i];
+    const auto is_behind = [&](onnx::Slot slot) { return slot != onnx::kOmitted && behind[slot]; };
+    if (i != node && std::none_of(each.outputs.begin(), each.outputs.end(), is_behind)) continue;
+    for (const onnx::Slot slot : each.inputs) {
+      if (slot != onnx::kOmitted) behind[slot] = true;
+    }
+  }
+  std::vector<std::size_t> inputs;
+  for (std::size_t i = 0; i < model.inputs.size(); ++i) {
+    if (behind[model.inputs[i].slot]) inputs.push_back(i);
+  }
+  return inputs;
+}
+
+Reason at_node(Reason reason, const Bindings& bindings, std::size_t node) {
+  const onnx::Model& model = bindings.model();
+  reason.message = fmt::format("{}: {}", model.nodes[node].label(), reason.message);
+  if (!reason.code.starts_with("input.") && reason.code != "limit.exceeded") return reason;
+  std::vector<std::string> inputs;
+  for (const std::size_t i : inputs_behind(model, node)) {
+    inputs.push_back(fmt::format("'{}' ({})", model.inputs[i].name,
+                                 shape_text(bindings.inputs()[i].type.shape)));
+  }
+  if (!inputs.empty()) {
+    reason.message +=
+        fmt::format(" It depends on input{} {}.", inputs.size() > 1 ? "s" : "", join(inputs));
+  }
+  return reason;
+}
+
+}  // namespace stepdown::core

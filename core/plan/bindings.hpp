@@ -1,0 +1,55 @@
+// The tensors of one run that lie between its plans.
+#pragma once
+
+#include <unordered_map>
+
+#include "core/onnx/model.hpp"
+
+namespace stepdown::core {
+
+// A tensor that a plan reads.
+struct Feed {
+  TensorType type{};
+  const std::byte* data = nullptr;  // Null if only the shape is known.
+};
+
+class Bindings {
+ public:
+  // Borrows both. `inputs` are in the model's order.
+  Bindings(const onnx::Model& model, std::span<const Feed> inputs)
+      : model_(model), inputs_(inputs) {}
+
+  [[nodiscard]] const onnx::Model& model() const { return model_; }
+  [[nodiscard]] std::span<const Feed> inputs() const { return inputs_; }
+
+  void bind(onnx::Slot slot, Tensor tensor);
+  void bind(onnx::Slot slot, ConstantPtr constant);
+  // See Model::draw.
+  void bind_draw(std::int64_t count, std::int64_t nonce);
+  // Frees what no node reads from this position on.
+  void advance(std::size_t position);
+
+  // A slot is one or the other, or neither.
+  [[nodiscard]] const Feed* feed(onnx::Slot slot) const;
+  [[nodiscard]] const ConstantPtr& constant(onnx::Slot slot) const;
+  [[nodiscard]] Tensor tensor(onnx::Slot slot) const;
+
+ private:
+  struct Bound {
+    Feed feed{};
+    Tensor tensor{};
+    ConstantPtr constant{};
+  };
+
+  const onnx::Model& model_;
+  std::span<const Feed> inputs_;
+  std::unordered_map<onnx::Slot, Bound> bound_;
+};
+
+// Puts the node's name in front of a reason's message, and after it the inputs that it reads from.
+Reason at_node(Reason reason, const Bindings& bindings, std::size_t node);
+
+// The model's inputs that a node's result depends on.
+std::vector<std::size_t> inputs_behind(const onnx::Model& model, std::size_t node);
+
+}  // namespace stepdown::core

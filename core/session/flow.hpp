@@ -1,0 +1,48 @@
+// The nodes that the session performs itself, between plans: loops, and ops whose results have
+// shapes that depend on data.
+#pragma once
+
+#include "core/plan/specialise.hpp"
+
+namespace stepdown::core {
+
+// For one run.
+class Flow {
+ public:
+  explicit Flow(Bindings& bindings) : bindings_(bindings), nodes_(bindings.model().nodes) {}
+
+  // For a node that lies_between_plans. Returns the position of the next one.
+  std::size_t perform(std::size_t position);
+
+ private:
+  // An input that is read in steps, or an output that is gathered in steps.
+  struct Scanned {
+    std::int64_t axis;
+    bool backwards;
+    std::vector<Tensor> steps{};
+  };
+
+  struct Loop {
+    std::size_t start;
+    bool is_scan;
+    std::int64_t trip = 0;
+    std::int64_t most_trips = INT64_MAX;
+    bool goes_on = true;
+    std::vector<Tensor> carried{};
+    std::vector<Scanned> inputs{};
+    std::vector<Scanned> outputs{};
+    std::uint64_t gathered_bytes = 0;
+  };
+
+  void compute(const onnx::Node& node);
+  void enter(std::size_t position);
+  void take_results(const onnx::Node& end);
+  std::size_t next_trip();
+  std::size_t leave();
+
+  Bindings& bindings_;
+  const std::vector<onnx::Node>& nodes_;
+  std::vector<Loop> loops_;
+};
+
+}  // namespace stepdown::core

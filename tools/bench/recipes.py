@@ -1,0 +1,141 @@
+"""The networks that exports.py turns into files."""
+
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+import torchvision
+import transformers
+from torch import Tensor, nn
+from torch.nn import functional
+
+from exports import Recipe
+
+BATCH = {0: "batch"}
+SEQUENCES = {0: "batch", 1: "tokens"}
+
+
+def untrained(network: nn.Module, path: Path, why: str, *example: Any) -> Any:
+    """Random weights take the same time. A file beside the model says that it has them."""
+    path.with_suffix(".untrained").write_text(why)
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d):
+            layer.momentum = 1
+    if example:
+        network(*example)  # Gives the batch norms their statistics.
+    return network
+
+
+def classifier(name: str, path: Path) -> Recipe:
+    try:
+        network = timm.create_model(name, pretrained=True)
+    except OSError as error:
+        network = untrained(timm.create_model(name), path, str(error), torch.randn(4, 3, 224, 224))
+    return network, {"input": torch.zeros(2, 3, 224, 224)}, {"input": BATCH}
+
+
+class UNet(nn.Module):
+    """Its deeper two stages go up by transposed convolutions, and the last one bilinearly."""
+
+    def __init__(self) -> None:
+        super().__init__()
+
+        def block(inputs: int, outputs: int) -> nn.Module:
+            layer = torchvision.ops.Conv2dNormActivation
+            return nn.Sequential(layer(inputs, outputs), layer(outputs, outputs))
+
+        self.down = nn.ModuleList(map(block, (3, 32, 64, 128), (32, 64, 128, 256)))
+        self.rise = nn.ModuleList(nn.ConvTranspose2d(2 * each, each, 2, 2) for each in (128, 64))
+        self.rise.append(nn.Upsample(scale_factor=2, mode="bilinear"))
+        self.up = nn.ModuleList(map(block, (256, 128, 96), (128, 64, 32)))
+        self.head = nn.Conv2d(32, 2, 1)
+
+    def forward(self, x: Tensor) -> Any:
+        skips: list[Tensor] = []
+        for block in self.down:
+            skips.append(block(functional.max_pool2d(skips[-1], 2) if skips else x))
+        x = skips.pop()
+        for rise, block in zip(self.rise, self.up, strict=True):
+            x = block(torch.cat([skips.pop(), rise(x)], 1))
+        return self.head(x)
+
+
+def unet(path: Path) -> Recipe:
+    example = torch.randn(2, 3, 64, 96)
+    network = untrained(UNet(), path, "It is made here.", example)
+    return network, {"input": example}, {"input": BATCH | {2: "height", 3: "width"}}
+
+
+def detector(path: Path) -> Recipe:
+    """Torchvision's SSDlite for 20 classes, with its thresholds and its non-maximum suppression."""
+    network = torchvision.models.detection.ssdlite320_mobilenet_v3_large(
+        num_classes=21, weights_backbone=None, score_thresh=0.3, detections_per_img=50
+    )
+    for layer in network.head.classification_head.modules():
+        if isinstance(layer, nn.Conv2d):
+            nn.init.normal_(layer.weight, std=0.05)  # So that a few hundred boxes stand out.
+    boxes = [{"boxes": torch.tensor([[0.0, 0, 9, 9]]), "labels": torch.tensor([1])}] * 8
+    untrained(network, path, "Its weights are not on the hub.", torch.randn(8, 3, 320, 320), boxes)
+    return network, {"input": torch.randn(1, 3, 320, 320)}, {}
+
+
+class Tagger(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.embed = nn.Embedding(30000, 128)
+        self.lstm = nn.LSTM(128, 256, 2, batch_first=True, bidirectional=True)
+        self.head = nn.Linear(512, 17)
+
+    def forward(self, tokens: Tensor) -> Any:
+        return self.head(self.lstm(self.embed(tokens))[0])
+
+
+def lstm(path: Path) -> Recipe:
+    example = {"input_ids": torch.ones(1, 9, dtype=torch.int64)}
+    return untrained(Tagger(), path, "It is made here."), example, {"input_ids": SEQUENCES}
+
+
+class Calling(nn.Module):
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+
+def distilbert(_path: Path) -> Recipe:
+    class Encoder(Calling):
+        def forward(self, tokens: Tensor, mask: Tensor) -> Any:
+            return self.network(tokens, mask).last_hidden_state
+
+    network = transformers.AutoModel.from_pretrained("distilbert/distilbert-base-uncased")
+    example = {
+        name: torch.ones(2, 9, dtype=torch.int64) for name in ("input_ids", "attention_mask")
+    }
+    return Encoder(network), example, dict.fromkeys(example, SEQUENCES)
+
+
+def distilgpt2(_path: Path) -> Recipe:
+    class Step(Calling):
+        def forward(self, tokens: Tensor, *past: Tensor) -> Any:
+            cache = transformers.DynamicCache()
+            for layer in range(6):
+                cache.update(past[2 * layer], past[2 * layer + 1], layer)
+            logits = self.network(tokens, past_key_values=cache, logits_to_keep=1).logits
+            return logits, *(part for each in cache.layers for part in (each.keys, each.values))
+
+    network = transformers.AutoModelForCausalLM.from_pretrained(
+        "distilbert/distilgpt2", attn_implementation="eager"
+    )
+    past = {f"past{i}": torch.zeros(1, 12, 5, 64) for i in range(12)}
+    example = {"input_ids": torch.ones(1, 3, dtype=torch.int64)} | past
+    return Step(network), example, {"input_ids": {1: "tokens"}} | dict.fromkeys(past, {2: "past"})
+
+
+def whisper(_path: Path) -> Recipe:
+    class Transcriber(Calling):
+        def forward(self, sound: Tensor, tokens: Tensor) -> Any:
+            return self.network(sound, decoder_input_ids=tokens, use_cache=False).logits
+
+    network = transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
+    example = {"input": torch.zeros(1, 80, 3000), "input_ids": torch.ones(1, 4, dtype=torch.int64)}
+    return Transcriber(network), example, {"input": {}, "input_ids": {1: "tokens"}}
