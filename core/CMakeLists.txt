@@ -3,7 +3,7 @@ stepdown_find_headers(protozero protozero/pbf_reader.hpp libprotozero-dev)
 stepdown_find_headers(xxhash xxhash.h libxxhash-dev)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-     os/*.cpp graph/*.cpp reference/*.cpp onnx/*.cpp backends/*.cpp plan/*.cpp session/*.cpp)
+     os/*.cpp graph/*.cpp reference/*.cpp onnx/*.cpp backends/*.cpp plan/*.cpp session/*.cpp train/*.cpp)
 add_library(stepdown_core STATIC ${sources})
 target_include_directories(stepdown_core PUBLIC "${PROJECT_SOURCE_DIR}")
 target_compile_definitions(stepdown_core PRIVATE BOOST_DLL_USE_STD_FS)
@@ -15,7 +15,7 @@ target_link_libraries(stepdown_core
 set_source_files_properties(reference/matmul.cpp reference/windows.cpp
                             PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
-add_library(stepdown SHARED api/errors.cpp api/stepdown.cpp)
+add_library(stepdown SHARED api/errors.cpp api/flat.cpp api/stepdown.cpp api/trainer.cpp)
 target_compile_definitions(stepdown PRIVATE STEPDOWN_BUILDING)
 target_link_libraries(stepdown PUBLIC stepdown_sdk PRIVATE stepdown_core)
 set_target_properties(stepdown PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)

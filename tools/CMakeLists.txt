@@ -1,5 +1,6 @@
 stepdown_find_headers(cli11 CLI/CLI.hpp libcli11-dev)
 find_library(STB_LIBRARY stb REQUIRED)
+find_package(ZLIB REQUIRED)
 
 add_library(stepdown_tools STATIC common/command.cpp common/shapes.cpp)
 target_include_directories(stepdown_tools PUBLIC "${PROJECT_SOURCE_DIR}")
@@ -13,7 +14,8 @@ target_link_libraries(rtinfo PRIVATE stepdown_tools)
 file(GLOB sources CONFIGURE_DEPENDS stepdown/*.cpp)
 add_executable(stepdown_command ${sources})
 set_target_properties(stepdown_command PROPERTIES OUTPUT_NAME stepdown)
-target_link_libraries(stepdown_command PRIVATE stepdown_tools stepdown_core protozero "${STB_LIBRARY}")
+target_link_libraries(stepdown_command PRIVATE stepdown_tools stepdown_core protozero ZLIB::ZLIB
+                                               "${STB_LIBRARY}")
 
 # Nothing here is hot, and the command line and JSON libraries take long to compile.
 foreach(target stepdown_tools rtinfo stepdown_command)

@@ -1,50 +1,19 @@
-#include <cstring>
-
 #include <stepdown/stepdown.h>
 
-#include "core/api/errors.hpp"
+#include "core/api/flat.hpp"
 #include "core/onnx/reader.hpp"
 #include "core/session/report.hpp"
 
 namespace core = stepdown::core;
+using core::api::arguments;
+using core::api::copy_out;
+using core::api::element;
+using core::api::FlatPorts;
 using core::api::guarded;
 using core::api::required;
 using core::api::result;
 
 namespace {
-
-// A model's inputs or outputs as C data. Borrows them.
-class FlatPorts {
- public:
-  explicit FlatPorts(const std::vector<core::onnx::Port>& ports) {
-    axis_names_.reserve(ports.size());
-    for (const core::onnx::Port& port : ports) {
-      axis_names_.push_back(core::c_strings(port.axis_names));
-      ports_.push_back({sizeof(stepdown_port), port.name.c_str(), port.type,
-                        port.shape ? std::ssize(*port.shape) : -1,
-                        port.shape ? port.shape->data() : nullptr, axis_names_.back().data()});
-    }
-  }
-
-  [[nodiscard]] const stepdown_port* at(std::size_t index) const {
-    return index < ports_.size() ? &ports_[index] : nullptr;
-  }
-
- private:
-  std::vector<std::vector<const char*>> axis_names_;
-  std::vector<stepdown_port> ports_;
-};
-
-// The caller's structs are of the size that its header gave them, which is `smallest` at least.
-template <class T>
-const T& element(const T* first, std::size_t index, std::size_t smallest, const char* name) {
-  const std::size_t stride = required(first, name).struct_size;
-  if (stride < smallest || stride % alignof(T) != 0) {
-    core::api::fail_argument(std::string("The struct_size of '") + name +
-                             "' is not the size of its struct.");
-  }
-  return *reinterpret_cast<const T*>(reinterpret_cast<const std::byte*>(first) + index * stride);
-}
 
 std::vector<core::Destination> destinations(const stepdown_run_options* options) {
   constexpr std::size_t kSmallest = offsetof(stepdown_output_buffer, bytes) + sizeof(std::size_t);
@@ -58,21 +27,6 @@ std::vector<core::Destination> destinations(const stepdown_run_options* options)
   return all;
 }
 
-std::vector<core::Argument> arguments(const stepdown_tensor* first, std::size_t count) {
-  constexpr std::size_t kSmallest = offsetof(stepdown_tensor, bytes) + sizeof(std::size_t);
-  std::vector<core::Argument> all;
-  for (std::size_t i = 0; i < count; ++i) {
-    const stepdown_tensor& tensor = element(first, i, kSmallest, "inputs");
-    if (tensor.rank > 0) required(tensor.shape, "shape");
-    if (tensor.rank > 64) core::api::fail_argument("An input's rank is not a rank.");
-    all.push_back({tensor.name != nullptr ? tensor.name : "",
-                   {{tensor.type, {tensor.shape, tensor.shape + tensor.rank}},
-                    static_cast<const std::byte*>(tensor.data)},
-                   tensor.bytes});
-  }
-  return all;
-}
-
 core::Control control_of(const stepdown_run_options* given) {
   if (given == nullptr) return {};
   element(given, 0, offsetof(stepdown_run_options, buffers) + sizeof(void*), "options");
@@ -82,21 +36,7 @@ core::Control control_of(const stepdown_run_options* given) {
   return {given->timeout, [given] { return given->is_cancelled(given->context) != 0; }};
 }
 
-char* copy_out(const std::string& text) {
-  char* copy = new char[text.size() + 1];
-  std::memcpy(copy, text.c_str(), text.size() + 1);
-  return copy;
-}
-
 }  // namespace
-
-struct stepdown_options {
-  core::Options options;
-
-  static core::Options or_default(const stepdown_options* given) {
-    return given != nullptr ? given->options : core::Options();
-  }
-};
 
 struct stepdown_session {
   core::Session session;

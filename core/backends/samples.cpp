@@ -33,7 +33,16 @@ class SampleMaker {
       results.push_back(follow(next, x));
     }
     results.erase(std::unique(results.begin(), results.end()), results.end());
-    sample_.graph = builder_.finish(results);
+    // Every input is to be read.
+    const Graph whole = builder_.finish(results);
+    const std::vector<std::size_t> uses = use_counts(whole);
+    sample_.graph = whole;
+    for (std::size_t i = whole.inputs.size(); i-- > 0;) {
+      if (uses[whole.inputs[i]] > 0) continue;
+      sample_.graph.inputs.erase(sample_.graph.inputs.begin() + static_cast<std::ptrdiff_t>(i));
+      sample_.inputs.erase(sample_.inputs.begin() + static_cast<std::ptrdiff_t>(i));
+    }
+    sample_.graph = prune(std::move(sample_.graph));
     std::vector<Tensor> values;
     auto input = sample_.inputs.begin();
     for (const Node& node : sample_.graph.nodes) {
@@ -81,15 +90,20 @@ class SampleMaker {
     return shape;
   }
 
-  Value operand(Shape shape, Type type, double least, double most = 2) {
-    const bool is_weight = !sample_.inputs.empty() && chance(false, true, 50);
-    std::minstd_rand& random = is_weight ? weights_ : inputs_;
-    std::vector<double> numbers(static_cast<std::size_t>(element_count(shape)));
-    for (double& number : numbers) {
+  static Tensor numbers(Shape shape, Type type, double least, double most,
+                        std::minstd_rand& random) {
+    std::vector<double> all(static_cast<std::size_t>(element_count(shape)));
+    for (double& number : all) {
       number = least + (most - least) * static_cast<double>(random() - 1) / std::minstd_rand::max();
       if (!is_float(type)) number = std::floor(number);
     }
-    const Tensor tensor = Tensor::of({type, std::move(shape)}, numbers);
+    return Tensor::of({type, std::move(shape)}, all);
+  }
+
+  Value operand(Shape shape, Type type, double least, double most = 2) {
+    const bool is_weight = !sample_.inputs.empty() && chance(false, true, 50);
+    const Tensor tensor =
+        numbers(std::move(shape), type, least, most, is_weight ? weights_ : inputs_);
     return is_weight ? builder_.constant(tensor)
                      : builder_.input(sample_.inputs.emplace_back(tensor).type());
   }
@@ -241,7 +255,22 @@ class SampleMaker {
     return cast(x, form_ < 2 || drawn == type_ ? other : drawn);
   }
 
+  // Takes its shapes from a node of the op that it is the gradient of, which is then left unused.
+  Value gradient(Op of, std::size_t kept, std::size_t wanted) {
+    const Op op = std::exchange(op_, of);
+    const Value forward = node();
+    return builder_.emit(
+        op,
+        {builder_.input(
+             sample_.inputs.emplace_back(numbers(forward.shape(), type_, -2, 2, inputs_)).type()),
+         forward.input(kept)},
+        forward.node().attributes, forward.input(wanted).node().type);
+  }
+
   Value node() {
+    if (op_ == STEPDOWN_OP_GATHER_GRADIENT) return gradient(STEPDOWN_OP_GATHER, 1, 0);
+    if (op_ == STEPDOWN_OP_CONV_WEIGHT_GRADIENT) return gradient(STEPDOWN_OP_CONV, 0, 1);
+    if (op_ == STEPDOWN_OP_MAX_POOL_GRADIENT) return gradient(STEPDOWN_OP_MAX_POOL, 0, 0);
     if ((op_ >= STEPDOWN_OP_CONV && op_ <= STEPDOWN_OP_AVERAGE_POOL) ||
         op_ == STEPDOWN_OP_QUANTIZED_CONV)
       return window();

@@ -187,6 +187,36 @@ Value quantised_parts(Value value) {
   }
 }
 
+// A convolution in which batch and channels have changed places, and so have strides and dilations.
+Value weight_gradient_parts(Value value) {
+  Attributes attributes = value.node().attributes;
+  const Shape strides = attributes.list(STEPDOWN_ATTR_STRIDES);
+  attributes.set({STEPDOWN_ATTR_STRIDES, attributes.list(STEPDOWN_ATTR_DILATIONS)});
+  attributes.set({STEPDOWN_ATTR_DILATIONS, strides});
+  const std::int64_t groups = attributes.integer(STEPDOWN_ATTR_GROUPS);
+  Shape shape = value.input(1).shape();
+  const plugin::AxisSplit split(shape, 1);
+  shape[0] = split.size / groups;
+  shape[1] = groups * split.outer;
+  const Value x =
+      reshape(transpose(reshape(value.input(1), {split.outer, groups, shape[0], split.inner}),
+                        {2, 1, 0, 3}),
+              shape);
+  const Value sums = moved_axis(
+      value.builder().emit(STEPDOWN_OP_CONV, {x, moved_axis(value.input(0), 0, 1)}, attributes), 0,
+      1);
+  return slice(sums, Shape(shape.size(), 0), Shape(shape.size(), 1), value.shape());
+}
+
+Value pool_gradient_parts(Value value) {
+  Builder& builder = value.builder();
+  const Value winners =
+      builder.emit(STEPDOWN_OP_MAX_POOL_INDICES, {value.input(1)}, value.node().attributes);
+  return reshape(builder.emit(STEPDOWN_OP_GATHER_GRADIENT, {value.input(0), winners},
+                              {{STEPDOWN_ATTR_AXIS, {0}}}, {value.type(), {value.count()}}),
+                 value.shape());
+}
+
 Value parts_of(Value value, Value x) {
   const Attributes& attributes = value.node().attributes;
   switch (value.op()) {
@@ -227,6 +257,8 @@ Value recognise_composite(Value root) {
 
 Value decompose(Value value) {
   if (!op_info(value.op()).has_parts()) return {};
+  if (value.op() == STEPDOWN_OP_CONV_WEIGHT_GRADIENT) return weight_gradient_parts(value);
+  if (value.op() == STEPDOWN_OP_MAX_POOL_GRADIENT) return pool_gradient_parts(value);
   if (is_quantised(value.op())) return quantised_parts(value);
   return cast(parts_of(value, widened(value.input(0))), value.type());
 }

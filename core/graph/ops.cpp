@@ -311,6 +311,11 @@ constexpr OpInfo kOps[] = {
      OpClass::kHeavyComposite},
     {STEPDOWN_OP_QUANTIZED_CONV, "QuantizedConv", kIntegers, quantized_conv,
      OpClass::kHeavyComposite},
+    {STEPDOWN_OP_GATHER_GRADIENT, "GatherGradient", kFloats, shaped_as_wanted},
+    {STEPDOWN_OP_CONV_WEIGHT_GRADIENT, "ConvWeightGradient", kFloats, shaped_as_wanted,
+     OpClass::kHeavyComposite},
+    {STEPDOWN_OP_MAX_POOL_GRADIENT, "MaxPoolGradient", kFloats, shaped_as_wanted,
+     OpClass::kComposite},
 };
 
 constexpr OpInfo kRareOps[] = {

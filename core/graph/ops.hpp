@@ -15,7 +15,8 @@ using plugin::Op;
 struct Signature {
   std::span<const TensorType* const> inputs;
   const Attributes& attributes;
-  // What only the caller can know: the type of a Cast, the shape of a Reshape, Slice or Expand.
+  // What only the caller can know: the type of a Cast, the shape of a Reshape, Slice, Expand or
+  // gradient.
   const TensorType& wanted;
 
   [[nodiscard]] const TensorType& operator[](std::size_t index) const { return *inputs[index]; }

@@ -139,6 +139,10 @@ Value split_heads(Value x, Size heads);
 Value merge_heads(Value x);
 // Whether each of `queries` may see each of `keys`, if the first query is key number `past`.
 Value causal_mask(Builder& builder, Size queries, Size keys, Value past);
+// On a Reshape in a model that was exported for one batch size only: that size. Its third input
+// then has the real one.
+inline constexpr const char* kExportedBatch = "exported batch";
+
 // As MatMul.
 Value multiply(Value a, Value b, bool transpose_a = false, bool transpose_b = false);
 // As GatherElements.

@@ -43,6 +43,30 @@ void replace_private(const Path& path, std::string_view contents) {
   }
 }
 
+void replace_durably(const Path& given, std::string_view contents) {
+  const auto check = [](bool worked, int problem) {
+    if (!worked) throw std::system_error(problem, std::generic_category());
+  };
+  rlimit limit{};
+  check(::getrlimit(RLIMIT_FSIZE, &limit) != 0 || contents.size() <= limit.rlim_cur, EFBIG);
+  const Path path = weakly_canonical(absolute(given));
+  check(!exists(path) || is_regular_file(path), is_directory(path) ? EISDIR : ESPIPE);
+  create_directories(path.parent_path());
+  const Path partial = fmt::format("{}.{}.partial", path.string(), ::gettid());
+  const Descriptor file(
+      ::open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666));
+  bool worked = static_cast<bool>(file);
+  while (worked && !contents.empty()) {
+    const ssize_t written = ::write(file.get(), contents.data(), contents.size());
+    worked = written >= 0 || errno == EINTR;
+    contents.remove_prefix(static_cast<std::size_t>(std::max<ssize_t>(written, 0)));
+  }
+  if (worked && ::fsync(file.get()) == 0 && ::rename(partial.c_str(), path.c_str()) == 0) return;
+  const int problem = errno;
+  ::unlink(partial.c_str());
+  check(false, problem);
+}
+
 std::string fingerprint(const Path& path) {
   struct stat status {};
   if (::stat(path.c_str(), &status) != 0) return fmt::format("error {}", errno);

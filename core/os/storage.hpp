@@ -1,4 +1,4 @@
-// What a cache needs of the file system. Nothing here throws for a folder that is missing, full or
+// Writing files. What is for the cache never throws for a folder that is missing, full or
 // read-only.
 #pragma once
 
@@ -14,6 +14,9 @@ std::optional<std::string> read_private(const Path& path);
 
 // Readers see the old contents or the new. Makes the folders on the way.
 void replace_private(const Path& path, std::string_view contents);
+
+// After a crash or a power cut, the file is the old one or the new. Throws std::system_error.
+void replace_durably(const Path& path, std::string_view contents);
 
 // Changes whenever the file, the list of the folder, or our access to either does.
 std::string fingerprint(const Path& path);

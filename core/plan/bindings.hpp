@@ -24,6 +24,7 @@ class Bindings {
 
   void bind(onnx::Slot slot, Tensor tensor);
   void bind(onnx::Slot slot, ConstantPtr constant);
+  void bind(onnx::Slot slot, Feed borrowed) { bound_[slot] = {std::move(borrowed)}; }
   // See Model::draw.
   void bind_draw(std::int64_t count, std::int64_t nonce);
   // Frees what no node reads from this position on.

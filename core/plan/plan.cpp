@@ -15,8 +15,12 @@ namespace {
 
 class Planner {
  public:
-  Planner(Graph graph, const Bindings* whole, Chain& chain, const Bars& bars)
-      : graph_(std::move(graph)), bars_(bars), roster_(chain, bars, whole, graph_) {}
+  Planner(Graph graph, const Residency& residency, const Bindings* whole, Chain& chain,
+          const Bars& bars)
+      : graph_(std::move(graph)),
+        residency_(residency),
+        bars_(bars),
+        roster_(chain, bars, whole, graph_) {}
 
   [[nodiscard]] const Graph& graph() const { return graph_; }
 
@@ -58,7 +62,8 @@ class Planner {
       if (!accepts(part, compile)) return std::nullopt;
     }
     for (const NodeId id : graph_.outputs) plan.outputs.push_back(graph_.nodes[id].type);
-    plan.schedule = schedule(graph_, placement, parts, plan.programs);
+    plan.outputs.resize(plan.outputs.size() - residency_.outputs.size());
+    plan.schedule = schedule(graph_, placement, parts, plan.programs, residency_);
     if (!within_budget(plan, parts)) return std::nullopt;
     for (std::size_t i = 0; i < parts.size(); ++i) {
       const auto prepare = [&] { plan.programs[i].prepare(graph_, parts[i].subgraph); };
@@ -119,7 +124,9 @@ class Planner {
     for (const Arena& arena : plan.schedule.arenas) {
       add(uses[arena.device != nullptr ? arena.device->info().domain : STEPDOWN_HOST_DOMAIN]
               .per_run,
-          arena.bytes);
+          saturated_sum(arena.bytes, &arena == &plan.schedule.arenas[plan.schedule.home]
+                                         ? 2 * residency_.bytes
+                                         : 0));
     }
     for (const TensorType& output : plan.outputs)
       add(uses[STEPDOWN_HOST_DOMAIN].per_run, output.bytes());
@@ -187,6 +194,7 @@ class Planner {
   }
 
   Graph graph_;
+  const Residency& residency_;
   const Bars& bars_;
   Roster roster_;
   Refusals refusals_;
@@ -204,9 +212,10 @@ bool Plan::uses(const std::string& id) const {
                      [&](const auto& device) { return device->id() == id; });
 }
 
-Plan make_plan(const Bindings& bindings, std::size_t start, Chain& chain, const Bars& bars) {
-  Specialised specialised = specialise(bindings, start);
-  Planner planner(std::move(specialised.graph), start == 0 ? &bindings : nullptr, chain, bars);
+Plan make_plan(Specialised specialised, const Bindings& bindings, Chain& chain, const Bars& bars) {
+  const bool is_plain_start = specialised.stretch.start == 0 && specialised.residency.bytes == 0;
+  Planner planner(std::move(specialised.graph), specialised.residency,
+                  is_plain_start ? &bindings : nullptr, chain, bars);
   try {
     Plan plan = planner.run();
     plan.stretch = std::move(specialised.stretch);

@@ -28,8 +28,8 @@ struct Plan {
   [[nodiscard]] bool uses(const std::string& id) const;
 };
 
-// Specialises, places and compiles. What a backend refuses to compile goes to the next. Throws a
+// Places and compiles. What a backend refuses to compile goes to the next. Throws a
 // Failure of class STEPDOWN_DEVICE_LOST if a device is lost meanwhile.
-Plan make_plan(const Bindings& bindings, std::size_t start, Chain& chain, const Bars& bars);
+Plan make_plan(Specialised specialised, const Bindings& bindings, Chain& chain, const Bars& bars);
 
 }  // namespace stepdown::core

@@ -10,12 +10,31 @@ constexpr std::size_t kHost = 0;
 // Until `finish`, the offset of a location in an arena is the number of its lifetime.
 class Scheduler {
  public:
-  Scheduler(const Graph& graph, const Placement& placement) : graph_(graph), placement_(placement) {
+  Scheduler(const Graph& graph, const Placement& placement, const Residency& residency,
+            const Device* home)
+      : graph_(graph),
+        placement_(placement),
+        delivered_(graph.outputs.size() - residency.outputs.size()) {
+    if (home != nullptr) schedule_.home = arena_of(*home);
     for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
-      locations_[{graph.inputs[i], kHost}] = {Location::kInput, i};
+      const auto resident = residency.inputs.find(i);
+      if (resident == residency.inputs.end())
+        locations_[{graph.inputs[i], kHost}] = {Location::kInput, i};
+      if (resident != residency.inputs.end())
+        locations_[{graph.inputs[i], schedule_.home}] = {Location::kState, 0, resident->second};
     }
     for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
-      output_of_.try_emplace(buffer_owner(graph, placement, graph.outputs[i]), i);
+      const NodeId owner = buffer_owner(graph, placement, graph.outputs[i]);
+      if (i < delivered_) {
+        destinations_.try_emplace({owner, kHost}, Location{Location::kOutput, i});
+      } else if (graph.nodes[owner].op == kLeaf ||
+                 !destinations_
+                      .try_emplace(
+                          {owner, schedule_.home},
+                          Location{Location::kNextState, 0, residency.outputs[i - delivered_]})
+                      .second) {
+        throw std::logic_error("a resident output that no node of its own computes");
+      }
     }
   }
 
@@ -30,7 +49,8 @@ class Scheduler {
   }
 
   Schedule finish() {
-    for (std::size_t i = 0; i < graph_.outputs.size(); ++i) deliver(i);
+    for (std::size_t i = 0; i < delivered_; ++i) deliver(i);
+    for (const NodeId id : std::span(graph_.outputs).subspan(delivered_)) bring(id, schedule_.home);
     std::vector<plugin::MemoryPlan> plans;
     for (std::size_t arena = 0; arena < lifetimes_.size(); ++arena) {
       plans.push_back(plugin::plan_memory(lifetimes_[arena]));
@@ -76,9 +96,9 @@ class Scheduler {
   }
 
   Location create(NodeId owner, std::size_t arena) {
-    const auto output = output_of_.find(owner);
-    return locations_[{owner, arena}] = arena == kHost && output != output_of_.end()
-                                            ? Location{Location::kOutput, output->second}
+    const auto destination = destinations_.find({owner, arena});
+    return locations_[{owner, arena}] = destination != destinations_.end()
+                                            ? destination->second
                                             : reserve(arena, graph_.nodes[owner].type.bytes());
   }
 
@@ -89,7 +109,9 @@ class Scheduler {
       return there->second;
     }
     const bool upload = arena != kHost;
-    const std::size_t home = upload ? kHost : arena_of(*placement_.nodes[owner].device);
+    const Device* writer = placement_.nodes[owner].device;
+    const std::size_t own = writer != nullptr ? arena_of(*writer) : schedule_.home;
+    const std::size_t home = upload ? kHost : own;
     const Location from = bring(owner, home);
     use(from);
     const Location to = create(owner, arena);
@@ -114,17 +136,21 @@ class Scheduler {
 
   const Graph& graph_;
   const Placement& placement_;
+  std::size_t delivered_;  // The outputs that aren't resident.
   Schedule schedule_{{Arena{nullptr}}, {}};
   std::vector<std::vector<plugin::Lifetime>> lifetimes_{1};  // By arena.
   std::map<std::pair<NodeId, std::size_t>, Location> locations_;
-  std::map<NodeId, std::size_t> output_of_;
+  std::map<std::pair<NodeId, std::size_t>, Location> destinations_;
 };
 
 }  // namespace
 
 Schedule schedule(const Graph& graph, const Placement& placement, const std::vector<Part>& parts,
-                  const std::vector<Program>& programs) {
-  Scheduler scheduler(graph, placement);
+                  const std::vector<Program>& programs, const Residency& residency) {
+  const auto largest = std::ranges::max_element(
+      parts, {}, [](const Part& part) { return part.subgraph.nodes.size(); });
+  Scheduler scheduler(graph, placement, residency,
+                      residency.bytes > 0 && largest != parts.end() ? largest->device : nullptr);
   for (std::size_t i = 0; i < parts.size(); ++i) scheduler.add_part(i, parts[i], programs[i]);
   return scheduler.finish();
 }

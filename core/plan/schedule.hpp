@@ -14,7 +14,7 @@ struct Arena {
 };
 
 struct Location {
-  enum Kind { kInput, kOutput, kArena } kind;
+  enum Kind { kInput, kOutput, kArena, kState, kNextState } kind;
   std::size_t index;
   std::uint64_t offset = 0;
 };
@@ -48,11 +48,12 @@ struct Step {
 struct Schedule {
   std::vector<Arena> arenas;  // The host's comes first.
   std::vector<Step> steps;
+  std::size_t home = 0;  // The arena in whose domain the residents lie.
 };
 
 // Inserts the copies between domains, and lets tensors share memory if they never live at once.
 // That is safe as long as only one domain works at a time: wait for one before the next begins.
 Schedule schedule(const Graph& graph, const Placement& placement, const std::vector<Part>& parts,
-                  const std::vector<Program>& programs);
+                  const std::vector<Program>& programs, const Residency& residency);
 
 }  // namespace stepdown::core

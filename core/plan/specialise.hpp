@@ -27,10 +27,21 @@ struct Stretch {
   [[nodiscard]] bool fits(const Bindings& bindings) const;
 };
 
+// The inputs and outputs of a graph that stay on its device from run to run. They lie in one block,
+// and each run writes the next version of that block.
+struct Residency {
+  std::uint64_t bytes = 0;
+  std::map<std::size_t, std::uint64_t> inputs{};  // The offset, by the input's position.
+  std::vector<std::uint64_t> outputs{};           // Those of the last outputs.
+};
+
 struct Specialised {
   Graph graph;  // Its origins are positions in model.nodes.
   Stretch stretch;
+  Residency residency{};
 };
+
+using Specialising = std::function<Specialised(const Bindings& bindings, std::size_t start)>;
 
 // Errors name the node, and the inputs that led there.
 Specialised specialise(const Bindings& bindings, std::size_t start = 0);

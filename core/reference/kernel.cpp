@@ -35,7 +35,8 @@ void through_parts(const Call& call) {
 
 void compute(const Call& call) {
   if (is_rare(call.op)) return rare(call);
-  if (is_quantised(call.op)) return through_parts(call);
+  if (call.op == STEPDOWN_OP_GATHER_GRADIENT) return gather_gradient(call);
+  if (call.op >= STEPDOWN_OP_QUANTIZE) return through_parts(call);
   switch (call.op) {
     case STEPDOWN_OP_CAST: return cast(call);
     case STEPDOWN_OP_WHERE: return where(call);

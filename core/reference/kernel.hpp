@@ -37,6 +37,7 @@ void rearrange(const Call& call);
 void concat(const Call& call);
 void pad(const Call& call);
 void gather(const Call& call);
+void gather_gradient(const Call& call);
 void reduce(const Call& call);
 void scan(const Call& call);
 void normalise(const Call& call);

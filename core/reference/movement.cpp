@@ -102,4 +102,20 @@ void gather(const Call& call) {
   }
 }
 
+void gather_gradient(const Call& call) {
+  const AxisSplit x(call.type.shape, call.attributes.axis());
+  const Reader<double> gradient(call.inputs[0]);
+  const Reader<std::int64_t> indices(call.inputs[1]);
+  const std::int64_t picks = call.inputs[1].type.count();
+  std::vector<double> sums(static_cast<std::size_t>(call.type.count()));
+  for (std::int64_t i = 0; i < x.outer * picks; ++i) {
+    const std::int64_t index = indices[i % picks];
+    if (index < -x.size || index >= x.size) continue;
+    const std::int64_t row = i / picks * x.size + (index < 0 ? index + x.size : index);
+    for (std::int64_t k = 0; k < x.inner; ++k) sums[row * x.inner + k] += gradient[i * x.inner + k];
+  }
+  const Writer<double> y(call);
+  for (std::int64_t i = 0; i < std::ssize(sums); ++i) y.set(i, sums[i]);
+}
+
 }  // namespace stepdown::core::reference

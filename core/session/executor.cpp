@@ -10,6 +10,10 @@ void Executor::run(const Work& work) {
   });
   work_ = &work;
   tracing_ = work.trace.is_on();
+  if (work.state != nullptr) {
+    working_ = work.plan.schedule.arenas[work.plan.schedule.home].device;
+    work.state->move_to(working_);
+  }
   arenas_.clear();
   for (const Arena& arena : work.plan.schedule.arenas) {
     working_ = arena.device;
@@ -133,6 +137,8 @@ Buffer Executor::buffer(const Location& location) const {
                   work_->bindings.feed(work_->plan.stretch.inputs[location.index].slot)->data),
               0};
     case Location::kOutput: return {work_->outputs[location.index].data(), 0};
+    case Location::kState: return work_->state->current(location.offset);
+    case Location::kNextState: return work_->state->next(location.offset);
     default: return {arenas_[location.index]->memory.get(), location.offset};
   }
 }

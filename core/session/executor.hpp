@@ -3,6 +3,7 @@
 
 #include "core/plan/plan.hpp"
 #include "core/session/control.hpp"
+#include "core/session/state.hpp"
 #include "core/session/trace.hpp"
 
 namespace stepdown::core {
@@ -13,6 +14,7 @@ struct Work {
   std::span<const Tensor> outputs;
   const Control& control;
   Trace& trace;
+  State* state;  // If the plan has residents.
 };
 
 // The memory and queues of one run at a time. It grows to fit the plans that it runs, so that a

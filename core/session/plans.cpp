@@ -20,7 +20,10 @@ std::unique_lock<std::mutex> wait_for(std::mutex& mutex, const Control& control)
 
 }  // namespace
 
-Plans::Plans(const Options& options) : journal_(options.on_message), chain_(options.resolved()) {
+Plans::Plans(const Options& options, Specialising specialising)
+    : specialising_(std::move(specialising)),
+      journal_(options.on_message),
+      chain_(options.resolved()) {
   journal_.note(chain_, nullptr);
   journal_.tell();
 }
@@ -101,7 +104,7 @@ Plan Plans::make_around_losses(const Bindings& bindings, std::size_t start, Atte
     // Better a fresh worker too early than no answer.
     if (!attempt.recalled && !chain_.has_usable()) attempt.recalled = chain_.revive(kNever);
     try {
-      return make_plan(bindings, start, chain_, attempt.bars);
+      return make_plan(specialising_(bindings, start), bindings, chain_, attempt.bars);
     } catch (const Failure& failure) {
       if (failure.status() != STEPDOWN_DEVICE_LOST || losses > 2 * chain_.reached().size()) throw;
       attempt.wasted += os::Clock::now() - began;

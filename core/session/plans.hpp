@@ -23,7 +23,7 @@ class Plans {
  public:
   static constexpr std::size_t kMost = 64;  // That start at one node.
 
-  explicit Plans(const Options& options);
+  Plans(const Options& options, Specialising specialising);
 
   [[nodiscard]] const Options& options() const { return chain_.options(); }
 
@@ -50,6 +50,7 @@ class Plans {
   // Among those that start there, or among all.
   void drop_if(std::optional<std::size_t> start, const std::function<bool(const Plan&)>& test);
 
+  Specialising specialising_;
   Journal journal_;
 
   std::mutex planning_;  // Guards the chain. Taken before `mutex_`.

@@ -149,11 +149,7 @@ Json backend_json(const PluginEntry& entry, const Verdict& verdict) {
           {"probe", probe_json(verdict)}};
 }
 
-}  // namespace
-
-std::string report_json(const Session& session) {
-  const onnx::Model& model = session.model();
-  const Snapshot snapshot = session.snapshot();
+Json report_of(const onnx::Model& model, const Snapshot& snapshot, const Options& options) {
   Json events = Json::array();
   for (const Event& event : snapshot.events) {
     events.push_back({{"time", event.time},
@@ -161,11 +157,23 @@ std::string report_json(const Session& session) {
                       {"to", event.to},
                       {"reason", reason_json(event.reason)}});
   }
-  return dump(
-      {{"placement", placement_json(model, snapshot)},
-       {"events", std::move(events)},
-       {"sharing", sharing_json(session.options(),
-                                snapshot.plans.empty() ? nullptr : snapshot.plans[0].get())}});
+  return {{"placement", placement_json(model, snapshot)},
+          {"events", std::move(events)},
+          {"sharing",
+           sharing_json(options, snapshot.plans.empty() ? nullptr : snapshot.plans[0].get())}};
+}
+
+}  // namespace
+
+std::string report_json(const Session& session) {
+  return dump(report_of(session.model(), session.snapshot(), session.options()));
+}
+
+std::string report_json(const onnx::Model& model, const Runner& runner, const Progress& training) {
+  Json report = report_of(model, runner.snapshot(), runner.options());
+  report["training"] = {
+      {"steps", training.steps}, {"examples", training.examples}, {"weights", training.weights}};
+  return dump(report);
 }
 
 std::string backends_json(const Options& options) {

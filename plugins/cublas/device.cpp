@@ -16,6 +16,13 @@ class CublasDevice final : public Device {
   CublasDevice(const std::string& token, const plugin::Settings& settings)
       : Device(Token::parse(token), settings) {}
 
+  // Its parts are a convolution like any other.
+  [[nodiscard]] std::optional<Reason> refusal(const Node& node) const override {
+    return node.op == STEPDOWN_OP_CONV_WEIGHT_GRADIENT
+               ? plugin::unsupported("a weight's gradient", "its parts")
+               : Device::refusal(node);
+  }
+
  private:
   View convolve(Builder& builder, const Node& node, Tail tail) override {
     return lower_convolution(builder, node, tail);

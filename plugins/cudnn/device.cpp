@@ -15,16 +15,23 @@ namespace {
 // Tensor cores read channels last; cuDNN's other engines prefer them first.
 Problem problem_of(const Node& node, bool tf32) {
   const Type type = node.output.type;
-  Problem p{.type = type,
-            .transposed = node.op == STEPDOWN_OP_CONV_TRANSPOSE,
-            .channels_last = type == STEPDOWN_FLOAT16 || (type == STEPDOWN_FLOAT32 && tf32),
-            .x = node.inputs[0].shape,
-            .w = node.inputs[1].shape,
-            .y = node.output.shape,
-            .strides = node.attributes.list(STEPDOWN_ATTR_STRIDES),
-            .dilations = node.attributes.list(STEPDOWN_ATTR_DILATIONS),
-            .pads_before = node.attributes.list(STEPDOWN_ATTR_PADS_BEFORE),
-            .pads_after = node.attributes.list(STEPDOWN_ATTR_PADS_AFTER)};
+  Problem p{
+      .type = type,
+      .kind = node.op == STEPDOWN_OP_CONV_TRANSPOSE ? Problem::kDataGradient : Problem::kForward,
+      .channels_last = type == STEPDOWN_FLOAT16 || (type == STEPDOWN_FLOAT32 && tf32),
+      .x = node.inputs[0].shape,
+      .w = node.inputs[1].shape,
+      .y = node.output.shape,
+      .strides = node.attributes.list(STEPDOWN_ATTR_STRIDES),
+      .dilations = node.attributes.list(STEPDOWN_ATTR_DILATIONS),
+      .pads_before = node.attributes.list(STEPDOWN_ATTR_PADS_BEFORE),
+      .pads_after = node.attributes.list(STEPDOWN_ATTR_PADS_AFTER)};
+  if (node.op == STEPDOWN_OP_CONV_WEIGHT_GRADIENT) p.kind = Problem::kWeightGradient;
+  // More engines take even padding, and less than a stride more of it changes nothing.
+  for (std::size_t i = 0; p.kind == Problem::kDataGradient && i < p.strides.size(); ++i) {
+    if (p.pads_before[i] - p.pads_after[i] < p.strides[i])
+      p.pads_after[i] = std::max(p.pads_before[i], p.pads_after[i]);
+  }
   if (p.strides.size() > 1) return p;
   for (Shape* shape : {&p.x, &p.w, &p.y}) shape->insert(shape->begin() + 2, 1);
   for (Shape* ones : {&p.strides, &p.dilations}) ones->insert(ones->begin(), 1);
@@ -33,7 +40,7 @@ Problem problem_of(const Node& node, bool tf32) {
 }
 
 Problem with_fusions(Problem p, const Node& node, Tail tail) {
-  p.bias = node.inputs.size() > 2 && !p.transposed;
+  p.bias = node.inputs.size() > 2 && p.kind == Problem::kForward;
   const auto next_is = [&](plugin::Op op) {
     return p.bias && !tail.empty() && tail.front().node->op == op;
   };

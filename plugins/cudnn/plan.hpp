@@ -9,7 +9,8 @@ namespace stepdown::cuda {
 // has fast precompiled engines for: the residual and the Relu need the bias.
 struct Problem {
   Type type = 0;
-  bool transposed = false;
+  // Whichever it is, x and w are the node's inputs and y is its result.
+  enum Kind { kForward, kDataGradient, kWeightGradient } kind = kForward;
   bool channels_last = false;
   Shape x{}, w{}, y{};
   Shape strides{}, dilations{}, pads_before{}, pads_after{};

@@ -88,8 +88,16 @@ View Compiler::view(const plugin::Value& value, const Layout& layout) {
   return made;
 }
 
-Place Compiler::packed(const plugin::Value& constant, const Rearranging& packing) {
-  return add_storage({.kind = Storage::kWeight, .weight = weights_.get(constant, packing)});
+Place Compiler::packed(const plugin::Value& value, const Rearranging& packing) {
+  if (value.constant != 0)
+    return add_storage({.kind = Storage::kWeight, .weight = weights_.get(value, packing)});
+  const Place plain = view(value, Layout::row_major(value.shape)).place;
+  const Place place = add_storage({.bytes = packing.bytes});
+  add_kernel("pack", {plain, place},
+             [pack = packing.pack](std::span<std::byte* const> data, dnnl::stream& /*stream*/) {
+               pack(reinterpret_cast<const float*>(data[0]), reinterpret_cast<float*>(data[1]));
+             });
+  return place;
 }
 
 Place Compiler::packed(const plugin::Value& value, const Reordering& packing) {

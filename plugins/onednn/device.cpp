@@ -38,7 +38,7 @@ class Cpu final : public plugin::Device {
       : threads_(settings.threads), kernels_(own_kernels(settings)) {}
 
   [[nodiscard]] std::optional<Reason> refusal(const plugin::Node& node) const override {
-    return onednn::refusal(node);
+    return onednn::refusal(node, kernels_ != nullptr);
   }
 
   std::unique_ptr<plugin::Program> compile(plugin::Subgraph subgraph) override {

@@ -51,6 +51,17 @@ void binary_row(const Row& row) {
 template <std::int64_t Width>
 void where_row(const Row& shared) {
   const Row row = shared;
+  if constexpr (Width == sizeof(float)) {  // As a ReLU's gradient has it.
+    if (row.step[1] == 1 && row.step[2] == 1 && row.step[3] == 0) {
+      const float otherwise = *row.as<float>(3);
+      float* __restrict y = row.as<float>(0);
+      for (std::int64_t i = 0; i < row.count; ++i) {
+        const float x = row.as<float>(2)[i];
+        y[i] = row.as<std::uint8_t>(1)[i] != 0 ? x : otherwise;
+      }
+      return;
+    }
+  }
   for (std::int64_t i = 0; i < row.count; ++i) {
     const std::size_t chosen = row.as<std::uint8_t>(1)[i * row.step[1]] != 0 ? 2 : 3;
     std::memcpy(row.data[0] + i * Width, row.data[chosen] + i * row.step[chosen] * Width, Width);
@@ -135,11 +146,18 @@ View in_blocks(Compiler& compiler, View view, const Shape& shape, std::int64_t b
   return view.with({split(shape), std::move(strides)});
 }
 
-// The result lies like the first input that has its shape.
+bool is_broadcast(const Layout& layout) {
+  return !std::ranges::equal(
+      layout.shape, layout.block == 0 ? layout.strides : layout.shape,
+      [](std::int64_t size, std::int64_t stride) { return size == 1 || stride != 0; });
+}
+
+// The result lies like the first input that has all its elements.
 View map(Compiler& compiler, const char* name, RowKernel kernel, std::vector<View> operands,
          Type type, const Shape& shape, Row row = {}) {
-  const auto leader = std::find_if(operands.begin(), operands.end(),
-                                   [&](const View& view) { return view.shape() == shape; });
+  const auto leader = std::find_if(operands.begin(), operands.end(), [&](const View& view) {
+    return view.shape() == shape && !is_broadcast(view.layout);
+  });
   Layout layout = Layout::row_major(shape);
   if (leader != operands.end()) {
     layout =

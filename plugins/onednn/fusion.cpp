@@ -225,8 +225,11 @@ bool has_own_kernel(const Node& node) {
   const auto modest = [&](stepdown_attribute_id pads) {
     return std::ranges::max(node.attributes.list(pads)) <= 256;
   };
-  return node.inputs[1].constant != 0 && node.output.shape.size() <= 4 &&
-         modest(STEPDOWN_ATTR_PADS_BEFORE) && modest(STEPDOWN_ATTR_PADS_AFTER) &&
+  // Weights that are being trained are packed in each run, which only many pixels repay.
+  const bool repays =
+      node.inputs[1].constant != 0 || node.output.count() >= 256 * node.output.shape[1];
+  return repays && node.output.shape.size() <= 4 && modest(STEPDOWN_ATTR_PADS_BEFORE) &&
+         modest(STEPDOWN_ATTR_PADS_AFTER) &&
          (node.attributes.integer(STEPDOWN_ATTR_GROUPS) == 1 || is_depthwise(node));
 }
 
@@ -252,12 +255,16 @@ std::optional<vector::Function> own_function(const std::optional<Activation>& ac
 
 bool multiplies(const Node& node) {
   return node.op == STEPDOWN_OP_MATMUL || node.op == STEPDOWN_OP_CONV ||
-         node.op == STEPDOWN_OP_CONV_TRANSPOSE || is_quantised_layer(node);
+         node.op == STEPDOWN_OP_CONV_TRANSPOSE || node.op == STEPDOWN_OP_CONV_WEIGHT_GRADIENT ||
+         is_quantised_layer(node);
 }
 
 double work_of(const Node& node) {
   const auto results = static_cast<double>(node.output.count());
   if (!multiplies(node)) return results;
+  if (node.op == STEPDOWN_OP_CONV_WEIGHT_GRADIENT)
+    return results * static_cast<double>(node.inputs[0].count()) /
+           static_cast<double>(node.output.shape[0]);
   if (node.op == STEPDOWN_OP_QUANTIZED_MATMUL)
     return results * static_cast<double>(node.inputs[1].shape[0]);
   const std::int64_t terms =

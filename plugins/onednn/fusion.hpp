@@ -34,7 +34,7 @@ struct Group {
 // A matrix product with a constant matrix on the right.
 bool is_dense_layer(const plugin::Node& node);
 
-// What our own kernels take: those layers, and float32 convolutions with constant weights over one
+// What our own kernels take: those layers, and float32 convolutions over one
 // or two axes that have one group, or one for each channel.
 bool has_own_kernel(const plugin::Node& node);
 bool is_depthwise(const plugin::Node& node);

@@ -146,7 +146,7 @@ View pool(Compiler& compiler, const Node& node, dnnl::algorithm algorithm, const
 
 Layout convolution_weights(const Node& node) {
   const std::int64_t groups = node.attributes.integer(STEPDOWN_ATTR_GROUPS);
-  Shape shape = node.inputs[1].shape;
+  Shape shape = (node.op == STEPDOWN_OP_CONV_WEIGHT_GRADIENT ? node.output : node.inputs[1]).shape;
   shape[0] /= groups;
   if (groups > 1) shape.insert(shape.begin(), groups);
   Layout layout = Layout::row_major(shape);

@@ -106,6 +106,31 @@ Description Library::convolution(bool transposed, const Desc& source, const Desc
       bias, destination, window.strides, window.dilations, window.before, window.after);
 }
 
+Description Library::weight_gradient(const Desc& source, const Desc& weights,
+                                     const Desc& destination, const Window& window) const {
+  using Forward = dnnl::convolution_forward;
+  using Backward = dnnl::convolution_backward_weights;
+  const auto describing = [&](const auto& make, auto... first) {
+    return make(first..., algorithm::convolution_direct, source, weights, destination,
+                window.strides, window.dilations, window.before, window.after);
+  };
+#if DNNL_VERSION_MAJOR >= 3
+  const auto hint =
+      describing([&](const auto&... all) { return Forward::primitive_desc(engine_, all...); },
+                 dnnl::prop_kind::forward_training);
+  return describing([&](const auto&... all) {
+    return Backward::primitive_desc(engine_, all..., hint, attributes_for());
+  });
+#else
+  const auto hint =
+      describing([&](const auto&... all) { return Forward::primitive_desc({all...}, engine_); },
+                 dnnl::prop_kind::forward_training);
+  return describing([&](const auto&... all) {
+    return Backward::primitive_desc({all...}, attributes_for(), engine_, hint);
+  });
+#endif
+}
+
 Description Library::matmul(const Desc& a, const Desc& b, const Desc& destination) const {
   return describe<dnnl::matmul>(engine_, attributes_for(), a, b, destination);
 }

@@ -52,6 +52,8 @@ class Library {
   [[nodiscard]] Description convolution(bool transposed, const Desc& source, const Desc& weights,
                                         const Desc& bias, const Desc& destination,
                                         const Window& window, const PostOps& post) const;
+  [[nodiscard]] Description weight_gradient(const Desc& source, const Desc& weights,
+                                            const Desc& destination, const Window& window) const;
   [[nodiscard]] Description matmul(const Desc& a, const Desc& b, const Desc& destination) const;
   [[nodiscard]] Description pooling(dnnl::algorithm algorithm, const Desc& source,
                                     const Desc& destination, const Shape& kernel,

@@ -88,6 +88,10 @@ constexpr Lowering kLowerings[] = {
     {STEPDOWN_OP_LAYER_NORM, STEPDOWN_OP_LAYER_NORM, primitive, lower_layer_norm},
     {STEPDOWN_OP_QUANTIZE, STEPDOWN_OP_DEQUANTIZE, any, lower_quantisation},
     {STEPDOWN_OP_QUANTIZED_MATMUL, STEPDOWN_OP_QUANTIZED_CONV, quantised, lower_quantised_layer},
+    {STEPDOWN_OP_GATHER_GRADIENT, STEPDOWN_OP_GATHER_GRADIENT, primitive, lower_gather_gradient},
+    {STEPDOWN_OP_CONV_WEIGHT_GRADIENT, STEPDOWN_OP_CONV_WEIGHT_GRADIENT, primitive,
+     lower_weight_gradient},
+    {STEPDOWN_OP_MAX_POOL_GRADIENT, STEPDOWN_OP_MAX_POOL_GRADIENT, primitive, lower_pool_gradient},
 };
 
 const Lowering* find(plugin::Op op) {
@@ -99,7 +103,10 @@ const Lowering* find(plugin::Op op) {
 
 }  // namespace
 
-std::optional<Reason> refusal(const Node& node) {
+std::optional<Reason> refusal(const Node& node, bool has_own_kernels) {
+  if (node.op == STEPDOWN_OP_MAX_POOL_GRADIENT &&
+      (!has_own_kernels || node.output.shape.size() > 4))
+    return unsupported("a pool's gradient", "its parts");
   const Lowering* lowering = find(node.op);
   if (lowering == nullptr)
     return unsupported("op " + std::to_string(node.op) + " of stepdown/ops.h");

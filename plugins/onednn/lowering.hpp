@@ -5,7 +5,7 @@
 
 namespace stepdown::onednn {
 
-std::optional<Reason> refusal(const plugin::Node& node);
+std::optional<Reason> refusal(const plugin::Node& node, bool has_own_kernels);
 
 // Adds a group's steps, and returns where its result lies.
 View lower(Compiler& compiler, const Group& group);
@@ -26,6 +26,11 @@ Layout convolution_weights(const plugin::Node& node);
 // quantised.cpp
 View lower_quantisation(Compiler& compiler, const Group& group);
 View lower_quantised_layer(Compiler& compiler, const Group& group);
+
+// gradients.cpp
+View lower_gather_gradient(Compiler& compiler, const Group& group);
+View lower_weight_gradient(Compiler& compiler, const Group& group);
+View lower_pool_gradient(Compiler& compiler, const Group& group);
 
 // elementwise.cpp
 bool has_own_unary_kernel(plugin::Op op);

@@ -55,13 +55,50 @@ Kernel reducer(const AxisSplit& split, Function function, std::int64_t divisor =
 }
 
 template <class T>
-Kernel reduction_kernel(plugin::Op op, const AxisSplit& split) {
+Kernel reduction_kernel(plugin::Op op, const AxisSplit& split, std::int64_t terms) {
   switch (op) {
     case STEPDOWN_OP_REDUCE_PRODUCT: return reducer<T>(split, math::kMul);
     case STEPDOWN_OP_REDUCE_MIN: return reducer<T>(split, math::kMin);
     case STEPDOWN_OP_REDUCE_MAX: return reducer<T>(split, math::kMax);
-    default: return reducer<T>(split, math::kAdd, op == STEPDOWN_OP_REDUCE_MEAN ? split.size : 1);
+    default: return reducer<T>(split, math::kAdd, op == STEPDOWN_OP_REDUCE_MEAN ? terms : 1);
   }
+}
+
+// Adds up to 64 terms in each lane of a vector, in float32, and leaves fewer rows to add in
+// float64.
+Place add_partial_sums(Compiler& compiler, Place x, AxisSplit& split) {
+  const std::int64_t abreast = std::clamp<std::int64_t>(kLines / split.inner, 1, split.size / 4);
+  const std::int64_t rows = 64 * abreast;
+  const AxisSplit whole = split;
+  split.size = (whole.size + rows - 1) / rows;
+  const Place sums = compiler.floats(split.outer * split.size * split.inner);
+  compiler.add_kernel(
+      "partial sums", {sums, x}, [=, pieces = split.size](Data data, dnnl::stream& /*stream*/) {
+        const std::int64_t width = abreast * whole.inner;
+        in_parallel(whole.outer * pieces, std::min(rows, whole.size) * whole.inner,
+                    [&](std::int64_t begin, std::int64_t end) {
+                      for (std::int64_t i = begin; i < end; ++i) {
+                        const std::int64_t first = i % pieces * rows;
+                        const float* from = reinterpret_cast<const float*>(data[1]) +
+                                            (i / pieces * whole.size + first) * whole.inner;
+                        float* to = reinterpret_cast<float*>(data[0]) + i * whole.inner;
+                        std::array<float, kLines> lanes;
+                        float* __restrict totals = abreast > 1 ? lanes.data() : to;
+                        std::fill_n(totals, width, 0.0F);
+                        for (std::int64_t left = std::min(rows, whole.size - first) * whole.inner;
+                             left > 0; left -= width, from += std::min(width, left + width)) {
+                          for (std::int64_t k = 0, count = std::min(width, left); k < count; ++k)
+                            totals[k] += from[k];
+                        }
+                        for (std::int64_t k = 0; abreast > 1 && k < whole.inner; ++k) {
+                          to[k] = 0;
+                          for (std::int64_t lane = k; lane < width; lane += whole.inner)
+                            to[k] += lanes[lane];
+                        }
+                      }
+                    });
+      });
+  return sums;
 }
 
 template <class T>
@@ -134,21 +171,26 @@ View lower_reduction(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
   if (const auto pooled = reduce_by_pooling(compiler, node)) return *pooled;
 
-  // Bring the reduced axes together, where the first of them is.
+  // Bring the reduced axes together, where the first of them lies. Mostly they are already.
   const Shape& axes = node.attributes.list(STEPDOWN_ATTR_AXES);
   const Shape& shape = node.inputs[0].shape;
-  std::vector<std::size_t> order(shape.size());
-  std::iota(order.begin(), order.end(), std::size_t{0});
-  std::stable_partition(order.begin() + axes[0], order.end(), [&](std::size_t axis) {
-    return std::count(axes.begin(), axes.end(), axis) > 0;
-  });
   View x = compiler.converted(compiler.strided(node.inputs[0]), computed_as(node.output.type));
+  std::vector<std::size_t> order = x.layout.order();
+  const auto is_reduced = [&](std::size_t axis) {
+    return std::ranges::count(axes, axis) > 0 && shape[axis] > 1;
+  };
+  const auto first = std::ranges::find_if(order, is_reduced);
+  std::stable_partition(first, order.end(), is_reduced);
   x = compiler.converted(x, Layout::ordered(shape, order));
 
-  const std::int64_t outer = element_count(std::span(shape).first(axes[0]));
+  const std::int64_t outer =
+      std::accumulate(order.begin(), first, std::int64_t{1},
+                      [&](std::int64_t count, std::size_t axis) { return count * shape[axis]; });
   const std::int64_t size = node.inputs[0].count() / node.output.count();
-  const AxisSplit split({outer, size, node.output.count() / outer}, 1);
-  const View y = compiler.allocate(x.type, Layout::row_major(node.output.shape));
+  AxisSplit split({outer, size, node.output.count() / outer}, 1);
+  const View y = compiler.allocate(x.type, Layout::ordered(node.output.shape, order));
+  if (x.type == STEPDOWN_FLOAT32 && node.op <= STEPDOWN_OP_REDUCE_MEAN && size >= 32)
+    x.place = add_partial_sums(compiler, x.place, split);
   if (compiler.kernels() != nullptr && x.type == STEPDOWN_FLOAT32 && split.inner == 1 &&
       node.op >= STEPDOWN_OP_REDUCE_MIN) {
     compiler.add_kernel(
@@ -165,7 +207,7 @@ View lower_reduction(Compiler& compiler, const Group& group) {
   }
   compiler.add_kernel("reduce", {y.place, x.place},
                       visit_computed(x.type, [&]<class T>(T /*zero*/) {
-                        return reduction_kernel<T>(node.op, split);
+                        return reduction_kernel<T>(node.op, split, size);
                       }));
   return compiler.converted(y, node.output.type);
 }

@@ -89,15 +89,48 @@ std::vector<TensorView> views_of(const std::vector<Input>& inputs) {
   return views;
 }
 
-class Handle {
+nb::list list_of(const std::vector<Port>& ports) {
+  nb::list all;
+  for (const Port& port : ports) {
+    nb::list axes;
+    for (const std::string& name : port.axis_names) axes.append(printable(name));
+    all.append(nb::make_tuple(bytes_of(port.name), port.type, port.shape, axes));
+  }
+  return all;
+}
+
+// Keeps messages until Python asks for them.
+class Listener {
  public:
-  template <class Model>
-  Handle(const Model& model, const Settings& settings) {
+  nb::list take_messages() {
+    std::unique_lock lock(mutex_);
+    const auto taken = std::exchange(messages_, {});
+    lock.unlock();
+    nb::list all;
+    for (const auto& [line, reason] : taken) all.append(nb::make_tuple(line, fields_of(reason)));
+    return all;
+  }
+
+ protected:
+  Options listening(const Settings& settings) {
     Options options = options_from(settings);
     options.on_message([this](const std::string& line, const Reason& reason) {
       const std::lock_guard lock(mutex_);
       messages_.emplace_back(line, reason);
     });
+    return options;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::vector<std::pair<std::string, Reason>> messages_;
+};
+
+class Handle : public Listener {
+ public:
+  template <class Model>
+  Handle(const Model& model, const Settings& settings) {
+    const Options options = listening(settings);
     const WithoutGil released;
     session_ = std::make_unique<Session>(model, options);
   }
@@ -105,13 +138,7 @@ class Handle {
   [[nodiscard]] const Session& session() const { return *session_; }
 
   [[nodiscard]] nb::list ports(bool outputs) const {
-    nb::list all;
-    for (const Port& port : outputs ? session_->outputs() : session_->inputs()) {
-      nb::list axes;
-      for (const std::string& name : port.axis_names) axes.append(printable(name));
-      all.append(nb::make_tuple(bytes_of(port.name), port.type, port.shape, axes));
-    }
-    return all;
+    return list_of(outputs ? session_->outputs() : session_->inputs());
   }
 
   void prepare(const std::vector<Input>& inputs) const {
@@ -156,19 +183,44 @@ class Handle {
     return all;
   }
 
-  nb::list take_messages() {
-    std::unique_lock lock(mutex_);
-    const auto taken = std::exchange(messages_, {});
-    lock.unlock();
-    nb::list all;
-    for (const auto& [line, reason] : taken) all.append(nb::make_tuple(line, fields_of(reason)));
-    return all;
+ private:
+  std::unique_ptr<Session> session_;
+};
+
+class TrainerHandle : public Listener {
+ public:
+  using Recipe =
+      std::tuple<std::string, std::string, double, double, std::uint64_t, std::vector<std::string>>;
+
+  template <class Model>
+  TrainerHandle(const Model& model, const Recipe& recipe, const Settings& settings) {
+    const Options options = listening(settings);
+    const WithoutGil released;
+    trainer_ = std::make_unique<Trainer>(
+        model, std::apply([](const auto&... each) { return Training{each...}; }, recipe), options);
+  }
+
+  [[nodiscard]] const Trainer& trainer() const { return *trainer_; }
+
+  // The targets come last.
+  std::pair<double, double> score(const std::vector<Input>& tensors, bool learns) {
+    std::vector<TensorView> views = views_of(tensors);
+    const TensorView targets = views.at(views.size() - 1);
+    views.pop_back();
+    const WithoutGil released;
+    const Scores scores =
+        learns ? trainer_->step(views, targets) : trainer_->evaluate(views, targets);
+    return {scores.loss, scores.accuracy};
+  }
+
+  template <auto Member>
+  void with_file(const std::filesystem::path& path) {
+    const WithoutGil released;
+    (*trainer_.*Member)(path);
   }
 
  private:
-  std::mutex mutex_;
-  std::vector<std::pair<std::string, Reason>> messages_;
-  std::unique_ptr<Session> session_;
+  std::unique_ptr<Trainer> trainer_;
 };
 
 }  // namespace
@@ -191,7 +243,22 @@ NB_MODULE(_core, module) {
     const WithoutGil released;
     return backends(options);
   });
-  nb::class_<Handle>(module, "Session")
+  nb::class_<Listener>(module, "Listener").def("take_messages", &Listener::take_messages);
+  nb::class_<TrainerHandle, Listener>(module, "Trainer")
+      .def("__init__",
+           [](TrainerHandle* self, const nb::bytes& model, const TrainerHandle::Recipe& recipe,
+              const Settings& settings) {
+             new (self) TrainerHandle(std::as_bytes(std::span(model.c_str(), model.size())), recipe,
+                                      settings);
+           })
+      .def(nb::init<const std::filesystem::path&, const TrainerHandle::Recipe&, const Settings&>())
+      .def("ports", [](const TrainerHandle& self) { return list_of(self.trainer().inputs()); })
+      .def("score", &TrainerHandle::score)
+      .def("save", &TrainerHandle::with_file<&Trainer::save>)
+      .def("save_checkpoint", &TrainerHandle::with_file<&Trainer::save_checkpoint>)
+      .def("load_checkpoint", &TrainerHandle::with_file<&Trainer::load_checkpoint>)
+      .def("report", [](const TrainerHandle& self) { return self.trainer().report(); });
+  nb::class_<Handle, Listener>(module, "Session")
       .def("__init__",
            [](Handle* self, const nb::bytes& model, const Settings& settings) {
              new (self) Handle(std::as_bytes(std::span(model.c_str(), model.size())), settings);
@@ -200,7 +267,6 @@ NB_MODULE(_core, module) {
       .def("ports", &Handle::ports)
       .def("prepare", &Handle::prepare)
       .def("run", &Handle::run)
-      .def("take_messages", &Handle::take_messages)
       .def("report", [](const Handle& self) { return self.session().report(); })
       .def("start_trace", [](const Handle& self) { self.session().start_trace(); })
       .def("stop_trace", [](const Handle& self) { return self.session().stop_trace(); });

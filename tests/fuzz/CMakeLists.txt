@@ -1,5 +1,7 @@
 # With STEPDOWN_FUZZ these are libFuzzer programs. Otherwise they are only compiled, for the linters.
 
+find_package(ZLIB REQUIRED)
+
 function(stepdown_add_fuzzer name)
   if(STEPDOWN_FUZZ)
     add_executable(fuzz_${name} ${name}.cpp ${ARGN})
@@ -7,9 +9,10 @@ function(stepdown_add_fuzzer name)
   else()
     add_library(fuzz_${name} OBJECT EXCLUDE_FROM_ALL ${name}.cpp)
   endif()
-  target_link_libraries(fuzz_${name} PRIVATE stepdown_core protozero)
+  target_link_libraries(fuzz_${name} PRIVATE stepdown_core protozero ZLIB::ZLIB)
 endfunction()
 
 stepdown_add_fuzzer(model)
-stepdown_add_fuzzer(array ../../tools/stepdown/npy.cpp ../../tools/stepdown/files.cpp)
+stepdown_add_fuzzer(array ../../tools/stepdown/npy.cpp ../../tools/stepdown/files.cpp
+                    ../../tools/stepdown/idx.cpp)
 stepdown_add_fuzzer(channel)

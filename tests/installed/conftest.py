@@ -1,5 +1,5 @@
-"""Stepdown as its users get it. `tools/dev installed` copies this folder out of the checkout, with the
-packages and the demo's files, and runs it with the wheel installed."""
+"""Stepdown as its users get it. `tools/dev installed` copies this folder out of the checkout, with
+the packages and the demo's files, and runs it with the wheel installed."""
 
 import json
 import os

@@ -38,7 +38,12 @@ def slow_model(folder):
     """Hours of short kernels on `reference`."""
     nodes = [helper.make_node("MatMul", [f"x{i}", "x0"], [f"x{i + 1}"]) for i in range(20000)]
     onnx.save(model_of(nodes, [("x0", TensorProto.FLOAT, [500, 500])]), folder / "slow.onnx")
-    return f"import stepdown, numpy; s = stepdown.Session({str(folder / 'slow.onnx')!r}, backends=['reference']); s.prepare(); x = numpy.eye(500)\n"
+    return f"""
+import stepdown, numpy
+s = stepdown.Session({str(folder / "slow.onnx")!r}, backends=["reference"])
+s.prepare()
+x = numpy.eye(500)
+"""
 
 
 def test_the_wheel_carries_onednn_and_puts_the_commands_on_the_path():
@@ -166,12 +171,12 @@ def test_a_pickle_finds_external_data_by_its_path(tmp_path):
 @pytest.mark.parametrize("order", ["stepdown torch onnxruntime", "onnxruntime torch stepdown"])
 def test_beside_torch_and_onnxruntime(order):
     uses = {
-        "stepdown": f"s = stepdown.Session({str(LENET)!r}, threads=2); a = s.run(x)['probabilities']",
+        "stepdown": "s = stepdown.Session(m, threads=2); a = s.run(x)['probabilities']",
         "torch": "assert torch.ones(300, 300).mm(torch.ones(300, 300)).sum() == 300**3",
-        "onnxruntime": f"b, = onnxruntime.InferenceSession({str(LENET)!r}).run(None, dict(image=x))",
+        "onnxruntime": "b, = onnxruntime.InferenceSession(m).run(None, dict(image=x))",
     }
     lines = [
-        "import numpy; x = numpy.ones((64, 1, 28, 28), 'f4')",
+        f"import numpy; x = numpy.ones((64, 1, 28, 28), 'f4'); m = {str(LENET)!r}",
         *[f"import {name}; {uses[name]}" for name in order.split()] * 2,
         "print(abs(a - b).max() < 1e-5, s.report()['placement'][0]['backend'])",
     ]
@@ -216,7 +221,12 @@ def test_pip_installs_from_a_git_url(tmp_path):
         **settings,
     )
     assert classify(tmp_path / "venv/bin/stepdown") == {"onednn:0"}
-    script = f"import torch, stepdown; s = stepdown.Session({str(LENET)!r}); s.run(torch.ones(1, 1, 28, 28)); print(s.report()['placement'][0]['backend'])"
+    script = f"""
+import torch, stepdown
+s = stepdown.Session({str(LENET)!r})
+s.run(torch.ones(1, 1, 28, 28))
+print(s.report()["placement"][0]["backend"])
+"""
     # With the system's OpenMP, after PyTorch has loaded its own.
     packages = next(tmp_path.glob("venv/lib/*/site-packages"))
     assert run(sys.executable, "-c", script, PYTHONPATH=packages) == "onednn:0\n"

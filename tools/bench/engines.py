@@ -69,7 +69,7 @@ class Resident:
     def start(
         cls, engine: str, path: Path, threads: int | None, feed: Feed, options: dict[str, object]
     ) -> tuple[float, float, Any]:
-        """Seconds from the file to the first result, the MiB that this added at most, and the result."""
+        """Seconds from the file to the first result, the peak MiB added, and the result."""
         load(engine)
         for part in path.parent.glob(path.name + "*"):  # Into the page cache, for everyone.
             with part.open("rb") as file:

@@ -6,14 +6,13 @@ from itertools import product
 
 from engines import Engine
 from models import RESNET50, batches
+from speed import heading, table_row
 
 TARGET = 1.03
 
 
 def main() -> int:
-    print(
-        "| Batch | Threads | In the host | Isolated | Time ratio (quartiles) |\n|---|---|---|---|---|"
-    )
+    heading("Batch", "Threads", "In the host", "Isolated", "Time ratio (quartiles)")
     met = True
     for shape, threads in product(batches(1, 8), (1, 2)):
         feed = RESNET50.feed(shape)
@@ -27,10 +26,8 @@ def main() -> int:
         low, ratio, high = statistics.quantiles(apart / here for here, apart in rounds)
         met = met and ratio < TARGET
         here, apart = map(statistics.median, zip(*rounds, strict=True))
-        print(
-            f"| {shape[0]} | {threads} | {here:.1f} | {apart:.1f} | {ratio:.3f} ({low:.3f} to {high:.3f}) |",
-            flush=True,
-        )
+        ratios = f"{ratio:.3f} ({low:.3f} to {high:.3f})"
+        print(table_row(shape[0], threads, f"{here:.1f}", f"{apart:.1f}", ratios), flush=True)
     print(f"\nUnder {TARGET}: {'met' if met else 'MISSED'}")
     return 0 if met else 1
 

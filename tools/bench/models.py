@@ -22,8 +22,8 @@ class Model:
     feed: Callable[[Shape], Feed]
     checked_shapes: list[Shape]
     timed_item: Shape = (3, 224, 224)
-    # Of the largest output. It is wider only where ONNX Runtime disagrees with itself about as much,
-    # with and without its optimisations; the check prints that too.
+    # Of the largest output. It is wider only where ONNX Runtime disagrees with itself about as
+    # much, with and without its optimisations; the check prints that too.
     tolerance: float = 1e-4
 
     @property
@@ -103,6 +103,7 @@ def batches(*sizes: int) -> list[Shape]:
     return [(size, 3, 224, 224) for size in sizes]
 
 
+LENET_FILE = Path(__file__).parents[1] / "demo/lenet.onnx"
 VIT = "vit_small_patch16_224.augreg_in21k_ft_in1k"
 RESNET = "resnet50.a1_in1k"
 LENGTHS: list[Shape] = [(1, 1), (1, 7), (1, 128), (3, 33), (8, 64), (2, 512), (1, 7)]
@@ -117,7 +118,7 @@ GPT2 = Model("distilgpt2", made("distilgpt2.onnx", "distilgpt2"), prompt, [(1, 1
 TIMED = [
     Model(
         "LeNet",
-        lambda: Path(__file__).parents[1] / "demo/lenet.onnx",
+        lambda: LENET_FILE,
         digits,
         [(1, 1, 28, 28), (9, 1, 28, 28)],
         (1, 28, 28),

@@ -128,7 +128,11 @@ def distilgpt2(_path: Path) -> Recipe:
     )
     past = {f"past{i}": torch.zeros(1, 12, 5, 64) for i in range(12)}
     example = {"input_ids": torch.ones(1, 3, dtype=torch.int64)} | past
-    return Step(network), example, {"input_ids": {1: "tokens"}} | dict.fromkeys(past, {2: "past"})
+    return (
+        Step(network),
+        example,
+        {"input_ids": {1: "tokens"}} | {name: {2: "past"} for name in past},
+    )
 
 
 def whisper(_path: Path) -> Recipe:

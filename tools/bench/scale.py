@@ -1,4 +1,4 @@
-"""Measures time and memory from opening a model to its first result, at 10,000 and 100,000 nodes."""
+"""Time and memory from opening a model to its first result, at 10,000 and 100,000 nodes."""
 
 import sys
 import tempfile

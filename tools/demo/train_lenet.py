@@ -1,9 +1,13 @@
-"""Trains the demo's LeNet on Fashion-MNIST and writes the files of this folder.
+"""From a PyTorch network to a trained model: makes the demo's files with `stepdown train`.
 
-Needs Debian's dataset-fashion-mnist and the packages in tools/bench/requirements.txt.
+It needs Debian's dataset-fashion-mnist, and the packages in tools/bench/requirements.txt.
 """
 
 import gzip
+import subprocess
+import sys
+import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -13,18 +17,6 @@ from PIL import Image
 from torch import nn
 
 DATA = Path("/usr/share/datasets/fashion-mnist")
-HERE = Path(__file__).parent
-EPOCHS = 8
-BATCH = 64
-PICTURE = 0  # The test set's first picture, an ankle boot.
-
-
-def read_split(prefix: str) -> tuple[torch.Tensor, torch.Tensor]:
-    pixels = gzip.decompress((DATA / f"{prefix}-images-idx3-ubyte.gz").read_bytes())
-    labels = gzip.decompress((DATA / f"{prefix}-labels-idx1-ubyte.gz").read_bytes())
-    images = np.frombuffer(pixels, np.uint8, offset=16).reshape(-1, 1, 28, 28)
-    classes = np.frombuffer(labels, np.uint8, offset=8)
-    return torch.tensor(images) / 255, torch.tensor(classes).long()
 
 
 def lenet() -> nn.Module:
@@ -44,43 +36,70 @@ def lenet() -> nn.Module:
     )
 
 
-def train(model: nn.Module) -> None:
-    images, labels = read_split("train")
-    optimizer = torch.optim.Adam(model.parameters(), lr=2e-3)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, EPOCHS)
-    for _ in range(EPOCHS):
-        for batch in torch.randperm(len(images)).split(BATCH):
-            optimizer.zero_grad()
-            torch.autograd.backward(
-                nn.functional.cross_entropy(model(images[batch]), labels[batch])
-            )
-            optimizer.step()
-        schedule.step()
+def export_for_training(network: nn.Module, example: torch.Tensor, path: Path) -> None:
+    """Batch norm and dropout stay in training mode, and the weights keep their names."""
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            network,
+            (example,),
+            path,
+            input_names=["image"],
+            output_names=["probabilities"],
+            dynamic_axes={"image": {0: "batch"}, "probabilities": {0: "batch"}},
+            opset_version=17,
+            dynamo=False,
+            do_constant_folding=False,
+            training=torch.onnx.TrainingMode.TRAINING,
+        )
 
 
-def main() -> None:
+def train(folder: Path) -> bytes:
     torch.manual_seed(0)
-    model = lenet()
-    train(model)
+    export_for_training(
+        nn.Sequential(*lenet().children(), nn.Softmax(1)),
+        torch.zeros(1, 1, 28, 28),
+        folder / "fresh.onnx",
+    )
+    command = [
+        *(
+            Path(sys.executable).parent / "stepdown",
+            "train",
+            "fresh.onnx",
+            "-o",
+            "lenet.onnx",
+            "--resume",
+        ),
+        *("-i", DATA / "train-images-idx3-ubyte.gz"),
+        *("--targets", DATA / "train-labels-idx1-ubyte.gz"),
+        *("--test-input", DATA / "t10k-images-idx3-ubyte.gz"),
+        *("--test-targets", DATA / "t10k-labels-idx1-ubyte.gz"),
+    ]
+    # The last epoch goes on from the checkpoint, in smaller steps.
+    for epochs, rate in ((4, 2e-3), (5, 3e-4)):
+        subprocess.run(
+            [*map(str, command), f"--epochs={epochs}", f"--learning-rate={rate}"],
+            cwd=folder,
+            check=True,
+        )
+    return (folder / "lenet.onnx").read_bytes()
 
-    images, labels = read_split("t10k")
-    path = HERE / "lenet.onnx"
-    torch.onnx.export(
-        nn.Sequential(*model.children(), nn.Softmax(dim=1)).eval(),
-        (images[:1],),
-        path,
-        input_names=["image"],
-        output_names=["probabilities"],
-        dynamic_axes={"image": {0: "batch"}, "probabilities": {0: "batch"}},
-        opset_version=17,
-        dynamo=False,
+
+def test_set(name: str, header: int) -> np.typing.NDArray[np.uint8]:
+    return np.frombuffer(
+        gzip.decompress((DATA / f"t10k-{name}-ubyte.gz").read_bytes()), np.uint8, offset=header
     )
 
-    (scores,) = onnxruntime.InferenceSession(path).run(None, {"image": images.numpy()})
-    print(f"test accuracy: {(scores.argmax(1) == labels.numpy()).mean():.1%}")
-    Image.fromarray((images[PICTURE, 0] * 255).round().byte().numpy()).save(HERE / "boot.png")
-    np.save(HERE / "boot-expected.npy", scores[PICTURE : PICTURE + 1])
+
+def main(folder: Path) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        model = train(Path(scratch))
+    pixels = test_set("images-idx3", 16).reshape(-1, 1, 28, 28)
+    (scores,) = onnxruntime.InferenceSession(model).run(None, {"image": pixels.astype("f4") / 255})
+    print(f"ONNX Runtime: accuracy {(scores.argmax(1) == test_set('labels-idx1', 8)).mean():.2%}")
+    (folder / "lenet.onnx").write_bytes(model)
+    Image.fromarray(pixels[0, 0]).save(folder / "boot.png")
+    np.save(folder / "boot-expected.npy", scores[:1])
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent)

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path, PurePosixPath
 
 # From the bottom up.
-CORE = ["os", "graph", "reference", "onnx", "backends", "plan", "session", "api"]
+CORE = ["os", "graph", "reference", "onnx", "backends", "plan", "session", "train", "api"]
 CUDA = ["kernels", "survey", "runtime", "compiler"]
 GPU_PLUGINS = ("cublas", "cudnn")
 

@@ -6,6 +6,7 @@
 
 #include "core/onnx/reader.hpp"
 #include "tools/common/command.hpp"
+#include "tools/stepdown/idx.hpp"
 #include "tools/stepdown/npy.hpp"
 #include "tools/stepdown/picture.hpp"
 
@@ -14,6 +15,7 @@ namespace {
 
 Tensor parse(const std::string& path, std::string_view contents, const Port& port,
              const Normalisation& normalisation) {
+  if (is_idx(contents)) return parse_idx(contents);
   if (contents.starts_with("\x93NUMPY")) return parse_npy(contents);
   if (contents.starts_with("\x89PNG") || contents.starts_with("\xff\xd8\xff")) {
     return parse_picture(contents, port, normalisation);
@@ -24,7 +26,8 @@ Tensor parse(const std::string& path, std::string_view contents, const Port& por
   }
   std::string found = contents.empty() ? "an empty file" : "another kind of file";
   if (contents.starts_with("PK")) found = "a zip archive, such as an .npz";
-  fail_file("It is not in a format that Stepdown reads.", found, ".npy, ONNX .pb, PNG or JPEG");
+  fail_file("It is not in a format that Stepdown reads.", found,
+            ".npy, IDX, ONNX .pb, PNG or JPEG");
 }
 
 // NumPy makes float64 and, on Windows, int32 unless told otherwise. Between floats and integers
@@ -56,7 +59,8 @@ Tensor as_meant(const Tensor& given, const Port& port) {
 Tensor read_array(const std::string& path, const Port& port, const Normalisation& normalisation) {
   const std::string contents = read_file(path);
   try {
-    return as_meant(parse(path, contents, port, normalisation), port);
+    return as_meant(
+        parse(path, is_gzipped(contents) ? gunzip(contents) : contents, port, normalisation), port);
   } catch (const Error& error) {
     Reason reason = error.reason();
     if (reason.code.starts_with("model.") || reason.code == "limit.exceeded") {

@@ -26,7 +26,8 @@ struct Normalisation {
   std::vector<float> deviation{1};
 };
 
-// Reads .npy, ONNX .pb, PNG or JPEG, whatever the file is called. A picture is fitted to `port`.
+// Reads .npy, IDX, ONNX .pb, PNG or JPEG, gzipped or not, whatever the file is called. A picture is
+// fitted to `port`.
 Tensor read_array(const std::string& path, const Port& port, const Normalisation& normalisation);
 
 }  // namespace stepdown::tools

@@ -13,6 +13,7 @@ struct Command {
 Command add_run(CLI::App& parent);
 Command add_bench(CLI::App& parent);
 Command add_verify(CLI::App& parent);
+Command add_train(CLI::App& parent);
 Command add_new_plugin(CLI::App& parent);
 Command add_check_plugin(CLI::App& parent);
 

@@ -76,7 +76,7 @@ void InputFlags::add_with_shapes_to(CLI::App& app) {
       ->excludes("--input");
 }
 
-Files InputFlags::named(const Session& session) const {
+Files InputFlags::named(const std::vector<Port>& ports) const {
   Files named;
   std::vector<std::string> unnamed;
   for (const std::string& flag : files) {
@@ -88,7 +88,6 @@ Files InputFlags::named(const Session& session) const {
       named.emplace_back(flag.substr(0, equals), flag.substr(equals + 1));
     }
   }
-  const std::vector<Port> ports = session.inputs();
   auto next = unnamed.begin();
   for (const Port& port : ports) {
     const auto has_its_name = [&](const auto& each) { return each.first == port.name; };
@@ -118,7 +117,7 @@ Inputs InputFlags::read(const Session& session, const Files& given) const {
 }
 
 Inputs InputFlags::read_or_make_up(const Session& session) const {
-  if (!files.empty()) return read(session, named(session));
+  if (!files.empty()) return read(session, named(session.inputs()));
   std::mt19937 random(1);
   std::uniform_real_distribution<double> uniform(-1, 1);
   Inputs inputs;

@@ -33,7 +33,7 @@ struct InputFlags {
   void add_with_shapes_to(CLI::App& app);
 
   // Files without a name go to the inputs that are left, in the model's order.
-  [[nodiscard]] Files named(const Session& session) const;
+  [[nodiscard]] Files named(const std::vector<Port>& ports) const;
   [[nodiscard]] Inputs read(const Session& session, const Files& given) const;
   // Without files: floats from -1 to 1, the same each time, and zeros for other types, which may be
   // indices.

@@ -31,7 +31,7 @@ class Runner {
         session_(flags.model, flags.common.options()) {}
 
   int run() {
-    const Files given = flags_.inputs.named(session_);
+    const Files given = flags_.inputs.named(session_.inputs());
     const auto sets = sets_in_folders(given, flags_.folder);
     Json document{{"schema", 1}};
     int status = 0;

@@ -89,6 +89,9 @@ Results reshape_to(const Context& in) {
                fmt::format("a tensor that fits [{}]", fmt::join(given, ", ")));
   };
   Shape shape = given;
+  if (in[2] && !shape.empty() && shape[0] == in.integer(kExportedBatch) && x.rank() > 0 &&
+      !x.is_constant() && x.shape()[0] == in[2].shape()[0])
+    shape[0] = x.shape()[0];
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] != 0 || in.flag("allowzero")) continue;
     if (axis >= x.rank()) fail();

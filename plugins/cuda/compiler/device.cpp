@@ -15,6 +15,8 @@ Family family_of(plugin::Op op) {
   if (within(STEPDOWN_OP_SOFTMAX, STEPDOWN_OP_LAYER_NORM)) return Family::kRows;
   if (within(STEPDOWN_OP_CONV, STEPDOWN_OP_CONV_TRANSPOSE)) return Family::kConvolution;
   if (within(STEPDOWN_OP_MAX_POOL, STEPDOWN_OP_AVERAGE_POOL)) return Family::kPool;
+  if (op == STEPDOWN_OP_GATHER_GRADIENT) return Family::kMovement;
+  if (op == STEPDOWN_OP_CONV_WEIGHT_GRADIENT) return Family::kConvolution;
   return op == STEPDOWN_OP_MATMUL ? Family::kMatMul : Family::kNone;
 }
 
@@ -68,6 +70,8 @@ Device::Device(const Token& token, const plugin::Settings& settings)
 std::optional<Reason> Device::refusal(const Node& node) const {
   const Family family = family_of(node.op);
   if (family == Family::kNone) return plugin::unsupported("op " + std::to_string(node.op));
+  if (node.op == STEPDOWN_OP_GATHER_GRADIENT && type_info(node.output.type).bytes == 2)
+    return plugin::unsupported("16-bit sums", "float32 or float64");
   for (const Type type : {node.inputs[0].type, node.output.type}) {
     const bool multiplies = family == Family::kMatMul || family == Family::kConvolution;
     if (type_info(type).bytes == 0 ||

@@ -11,7 +11,7 @@ class Device : public plugin::DeviceWithMemory {
 
   Device(const Token& token, const plugin::Settings& settings);
 
-  [[nodiscard]] std::optional<Reason> refusal(const Node& node) const final;
+  [[nodiscard]] std::optional<Reason> refusal(const Node& node) const override;
   std::unique_ptr<plugin::Program> compile(plugin::Subgraph subgraph) final;
 
   void* allocate(std::uint64_t bytes) final { return gpu_.allocate(bytes); }

@@ -196,4 +196,14 @@ void copy(Builder& builder, const View& from, const View& to) {
   chain.launch();
 }
 
+void fill(Builder& builder, double value, const View& to) {
+  const Elementwise p{.count = to.count(),
+                      .result = {{nullptr, to.type}, to.indexer()},
+                      .operands = {{.value = value}}};
+  builder.launch(
+      for_type(Kernel::elementwise_f32, to.type),
+      (p.count + kElementsPerThread - 1) / kElementsPerThread, p, {to},
+      [](Elementwise& bound, std::span<const Address> at) { bound.result.at.data = at[0]; });
+}
+
 }  // namespace stepdown::cuda

@@ -14,6 +14,8 @@ View apply_tail(Builder& builder, const View& result, Tail tail,
 // The views have one shape; `from` may be broadcast.
 void copy(Builder& builder, const View& from, const View& to);
 
+void fill(Builder& builder, double value, const View& to);
+
 // movement.cpp
 View lower_movement(Builder& builder, const Node& node);
 

@@ -47,14 +47,17 @@ View gather(Builder& builder, const Node& node) {
   const View x = builder.row_major(node.inputs[0]);
   const View indices = builder.row_major(node.inputs[1]);
   View y = builder.allocate(node.output.type, node.output.shape);
-  const plugin::AxisSplit split(x.shape, node.attributes.axis());
+  const bool is_back = node.op == STEPDOWN_OP_GATHER_GRADIENT;
+  if (is_back) fill(builder, 0, y);
+  const plugin::AxisSplit split(is_back ? y.shape : x.shape, node.attributes.axis());
   const Gather p{.indices = {nullptr, indices.type},
-                 .count = y.count(),
+                 .count = is_back ? x.count() : y.count(),
                  .size = split.size,
                  .inner = Divisor::of(split.inner),
                  .index_count = Divisor::of(indices.count()),
                  .node = node.id()};
-  const Kernel kernel = for_width(Kernel::gather_1, y.width());
+  const Kernel kernel =
+      is_back ? for_type(Kernel::scatter_f32, y.type) : for_width(Kernel::gather_1, y.width());
   builder.add(name_of(kernel), {x, indices, y},
               [&gpu = builder.gpu(), kernel, p](const Queue& queue, std::span<const Address> at) {
                 Gather bound = p;

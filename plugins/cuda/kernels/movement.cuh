@@ -1,4 +1,4 @@
-// Kernels that move elements without looking at them.
+// Kernels that move elements.
 #pragma once
 
 #include "plugins/cuda/kernels/numbers.cuh"
@@ -48,6 +48,32 @@ __device__ __forceinline__ void gather(const Gather& p) {
       *p.fault = {p.node, index, p.size};
     }
     static_cast<Bits*>(p.to)[n] = element;
+  });
+}
+
+__device__ __forceinline__ void add_atomically(float* to, float x) { atomicAdd(to, x); }
+
+// Cards before compute capability 6.0 have no atomicAdd for these.
+__device__ __forceinline__ void add_atomically(double* to, double x) {
+  auto* bits = reinterpret_cast<unsigned long long*>(to);
+  for (unsigned long long expected = 1, seen = 0; seen != expected;) {
+    expected = seen;
+    seen = atomicCAS(bits, expected,
+                     static_cast<unsigned long long>(__double_as_longlong(
+                         __longlong_as_double(static_cast<long long>(expected)) + x)));
+  }
+}
+
+template <class T>
+__device__ __forceinline__ void scatter(const Gather& p) {
+  for_each(p.count, [&](Index n) {
+    Index outer = n;
+    const Index inner = p.inner.take(outer);
+    const Index index = load<Index>(p.indices, p.index_count.take(outer));
+    if (index < -p.size || index >= p.size) return;
+    const Index row = outer * p.size + (index < 0 ? index + p.size : index);
+    add_atomically(static_cast<T*>(p.to) + row * p.inner.value + inner,
+                   static_cast<const T*>(p.from)[n]);
   });
 }
 

@@ -122,7 +122,7 @@ struct Fault {
   Index size = 0;  // 0 while there is none.
 };
 
-// From a dense [outer, size, inner] to [outer, indices, inner].
+// From a dense [outer, size, inner] to [outer, indices, inner]. `scatter` adds the other way.
 struct Gather {
   const void* from = nullptr;
   Pointer indices{};
@@ -188,6 +188,8 @@ struct Window {
   X(gather_2, Gather, gather<std::uint16_t>)                  \
   X(gather_4, Gather, gather<std::uint32_t>)                  \
   X(gather_8, Gather, gather<std::uint64_t>)                  \
+  X(scatter_f32, Gather, scatter<float>)                      \
+  X(scatter_f64, Gather, scatter<double>)                     \
   X(normalise_f32, Rows, normalise<float>)                    \
   X(normalise_f64, Rows, normalise<double>)                   \
   X(pool_f32, Window, pool<float>)                            \

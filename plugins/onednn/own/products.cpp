@@ -137,10 +137,7 @@ Size pixels_at_once(const Group& group, const vector::Kernels& kernels) {
   const vector::Window window = window_of(*group.head);
   const Image out(group.result().shape);
   const Size depth = window.height * group.head->inputs[0].shape[1];
-  const Value* bias = bias_of(group);
-  if (2 * out.channels > kernels.lanes || window.column_gap > 1 ||
-      (bias != nullptr && bias->constant == 0))
-    return 1;
+  if (2 * out.channels > kernels.lanes || window.column_gap > 1) return 1;
   const auto cost = [&](Size pixels) {  // In quarters of a multiplication.
     const Size terms = depth * (window.width + (pixels - 1) * window.column_step);
     return (terms * std::max<Size>(4 * pieces_of(pixels * out.channels, kernels.lanes), 5) + 200) *

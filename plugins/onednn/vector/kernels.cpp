@@ -26,12 +26,19 @@ namespace hn = hwy::HWY_NAMESPACE;
 #include "plugins/onednn/vector/windows-inl.hpp"
 // clang-format on
 
-constexpr Kernels kKernels{kLanes,   kMostVectors* kLanes,
-                           multiply, depthwise,
-                           pool,     tile_in,
-                           tile_out, apply,
-                           softmax,  layer_norm,
-                           extreme,  {quantize, dequantize, rescale}};
+constexpr Kernels kKernels{kLanes,
+                           kMostVectors* kLanes,
+                           multiply,
+                           depthwise,
+                           pool,
+                           unpool,
+                           tile_in,
+                           tile_out,
+                           apply,
+                           softmax,
+                           layer_norm,
+                           extreme,
+                           {quantize, dequantize, rescale}};
 
 }  // namespace
 }  // namespace stepdown::onednn::vector::HWY_NAMESPACE

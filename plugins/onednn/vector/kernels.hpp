@@ -117,6 +117,8 @@ struct Kernels {
   void (*multiply)(const Product& product);
   void (*depthwise)(const DepthwiseRow& row);
   void (*pool)(const PoolRow& row);
+  // Adds each of `row.out` to `sums`, at the place of its window's first maximum.
+  void (*unpool)(const PoolRow& row, float* sums);
   void (*tile_in)(const Tile& tile, const float* image);
   void (*tile_out)(const Tile& tile, float* image, const float* bias, const float* residual,
                    const Function& function);

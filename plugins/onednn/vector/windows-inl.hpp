@@ -89,6 +89,34 @@ void pool(const PoolRow& given) {
   }
 }
 
+void unpool(const PoolRow& given, float* sums) {
+  const PoolRow row = given;
+  const Window& window = row.window;
+  const Taps ys(row.row * window.row_step - window.top, window.height, window.row_gap, row.height);
+  for (Size pixel = 0; pixel < row.pixels; ++pixel) {
+    const Taps xs(pixel * window.column_step - window.left, window.width, window.column_gap,
+                  row.width);
+    for (Size channel = 0; channel < row.channels; channel += kLanes) {
+      const Size left = row.channels - channel;
+      const auto for_each_tap = [&](const auto& body) HWY_ATTR {
+        for (Size y = ys.first; y < ys.end; y += window.row_gap) {
+          for (Size x = xs.first; x < xs.end; x += window.column_gap)
+            body((y * row.width + x) * row.channels + channel);
+        }
+      };
+      Vector largest = all(-INFINITY);
+      for_each_tap([&](Size at)
+                       HWY_ATTR { largest = hn::Max(largest, load(row.image + at, left)); });
+      Vector gradient = load(row.out + pixel * row.channels + channel, left);
+      for_each_tap([&](Size at) HWY_ATTR {
+        const auto wins = hn::Eq(load(row.image + at, left), largest);
+        store(load(sums + at, left) + hn::IfThenElseZero(wins, gradient), sums + at, left);
+        gradient = hn::IfThenZeroElse(wins, gradient);
+      });
+    }
+  }
+}
+
 // Winograd's transforms of one line, at the points 0, 1, -1, 2, -2 and infinity.
 HWY_INLINE void line_in(const Vector (&d)[6], Vector (&t)[6]) {
   const Vector even = hn::NegMulAdd(all(4), d[2], d[4]);

@@ -111,7 +111,16 @@ enum {
   /* (uint8 x[..., k], int8 w[k, n], zero, scale[n], bias[n]): MATMUL(x - zero, w) * scale + bias */
   STEPDOWN_OP_QUANTIZED_MATMUL = 112,
   /* (uint8 x, int8 w, zero, scale[out], bias[out]): CONV(x - zero, w) * scale + bias */
-  STEPDOWN_OP_QUANTIZED_CONV = 113
+  STEPDOWN_OP_QUANTIZED_CONV = 113,
+
+  /* For training, floating-point. The first input has the shape of the result of the op that is
+   * named, and is the gradient with respect to that. The last two are composites. */
+  /* (gradient, indices): for the x of GATHER. Sums in any order; an index out of range adds
+     nothing. */
+  STEPDOWN_OP_GATHER_GRADIENT = 120,
+  STEPDOWN_OP_CONV_WEIGHT_GRADIENT = 121, /* (gradient, x): for the w of CONV. */
+  /* (gradient, x): for the x of MAX_POOL. Each window's goes to its first maximum. */
+  STEPDOWN_OP_MAX_POOL_GRADIENT = 122
 };
 
 typedef int32_t stepdown_attribute_id;

@@ -158,6 +158,68 @@ STEPDOWN_API const stepdown_tensor* stepdown_outputs_get(const stepdown_outputs*
                                                          size_t index);
 STEPDOWN_API void stepdown_outputs_free(stepdown_outputs* outputs);
 
+/* ---- Training ---- */
+
+/* One thread at a time may use a trainer, and its message callback may not. */
+typedef struct stepdown_trainer stepdown_trainer;
+
+/* Zero it, and set what you need. */
+typedef struct stepdown_training {
+  size_t struct_size;
+  const char* loss;      /* "cross_entropy", the default, or "mse". */
+  const char* optimizer; /* "adam", the default, or "sgd". */
+  double learning_rate;  /* By default 0.001 for Adam, and 0.01 for SGD. */
+  double momentum;       /* For SGD. */
+  uint64_t seed;         /* Of dropout and other random ops. */
+  size_t frozen_count;
+  const char* const* frozen; /* Names of weights, in which * stands for any text. */
+} stepdown_training;
+
+/* Means over a batch, before any update. The caller sets `struct_size`. */
+typedef struct stepdown_scores {
+  size_t struct_size;
+  double loss;
+  double accuracy; /* From 0 to 1; NaN unless the loss is cross-entropy. */
+} stepdown_scores;
+
+/* Like a session, to train the model's first output. `training` and `options` may be NULL. */
+STEPDOWN_API stepdown_error* stepdown_trainer_open(const char* path,
+                                                   const stepdown_training* training,
+                                                   const stepdown_options* options,
+                                                   stepdown_trainer** trainer);
+STEPDOWN_API stepdown_error* stepdown_trainer_open_memory(const void* model, size_t bytes,
+                                                          const stepdown_training* training,
+                                                          const stepdown_options* options,
+                                                          stepdown_trainer** trainer);
+STEPDOWN_API void stepdown_trainer_free(stepdown_trainer* trainer);
+
+/* As for a session, but the batch is free. */
+STEPDOWN_API const stepdown_port* stepdown_trainer_input(const stepdown_trainer* trainer,
+                                                         size_t index);
+
+/* Learns from one batch. If a backend fails, the next one goes on from the same weights. A step
+ * that returns an error has changed nothing. `scores` may be NULL. */
+STEPDOWN_API stepdown_error* stepdown_trainer_step(stepdown_trainer* trainer,
+                                                   const stepdown_tensor* inputs, size_t count,
+                                                   const stepdown_tensor* targets,
+                                                   stepdown_scores* scores);
+/* Scores one batch as the saved model would, and learns nothing. */
+STEPDOWN_API stepdown_error* stepdown_trainer_evaluate(stepdown_trainer* trainer,
+                                                       const stepdown_tensor* inputs, size_t count,
+                                                       const stepdown_tensor* targets,
+                                                       stepdown_scores* scores);
+
+/* These two replace the file whole or not at all. The first writes an ONNX model for inference. */
+STEPDOWN_API stepdown_error* stepdown_trainer_save(stepdown_trainer* trainer, const char* path);
+STEPDOWN_API stepdown_error* stepdown_trainer_save_checkpoint(stepdown_trainer* trainer,
+                                                              const char* path);
+/* Goes on from a checkpoint of the same model and settings; only the learning rate may differ. */
+STEPDOWN_API stepdown_error* stepdown_trainer_load_checkpoint(stepdown_trainer* trainer,
+                                                              const char* path);
+
+/* A session's report, with how far training has come. */
+STEPDOWN_API stepdown_error* stepdown_trainer_report(const stepdown_trainer* trainer, char** json);
+
 #ifdef __cplusplus
 }
 #endif

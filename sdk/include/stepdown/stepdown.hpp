@@ -85,6 +85,39 @@ struct Port {
   std::vector<std::string> axis_names{};
 };
 
+namespace detail {
+
+inline std::string utf8(const std::filesystem::path& path) {
+  const std::u8string text = path.u8string();
+  return {text.begin(), text.end()};
+}
+
+inline stepdown_tensor to_c(const TensorView& view) {
+  return {sizeof(stepdown_tensor), view.name.c_str(), view.type,        view.shape.size(),
+          view.shape.data(),       view.bytes.data(), view.bytes.size()};
+}
+
+inline std::vector<stepdown_tensor> to_c(const std::vector<TensorView>& views) {
+  std::vector<stepdown_tensor> tensors;
+  tensors.reserve(views.size());
+  for (const TensorView& view : views) tensors.push_back(to_c(view));
+  return tensors;
+}
+
+template <class Holder, class Get>
+std::vector<Port> ports(const Holder* holder, Get get) {
+  std::vector<Port> all;
+  while (const stepdown_port* from = get(holder, all.size())) {
+    Port& port = all.emplace_back(Port{from->name, from->type});
+    if (from->rank < 0) continue;
+    port.shape.emplace(from->shape, from->shape + from->rank);
+    port.axis_names.assign(from->axis_names, from->axis_names + from->rank);
+  }
+  return all;
+}
+
+}  // namespace detail
+
 class Options {
  public:
   using MessageHandler = std::function<void(const std::string& line, const Reason& reason)>;
@@ -116,6 +149,7 @@ class Options {
 
  private:
   friend class Session;
+  friend class Trainer;
 
   static void deliver(void* handler, const char* line, const stepdown_reason* reason) noexcept {
     try {
@@ -177,8 +211,7 @@ class Session {
   explicit Session(const std::filesystem::path& model, const Options& options = {})
       : handler_(options.handler_) {
     stepdown_session* session = nullptr;
-    detail::check(stepdown_session_open(reinterpret_cast<const char*>(model.u8string().c_str()),
-                                        options.get(), &session));
+    detail::check(stepdown_session_open(detail::utf8(model).c_str(), options.get(), &session));
     session_.reset(session);
   }
 
@@ -190,11 +223,16 @@ class Session {
     session_.reset(session);
   }
 
-  [[nodiscard]] std::vector<Port> inputs() const { return ports(stepdown_session_input); }
-  [[nodiscard]] std::vector<Port> outputs() const { return ports(stepdown_session_output); }
+  [[nodiscard]] std::vector<Port> inputs() const {
+    return detail::ports(session_.get(), stepdown_session_input);
+  }
+  [[nodiscard]] std::vector<Port> outputs() const {
+    return detail::ports(session_.get(), stepdown_session_output);
+  }
 
   void prepare(const std::vector<TensorView>& inputs) const {
-    detail::check(stepdown_session_prepare(session_.get(), to_c(inputs).data(), inputs.size()));
+    detail::check(
+        stepdown_session_prepare(session_.get(), detail::to_c(inputs).data(), inputs.size()));
   }
 
   [[nodiscard]] Outputs run(const std::vector<TensorView>& inputs, RunOptions options = {}) const {
@@ -210,8 +248,8 @@ class Session {
                                     buffers.size(),
                                     buffers.data()};
     stepdown_outputs* outputs = nullptr;
-    detail::check(
-        stepdown_session_run(session_.get(), to_c(inputs).data(), inputs.size(), &flat, &outputs));
+    detail::check(stepdown_session_run(session_.get(), detail::to_c(inputs).data(), inputs.size(),
+                                       &flat, &outputs));
     return Outputs(outputs);
   }
 
@@ -237,29 +275,97 @@ class Session {
     return 1;
   }
 
-  static std::vector<stepdown_tensor> to_c(const std::vector<TensorView>& views) {
-    std::vector<stepdown_tensor> tensors;
-    tensors.reserve(views.size());
-    for (const TensorView& view : views) {
-      tensors.push_back({sizeof(stepdown_tensor), view.name.c_str(), view.type, view.shape.size(),
-                         view.shape.data(), view.bytes.data(), view.bytes.size()});
-    }
-    return tensors;
+  std::shared_ptr<Options::MessageHandler> handler_;
+  detail::Owner<stepdown_session, stepdown_session_free> session_;
+};
+
+// See stepdown_training.
+struct Training {
+  std::string loss{};
+  std::string optimizer{};
+  double learning_rate = 0;
+  double momentum = 0;
+  std::uint64_t seed = 0;
+  std::vector<std::string> frozen{};
+};
+
+// See stepdown_scores.
+struct Scores {
+  double loss = 0;
+  double accuracy = 0;
+};
+
+class Trainer {
+ public:
+  explicit Trainer(const std::filesystem::path& model, const Training& training = {},
+                   const Options& options = {}) {
+    open(stepdown_trainer_open, training, options, detail::utf8(model).c_str());
   }
 
-  [[nodiscard]] std::vector<Port> ports(decltype(&stepdown_session_input) get) const {
-    std::vector<Port> all;
-    while (const stepdown_port* from = get(session_.get(), all.size())) {
-      Port& port = all.emplace_back(Port{from->name, from->type});
-      if (from->rank < 0) continue;
-      port.shape.emplace(from->shape, from->shape + from->rank);
-      port.axis_names.assign(from->axis_names, from->axis_names + from->rank);
-    }
-    return all;
+  explicit Trainer(std::span<const std::byte> model, const Training& training = {},
+                   const Options& options = {}) {
+    open(stepdown_trainer_open_memory, training, options, model.data(), model.size());
+  }
+
+  [[nodiscard]] std::vector<Port> inputs() const {
+    return detail::ports(trainer_.get(), stepdown_trainer_input);
+  }
+
+  Scores step(const std::vector<TensorView>& inputs, const TensorView& targets) {
+    return score(stepdown_trainer_step, inputs, targets);
+  }
+  Scores evaluate(const std::vector<TensorView>& inputs, const TensorView& targets) {
+    return score(stepdown_trainer_evaluate, inputs, targets);
+  }
+
+  void save(const std::filesystem::path& path) {
+    detail::check(stepdown_trainer_save(trainer_.get(), detail::utf8(path).c_str()));
+  }
+  void save_checkpoint(const std::filesystem::path& path) {
+    detail::check(stepdown_trainer_save_checkpoint(trainer_.get(), detail::utf8(path).c_str()));
+  }
+  void load_checkpoint(const std::filesystem::path& path) {
+    detail::check(stepdown_trainer_load_checkpoint(trainer_.get(), detail::utf8(path).c_str()));
+  }
+
+  // JSON.
+  [[nodiscard]] std::string report() const {
+    char* json = nullptr;
+    detail::check(stepdown_trainer_report(trainer_.get(), &json));
+    return detail::take(json);
+  }
+
+ private:
+  template <class Open, class... Model>
+  void open(Open function, const Training& training, const Options& options, Model... model) {
+    std::vector<const char*> frozen;
+    frozen.reserve(training.frozen.size());
+    for (const std::string& name : training.frozen) frozen.push_back(name.c_str());
+    const stepdown_training flat{sizeof(stepdown_training),
+                                 training.loss.c_str(),
+                                 training.optimizer.c_str(),
+                                 training.learning_rate,
+                                 training.momentum,
+                                 training.seed,
+                                 frozen.size(),
+                                 frozen.data()};
+    stepdown_trainer* trainer = nullptr;
+    handler_ = options.handler_;
+    detail::check(function(model..., &flat, options.get(), &trainer));
+    trainer_.reset(trainer);
+  }
+
+  Scores score(decltype(&stepdown_trainer_step) function, const std::vector<TensorView>& inputs,
+               const TensorView& targets) {
+    const stepdown_tensor flat = detail::to_c(targets);
+    stepdown_scores scores{sizeof(stepdown_scores), 0, 0};
+    detail::check(
+        function(trainer_.get(), detail::to_c(inputs).data(), inputs.size(), &flat, &scores));
+    return {scores.loss, scores.accuracy};
   }
 
   std::shared_ptr<Options::MessageHandler> handler_;
-  detail::Owner<stepdown_session, stepdown_session_free> session_;
+  detail::Owner<stepdown_trainer, stepdown_trainer_free> trainer_;
 };
 
 // JSON, as `rtinfo --json` prints it.

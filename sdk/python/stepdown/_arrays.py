@@ -1,5 +1,6 @@
 """Between Python's arrays and the library's tensors."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -87,3 +88,22 @@ def from_tensor(number: int, shape: list[int], data: NDArray[np.uint8]) -> NDArr
     if number == BFLOAT16:
         return (data.view(np.uint16).astype(np.uint32) << 16).view(np.float32).reshape(shape)
     return data.view(DTYPES[number]).reshape(shape)
+
+
+class Feeder:
+    """Fits what a caller gives to a model's inputs."""
+
+    def __init__(self, inputs: list[tuple[bytes, int, list[int] | None, list[str]]]) -> None:
+        self.ports = tuple(make_port(*each) for each in inputs)
+        self._known = {port.name: each[:2] for port, each in zip(self.ports, inputs, strict=True)}
+
+    def tensors(self, inputs: Any) -> list[Any]:
+        if not isinstance(inputs, Mapping):
+            inputs = {self.ports[0].name if len(self.ports) == 1 else "": inputs}
+        tensors: list[Any] = []
+        for name, value in inputs.items():
+            if known := self._known.get(name):
+                tensors.append((known[0], *to_tensor(name, value, known[1])))
+            else:  # The library explains.
+                tensors.append((str(name).encode(errors="replace"), 0, (), None))
+        return tensors

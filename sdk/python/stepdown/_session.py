@@ -12,7 +12,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from stepdown import _core
-from stepdown._arrays import Port, from_tensor, make_port, to_tensor
+from stepdown._arrays import Feeder, Port, from_tensor, make_port
 from stepdown._reasons import Error, StepDownWarning
 
 StrPath = str | os.PathLike[str]
@@ -37,6 +37,13 @@ def settings_of(options: Mapping[str, object]) -> list[tuple[str, str]]:
     return [
         (name, option_text(name, value)) for name, value in options.items() if value is not None
     ]
+
+
+def warn(listener: _core.Listener, depth: int = 3) -> None:
+    for line, fields in listener.take_messages():
+        warning = StepDownWarning(*fields)
+        warning.line = line.removeprefix("stepdown: ")
+        warnings.warn(warning, stacklevel=depth)
 
 
 def backends(**options: object) -> dict[str, Any]:
@@ -68,7 +75,7 @@ class ModelFile:
 
 
 def unpickle(contents: bytes, path: Path | None, options: dict[str, object]) -> "Session":
-    """From the same file if this machine has it: that takes less memory, and finds external data."""
+    """From the same file if this machine has it, which saves memory and finds external data."""
     with suppress(OSError):
         if path and path.stat().st_size == len(contents) and path.read_bytes() == contents:
             return Session(path, **options)
@@ -79,8 +86,8 @@ class Session:
     """A model and its backends. Any number of threads may use it at once.
 
     `model` is an ONNX file's path or its bytes. The options are those of docs/options.md, as in
-    `backends=["cudnn", "onednn"], threads=2`. A pickled session holds the model and the options, and
-    probes the machine that it is loaded on.
+    `backends=["cudnn", "onednn"], threads=2`. A pickled session holds the model and the options,
+    and probes the machine that it is loaded on.
     """
 
     __module__ = "stepdown"
@@ -90,13 +97,12 @@ class Session:
         self._session = _core.Session(source, settings_of(options))
         self._source = source if isinstance(source, bytes) else ModelFile(source)
         self._options = options
-        inputs = self._session.ports(False)
-        self.inputs: tuple[Port, ...] = tuple(make_port(*each) for each in inputs)
+        self._feeder = Feeder(self._session.ports(False))
+        self.inputs: tuple[Port, ...] = self._feeder.ports
         self.outputs: tuple[Port, ...] = tuple(
             make_port(*each) for each in self._session.ports(True)
         )
-        self._known = {port.name: each[:2] for port, each in zip(self.inputs, inputs, strict=True)}
-        self._warn()
+        warn(self._session)
 
     def __reduce__(self) -> tuple[Any, ...]:
         if isinstance(self._source, bytes):
@@ -113,7 +119,7 @@ class Session:
                 ]
             )
         finally:
-            self._warn()
+            warn(self._session)
 
     def run(
         self, inputs: Mapping[str, Any] | Any, timeout: float | None = None
@@ -123,14 +129,7 @@ class Session:
         `inputs` maps names to arrays, lists or DLPack tensors; a model's only input needs no name.
         One that is contiguous and of the right type is not copied.
         """
-        if not isinstance(inputs, Mapping):
-            inputs = {self.inputs[0].name if len(self.inputs) == 1 else "": inputs}
-        tensors: list[Any] = []
-        for name, value in inputs.items():
-            if known := self._known.get(name):
-                tensors.append((known[0], *to_tensor(name, value, known[1])))
-            else:  # The library explains.
-                tensors.append((str(name).encode(errors="replace"), 0, (), None))
+        tensors = self._feeder.tensors(inputs)
         in_main_thread = threading.current_thread() is threading.main_thread()
         try:
             # To the library, 0 is no timeout.
@@ -138,7 +137,7 @@ class Session:
                 tensors, 0 if timeout is None else timeout or 1e-9, in_main_thread
             )
         finally:
-            self._warn()
+            warn(self._session)
         return {
             port.name: from_tensor(*each) for port, each in zip(self.outputs, results, strict=True)
         }
@@ -156,9 +155,3 @@ class Session:
                 yield
             finally:
                 file.write(self._session.stop_trace())
-
-    def _warn(self) -> None:
-        for line, fields in self._session.take_messages():
-            warning = StepDownWarning(*fields)
-            warning.line = line.removeprefix("stepdown: ")
-            warnings.warn(warning, stacklevel=3)

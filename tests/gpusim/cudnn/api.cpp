@@ -57,6 +57,7 @@ void finalize(Descriptor& descriptor) {
     case CUDNN_BACKEND_TENSOR_DESCRIPTOR: static_cast<void>(Tensor(descriptor)); break;
     case CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR:
     case CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR:
+    case CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR:
       static_cast<void>(Convolution(descriptor));
       break;
     case CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR:

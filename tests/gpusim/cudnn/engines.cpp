@@ -18,7 +18,7 @@ bool is_precompiled(const Graph& graph) {
   }
   if (pattern.starts_with("bb")) pattern[0] = 'z';  // A residual of one position.
   if (pattern.empty()) return true;
-  return !graph.convolution.backward &&
+  return graph.convolution.written == Convolution::kY &&
          (pattern == "b" || pattern == "br" || pattern == "zb" || pattern == "zbr");
 }
 

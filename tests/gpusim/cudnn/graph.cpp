@@ -63,7 +63,8 @@ Integers sources(const Convolution& c) {
   return all;
 }
 
-Values convolve(const Convolution& c, const Values& given, const Values& w) {
+Values convolve(const Convolution& c, const Values& given, const Values& second) {
+  const bool backward = c.written == Convolution::kX;
   const Integers from = sources(c);
   const std::int64_t depth = c.w.count() / c.w.shape[0];
   const std::int64_t taps = depth / c.w.shape[1];
@@ -79,14 +80,17 @@ Values convolve(const Convolution& c, const Values& given, const Values& w) {
         return source < 0 ? -1 : (group * c.w.shape[1] + k / taps) * plane + source;
       };
       for (std::int64_t k = 0; k < depth; ++k)
-        patch[k] = c.backward || in_x(k) < 0 ? 0 : given[in_x(k)];
+        patch[k] = backward || in_x(k) < 0 ? 0 : given[in_x(k)];
       for (std::int64_t filter = 0; filter < filters; ++filter) {
-        const double* weights = &w[(group % c.groups * filters + filter) * depth];
+        const std::int64_t in_w = (group % c.groups * filters + filter) * depth;
         const std::int64_t in_y = (group * filters + filter) * positions + position;
-        if (!c.backward) result[in_y] = dot(patch.data(), weights, depth);
-        for (std::int64_t k = 0; c.backward && k < depth; ++k) patch[k] += given[in_y] * weights[k];
+        if (c.written == Convolution::kY) result[in_y] = dot(patch.data(), &second[in_w], depth);
+        for (std::int64_t k = 0; backward && k < depth; ++k)
+          patch[k] += given[in_y] * second[in_w + k];
+        for (std::int64_t k = 0; c.written == Convolution::kW && k < depth; ++k)
+          result[in_w + k] += second[in_y] * patch[k];
       }
-      for (std::int64_t k = 0; c.backward && k < depth; ++k) {
+      for (std::int64_t k = 0; backward && k < depth; ++k) {
         if (in_x(k) >= 0) result[in_x(k)] += patch[k];
       }
     }
@@ -119,16 +123,23 @@ std::uint64_t Tensor::bytes() const {
   return static_cast<std::uint64_t>((last + 1) * width);
 }
 
-#define EITHER(forward, reverse)                                  \
-  (backward ? CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_##reverse \
-            : CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_##forward)
+#define EITHER(forward, data, filter)                               \
+  (std::array{CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_##forward,   \
+              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_##data,     \
+              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_##filter} \
+       .at(written))
 
 Convolution::Convolution(const Descriptor& operation)
-    : backward(operation.type == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR),
-      x(operation.child(EITHER(X, DX))),
-      w(operation.child(EITHER(W, W))),
-      y(operation.child(EITHER(Y, DY))) {
-  const Descriptor& geometry = operation.child(EITHER(CONV_DESC, CONV_DESC));
+    : written(
+          operation.type == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR
+              ? kX
+              : (operation.type == CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR
+                     ? kW
+                     : kY)),
+      x(operation.child(EITHER(X, DX, X))),
+      w(operation.child(EITHER(W, W, DW))),
+      y(operation.child(EITHER(Y, DY, DY))) {
+  const Descriptor& geometry = operation.child(EITHER(CONV_DESC, CONV_DESC, CONV_DESC));
   strides = geometry.all<std::int64_t>(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES);
   dilations = geometry.all<std::int64_t>(CUDNN_ATTR_CONVOLUTION_DILATIONS);
   pads = geometry.all<std::int64_t>(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS);
@@ -152,10 +163,10 @@ Convolution::Convolution(const Descriptor& operation)
             CUDNN_STATUS_BAD_PARAM_SHAPE_MISMATCH);
   }
   const int computed = width_of(geometry.one<cudnnDataType_t>(CUDNN_ATTR_CONVOLUTION_COMP_TYPE));
-  require(w.width == (backward ? y : x).width && computed == std::max(w.width, 4),
+  require(first().width == second().width && computed == std::max(w.width, 4),
           CUDNN_STATUS_NOT_SUPPORTED_DATA_TYPE);
   for (const auto& [name, wanted] :
-       {std::pair(EITHER(ALPHA, ALPHA), 1), std::pair(EITHER(BETA, BETA), 0)}) {
+       {std::pair(EITHER(ALPHA, ALPHA, ALPHA), 1), std::pair(EITHER(BETA, BETA, BETA), 0)}) {
     std::vector<std::byte> factor = operation.attributes.at(name);
     require(std::ssize(factor) == computed);
     if (Elements{factor.data(), computed}.get(0) != wanted) violation("blending isn't simulated");
@@ -199,8 +210,7 @@ Graph::Graph(const Descriptor& descriptor)
 const Tensor& Graph::result() const { return tail.empty() ? convolution.result() : tail.back().y; }
 
 std::vector<const Tensor*> Graph::tensors_in_memory() const {
-  std::vector<const Tensor*> all{&result(), convolution.backward ? &convolution.y : &convolution.x,
-                                 &convolution.w};
+  std::vector<const Tensor*> all{&result(), &convolution.first(), &convolution.second()};
   for (const Pointwise& each : tail) {
     if (each.b) all.push_back(&*each.b);
   }
@@ -216,7 +226,7 @@ void Graph::run(const std::map<std::int64_t, void*>& addresses, bool rounded) co
     });
     return values;
   };
-  Values values = convolve(convolution, read(*tensors_in_memory()[1]), read(convolution.w));
+  Values values = convolve(convolution, read(convolution.first()), read(convolution.second()));
   for (const Pointwise& each : tail) {
     if (!each.b) {
       for (double& value : values) value = value > 0 ? value : 0;

@@ -22,13 +22,15 @@ struct Tensor {
   bool is_virtual;
 };
 
-// x and y are those of the forward convolution. Backward, y is read and x written.
+// x, w and y are those of the forward convolution. One of them is written, and the others are read.
 struct Convolution {
   explicit Convolution(const Descriptor& operation);
 
-  [[nodiscard]] const Tensor& result() const { return backward ? x : y; }
+  [[nodiscard]] const Tensor& result() const { return written == kX ? x : (written == kW ? w : y); }
+  [[nodiscard]] const Tensor& first() const { return written == kX ? y : x; }
+  [[nodiscard]] const Tensor& second() const { return written == kW ? y : w; }
 
-  bool backward;
+  enum Written { kY, kX, kW } written;
   Tensor x, w, y;
   Integers strides{}, dilations{}, pads{};
   std::int64_t groups = 1;

@@ -5,9 +5,11 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <utility>
 
 #undef __device__
 #undef __global__
@@ -49,6 +51,17 @@ T __shfl_up_sync(unsigned mask, T value, unsigned delta) {
   return __shfl_sync(mask, value,
                      static_cast<int>(own_lane() < delta ? own_lane() : own_lane() - delta));
 }
+
+// Only one thread runs at a time.
+float atomicAdd(float* to, float x) { return std::exchange(*to, *to + x); }
+
+unsigned long long atomicCAS(unsigned long long* to, unsigned long long expected,
+                             unsigned long long x) {
+  return std::exchange(*to, *to == expected ? x : *to);
+}
+
+#define __double_as_longlong std::bit_cast<long long>
+#define __longlong_as_double std::bit_cast<double>
 
 }  // namespace
 

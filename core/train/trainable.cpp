@@ -1,0 +1,192 @@
+#include "core/train/trainable.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+
+#include <stepdown/plugin/memory.hpp>
+
+#include "core/graph/text.hpp"
+#include "core/onnx/check.hpp"
+#include "core/onnx/operators.hpp"
+
+namespace stepdown::core {
+namespace {
+
+using onnx::kOmitted;
+using onnx::Slot;
+
+bool is_one_of(const onnx::Node& node, std::initializer_list<std::string_view> ops) {
+  return std::ranges::count(ops, node.op_type) > 0;
+}
+
+// PyTorch's exporter stores weights that happen to be equal, as fresh norms' are, once, and gives
+// the others by Identity nodes. They must be free to part.
+void untie(onnx::Model& model) {
+  std::map<Slot, ConstantPtr> weights;
+  for (const auto& [slot, constant] : model.initializers) weights[slot] = constant;
+  std::erase_if(model.nodes, [&](const onnx::Node& node) {
+    const bool is_tie = node.op_type == "Identity" && node.inputs.size() == 1 &&
+                        node.outputs.size() == 1 && node.outputs[0] != kOmitted &&
+                        weights.contains(node.inputs[0]);
+    if (is_tie) model.initializers.push_back({node.outputs[0], weights[node.inputs[0]]});
+    return is_tie;
+  });
+}
+
+Slot new_slot(onnx::Model& model, std::string name) {
+  model.names.push_back(std::move(name));
+  model.uses.push_back({.last_reader = model.nodes.size()});
+  return model.names.size() - 1;
+}
+
+// Returns the size that it was fixed at, or 0.
+std::int64_t free_batch(onnx::Model& model) {
+  const Shape first = model.inputs.empty() ? Shape() : model.inputs[0].shape.value_or(Shape());
+  if (first.empty() || first[0] <= 0) return 0;
+  for (onnx::Port& port : model.inputs) {
+    if (!port.shape || port.shape->empty() || port.shape->front() != first[0]) continue;
+    port.shape->front() = -1;
+    port.axis_names.front() = "batch";
+  }
+  for (onnx::Node& node : model.nodes) {
+    if (node.op_type != "Reshape") continue;
+    node.inputs.push_back(model.inputs[0].slot);
+    node.attributes.push_back({onnx::kExportedBatch, first[0]});
+  }
+  return first[0];
+}
+
+bool is_in_training_mode(const onnx::Node& node) {
+  return node.op_type == "BatchNormalization" &&
+         std::ranges::any_of(node.attributes, [](const onnx::Attribute& each) {
+           const auto* flag = std::get_if<std::int64_t>(&each.value);
+           return each.name == "training_mode" && flag != nullptr && *flag != 0;
+         });
+}
+
+onnx::Model for_inference(onnx::Model model) {
+  model.outputs.resize(1);
+  for (onnx::Node& node : model.nodes) {
+    if (node.op_type == "Dropout") node.inputs[2] = kOmitted;
+    if (!is_in_training_mode(node)) continue;
+    std::erase_if(node.attributes,
+                  [](const onnx::Attribute& each) { return each.name == "training_mode"; });
+    node.outputs.resize(1);
+  }
+  return model;
+}
+
+// The tensors that are read as a layer's weights would be, and never as a setting.
+std::set<Slot> read_as_weights(const onnx::Model& model) {
+  std::set<Slot> weights;
+  std::set<Slot> settings;
+  for (const onnx::Node& node : model.nodes) {
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      const ConstantPtr weight =
+          node.inputs[i] != kOmitted ? model.uses[node.inputs[i]].weight : nullptr;
+      if (!weight) continue;
+      const bool is_setting =
+          (node.op_type == "BatchNormalization" && i > 2) ||
+          (i > 0 && is_one_of(node, {"Clip", "DequantizeLinear", "Dropout", "OneHot", "Pad", "Pow",
+                                     "QuantizeLinear", "Resize", "Upsample"})) ||
+          (weight->type().count() == 1 && is_one_of(node, {"Div", "Mul", "Sqrt", "Sub", "Where"}));
+      (is_setting ? settings : weights).insert(node.inputs[i]);
+    }
+  }
+  for (const Slot slot : settings) weights.erase(slot);
+  return weights;
+}
+
+// Not a scalar, nor a mask of huge numbers.
+bool may_be_learnt(const Constant& weight) {
+  const TensorType& type = weight.type();
+  return (type.type == STEPDOWN_FLOAT32 || type.type == STEPDOWN_FLOAT64) && type.rank() > 0 &&
+         type.count() > 0 && std::ranges::none_of(weight.load().reals(), [](double value) {
+           return std::fabs(value) > 1e30;
+         });
+}
+
+// A star stands for any text.
+bool matches(std::string_view pattern, std::string_view name) {
+  std::size_t star = pattern.find('*');
+  if (star == std::string_view::npos || !name.starts_with(pattern.substr(0, star)))
+    return pattern == name;
+  name.remove_prefix(star);
+  for (pattern.remove_prefix(star + 1); (star = pattern.find('*')) != std::string_view::npos;
+       pattern.remove_prefix(star + 1)) {
+    const std::size_t found = name.find(pattern.substr(0, star));
+    if (found == std::string_view::npos) return false;
+    name.remove_prefix(found + star);
+  }
+  return name.ends_with(pattern);
+}
+
+std::vector<onnx::Initializer> learnt_among(std::vector<onnx::Initializer> all,
+                                            const onnx::Model& model, const Recipe& recipe) {
+  std::vector<std::string> names;
+  names.reserve(all.size());
+  for (const onnx::Initializer& each : all) names.push_back(model.names[each.slot]);
+  for (const std::string& pattern : recipe.frozen) {
+    if (std::ranges::none_of(names,
+                             [&](const std::string& name) { return matches(pattern, name); })) {
+      names.resize(std::min<std::size_t>(names.size(), 400));
+      throw Error({"option.invalid", fmt::format("No weight to freeze is called '{}'.", pattern),
+                   "", "a weight's name, in which * stands for any text",
+                   suggestion(pattern, names, "Use the names of the model's initializers.")});
+    }
+    std::erase_if(all, [&](const onnx::Initializer& each) {
+      return matches(pattern, model.names[each.slot]);
+    });
+  }
+  const std::set<Slot> read = read_as_weights(model);
+  std::erase_if(all, [&](const onnx::Initializer& each) {
+    return !read.contains(each.slot) || !may_be_learnt(*each.constant);
+  });
+  if (!all.empty()) return all;
+  throw Error(
+      {"train.no_weights", "The model has no weight to train.",
+       recipe.frozen.empty() ? "none" : "only frozen ones", "an initializer of float32 or float64",
+       "Export the model in float32 with its weights as initializers, and leave some unfrozen."});
+}
+
+}  // namespace
+
+Trainable::Trainable(onnx::Model model, const Recipe& recipe) {
+  untie(model);
+  stored = model.initializers;
+  if (model.outputs.size() > 1) model.outputs.resize(1);
+  training = onnx::check(std::move(model));
+  exported_batch = free_batch(training);
+  targets = new_slot(training, "targets");
+  rates = new_slot(training, "rates");
+
+  const auto add = [&](Variable variable) {
+    variable.offset = bytes;
+    bytes += plugin::aligned_size(variable.type.bytes());
+    if (variable.slot != kOmitted) training.uses[variable.slot].weight = nullptr;
+    variables.push_back(std::move(variable));
+  };
+  const std::vector<onnx::Initializer> learnt = learnt_among(stored, training, recipe);
+  for (onnx::Node& node : training.nodes) {
+    for (std::size_t i = 1; is_in_training_mode(node) && i <= 2; ++i) {
+      const Slot slot = node.inputs[2 + i];
+      const ConstantPtr initial = training.uses[slot].weight;
+      if (!initial || std::ranges::count(stored, slot, &onnx::Initializer::slot) == 0) continue;
+      node.outputs.resize(3, kOmitted);
+      if (node.outputs[i] == kOmitted) node.outputs[i] = new_slot(training, "");
+      training.outputs.push_back({.slot = node.outputs[i]});
+      add({Variable::kStatistic, training.names[slot], initial->type(), 0, slot, initial});
+    }
+  }
+  for (const auto& [slot, initial] : learnt) {
+    add({Variable::kLearnt, training.names[slot], initial->type(), 0, slot, initial});
+    for (const std::string& moment : recipe.moments())
+      add({Variable::kMoment, training.names[slot] + " " + moment, initial->type()});
+  }
+  evaluating = for_inference(training);
+}
+
+}  // namespace stepdown::core
