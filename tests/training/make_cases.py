@@ -67,8 +67,9 @@ class Picked(nn.Module):
 
 
 def write(name, network, x, targets):
+    # This moves batch norm's statistics by one step, in the network and in the file alike.
     torch.onnx.export(
-        copy.deepcopy(network),
+        network,
         (x,),
         HERE / f"{name}.onnx",
         input_names=["x"],
