@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(stepdown VERSION 0.0.1 LANGUAGES C CXX
+project(stepdown VERSION 0.1.0 LANGUAGES C CXX
         DESCRIPTION "Runs ONNX models on the best backend that works, and says why")
 
 option(STEPDOWN_TESTS "Build the tests" OFF)
@@ -11,6 +11,7 @@ include(cmake/Settings.cmake)
 include(cmake/Plugins.cmake)
 
 add_subdirectory(sdk)
+add_subdirectory(common)
 add_subdirectory(core)
 if(STEPDOWN_FUZZ)
   add_subdirectory(tests/fuzz)
@@ -25,7 +26,9 @@ if(SKBUILD)
   add_subdirectory(sdk/python)
 endif()
 include(cmake/Packages.cmake)
-if(STEPDOWN_TESTS)
+if(STEPDOWN_TESTS AND WIN32)
+  add_subdirectory(tests/windows)
+elseif(STEPDOWN_TESTS)
   enable_testing()
   add_subdirectory(tests)
 endif()

@@ -1,13 +1,19 @@
 # The plugins that ship with Stepdown.
 
-set(STEPDOWN_PLUGIN_FOLDER "${PROJECT_BINARY_DIR}/lib/stepdown")
+# Beside the library.
+if(WIN32)
+  set(STEPDOWN_PLUGIN_DESTINATION bin/stepdown)
+else()
+  set(STEPDOWN_PLUGIN_DESTINATION lib/stepdown)
+endif()
+set(STEPDOWN_PLUGIN_FOLDER "${PROJECT_BINARY_DIR}/${STEPDOWN_PLUGIN_DESTINATION}")
 
 function(_stepdown_write_manifest name priority extra)
   set(manifest "${STEPDOWN_PLUGIN_FOLDER}/${name}.plugin.json")
   set(library "libstepdown_${name}${CMAKE_SHARED_MODULE_SUFFIX}")
   file(CONFIGURE OUTPUT "${manifest}" CONTENT
        "{\"name\": \"${name}\", \"priority\": ${priority}, \"library\": \"${library}\"${extra}}\n")
-  install(FILES "${manifest}" DESTINATION lib/stepdown)
+  install(FILES "${manifest}" DESTINATION ${STEPDOWN_PLUGIN_DESTINATION})
 endfunction()
 
 # Makes the target stepdown_<name> from the sources that follow. SAFE_IN_HOST marks a plugin that
@@ -16,13 +22,14 @@ function(stepdown_add_plugin name priority)
   cmake_parse_arguments(arg SAFE_IN_HOST "" "" ${ARGN})
   string(TOLOWER ${arg_SAFE_IN_HOST} safe)
   add_library(stepdown_${name} MODULE ${arg_UNPARSED_ARGUMENTS})
+  stepdown_compile_by_folder(stepdown_${name})
   target_link_libraries(stepdown_${name} PRIVATE stepdown_sdk)
   target_include_directories(stepdown_${name} PRIVATE "${PROJECT_SOURCE_DIR}")
   set_target_properties(stepdown_${name} PROPERTIES
                         LIBRARY_OUTPUT_DIRECTORY "${STEPDOWN_PLUGIN_FOLDER}"
                         INSTALL_RPATH "$ORIGIN/bundled" INSTALL_RPATH_USE_LINK_PATH ON)
   stepdown_export_only_the_api(stepdown_${name})
-  install(TARGETS stepdown_${name} DESTINATION lib/stepdown)
+  install(TARGETS stepdown_${name} DESTINATION ${STEPDOWN_PLUGIN_DESTINATION})
   _stepdown_write_manifest(${name} ${priority} ", \"safe_in_host\": ${safe}")
 endfunction()
 

@@ -1,17 +1,22 @@
-stepdown_find_headers(boost_dll boost/dll/shared_library.hpp libboost-dev)
 stepdown_find_headers(protozero protozero/pbf_reader.hpp libprotozero-dev)
 stepdown_find_headers(xxhash xxhash.h libxxhash-dev)
 
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-     os/*.cpp graph/*.cpp reference/*.cpp onnx/*.cpp backends/*.cpp plan/*.cpp session/*.cpp train/*.cpp)
+stepdown_sources(sources os graph reference onnx backends plan session train)
+if(WIN32)
+  set(system stepdown_win32 advapi32)
+else()
+  stepdown_find_headers(boost_dll boost/dll/shared_library.hpp libboost-dev)
+  target_compile_definitions(boost_dll INTERFACE BOOST_DLL_USE_STD_FS)
+  set(system boost_dll ${CMAKE_DL_LIBS})
+endif()
 add_library(stepdown_core STATIC ${sources})
+stepdown_compile_by_folder(stepdown_core)
 target_include_directories(stepdown_core PUBLIC "${PROJECT_SOURCE_DIR}")
-target_compile_definitions(stepdown_core PRIVATE BOOST_DLL_USE_STD_FS)
 set_source_files_properties(session/report.cpp api/stepdown.cpp
                             PROPERTIES COMPILE_DEFINITIONS STEPDOWN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stepdown_core
   PUBLIC stepdown_sdk fmt::fmt Threads::Threads
-  PRIVATE boost_dll protozero xxhash nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  PRIVATE ${system} protozero xxhash nlohmann_json::nlohmann_json)
 set_source_files_properties(reference/matmul.cpp reference/windows.cpp
                             PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
@@ -24,4 +29,5 @@ if(SKBUILD)  # A wheel can't hold links.
   set_property(TARGET stepdown PROPERTY VERSION)
   set(links NAMELINK_SKIP)
 endif()
-install(TARGETS stepdown EXPORT stepdown LIBRARY DESTINATION lib ${links})
+install(TARGETS stepdown EXPORT stepdown RUNTIME DESTINATION bin ARCHIVE DESTINATION lib
+        LIBRARY DESTINATION lib ${links})

@@ -17,7 +17,8 @@ endfunction()
 
 stepdown_add_fake(toy plugins/fakes/toy.cpp)
 stepdown_add_fake(plain plugins/fakes/plain.c)
-stepdown_add_fake(rogue plugins/fakes/rogue.cpp)
+stepdown_add_fake(rogue plugins/fakes/rogue.cpp plugins/fakes/linux_mischief.cpp)
+target_link_libraries(rogue PRIVATE gpusim_system)
 stepdown_add_fake(flawed plugins/fakes/flawed.cpp)
 
 # Built as users would by tests/installed, and here for the warnings and the linters.
@@ -122,11 +123,12 @@ stepdown_add_suite(machines machines)
 add_executable(crowd_host machines/crowd_host.cpp)
 target_link_libraries(crowd_host PRIVATE test_support)
 stepdown_add_program(gpu plugins/cuda)
+target_link_libraries(gpu_tests PRIVATE gpusim_system)
 target_include_directories(gpu_tests SYSTEM PRIVATE "${STEPDOWN_CUDA_INCLUDE}")
 
 add_executable(soak plugins/cuda/soak.cpp)
 target_include_directories(soak SYSTEM PRIVATE "${STEPDOWN_CUDA_INCLUDE}")
-target_link_libraries(soak PRIVATE onednn_faults test_support)
+target_link_libraries(soak PRIVATE onednn_faults test_support gpusim_system)
 add_executable(write_architectures plugins/cuda/write_architectures.cpp)
 target_link_libraries(write_architectures PRIVATE test_support)
 

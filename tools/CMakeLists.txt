@@ -1,8 +1,17 @@
 stepdown_find_headers(cli11 CLI/CLI.hpp libcli11-dev)
-find_library(STB_LIBRARY stb REQUIRED)
+if(WIN32)
+  stepdown_find_headers(stb_headers stb/stb_image.h libstb-dev)
+  add_library(stb STATIC common/stb.c)
+  target_link_libraries(stb PUBLIC stb_headers)
+  target_compile_options(stb PRIVATE -w)
+  set(STB_LIBRARY stb)
+else()
+  find_library(STB_LIBRARY stb REQUIRED)
+endif()
 find_package(ZLIB REQUIRED)
 
-add_library(stepdown_tools STATIC common/command.cpp common/shapes.cpp)
+stepdown_sources(sources common)
+add_library(stepdown_tools STATIC ${sources})
 target_include_directories(stepdown_tools PUBLIC "${PROJECT_SOURCE_DIR}")
 target_link_libraries(stepdown_tools PUBLIC stepdown cli11 fmt::fmt nlohmann_json::nlohmann_json)
 
@@ -25,5 +34,13 @@ endforeach()
 
 add_executable(stepdown-worker worker/main.cpp)
 target_link_libraries(stepdown-worker PRIVATE stepdown_core protozero)
+
+if(WIN32)
+  enable_language(RC)
+  foreach(target rtinfo stepdown_command stepdown-worker)
+    target_sources(${target} PRIVATE common/$<IF:$<BOOL:${MSVC}>,utf8.manifest,manifest.rc>)
+  endforeach()
+  set_source_files_properties(common/windows_terminal.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endif()
 
 install(TARGETS rtinfo stepdown_command stepdown-worker DESTINATION bin)

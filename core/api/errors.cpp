@@ -5,6 +5,8 @@
 
 #include <stepdown/types.hpp>
 
+#include "core/graph/text.hpp"
+
 struct stepdown_error {
   stepdown_reason flat;
   stepdown::Reason* owned;  // Null for the one error that needs no memory.

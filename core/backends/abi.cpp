@@ -29,22 +29,17 @@ constexpr std::size_t kSmallestMemory = offsetof(stepdown_memory, wait) + sizeof
                  .message = "The plugin needs a library that isn't there.",
                  .found = words,
                  .required = error.dependency,
-                 .remedy = fmt::format("Install {}, or add its folder to the loader's path.",
-                                       error.dependency)});
+                 .remedy = os::remedy_for(error)});
   }
-  // "version `GLIBCXX_3.4.32' not found"
-  const bool too_old = words.find("version `") != std::string::npos;
-  if (error.culprit == os::LoadError::kItself && !too_old)
-    fail_plugin("The plugin doesn't load.", words);
-  throw Error({.code = "library.unloadable",
-               .message = too_old ? "A library is older than the plugin or its libraries need."
-                                  : "A library that the plugin needs doesn't load.",
-               .found = words,
-               .required = "libraries that work together",
-               .remedy = too_old
-                             ? "Start the program with a newer copy of that library first on the "
-                               "loader's path, or use builds that were made for this system."
-                             : fmt::format("Reinstall {}.", error.dependency)});
+  const bool too_old = error.culprit == os::LoadError::kOldDependency;
+  if (error.culprit == os::LoadError::kItself) fail_plugin("The plugin doesn't load.", words);
+  throw Error(
+      {.code = "library.unloadable",
+       .message = too_old ? "A library is older than the plugin or its libraries need."
+                          : "A library that the plugin needs doesn't load.",
+       .found = words,
+       .required = "libraries that work together",
+       .remedy = too_old ? os::remedy_for(error) : fmt::format("Reinstall {}.", error.dependency)});
 }
 
 void check_versions(const stepdown_plugin& table) {

@@ -70,6 +70,19 @@ PluginEntry read_manifest(const os::Path& path) {
   return entry;
 }
 
+// What a plugin links may lie beside it, and on Windows has to.
+bool is_a_dependency(const os::Path& library, const std::set<os::Path>& files) {
+  return std::any_of(files.begin(), files.end(), [&](const os::Path& other) {
+    if (other == library || other.extension() != os::kLibrarySuffix) return false;
+    try {
+      return std::ranges::any_of(os::needed_libraries(other),
+                                 [&](const auto& name) { return os::is_named(library, name); });
+    } catch (const os::LoadError&) {
+      return false;
+    }
+  });
+}
+
 std::vector<PluginEntry> entries_in(const os::Path& folder) {
   std::set<os::Path> files;
   std::error_code error;
@@ -86,7 +99,7 @@ std::vector<PluginEntry> entries_in(const os::Path& folder) {
   }
   for (const os::Path& file : files) {
     if (file.extension() != os::kLibrarySuffix || claimed.contains(file)) continue;
-    entries.push_back({name_from_file(file), kFirst, file});
+    if (!is_a_dependency(file, files)) entries.push_back({name_from_file(file), kFirst, file});
   }
   return entries;
 }

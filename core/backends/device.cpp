@@ -48,7 +48,7 @@ Handle allocate_on_host(std::uint64_t bytes) {
   plugin::HostBytes block = plugin::allocate_host(bytes);
   os::prefer_large_pages(block.get(), bytes);
   return {block.release(),
-          [](void* made) { plugin::FreeHostBytes()(static_cast<std::byte*>(made)); }};
+          [](void* made) { plugin::HostBytes::deleter_type()(static_cast<std::byte*>(made)); }};
 }
 
 template <class Function, class... Arguments>

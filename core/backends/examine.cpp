@@ -63,7 +63,7 @@ class Examiner {
     try {
       for (const std::string& name : os::needed_libraries(os::path_from_utf8(request_.plugin))) {
         const auto has_the_name = [&](const std::string& path) {
-          return os::path_from_utf8(path).filename() == name;
+          return os::is_named(os::path_from_utf8(path), name);
         };
         observer_({.consulted = {observe(STEPDOWN_SOURCE_LOADED, name, "")}});
         const auto hosts =
@@ -120,20 +120,15 @@ Verdict absorb(const TaskRecord& record, Verdict& whole) {
 
 }  // namespace
 
-void list_devices(const ProbeRequest& request, const Observer& observer) {
+void Task::perform(const Observer& observer) const {
   Examiner examiner(request, observer);
-  examiner.step("exiting", examiner.list());
-}
-
-void test_device(const ProbeRequest& request, const plugin::DeviceInfo& info,
-                 const Observer& observer) {
-  Examiner examiner(request, observer);
+  if (!device) return examiner.step("exiting", examiner.list());
   Verdict result;
   try {
     const stepdown_plugin& table = examiner.load();
     examiner.step("opening the device");
-    const Device device(table, "", info, request.settings);
-    result.reason = self_test(device, [&](const std::string& doing) { examiner.step(doing); });
+    const Device opened(table, "", *device, request.settings);
+    result.reason = self_test(opened, [&](const std::string& doing) { examiner.step(doing); });
     examiner.step("closing the device");
   } catch (const Error& error) {
     result.reason = error.reason();
@@ -145,8 +140,7 @@ Verdict examine(const ProbeRequest& request,
                 const std::function<std::vector<TaskRecord>(const std::vector<Task>&)>& perform) {
   const os::Clock::time_point start = os::Clock::now();
   Verdict verdict;
-  const Task listing = [&](const Observer& observer) { list_devices(request, observer); };
-  Verdict listed = absorb(perform({listing}).front(), verdict);
+  Verdict listed = absorb(perform({Task{request}}).front(), verdict);
   verdict.reason = std::move(listed.reason);
   verdict.devices = std::move(listed.devices);
   verdict.options = std::move(listed.options);
@@ -157,7 +151,7 @@ Verdict examine(const ProbeRequest& request,
   for (plugin::DeviceInfo& device : verdict.devices) {
     if (device.reason) continue;
     tested.push_back(&device);
-    tests.emplace_back([&](const Observer& observer) { test_device(request, device, observer); });
+    tests.push_back({request, device});
   }
   const std::vector<TaskRecord> records = perform(tests);
   for (std::size_t i = 0; i < records.size(); ++i)
@@ -170,7 +164,7 @@ Verdict examine_here(const ProbeRequest& request) {
   return examine(request, [](const std::vector<Task>& tasks) {
     std::vector<TaskRecord> records(tasks.size());
     for (std::size_t i = 0; i < tasks.size(); ++i) {
-      tasks[i]([&](const Progress& progress) { records[i].progress.push_back(progress); });
+      tasks[i].perform([&](const Progress& progress) { records[i].progress.push_back(progress); });
     }
     return records;
   });

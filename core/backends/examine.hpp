@@ -32,13 +32,18 @@ struct Progress {
 
 using Observer = std::function<void(const Progress&)>;
 
-// Both end with a result. That of a device's test has only a reason, or none if it passed.
-void list_devices(const ProbeRequest& request, const Observer& observer);
-void test_device(const ProbeRequest& request, const plugin::DeviceInfo& info,
-                 const Observer& observer);
+// Tests a device or, without one, lists the devices.
+struct Task {
+  ProbeRequest request{};
+  std::optional<plugin::DeviceInfo> device{};
 
-// One of those two, and how it ended if that was not with a result.
-using Task = std::function<void(const Observer&)>;
+  // Ends with a result. That of a device's test has only a reason, or none if it passed.
+  void perform(const Observer& observer) const;
+
+  auto fields() { return std::tie(request, device); }
+};
+
+// What a task told, and how it ended if that was not with a result.
 struct TaskRecord {
   std::vector<Progress> progress{};
   std::optional<Reason> mishap{};

@@ -106,7 +106,7 @@ void retest_busy_devices(const ProbeRequest& request, const Options& options, Ve
   for (plugin::DeviceInfo& device : verdict.devices) {
     if (!device.reason || device.reason->code != "device.busy") continue;
     if (!options.probe_in_host && !Device::is_open_in(device.domain)) continue;
-    test_device(request, plugin::DeviceInfo(device), [&](const Progress& progress) {
+    Task{request, device}.perform([&](const Progress& progress) {
       if (progress.result) device.reason = progress.result->reason;
     });
   }
@@ -159,8 +159,8 @@ Verdict probe(const PluginEntry& entry, const Options& options) {
   Verdict verdict;
   if (entry.file.empty()) {
     // `reference` is what the others are tested against.
-    list_devices(request,
-                 [&](const Progress& progress) { verdict = progress.result.value_or(verdict); });
+    Task{request}.perform(
+        [&](const Progress& progress) { verdict = progress.result.value_or(verdict); });
   } else {
     verdict = probe_plugin(entry, options, request);
     if (!options.isolate) retest_busy_devices(request, options, verdict);

@@ -6,6 +6,7 @@
 
 #include "core/graph/text.hpp"
 #include "core/os/environment.hpp"
+#include "core/os/library.hpp"
 #include "core/os/storage.hpp"
 
 namespace stepdown::core {
@@ -28,7 +29,8 @@ std::string Consulted::current_state(const std::vector<std::string>& loaded) con
   }
   std::vector<std::string> matches;
   for (const std::string& path : loaded) {
-    if (path.compare(path.find_last_of("/\\") + 1, name.size(), name) == 0) matches.push_back(path);
+    const std::string start = path.substr(path.find_last_of("/\\") + 1, name.size());
+    if (os::is_named(os::path_from_utf8(start), name)) matches.push_back(path);
   }
   return matches.empty() ? "none" : join(matches);
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "common/axes.hpp"
 #include "core/graph/algebra.hpp"
 
 namespace stepdown::core {

@@ -268,13 +268,13 @@ Value of_layer_norm(const Edge& e) {
   return (g - mean(g) - centred * (mean(g * centred) / variance)) / power(variance, 0.5);
 }
 
-struct Rule {
+struct Derivation {
   Op first;  // A run of ops, as ops.h numbers them.
   Op last;
   Value (*gradient)(const Edge&);
 };
 
-constexpr Rule kRules[] = {
+constexpr Derivation kRules[] = {
     {STEPDOWN_OP_ABS, STEPDOWN_OP_CLIP, of_function},
     {STEPDOWN_OP_CAST, STEPDOWN_OP_CAST, of_cast},
     {STEPDOWN_OP_ADD, STEPDOWN_OP_DIV, of_pair},
@@ -317,8 +317,9 @@ std::vector<Value> gradients(Value result, const std::vector<Value>& weights) {
   for (NodeId id = result.id() + 1; id-- > 0;) {
     const Value y(builder, id);
     if (!varies[id] || !sums[id] || y.op() == kLeaf) continue;
-    const auto* rule = std::ranges::find_if(
-        kRules, [&](const Rule& each) { return y.op() >= each.first && y.op() <= each.last; });
+    const auto* rule = std::ranges::find_if(kRules, [&](const Derivation& each) {
+      return y.op() >= each.first && y.op() <= each.last;
+    });
     const std::vector<Origin>& origins = y.node().origins;
     if (rule == std::end(kRules))
       missing.origins.insert(missing.origins.begin(), origins.begin(), origins.end());

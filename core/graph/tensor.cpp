@@ -5,8 +5,8 @@
 #include <cstring>
 
 #include <stepdown/plugin/memory.hpp>
-#include <stepdown/plugin/numbers.hpp>
 
+#include "common/numbers.hpp"
 #include "core/graph/errors.hpp"
 #include "core/os/machine.hpp"
 

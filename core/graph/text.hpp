@@ -6,7 +6,11 @@
 #include <string_view>
 #include <vector>
 
+#include <stepdown/types.hpp>
+
 namespace stepdown::core {
+
+using stepdown::detail::printable;
 
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 

@@ -125,6 +125,8 @@ Shape resolve_axes(const Shape& axes, std::size_t rank);
 void require_rank(Value x, std::size_t least, std::size_t most = STEPDOWN_MAX_RANK);
 // An input that must have one element, as a scalar.
 Value as_scalar(Value x);
+// x alone, if there is no addend.
+inline Value plus(Value x, Value addend) { return addend ? x + addend : x; }
 // x as a matrix whose rows span the axes from `axis` on.
 Value flatten(Value x, std::size_t axis);
 // Throws unless x has exactly this shape. `what` is "Its bias", or the like.

@@ -9,6 +9,8 @@
 #include <optional>
 #include <string>
 
+#include "core/os/file.hpp"
+
 namespace stepdown::core::os {
 
 class Channel {
@@ -19,10 +21,11 @@ class Channel {
     std::atomic<std::uint64_t> progress;
   };
 
-  // Makes a channel, and passes its other end through the socket `door`. Throws std::system_error.
-  static std::unique_ptr<Channel> offer(std::intptr_t door);
+  // Makes a channel, and passes its other end through `door`, which leads to `process` and its
+  // jobs. Throws std::system_error.
+  static std::unique_ptr<Channel> offer(Native door, Native process);
   // Blocks. Null once the door is closed.
-  static std::unique_ptr<Channel> accept(std::intptr_t door);
+  static std::unique_ptr<Channel> accept(Native door);
 
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
@@ -42,11 +45,13 @@ class Channel {
   void trim() const;
 
  private:
-  Channel(int socket, int memory) : socket_(socket), memory_(memory) {}
+  static constexpr std::size_t kSignalBytes = 65536;  // A whole page on every system.
+
+  Channel(Native socket, Native memory) : socket_(socket), memory_(memory) {}
   bool transfer(char* bytes, std::size_t count, bool sending, const Patience& keep_waiting) const;
 
-  int socket_;
-  int memory_;
+  Native socket_;
+  Native memory_;
   std::byte* mapping_ = nullptr;
   std::size_t mapped_ = 0;
 };

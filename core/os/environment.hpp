@@ -1,6 +1,7 @@
 // The process's surroundings.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 

@@ -13,6 +13,10 @@ namespace stepdown::core::os {
 
 using Path = std::filesystem::path;
 
+// A descriptor, or a handle: Windows keeps those within 32 bits, so that any process can be given
+// one.
+using Native = int;
+
 inline Path path_from_utf8(std::string_view text) {
   return std::u8string(text.begin(), text.end());
 }
@@ -39,7 +43,7 @@ class File {
 
  private:
   Path path_;
-  std::intptr_t handle_;
+  Native handle_;
   std::uint64_t size_ = 0;
 };
 

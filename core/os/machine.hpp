@@ -33,13 +33,4 @@ Path boot_marker();
 // "Linux 6.1.0 x86_64"
 std::string system_name();
 
-struct CgroupLimits {
-  std::optional<double> cpus{};
-  std::optional<std::uint64_t> memory{};
-};
-
-// The tightest limits on the way from a process's cgroup (v1 or v2) up to the root. `membership`
-// is the text of /proc/self/cgroup, and `mount` is /sys/fs/cgroup.
-CgroupLimits cgroup_limits(const std::string& membership, const Path& mount);
-
 }  // namespace stepdown::core::os

@@ -22,9 +22,15 @@ extern const std::string_view kProgramSuffix;
 struct Reply {
   std::string text;  // All that the program printed, or the last few MiB of it.
   bool timed_out = false;
+
+  void add(std::string_view more) {
+    constexpr std::size_t kLongest = std::size_t{8} << 20;
+    if (text.size() > kLongest) text.erase(0, kLongest / 2);
+    text += more;
+  }
 };
 
-// A spawned program, whose standard streams are one socket.
+// A spawned program, whose standard streams are one socket or pipe.
 class Child {
  public:
   // Throws std::system_error if it can't be started.
@@ -39,14 +45,17 @@ class Child {
   Reply ask(const std::string& question, Clock::time_point deadline,
             const std::function<bool(std::string_view)>& is_whole) const;
 
-  [[nodiscard]] std::unique_ptr<Channel> connect() const { return Channel::offer(socket_); }
+  [[nodiscard]] std::unique_ptr<Channel> connect() const {
+    return Channel::offer(socket_, process_);
+  }
 
   // Tells it that nobody is listening any more.
   void hang_up() const;
 
  private:
-  std::intptr_t socket_ = -1;
-  std::intptr_t id_ = 0;
+  Native socket_ = -1;
+  Native process_ = 0;
+  [[maybe_unused]] Native group_ = 0;  // On Windows, what ends it with all that it started.
   unsigned generation_ = generation();
 };
 

@@ -16,7 +16,7 @@ std::optional<std::string> read_private(const Path& path);
 void replace_private(const Path& path, std::string_view contents);
 
 // After a crash or a power cut, the file is the old one or the new. Throws std::system_error.
-void replace_durably(const Path& path, std::string_view contents);
+void replace_durably(const Path& target, std::string_view contents);
 
 // Changes whenever the file, the list of the folder, or our access to either does.
 std::string fingerprint(const Path& path);
@@ -30,7 +30,7 @@ class FileLock {
   ~FileLock();
 
  private:
-  std::intptr_t handle_;
+  Native handle_;
 };
 
 }  // namespace stepdown::core::os

@@ -2,8 +2,8 @@
 // uint64) and round once, when they store.
 #pragma once
 
-#include <stepdown/plugin/numbers.hpp>
-
+#include "common/axes.hpp"
+#include "common/numbers.hpp"
 #include "core/graph/ops.hpp"
 
 namespace stepdown::core::reference {

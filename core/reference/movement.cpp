@@ -2,6 +2,7 @@
 
 #include <stepdown/plugin/failure.hpp>
 
+#include "common/axes.hpp"
 #include "core/reference/kernel.hpp"
 
 namespace stepdown::core::reference {

@@ -1,3 +1,4 @@
+#include "common/axes.hpp"
 #include "core/reference/kernel.hpp"
 
 namespace stepdown::core::reference {

@@ -37,8 +37,8 @@ class Executor {
 
   Domain& provide(const Arena& arena);
   static std::int32_t should_stop(void* self);
-  static void trace_kernel(void* self, const char* kernel, std::uint64_t node, std::uint64_t start,
-                           std::uint64_t end) noexcept;
+  static void trace_kernel(void* context, const char* kernel, std::uint64_t node,
+                           std::uint64_t start, std::uint64_t end) noexcept;
   void perform(const Step& step);
   void copy(const Domain& domain, const CopyStep& step);
   void enter(Domain* domain);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/axes.hpp"
 #include "core/graph/errors.hpp"
 #include "core/onnx/operators.hpp"
 #include "core/os/machine.hpp"

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/graph/text.hpp"
 #include "core/os/environment.hpp"
 #include "core/reference/reference.hpp"
 

@@ -13,7 +13,7 @@ namespace {
 
 std::string one_of(const std::string& given, std::string_view what,
                    const std::vector<std::string>& known) {
-  const std::string name = given.empty() ? known[0] : normalised(given);
+  std::string name = given.empty() ? known[0] : normalised(given);
   if (std::ranges::count(known, name) == 0) fail_unknown_name(what, given, known);
   return name;
 }

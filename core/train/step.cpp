@@ -92,9 +92,9 @@ Score cross_entropy(Value output, Value targets) {
 }
 
 // The model's own graph, to go on building.
-class Step {
+class StepBuilder {
  public:
-  Step(const Trainable& model, const Bindings& bindings)
+  StepBuilder(const Trainable& model, const Bindings& bindings)
       : model_(model), bindings_(bindings), made_(specialise(bindings)) {
     if (made_.stretch.end != bindings.model().nodes.size()) {
       fail_no_gradient(bindings.model(), {made_.stretch.end},
@@ -197,7 +197,7 @@ class Step {
 
 Specialised specialise_step(const Trainable& model, const Recipe& recipe, const Bindings& bindings,
                             Pass pass) {
-  Step step(model, bindings);
+  StepBuilder step(model, bindings);
   if (!is_float(step.output().type()))
     fail_no_gradient(bindings.model(), step.output().node().origins,
                      "its output is no real number");
@@ -221,7 +221,7 @@ void check_gradients(const Trainable& model) {
       Bindings bindings(model.training, feeds);
       bindings.bind_draw(0, 0);
       bind_variables(model, bindings);
-      Step step(model, bindings);
+      StepBuilder step(model, bindings);
       if (is_float(step.output().type()))
         step.gradients_of(over_all(STEPDOWN_OP_REDUCE_SUM, step.output()));
       return;

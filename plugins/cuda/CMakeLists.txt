@@ -62,11 +62,16 @@ add_custom_command(OUTPUT "${fatbin}"
   DEPENDS ${kernel_sources} "${PROJECT_SOURCE_DIR}/sdk/include/stepdown/ops.h"
   COMMENT "Compiling the CUDA kernels for ${oldest} to ${newest}" VERBATIM)
 configure_file(runtime/image.cpp.in image.cpp @ONLY)
-set_source_files_properties("${CMAKE_CURRENT_BINARY_DIR}/image.cpp" PROPERTIES
-                            OBJECT_DEPENDS "${fatbin}")
+find_program(STEPDOWN_BIN2C bin2c HINTS "${beside_nvcc}" ${toolkits} PATH_SUFFIXES bin REQUIRED)
+add_custom_command(OUTPUT kernels.c DEPENDS "${fatbin}"
+  COMMAND "${STEPDOWN_BIN2C}" --const --type longlong --padd 0,0,0,0,0,0,0 --name embedded_fatbin "${fatbin}" > kernels.c)
 
-file(GLOB sources CONFIGURE_DEPENDS survey/*.cpp runtime/*.cpp compiler/*.cpp)
-add_library(stepdown_cuda STATIC ${sources} "${CMAKE_CURRENT_BINARY_DIR}/image.cpp")
+stepdown_sources(sources survey runtime compiler)
+add_library(stepdown_cuda STATIC ${sources} "${CMAKE_CURRENT_BINARY_DIR}/image.cpp" kernels.c)
+stepdown_compile_by_folder(stepdown_cuda)
+if(WIN32)
+  target_link_libraries(stepdown_cuda PRIVATE stepdown_win32 setupapi version)
+endif()
 target_include_directories(stepdown_cuda PUBLIC "${PROJECT_SOURCE_DIR}")
 target_include_directories(stepdown_cuda SYSTEM PUBLIC "${STEPDOWN_CUDA_INCLUDE}")
 target_link_libraries(stepdown_cuda PUBLIC stepdown_sdk fmt::fmt ${CMAKE_DL_LIBS})

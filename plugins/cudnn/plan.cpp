@@ -1,6 +1,6 @@
 #include "plugins/cudnn/plan.hpp"
 
-#include "plugins/common/strides.hpp"
+#include "common/strides.hpp"
 
 namespace stepdown::cuda {
 namespace {

@@ -2,8 +2,7 @@
 
 #include <cstring>
 
-#include <stepdown/plugin/numbers.hpp>
-
+#include "common/numbers.hpp"
 #include "plugins/onednn/lowering.hpp"
 
 namespace stepdown::onednn {

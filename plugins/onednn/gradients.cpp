@@ -1,5 +1,6 @@
 // The ops that only training needs.
 
+#include "common/axes.hpp"
 #include "plugins/onednn/lowering.hpp"
 #include "plugins/onednn/own/layer.hpp"
 

@@ -1,5 +1,6 @@
 // The ops that run as oneDNN primitives, unless a kernel of our own is faster.
 
+#include "common/axes.hpp"
 #include "plugins/onednn/lowering.hpp"
 #include "plugins/onednn/own/own.hpp"
 

@@ -2,7 +2,8 @@
 
 #include <cstring>
 
-#include "plugins/common/strides.hpp"
+#include "common/axes.hpp"
+#include "common/strides.hpp"
 #include "plugins/onednn/lowering.hpp"
 
 namespace stepdown::onednn {

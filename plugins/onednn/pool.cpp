@@ -1,15 +1,18 @@
 #include "plugins/onednn/pool.hpp"
 
-#include <omp.h>
-#include <pthread.h>
+#if defined(__x86_64__) || defined(_M_X64)
+#include <emmintrin.h>
+#endif
 
 #include <algorithm>
 #include <atomic>
 #include <condition_variable>
-#include <csignal>
 #include <thread>
 #include <utility>
 #include <vector>
+
+#include "plugins/onednn/system.hpp"
+#include "plugins/onednn/team.hpp"
 
 namespace stepdown::onednn {
 namespace {
@@ -27,8 +30,8 @@ bool spin_until(const Test& holds, Clock::duration patience) {
        std::this_thread::yield()) {
     for (int i = 0; i < 200; ++i) {
       if (holds()) return true;
-#if defined(__x86_64__)
-      __builtin_ia32_pause();
+#if defined(__x86_64__) || defined(_M_X64)
+      _mm_pause();
 #endif
     }
   }
@@ -40,16 +43,11 @@ bool spin_until(const Test& holds, Clock::duration patience) {
 class Crew {
  public:
   explicit Crew(int count) : runs_(static_cast<std::size_t>(count)) {
-    sigset_t every;
-    sigset_t before;
-    sigfillset(&every);
-    ::pthread_sigmask(SIG_SETMASK, &every, &before);  // The host's signals are for its own threads.
     try {
-      for (int i = 1; i < count; ++i) std::thread([this, i] { serve(i); }).detach();
-    } catch (
-        const std::system_error&) {  // NOLINT(bugprone-empty-catch): the others take its pieces.
+      for (int i = 1; i < count; ++i) start_thread([this, i] { serve(i); });
+    } catch (const std::system_error&) {
+      return;  // The others take its pieces.
     }
-    ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
   }
 
   [[nodiscard]] int count() const { return static_cast<int>(runs_.size()); }
@@ -104,7 +102,7 @@ class Crew {
   }
 
   [[noreturn]] void serve(int thread) {
-    omp_set_num_threads(1);  // For the primitives of oneDNN that it runs.
+    work_alone();
     for (std::uint64_t seen = 0;; work(thread)) {
       const auto has_news = [&] { return round_ != seen; };
       if (!spin_until(has_news, 300us)) {
@@ -135,7 +133,7 @@ struct Idle {
 
 Idle*& idle() {
   static Idle* all = [] {
-    ::pthread_atfork(nullptr, nullptr, [] { idle() = new Idle{{}, {}, idle()}; });
+    in_forked_children([] { idle() = new Idle{{}, {}, idle()}; });
     return new Idle();
   }();
   return all;
@@ -184,10 +182,9 @@ void share_out(std::int64_t count, std::int64_t elements_each, Share share, cons
   if (crew != nullptr) {
     crew->perform(count, pieces, share, body);
   } else {
-    // Always the whole team: libgomp ends and restarts threads when the team's size changes.
-#pragma omp parallel for schedule(static)
-    for (std::int64_t i = 0; i < pieces; ++i)
-      share(body, count * i / pieces, count * (i + 1) / pieces, omp_get_thread_num());
+    on_team(pieces, [&](std::int64_t i, int thread) {
+      share(body, count * i / pieces, count * (i + 1) / pieces, thread);
+    });
   }
   current.threads = threads;
 }

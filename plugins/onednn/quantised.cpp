@@ -16,6 +16,7 @@ using vector::Quantisation;
 using vector::Rescaling;
 using vector::Size;
 
+#include "common/axes.hpp"
 #include "plugins/onednn/vector/integers-inl.hpp"
 
 vector::IntegerKernels integer_kernels(const Compiler& compiler) {

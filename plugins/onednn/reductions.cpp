@@ -1,5 +1,6 @@
 // Ops that walk along an axis.
 
+#include "common/axes.hpp"
 #include "plugins/onednn/arithmetic.hpp"
 #include "plugins/onednn/lowering.hpp"
 

@@ -1,6 +1,8 @@
 // What the plugin asks of the operating system.
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -14,11 +16,11 @@ std::shared_ptr<std::byte> allocate_large(std::uint64_t bytes);
 // The shared library that an address lies in.
 std::string file_containing(const void* address);
 
-// Whether that library was in this process before the plugin.
-bool was_loaded_before_us(const void* address);
+bool has_fma_and_bmi2();
 
-// Whether this process is a copy of its parent, with no new program started since.
-bool was_forked();
-bool is_first_thread();
+// Detached, and deaf to signals, which are for the host's own threads. Throws std::system_error.
+void start_thread(std::function<void()> work);
+
+void in_forked_children(void (*act)());
 
 }  // namespace stepdown::onednn

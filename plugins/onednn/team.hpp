@@ -12,4 +12,10 @@ namespace stepdown::onednn {
 // the same.
 void with_team(Threads threads, const std::function<void()>& work);
 
+// Inside `with_team`: calls work(piece, thread) for each piece, on OpenMP's threads.
+void on_team(std::int64_t pieces, const std::function<void(std::int64_t, int)>& work);
+
+// For a thread of our own: the primitives that it runs are to use no others.
+void work_alone();
+
 }  // namespace stepdown::onednn

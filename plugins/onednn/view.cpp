@@ -1,6 +1,7 @@
 #include "plugins/onednn/view.hpp"
 
-#include "plugins/common/strides.hpp"
+#include "common/axes.hpp"
+#include "common/strides.hpp"
 
 namespace stepdown::onednn {
 namespace {

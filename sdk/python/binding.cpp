@@ -19,6 +19,7 @@ namespace {
 
 namespace nb = nanobind;
 using namespace stepdown;
+using stepdown::detail::printable;
 using namespace std::chrono_literals;
 
 using Bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;

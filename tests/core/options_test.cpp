@@ -1,7 +1,7 @@
 #include "core/backends/options.hpp"
 
 #include "core/backends/catalog.hpp"
-#include "core/os/machine.hpp"
+#include "core/os/linux/cgroup.hpp"
 #include "tests/support/sessions.hpp"
 #include "tests/support/system.hpp"
 

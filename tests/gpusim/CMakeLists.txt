@@ -2,33 +2,45 @@
 
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/gpusim")
 
-add_library(gpusim_files MODULE files.c)
-target_compile_options(gpusim_files PRIVATE -fno-sanitize=all -fno-delete-null-pointer-checks)
-target_link_options(gpusim_files PRIVATE -fno-sanitize=all)
-target_link_libraries(gpusim_files PRIVATE ${CMAKE_DL_LIBS})
+if(WIN32)
+  add_library(gpusim_system STATIC windows_system.cpp)
+  target_link_libraries(gpusim_system PRIVATE stepdown_win32)
+else()
+  add_library(gpusim_system STATIC linux_system.cpp)
+  target_link_libraries(gpusim_system PRIVATE ${CMAKE_DL_LIBS})
+  add_library(gpusim_files MODULE files.c)
+  target_compile_options(gpusim_files PRIVATE -fno-sanitize=all -fno-delete-null-pointer-checks)
+  target_link_options(gpusim_files PRIVATE -fno-sanitize=all)
+  target_link_libraries(gpusim_files PRIVATE ${CMAKE_DL_LIBS})
+endif()
+target_include_directories(gpusim_system PUBLIC "${PROJECT_SOURCE_DIR}")
 if(NOT TARGET stepdown_cudnn)
   return()
 endif()
 
-find_library(BOOST_CONTEXT_LIBRARY boost_context REQUIRED)
-
 add_library(gpusim_common STATIC description.cpp)
-target_include_directories(gpusim_common PUBLIC "${PROJECT_SOURCE_DIR}")
 target_include_directories(gpusim_common SYSTEM PUBLIC "${STEPDOWN_CUDA_INCLUDE}"
                                                        "${STEPDOWN_CUDNN_INCLUDE}")
-target_link_libraries(gpusim_common PUBLIC ${CMAKE_DL_LIBS} PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(gpusim_common PUBLIC gpusim_system PRIVATE nlohmann_json::nlohmann_json)
 
-file(GLOB sources CONFIGURE_DEPENDS driver/*.cpp)
+stepdown_sources(sources driver)
 add_library(gpusim_driver_code OBJECT ${sources})
-target_link_libraries(gpusim_driver_code PUBLIC gpusim_common stepdown_sdk "${BOOST_CONTEXT_LIBRARY}")
+stepdown_compile_by_folder(gpusim_driver_code)
+target_link_libraries(gpusim_driver_code PUBLIC gpusim_common stepdown_sdk)
 target_compile_options(gpusim_driver_code PRIVATE -Wno-unknown-pragmas)
-foreach(driver gpusim_driver gpusim_old_driver)
-  add_library(${driver} MODULE)
-  target_link_libraries(${driver} PRIVATE gpusim_driver_code)
-  target_link_options(${driver} PRIVATE LINKER:-soname,libcuda.so.1)
-endforeach()
-target_link_options(gpusim_old_driver PRIVATE
-                    "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/old_driver.map")
+add_library(gpusim_driver MODULE)
+target_link_libraries(gpusim_driver PRIVATE gpusim_driver_code)
+if(WIN32)
+  target_sources(gpusim_driver PRIVATE driver/version.rc)
+else()
+  find_library(BOOST_CONTEXT_LIBRARY boost_context REQUIRED)
+  target_link_libraries(gpusim_driver_code PUBLIC "${BOOST_CONTEXT_LIBRARY}")
+  target_link_options(gpusim_driver_code INTERFACE LINKER:-soname,libcuda.so.1)
+  add_library(gpusim_old_driver MODULE)
+  target_link_libraries(gpusim_old_driver PRIVATE gpusim_driver_code)
+  target_link_options(gpusim_old_driver PRIVATE
+                      "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/old_driver.map")
+endif()
 
 file(GLOB sources CONFIGURE_DEPENDS cudnn/*.cpp)
 add_library(gpusim_cudnn MODULE ${sources})
@@ -39,5 +51,5 @@ foreach(library gpusim_cudnn gpusim_cublas gpusim_companion)
 endforeach()
 
 # Whole models run through these.
-set_source_files_properties(cublas.cpp cudnn/graph.cpp driver/grid.cpp driver/kernels.cpp
+set_source_files_properties(cublas.cpp cudnn/graph.cpp driver/grid.cpp driver/linux_fiber.cpp driver/kernels.cpp
                             PROPERTIES COMPILE_OPTIONS -O1)

@@ -1,10 +1,7 @@
 #include "tests/gpusim/description.hpp"
 
-#include <dlfcn.h>
 #include <nlohmann/json.hpp>
-#include <unistd.h>
 
-#include <csignal>
 #include <fstream>
 
 namespace gpusim {
@@ -29,11 +26,9 @@ Faults faults_in(const Json& json) {
 }
 
 Description read() {
-  Dl_info info{};
-  ::dladdr(reinterpret_cast<void*>(read), &info);
   Description made;
-  made.file = std::filesystem::canonical(info.dli_fname);
-  const Json json = Json::parse(std::ifstream(made.file.string() + ".json"));
+  made.file = std::filesystem::canonical(own_file());
+  const Json json = Json::parse(std::ifstream(std::filesystem::path(made.file) += ".json"));
   made.version = version_in(json, "version");
   made.cuda = json.value("cuda", 0);
   made.faults = faults_in(json);
@@ -64,12 +59,12 @@ int act_out(const Faults& faults, const std::string& function) {
   if (found == faults.end()) return 0;
   std::string fault = found->second;
   if (fault.starts_with("armed ")) {
-    if (::unlink((std::getenv("GPUSIM_ROOT") + std::string("/armed")).c_str()) != 0) return 0;
+    if (std::remove((std::getenv("GPUSIM_ROOT") + std::string("/armed")).c_str()) != 0) return 0;
     fault.erase(0, 6);
   }
-  while (fault == "hang") ::pause();
-  if (fault == "crash") std::raise(SIGSEGV);
-  if (fault == "exit") ::_exit(0);
+  if (fault == "hang") hang();
+  if (fault == "crash") crash();
+  if (fault == "exit") std::_Exit(0);
   if (fault == "abort") violation("assertion failed in " + function);
   return std::stoi(fault);
 }

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#define GPUSIM_EXPORT extern "C" __attribute__((visibility("default")))
+#include "tests/gpusim/system.hpp"
 
 namespace gpusim {
 

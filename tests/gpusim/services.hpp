@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cuda.h>
-#include <dlfcn.h>
 
 #include <functional>
 
@@ -43,8 +42,7 @@ class Services {
 // Null unless the simulated driver is loaded.
 inline Services* services() {
   static const auto find = []() -> Services* {
-    void* driver = ::dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-    void* function = driver != nullptr ? ::dlsym(driver, "gpusim_services") : nullptr;
+    void* function = symbol(loaded_driver(), "gpusim_services");
     return function != nullptr ? reinterpret_cast<Services* (*)()>(function)() : nullptr;
   };
   return find();

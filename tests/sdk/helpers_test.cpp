@@ -1,8 +1,8 @@
 #include <random>
 
 #include <stepdown/plugin.hpp>
-#include <stepdown/plugin/numbers.hpp>
 
+#include "common/numbers.hpp"
 #include "core/backends/device.hpp"
 #include "core/graph/algebra.hpp"
 #include "core/reference/reference.hpp"

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include <stepdown/plugin/numbers.hpp>
+#include "common/numbers.hpp"
 
 namespace stepdown::test {
 namespace {

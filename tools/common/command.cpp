@@ -6,6 +6,8 @@
 #include <iostream>
 #include <set>
 
+#include "tools/common/terminal.hpp"
+
 namespace stepdown::tools {
 namespace {
 
@@ -75,6 +77,7 @@ Options CommonFlags::options() const {
 int run_command(int argc, char** argv, Setup setup) noexcept {
   // Looked for by hand, since it matters most when the command line doesn't parse.
   const bool json = std::find(argv, argv + argc, std::string_view("--json")) != argv + argc;
+  const std::shared_ptr<void> terminal = prepare_terminal();
   try {
     CLI::App app;
     app.set_version_flag("--version", stepdown_version());

@@ -8,6 +8,8 @@
 
 namespace stepdown::tools {
 
+using stepdown::detail::printable;
+
 using Json = nlohmann::ordered_json;
 
 struct CommonFlags {

@@ -9,7 +9,7 @@ CORE = ["os", "graph", "reference", "onnx", "backends", "plan", "session", "trai
 CUDA = ["kernels", "survey", "runtime", "compiler"]
 GPU_PLUGINS = ("cublas", "cudnn")
 
-SYSTEM = re.compile(r"sys/|boost/dll|(unistd|dlfcn|fcntl|sched|spawn|poll|link|pthread|windows)\.h")
+SYSTEM = re.compile(r"sys/|boost/dll|common/windows/|(unistd|dlfcn|fcntl|sched|spawn|poll|link|pthread|windows)\.h")
 VENDOR = re.compile(r"oneapi/|dnnl|omp\.h|cuda|cublas|cudnn|nvml")
 
 
@@ -20,10 +20,10 @@ def own_folders(file: PurePosixPath) -> list[str]:
         return [f"core/{layer}/" for layer in CORE[: CORE.index(folder) + 1]]
     if folder == "cuda" and top == "plugins":
         layers = CUDA[: CUDA.index(file.parts[2]) + 1]
-        return [*(f"plugins/cuda/{layer}/" for layer in layers), "plugins/common/"]
+        return [f"plugins/cuda/{layer}/" for layer in layers]
     if top == "plugins":
         shared = ["plugins/cuda/"] if folder in GPU_PLUGINS else []
-        return [f"plugins/{folder}/", "plugins/common/", *shared]
+        return [f"plugins/{folder}/", *shared]
     if top == "tools":
         internal = ["core/"] if folder in ("stepdown", "worker") else []
         return [f"tools/{folder}/", "tools/common/", *internal]
@@ -31,8 +31,12 @@ def own_folders(file: PurePosixPath) -> list[str]:
 
 
 def problem(file: PurePosixPath, header: str, quoted: bool) -> str | None:
-    if quoted or header.split("/")[0] in ("core", "plugins", "tools", "tests"):
-        allowed = header.startswith(tuple(own_folders(file))) and ".." not in header
+    portable = not re.search(r"/(linux|windows)[/_]", str(file))
+    if file.parts[0] not in ("tests", "sdk") and portable and SYSTEM.match(header):
+        return "is the operating system's, and this file isn't named for one"
+    if quoted or header.split("/")[0] in ("common", "core", "plugins", "tools", "tests"):
+        common = () if file.parts[0] == "sdk" else ("common/",)
+        allowed = header.startswith((*common, *own_folders(file))) and ".." not in header
         return None if allowed else "is in a folder that this one may not use"
     if file.parts[:2] == ("sdk", "include") and not re.fullmatch(
         r"stepdown/.*|\w+|std\w+\.h", header
@@ -42,9 +46,6 @@ def problem(file: PurePosixPath, header: str, quoted: bool) -> str | None:
         return "is a vendor's, and the core names no vendor"
     if file.parts[0] == "core" and file.parts[1] != "os" and SYSTEM.match(header):
         return "is the operating system's, which only core/os calls"
-    if file.parts[1] in ("cuda", *GPU_PLUGINS) and SYSTEM.match(header):
-        portable = file.parts[0] == "plugins" and not file.name.startswith("linux_")
-        return "is the operating system's, which only linux_*.cpp calls" if portable else None
     return None
 
 

@@ -1,10 +1,9 @@
 // rtinfo: what works on this machine, and why the rest doesn't.
 
-#include <unistd.h>
-
 #include <iostream>
 
 #include "tools/common/shapes.hpp"
+#include "tools/common/terminal.hpp"
 #include "tools/rtinfo/text.hpp"
 
 namespace stepdown::tools {
@@ -33,7 +32,7 @@ int inform(const Flags& flags) {
   Json info =
       Json::parse(backends(flags.common.options().set("refresh", flags.refresh ? "on" : "off")));
   if (for_people) {
-    const bool colour = ::isatty(STDOUT_FILENO) != 0 && std::getenv("NO_COLOR") == nullptr;
+    const bool colour = shows_colours() && std::getenv("NO_COLOR") == nullptr;
     std::cout << backends_text(info, colour) << (flags.verbose ? "\n" + details_text(info) : "")
               << std::flush;
   }

@@ -200,9 +200,8 @@ std::string placement_text(const Json& report, bool verbose) {
 std::string sharing_text(const Json& sharing) {
   if (sharing.is_null()) return "";
   const int workers = sharing["workers"].get<int>();
-  const std::string out =
-      fmt::format("\nEach of {} workers gets {} CPU thread{}.\n", workers,
-                  sharing["threads"].dump(), sharing["threads"] == 1 ? "" : "s");
+  std::string out = fmt::format("\nEach of {} workers gets {} CPU thread{}.\n", workers,
+                                sharing["threads"].dump(), sharing["threads"] == 1 ? "" : "s");
   const Json& memory = sharing["memory"];
   if (memory.is_null()) return out;
   const auto mebibytes = [&](const char* key) { return memory[key].get<double>() / (1 << 20); };

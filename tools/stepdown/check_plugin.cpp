@@ -32,16 +32,29 @@ struct Word {
   auto fields() { return std::tie(text, failure, last); }
 };
 
-Json check_apart(const Check& check, Subject subject, double timeout) {
-  const core::os::Job job = [&](const core::os::Send& send) {
-    subject.announce = [&](const std::string& text) { send(core::archive::encode(Word{text})); };
-    try {
-      send(core::archive::encode(Word{check.perform(subject), {}, 1}));
-    } catch (const Error& error) {
-      send(core::archive::encode(Word{"", error.reason(), 1}));
-    }
-  };
-  const core::os::Outcome outcome = core::os::run_apart({job}, core::os::deadline_in(timeout))[0];
+struct Job {
+  std::uint64_t check = 0;
+  core::ProbeRequest request{};
+  plugin::DeviceInfo device{};
+
+  auto fields() { return std::tie(check, request, device); }
+};
+
+void perform(const std::string& packed, const core::os::Send& send) {
+  const Job job = core::archive::unpack<Job>(packed).value_or(Job());
+  const Subject subject{job.request, job.device,
+                        [&](const std::string& text) { send(core::archive::encode(Word{text})); }};
+  try {
+    send(core::archive::encode(Word{conformance_checks()[job.check].perform(subject), {}, 1}));
+  } catch (const Error& error) {
+    send(core::archive::encode(Word{"", error.reason(), 1}));
+  }
+}
+
+Json check_apart(const Job& job, double timeout) {
+  const Check& check = conformance_checks()[job.check];
+  const core::os::Outcome outcome =
+      core::os::run_apart({core::archive::pack(job)}, core::os::deadline_in(timeout))[0];
   std::vector<Word> words = core::archive::decode<Word>(outcome.sent);
   Word end;
   if (!words.empty() && words.back().last != 0) {
@@ -103,15 +116,14 @@ int check_plugin(const CheckFlags& flags) {
   const bool opens = index < verdict.devices.size() &&
                      (usable || code.starts_with("selftest.") || code == "probe.crashed");
   bool passed = usable;
-  for (const Check& check : opens ? conformance_checks() : std::span<const Check>()) {
-    const Subject subject{{core::os::utf8(entry.file), core::settings_for(entry.name, options)},
-                          verdict.devices[index],
-                          {}};
-    rows.push_back(check_apart(check, subject, flags.timeout));
+  const core::ProbeRequest request{core::os::utf8(entry.file),
+                                   core::settings_for(entry.name, options)};
+  for (std::size_t i = 0; opens && i < conformance_checks().size(); ++i) {
+    rows.push_back(check_apart({i, request, verdict.devices[index]}, flags.timeout));
     if (!flags.json) print_check(rows.back());
     passed = passed && rows.back()["passed"].get<bool>();
     // The later checks would meet the same fault.
-    if (check.name == std::string_view("ops") && !rows.back()["passed"].get<bool>()) break;
+    if (rows.back()["name"] == "ops" && !rows.back()["passed"].get<bool>()) break;
   }
   if (flags.json) print_json({{"schema", 1}, {"passed", passed}, {"checks", rows}});
   return passed ? 0 : 1;
@@ -120,6 +132,7 @@ int check_plugin(const CheckFlags& flags) {
 }  // namespace
 
 Command add_check_plugin(CLI::App& parent) {
+  core::os::perform_jobs_with(perform);
   const auto flags = std::make_shared<CheckFlags>();
   CLI::App& app =
       *parent.add_subcommand("check-plugin", "Hold a plugin to the ABI's rules and to reference");

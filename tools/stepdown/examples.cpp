@@ -8,6 +8,8 @@
 
 #include <stepdown/plugin/graph.hpp>
 
+#include "common/axes.hpp"
+
 namespace stepdown::tools {
 namespace {
 

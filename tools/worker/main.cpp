@@ -1,9 +1,9 @@
 // stepdown-worker: tries or runs a plugin where a crash or a hang harms nobody. The library starts
 // it.
 //
-// This process loads no plugin. To probe, it forks one that lists the devices, then one per device
-// for the self-test. To isolate, it forks one that serves the host. It then tells the host how they
-// ended, which a host that ignores SIGCHLD couldn't learn.
+// This process loads no plugin. To probe, it starts one that lists the devices, then one per device
+// for the self-test. To isolate, it starts one that serves the host. It then tells the host how
+// they ended, which a host that ignores SIGCHLD couldn't learn.
 
 #include <iostream>
 
@@ -14,6 +14,21 @@
 
 namespace stepdown::core {
 namespace {
+
+struct Job {
+  std::optional<Task> task{};
+  std::int64_t door = 0;  // To serve, if there is no task.
+
+  auto fields() { return std::tie(task, door); }
+};
+
+void perform(const std::string& packed, const os::Send& send) {
+  const Job job = archive::unpack<Job>(packed).value_or(Job());
+  if (job.task)
+    return job.task->perform([&](const Progress& progress) { send(archive::encode(progress)); });
+  isolation::serve(static_cast<os::Native>(job.door));
+  std::_Exit(0);  // Other threads may still be in a plugin.
+}
 
 // Only a result followed by a clean exit is a success.
 TaskRecord record_of(const os::Outcome& outcome, double timeout) {
@@ -33,13 +48,9 @@ TaskRecord record_of(const os::Outcome& outcome, double timeout) {
 Verdict examine_apart(const ProbeRequest& request) {
   const os::Clock::time_point deadline = os::deadline_in(request.timeout);
   return examine(request, [&](const std::vector<Task>& tasks) {
-    std::vector<os::Job> jobs;
+    std::vector<std::string> jobs;
     jobs.reserve(tasks.size());
-    for (const Task& task : tasks) {
-      jobs.emplace_back([&task](const os::Send& send) {
-        task([&](const Progress& progress) { send(archive::encode(progress)); });
-      });
-    }
+    for (const Task& task : tasks) jobs.push_back(archive::pack(Job{task}));
     std::vector<TaskRecord> records;
     for (const os::Outcome& outcome : os::run_apart(jobs, deadline)) {
       records.push_back(record_of(outcome, request.timeout));
@@ -49,11 +60,7 @@ Verdict examine_apart(const ProbeRequest& request) {
 }
 
 Reason serve_apart() {
-  const std::intptr_t door = os::door_to_host();
-  const os::Job job = [door](const os::Send& /*send*/) {
-    isolation::serve(door);
-    std::_Exit(0);  // Other threads may still be in a plugin.
-  };
+  const std::string job = archive::pack(Job{.door = os::door_to_host()});
   return reason_for_death(os::run_apart({job}, os::Clock::time_point::max())[0]);
 }
 
@@ -62,6 +69,7 @@ Reason serve_apart() {
 
 int main(int argc, char** /*argv*/) try {
   namespace core = stepdown::core;
+  core::os::perform_jobs_with(core::perform);
   const auto question =
       argc > 1 ? std::nullopt : core::os::receive_question(core::archive::has_frame);
   const auto requests = core::archive::decode<core::ProbeRequest>(question.value_or(""));

@@ -59,7 +59,7 @@ class Servant {
     while (const std::optional<Request> request = next()) {
       Report report;
       response_ = {};
-      const stepdown_status status = plugin::guarded(report.errors(), [&] {
+      const stepdown_status status = plugin::detail::guarded(report.errors(), [&] {
         handle(*request);
         return STEPDOWN_OK;
       });
@@ -197,7 +197,7 @@ class Servant {
 
 }  // namespace
 
-void serve(std::intptr_t door) {
+void serve(os::Native door) {
   static auto& objects = *new Objects();  // The threads outlive this call.
   while (std::unique_ptr<os::Channel> channel = os::Channel::accept(door)) {
     std::thread([channel = std::move(channel)] { Servant(objects, *channel).serve(); }).detach();

@@ -134,7 +134,7 @@ Results rotate(const Context& in) {
   return {in[0].rank() == 3 ? merge_heads(y) : y};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kAttentionOperators[] = {
     {"Attention", 3, 7,
      "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision",
      attend},
@@ -162,6 +162,6 @@ Value causal_mask(Builder& builder, Size queries, Size keys, Value past) {
   return apply(STEPDOWN_OP_LESS_OR_EQUAL, iota(builder, keys), iota(builder, queries, 1) + past);
 }
 
-std::span<const Operator> attention_operators() { return kOperators; }
+std::span<const Operator> attention_operators() { return kAttentionOperators; }
 
 }  // namespace stepdown::core::onnx

@@ -6,7 +6,7 @@
 namespace stepdown::core::onnx {
 namespace {
 
-constexpr Operator kOperators[] = {
+constexpr Operator kControlOperators[] = {
     {"If", 1, 1, "", nullptr},
     {"Loop", 0, kMostPorts, "", nullptr},
     {"Scan", 1, kMany,
@@ -17,6 +17,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> control_operators() { return kOperators; }
+std::span<const Operator> control_operators() { return kControlOperators; }
 
 }  // namespace stepdown::core::onnx

@@ -165,7 +165,7 @@ Results shrink(const Context& in) {
 }
 
 // `saturate` and `round_mode` concern only 8-bit floats, which Stepdown refuses.
-constexpr Operator kOperators[] = {
+constexpr Operator kElementwiseOperators[] = {
     {"Abs", 1, 1, "", unary<STEPDOWN_OP_ABS>},
     {"Acos", 1, 1, "", unary<kAcos>},
     {"Acosh", 1, 1, "", unary<kAcosh>},
@@ -240,6 +240,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> elementwise_operators() { return kOperators; }
+std::span<const Operator> elementwise_operators() { return kElementwiseOperators; }
 
 }  // namespace stepdown::core::onnx

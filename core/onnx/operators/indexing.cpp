@@ -1,7 +1,7 @@
 // Ops that read or write elements at indices.
 
-#include <stepdown/plugin/numbers.hpp>
-
+#include "common/axes.hpp"
+#include "common/numbers.hpp"
 #include "core/graph/errors.hpp"
 #include "core/onnx/window.hpp"
 
@@ -219,7 +219,7 @@ Results columns_to_image(const Context& in) {
   return {slice(sums, starts, Shape(shape.size(), 1), shape)};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kIndexingOperators[] = {
     {"Col2Im", 3, 3, "dilations pads strides", columns_to_image},
     {"GatherElements", 2, 2, "axis", pick_elements},
     {"GatherND", 2, 2, "batch_dims", pick_tuples},
@@ -240,6 +240,6 @@ Value gather_elements(Value x, Value indices, std::size_t axis) {
   return gather(reshape(x, {x.count()}), offsets_of(x, indices, axis), 0);
 }
 
-std::span<const Operator> indexing_operators() { return kOperators; }
+std::span<const Operator> indexing_operators() { return kIndexingOperators; }
 
 }  // namespace stepdown::core::onnx

@@ -40,13 +40,13 @@ Results cross_entropy(const Context& in) {
   return {cast(loss_of(in, logarithms), in[0].type()), cast(logarithms, in[0].type())};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kLossOperators[] = {
     {"NegativeLogLikelihoodLoss", 2, 3, "ignore_index reduction", likelihood},
     {"SoftmaxCrossEntropyLoss", 2, 3, "ignore_index reduction", cross_entropy},
 };
 
 }  // namespace
 
-std::span<const Operator> loss_operators() { return kOperators; }
+std::span<const Operator> loss_operators() { return kLossOperators; }
 
 }  // namespace stepdown::core::onnx

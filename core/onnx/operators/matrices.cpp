@@ -152,7 +152,7 @@ Results determinant(const Context& in) {
   return {in.builder().emit(kDeterminant, {in[0]}, {}, {in[0].type(), shape})};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kMatrixOperators[] = {
     {"Det", 1, 1, "", determinant},
     {"Einsum", 1, kMany, "equation", einsum},
     {"Gemm", 2, 3, "alpha beta transA transB", gemm},
@@ -174,6 +174,6 @@ Value multiply(Value a, Value b, bool transpose_a, bool transpose_b) {
   return reshape(result, std::move(shape));
 }
 
-std::span<const Operator> matrix_operators() { return kOperators; }
+std::span<const Operator> matrix_operators() { return kMatrixOperators; }
 
 }  // namespace stepdown::core::onnx

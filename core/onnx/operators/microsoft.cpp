@@ -8,8 +8,6 @@
 namespace stepdown::core::onnx {
 namespace {
 
-Value plus(Value x, Value addend) { return addend ? x + addend : x; }
-
 template <Op op>
 Results activation(const Context& in) {
   return {apply(op, plus(in[0], in[1]))};
@@ -26,7 +24,7 @@ Results fused_product(const Context& in) {
           in.real("alpha", 1)};
 }
 
-Value normalised(const Context& in, Value x, Value scale, Value shift) {
+Value layer_normalised(const Context& in, Value x, Value scale, Value shift) {
   require_rank(x, 1);
   return layer_norm(x, scale, shift ? shift : filled(in.builder(), scale.node().type, 0),
                     in.real("epsilon", 1e-12F));
@@ -34,7 +32,7 @@ Value normalised(const Context& in, Value x, Value scale, Value shift) {
 
 Results skip_layer_norm(const Context& in) {
   const Value sum = plus(in[0], in[4]) + in[1];
-  return {normalised(in, sum, in[2], in[3]), {}, {}, sum};
+  return {layer_normalised(in, sum, in[2], in[3]), {}, {}, sum};
 }
 
 Results skip_rms_norm(const Context& in) {
@@ -59,7 +57,7 @@ Results embed(const Context& in) {
   if (in[7]) require_shape(in[7], shape, "Its mask");
   const Value lengths = in[7] ? reshape(reduce(STEPDOWN_OP_REDUCE_SUM, in[7], {1}), {shape[0]})
                               : filled(in.builder(), {STEPDOWN_INT32, {shape[0]}}, 0);
-  return {normalised(in, sum, in[5], in[6]), lengths, sum};
+  return {layer_normalised(in, sum, in[5], in[6]), lengths, sum};
 }
 
 // Which keys are padding: a mask, or each row's end, and perhaps its start after those.
@@ -148,7 +146,7 @@ Results multi_head_attention(const Context& in) {
   return {attend(in, heads, in[4], in[5]), heads[1], heads[2]};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kMicrosoftOperators[] = {
     {"com.microsoft.Attention", 2, 6,
      "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes "
      "rotary_embedding_dim scale unidirectional",
@@ -168,6 +166,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> microsoft_operators() { return kOperators; }
+std::span<const Operator> microsoft_operators() { return kMicrosoftOperators; }
 
 }  // namespace stepdown::core::onnx

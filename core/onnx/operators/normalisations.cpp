@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/axes.hpp"
 #include "core/graph/errors.hpp"
 #include "core/onnx/operators.hpp"
 
@@ -162,7 +163,7 @@ Results local_response(const Context& in) {
       cast(x / apply(STEPDOWN_OP_POW, base, scalar_like(x, in.real("beta", 0.75))), in[0].type())};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kNormalisationOperators[] = {
     {"BatchNormalization", 5, 5, "epsilon momentum spatial training_mode", batch_norm},
     {"GroupNormalization", 3, 3, "epsilon num_groups stash_type", group_norm},
     {"InstanceNormalization", 3, 3, "epsilon", instance_norm},
@@ -178,6 +179,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> normalisation_operators() { return kOperators; }
+std::span<const Operator> normalisation_operators() { return kNormalisationOperators; }
 
 }  // namespace stepdown::core::onnx

@@ -60,8 +60,6 @@ Results linear_convolution(const Context& in) {
 
 // ---- What ONNX Runtime's tools make of those ----
 
-Value plus(Value x, Value bias) { return bias ? x + bias : x; }
-
 Results dynamic_product(const Context& in) {
   return {
       plus(multiply(quantise_dynamically(cast(in[0], STEPDOWN_FLOAT32)), {in[1], in[2], in[3], -1}),
@@ -107,7 +105,7 @@ Results linear_gemm(const Context& in) {
 
 constexpr std::string_view kWindow = "auto_pad dilations group kernel_shape pads strides";
 
-constexpr Operator kOperators[] = {
+constexpr Operator kQuantisedOperators[] = {
     {"ConvInteger", 2, 4, kWindow, integer_convolution},
     {"DequantizeLinear", 2, 3, "axis block_size output_dtype", to_reals},
     {"DynamicQuantizeLinear", 1, 1, "", to_integers_dynamically},
@@ -127,6 +125,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> quantised_operators() { return kOperators; }
+std::span<const Operator> quantised_operators() { return kQuantisedOperators; }
 
 }  // namespace stepdown::core::onnx

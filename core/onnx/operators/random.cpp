@@ -86,7 +86,7 @@ Results dropout(const Context& in) {
   return {x * (cast(kept, x.type()) * (1 / (1 - ratio))), kept};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kRandomOperators[] = {
     {"Bernoulli", 1, 1, "dtype seed", toss, Need::kDraw},
     {"Dropout", 1, 3, "ratio seed", dropout, Need::kDraw},
     {"Multinomial", 1, 1, "dtype sample_size seed", choose, Need::kDraw},
@@ -98,6 +98,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> random_operators() { return kOperators; }
+std::span<const Operator> random_operators() { return kRandomOperators; }
 
 }  // namespace stepdown::core::onnx

@@ -96,7 +96,7 @@ Results global_norm(const Context& in) {
 
 constexpr std::string_view kReducing = "axes keepdims noop_with_empty_axes";
 
-constexpr Operator kOperators[] = {
+constexpr Operator kReductionOperators[] = {
     {"ArgMax", 1, 1, "axis keepdims select_last_index", position<STEPDOWN_OP_ARG_MAX>},
     {"ArgMin", 1, 1, "axis keepdims select_last_index", position<STEPDOWN_OP_ARG_MIN>},
     {"CumProd", 2, 2, "exclusive reverse", cumulative<kCumulativeProduct>},
@@ -118,6 +118,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> reduction_operators() { return kOperators; }
+std::span<const Operator> reduction_operators() { return kReductionOperators; }
 
 }  // namespace stepdown::core::onnx

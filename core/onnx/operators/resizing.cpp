@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include <stepdown/plugin/numbers.hpp>
-
+#include "common/numbers.hpp"
 #include "core/graph/errors.hpp"
 #include "core/graph/limits.hpp"
 #include "core/onnx/operators.hpp"
@@ -179,7 +178,7 @@ class Resizer {
 
 Results resize(const Context& in) { return {Resizer(in).run()}; }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kResizingOperators[] = {
     {"Resize", 1, 4,
      "antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside "
      "extrapolation_value keep_aspect_ratio_policy mode nearest_mode",
@@ -189,6 +188,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> resizing_operators() { return kOperators; }
+std::span<const Operator> resizing_operators() { return kResizingOperators; }
 
 }  // namespace stepdown::core::onnx

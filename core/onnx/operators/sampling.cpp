@@ -1,5 +1,6 @@
 // Ops that read images at points that come from data.
 
+#include "common/axes.hpp"
 #include "core/onnx/window.hpp"
 
 namespace stepdown::core::onnx {
@@ -130,7 +131,7 @@ Results deformed_convolution(const Context& in) {
   return {reshape(sums, out)};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSamplingOperators[] = {
     {"AffineGrid", 2, 2, "align_corners", affine_grid},
     {"DeformConv", 3, 5, "dilations group kernel_shape offset_group pads strides",
      deformed_convolution},
@@ -142,6 +143,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> sampling_operators() { return kOperators; }
+std::span<const Operator> sampling_operators() { return kSamplingOperators; }
 
 }  // namespace stepdown::core::onnx

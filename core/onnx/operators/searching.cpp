@@ -4,6 +4,7 @@
 #include <cmath>
 #include <compare>
 
+#include "common/axes.hpp"
 #include "core/onnx/operators.hpp"
 
 namespace stepdown::core::onnx {
@@ -133,7 +134,7 @@ Results suppress(const Context& in) {
   return {in.builder().integers({std::ssize(chosen) / 3, 3}, chosen)};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSearchingOperators[] = {
     {"Compress", 2, 2, "axis", compress, Need::kData},
     {"NonMaxSuppression", 2, 5, "center_point_box", suppress, Need::kData},
     {"NonZero", 1, 1, "", non_zero, Need::kData},
@@ -142,6 +143,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> searching_operators() { return kOperators; }
+std::span<const Operator> searching_operators() { return kSearchingOperators; }
 
 }  // namespace stepdown::core::onnx

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/axes.hpp"
 #include "core/graph/errors.hpp"
 #include "core/onnx/operators.hpp"
 
@@ -197,7 +198,7 @@ Results space_to_depth(const Context& in) {
   return {reshape(moved, {x[0], x[1] * block * block, x[2] / block, x[3] / block})};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kShapeOperators[] = {
     {"Constant", 0, 0, "value value_float value_floats value_int value_ints", constant},
     {"ConstantOfShape", 1, 1, "value", constant_of_shape},
     {"DepthToSpace", 1, 1, "blocksize mode", depth_to_space},
@@ -220,6 +221,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> shape_operators() { return kOperators; }
+std::span<const Operator> shape_operators() { return kShapeOperators; }
 
 }  // namespace stepdown::core::onnx

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "common/axes.hpp"
 #include "core/graph/limits.hpp"
 #include "core/onnx/operators.hpp"
 
@@ -104,7 +105,7 @@ Results mel_weights(const Context& in) {
       {element_type(in.integer("output_datatype", STEPDOWN_FLOAT32)), {bins, bands}}, weights))};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSignalOperators[] = {
     {"BlackmanWindow", 1, 1, "output_datatype periodic", blackman},
     {"DFT", 1, 3, "axis inverse onesided", transform},
     {"HammingWindow", 1, 1, "output_datatype periodic", hamming},
@@ -115,6 +116,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> signal_operators() { return kOperators; }
+std::span<const Operator> signal_operators() { return kSignalOperators; }
 
 }  // namespace stepdown::core::onnx

@@ -155,7 +155,7 @@ Results triangle(const Context& in) {
   return {where(kept, x, scalar_like(x, 0))};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kSlicingOperators[] = {
     {"CenterCropPad", 2, 2, "axes", centre},
     {"Concat", 1, kMany, "axis", join_parts},
     {"Gather", 2, 2, "axis", pick},
@@ -167,6 +167,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> slicing_operators() { return kOperators; }
+std::span<const Operator> slicing_operators() { return kSlicingOperators; }
 
 }  // namespace stepdown::core::onnx

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/axes.hpp"
 #include "core/graph/errors.hpp"
 #include "core/onnx/quantised.hpp"
 #include "core/onnx/window.hpp"
@@ -161,7 +162,7 @@ Results max_pool(const Context& in) {
   return {largest, in.flag("storage_order") ? column_major(positions, window.sizes) : positions};
 }
 
-constexpr Operator kOperators[] = {
+constexpr Operator kWindowOperators[] = {
     {"AveragePool", 1, 1,
      "auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides", average_pool},
     {"CausalConvWithState", 2, 4, "activation", causal_convolution},
@@ -176,6 +177,6 @@ constexpr Operator kOperators[] = {
 
 }  // namespace
 
-std::span<const Operator> window_operators() { return kOperators; }
+std::span<const Operator> window_operators() { return kWindowOperators; }
 
 }  // namespace stepdown::core::onnx

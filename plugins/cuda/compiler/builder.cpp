@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "common/axes.hpp"
 #include "plugins/cuda/compiler/lowering.hpp"
 
 namespace stepdown::cuda {

@@ -2,8 +2,7 @@
 
 #include <cstring>
 
-#include <stepdown/plugin/numbers.hpp>
-
+#include "common/numbers.hpp"
 #include "plugins/cuda/compiler/lowering.hpp"
 
 namespace stepdown::cuda {

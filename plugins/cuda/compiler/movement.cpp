@@ -1,5 +1,6 @@
 // Ops that move elements. Most become another view of the same memory.
 
+#include "common/axes.hpp"
 #include "plugins/cuda/compiler/lowering.hpp"
 
 namespace stepdown::cuda {

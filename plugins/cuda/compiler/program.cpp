@@ -3,6 +3,8 @@
 #include <bit>
 #include <cstring>
 
+#include "common/axes.hpp"
+
 namespace stepdown::cuda {
 namespace {
 

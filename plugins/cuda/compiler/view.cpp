@@ -3,6 +3,8 @@
 #include <stepdown/plugin/failure.hpp>
 #include <stepdown/plugin/graph.hpp>
 
+#include "common/axes.hpp"
+
 namespace stepdown::cuda {
 
 bool View::is_dense_in(const strides::Order& axes) const {

@@ -1,7 +1,7 @@
 // Where the elements of a value lie. Transposes, slices and most reshapes only change this.
 #pragma once
 
-#include "plugins/common/strides.hpp"
+#include "common/strides.hpp"
 #include "plugins/cuda/kernels/parameters.hpp"
 
 namespace stepdown::cuda {

@@ -41,7 +41,8 @@ std::optional<std::uint64_t> free_memory(const std::string& driver_path, const s
   } memory{};
   void* library = nullptr;
   try {
-    library = system::load(system::Path(driver_path).replace_filename(system::kManagementName));
+    library =
+        system::load(system::path_from(driver_path).replace_filename(system::kManagementName));
   } catch (const system::LoadError&) {
     return std::nullopt;
   }

@@ -214,7 +214,38 @@ Reason stub(const Machine& machine, const DriverFacts& driver) {
   return reason;
 }
 
-Reason about_the_driver(const Machine& machine, const DriverFacts& driver) {
+// It has no stubs, containers or device nodes to suspect.
+Reason on_windows(const Machine& machine, const DriverFacts& driver) {
+  const std::string install = fmt::format("install {}, and reboot.", driver_to_install(machine));
+  if (driver.path.empty()) {
+    Reason reason = missing({.cards = machine.cards});
+    if (!machine.module.empty())
+      reason.message = "NVIDIA's driver is installed without nvcuda.dll.";
+    return reason;
+  }
+  if (!machine.cards.empty() && machine.module.empty()) {
+    return {.code = "driver.not_loaded",
+            .message = "The GPU is likely not run by NVIDIA's driver.",
+            .found = cards_text(machine) + "; its driver is not nvlddmkm",
+            .required = "the kernel driver nvlddmkm",
+            .remedy = "Enable the GPU in Device Manager, or " + install};
+  }
+  const bool sees_none = driver.status == CUDA_SUCCESS || driver.status == CUDA_ERROR_NO_DEVICE;
+  if (machine.visible && (sees_none || driver.status == CUDA_ERROR_INVALID_DEVICE))
+    return hidden(*machine.visible);
+  if (sees_none && machine.cards.empty()) return no_gpu();
+  return {.code = "driver.failed",
+          .message = sees_none ? "NVIDIA's driver runs, but finds no GPU."
+                               : "NVIDIA's driver failed to start.",
+          .found = fmt::format("{}; cuInit gave {} in {}", cards_text(machine), driver.status,
+                               driver.path),
+          .required = "a driver that starts",
+          .remedy = "See what Device Manager says of the GPU. If it is enabled, " + install};
+}
+
+Reason about_the_driver(const Machine& machine, const Software& software) {
+  const DriverFacts& driver = software.driver;
+  if (software.windows && driver.load_error.empty()) return on_windows(machine, driver);
   if (driver.path.empty()) return missing(machine);
   if (driver.load_error.empty()) {
     return driver.status == CUDA_ERROR_STUB_LIBRARY ? stub(machine, driver)
@@ -243,7 +274,7 @@ Reason explain_driver(const Machine& machine, const Software& software) {
     reason.found = cards_text(machine) + ", by its number older than Maxwell";
     return reason;
   }
-  Reason reason = about_the_driver(machine, driver);
+  Reason reason = about_the_driver(machine, software);
   if (reason.code == "device.none") return reason;
   // An old driver fails in ways of its own, and has to go anyway.
   if (driver.cuda != 0 && driver.cuda < 12000 && reason.code != "driver.mismatch") {

@@ -30,7 +30,7 @@ struct Machine {
 struct DriverFacts {
   std::string path{};     // Empty if there is none.
   std::string folder{};   // In which it was found, before links were followed.
-  std::string version{};  // "535.104.05", if its file's name tells.
+  std::string version{};  // "535.104.05", if its file tells.
   std::string load_error{};
   int cuda = 0;
   int status = 0;  // Of cuInit.
@@ -77,6 +77,7 @@ struct Software {
   DriverFacts driver{};
   Build build{};
   bool needs_cudnn = false;
+  bool windows = false;
   std::vector<Copy> copies{};  // The preferred first.
   std::vector<std::string> searched{};
 };

@@ -14,11 +14,12 @@ namespace {
 struct Generation {
   int cuda;
   int driver;  // The first release that has it.
+  int windows_driver;
   int oldest_capability;
 };
 
-constexpr Generation kNewest{13, 580, 75};
-constexpr Generation kOldest{12, 525, 50};
+constexpr Generation kNewest{13, 580, 580, 75};
+constexpr Generation kOldest{12, 525, 527, 50};
 constexpr int kLastDriverForOldCards = 580;
 constexpr int kCudnnMajor = 9;
 constexpr int kLastCudnnForOldCards = 10;  // 9.10
@@ -97,11 +98,12 @@ class Route {
     const Generation& needed =
         std::max(generation_.cuda, kernels) > kOldest.cuda ? kNewest : kOldest;
     if (driver_cuda() >= needed.cuda) return;
+    const int release = software_.windows ? needed.windows_driver : needed.driver;
     Obstacle obstacle{"driver.too_old",
                       "NVIDIA's driver is older than the CUDA libraries need.",
                       {driver_text()},
-                      fmt::format("driver {} or newer, for CUDA {}", needed.driver, needed.cuda),
-                      fmt::format("upgrade NVIDIA's driver to {} or newer", needed.driver)};
+                      fmt::format("driver {} or newer, for CUDA {}", release, needed.cuda),
+                      fmt::format("upgrade NVIDIA's driver to {} or newer", release)};
     if (is_old(gpu_)) {
       obstacle.remedy = fmt::format("upgrade NVIDIA's driver to {}, the last for this GPU",
                                     kLastDriverForOldCards);

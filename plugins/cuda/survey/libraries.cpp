@@ -10,6 +10,8 @@ namespace stepdown::cuda {
 namespace {
 
 using system::Path;
+using system::path_from;
+using system::utf8;
 
 [[noreturn]] void fail(const char* code, std::string message, std::string found,
                        std::string required, std::string remedy) {
@@ -35,7 +37,7 @@ void examine(Copy& copy) {
   if (copy.name == kCublas) {
     copy.version = version_from(library, "cublasGetProperty");
     copy.cuda = static_cast<int>(number_from(library, "cublasGetCudartVersion"));
-    const auto light = version_from(system::load(copy.files[0]), "cublasLtGetProperty");
+    const auto light = version_from(system::load(path_from(copy.files[0])), "cublasLtGetProperty");
     if (light[0] != 0 && light != copy.version) {
       fail("library.mixed", "cuBLAS and cuBLASLt come from two installations.",
            fmt::format("cuBLAS {} in {}; cuBLASLt {}.{}.{} as {}", copy.version_text(),
@@ -60,10 +62,10 @@ void examine(Copy& copy) {
 }  // namespace
 
 void* load_copy(const std::string& name, const std::vector<std::string>& files) {
-  const std::string folder = Path(files.back()).parent_path();
+  const std::string folder = utf8(path_from(files.back()).parent_path());
   try {
     void* library = nullptr;
-    for (const std::string& file : files) library = system::load(file);
+    for (const std::string& file : files) library = system::load(path_from(file));
     return library;
   } catch (const system::LoadError& error) {
     if (!error.missing.empty()) {
@@ -80,17 +82,20 @@ void* load_copy(const std::string& name, const std::vector<std::string>& files) 
 }
 
 void check_cudnn_is_one(const std::vector<std::string>& files) {
-  const Path folder = Path(files.back()).parent_path();
-  for (const Path loaded : system::loaded_libraries()) {
-    const std::string name = loaded.filename();
-    const std::size_t end = name.find(".so.9");
-    if (!name.starts_with("libcudnn_") || end == std::string::npos) continue;
+  const Path folder = path_from(files.back()).parent_path();
+  for (const std::string& each : system::loaded_libraries()) {
+    const Path loaded = path_from(each);
+    const std::string name = system::name_of(loaded);
+    const std::string pattern = system::library_name("cudnn_*", 9);
+    const std::size_t star = pattern.find('*');
+    if (!name.starts_with(pattern.substr(0, star)) || !name.ends_with(pattern.substr(star + 1)))
+      continue;
     std::error_code ignored;
-    if (equivalent(loaded, folder / name.substr(0, end + 5), ignored)) continue;
+    if (equivalent(loaded, folder / name, ignored)) continue;
     fail("library.mixed", "cuDNN took a part from another installation.",
-         fmt::format("{} with {}", files.back(), loaded.string()), "all parts of one cuDNN",
+         fmt::format("{} with {}", files.back(), each), "all parts of one cuDNN",
          fmt::format("take {} off the loader's path, or keep only that cuDNN",
-                     loaded.parent_path().string()));
+                     utf8(loaded.parent_path())));
   }
 }
 

@@ -34,11 +34,32 @@ std::string read_all(int descriptor) {
 
 }  // namespace
 
+const bool kIsWindows = false;
 const char* const kDriverName = "libcuda.so.1";
 const char* const kManagementName = "libnvidia-ml.so.1";
 
 std::string library_name(const std::string& part, int major) {
   return fmt::format("lib{}.so.{}", part, major);
+}
+
+std::vector<std::string> library_names(const std::string& part, int major) {
+  return {library_name(part, major)};
+}
+
+std::string name_of(const Path& file) {
+  const std::string name = file.filename();
+  if (name.starts_with("libcuda.so")) return kDriverName;
+  const std::size_t at = name.find(".so.");
+  return at == std::string::npos ? name : name.substr(0, name.find('.', at + 4));
+}
+
+bool same_name(const std::string& a, const std::string& b) { return a == b; }
+
+std::string version_of(const Path& file) {
+  const std::string name = file.filename();
+  const std::size_t at = name.find(".so.");
+  const std::string version = at == std::string::npos ? "" : name.substr(at + 4);
+  return version.find('.') == std::string::npos ? "" : version;
 }
 
 void* load(const Path& library) {

@@ -22,10 +22,6 @@ constexpr const char* kMultiarch = "/usr/lib/x86_64-linux-gnu";
 constexpr const char* kTarget = "targets/x86_64-linux/lib";
 #endif
 
-void append(std::vector<Path>& to, const std::vector<Path>& more) {
-  to.insert(to.end(), more.begin(), more.end());
-}
-
 std::string contents_of(const Path& file) {
   std::ostringstream text;
   text << std::ifstream(file, std::ios::binary).rdbuf();
@@ -52,53 +48,20 @@ bool is_denied(const Path& node) {
   return false;
 }
 
+}  // namespace
+
 Path own_file() {
   Dl_info info{};
   ::dladdr(reinterpret_cast<void*>(own_file), &info);
   return info.dli_fname != nullptr ? info.dli_fname : "";
 }
 
-}  // namespace
-
-std::optional<std::string> Observer::variable(const std::string& name) const {
-  probe_.consulted(STEPDOWN_SOURCE_VARIABLE, name, "");
+std::optional<std::string> variable(const std::string& name) {
   const char* value = ::secure_getenv(name.c_str());
   return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
 }
 
-bool Observer::exists(const Path& path) const {
-  std::error_code ignored;
-  const bool there = std::filesystem::exists(path, ignored);
-  probe_.consulted(STEPDOWN_SOURCE_PATH, path, there ? "" : "absent");
-  return there;
-}
-
 std::string Observer::text(const Path& file) const { return exists(file) ? contents_of(file) : ""; }
-
-std::vector<Path> Observer::children(const Path& folder, const std::string& prefix) const {
-  std::vector<Path> found;
-  if (!exists(folder)) return found;
-  std::error_code error;
-  for (std::filesystem::directory_iterator each(folder, error), end; !error && each != end;
-       each.increment(error)) {
-    if (each->path().filename().string().starts_with(prefix)) found.push_back(each->path());
-  }
-  std::sort(found.begin(), found.end(),
-            [](const Path& a, const Path& b) { return ::strverscmp(a.c_str(), b.c_str()) > 0; });
-  return found;
-}
-
-std::vector<Path> Observer::listed_in(const std::string& name) const {
-  std::vector<Path> folders;
-  std::istringstream list(variable(name).value_or(""));
-  for (std::string each; std::getline(list, each, ':');) {
-    // To the loader these mean the current folder, which is never searched.
-    if (each.empty() || each == ".") continue;
-    std::error_code error;
-    if (Path folder = std::filesystem::absolute(each, error); !error) folders.push_back(folder);
-  }
-  return folders;
-}
 
 Machine Observer::machine() const {
   Machine machine;
@@ -159,7 +122,6 @@ std::vector<Path> Observer::driver_folders() const {
   return folders;
 }
 
-// Those that hold pip's packages.
 std::vector<Path> Observer::python_folders() const {
   std::vector<Path> folders = listed_in("PYTHONPATH");
   for (Path above = own_file(); above.has_relative_path(); above = above.parent_path()) {

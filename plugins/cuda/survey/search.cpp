@@ -11,6 +11,8 @@ namespace {
 
 using system::library_name;
 using system::Path;
+using system::path_from;
+using system::utf8;
 
 struct Kind {
   const char* name;
@@ -37,14 +39,6 @@ Path real_path(const Path& path) {
   return error ? Path() : real;
 }
 
-// "9.19.0" for libcudnn.so.9.19.0.
-std::string version_in_name(const Path& file) {
-  const std::string name = file.filename();
-  const std::size_t at = name.find(".so.");
-  const std::string version = at == std::string::npos ? "" : name.substr(at + 4);
-  return version.find('.') == std::string::npos ? "" : version;
-}
-
 }  // namespace
 
 Search::Search(const plugin::Probe& probe)
@@ -53,8 +47,9 @@ Search::Search(const plugin::Probe& probe)
       driver_folders_(configured_then(observer_.driver_folders())) {}
 
 std::vector<Path> Search::configured_then(const std::vector<Path>& others) const {
-  const std::vector<std::string> configured = probe_.settings().library_folders;
-  std::vector<Path> all(configured.begin(), configured.end());
+  std::vector<Path> all;
+  for (const std::string& folder : probe_.settings().library_folders)
+    all.push_back(path_from(folder));
   for (const Path& folder : others) {
     if (std::find(all.begin(), all.end(), folder) == all.end()) all.push_back(folder);
   }
@@ -62,10 +57,11 @@ std::vector<Path> Search::configured_then(const std::vector<Path>& others) const
 }
 
 std::optional<Path> Search::hosts_copy(const std::string& name) const {
-  probe_.consulted(STEPDOWN_SOURCE_LOADED, name, "");
-  for (const Path path : probe_.loaded_libraries()) {
-    const std::string own = path.filename();
-    if (own == name || own.starts_with(name + ".")) return path;
+  // The driver's file has its own version where its name has 1.
+  const bool is_driver = name == system::kDriverName;
+  probe_.consulted(STEPDOWN_SOURCE_LOADED, is_driver ? utf8(path_from(name).stem()) : name, "");
+  for (const std::string& path : probe_.loaded_libraries()) {
+    if (system::same_name(system::name_of(path_from(path)), name)) return path_from(path);
   }
   return std::nullopt;
 }
@@ -75,27 +71,28 @@ std::optional<Path> Search::file_in(const Path& folder, const std::string& name)
   std::error_code ignored;
   if (!is_regular_file(file, ignored)) return std::nullopt;
   const bool foreign = system::state_of(file) == system::FileState::kForeign;
-  probe_.consulted(STEPDOWN_SOURCE_PATH, folder / name,
+  probe_.consulted(STEPDOWN_SOURCE_PATH, utf8(folder / name),
                    foreign ? "for another architecture" : "found");
   return foreign ? std::nullopt : std::optional(file);
 }
 
 std::optional<Path> Search::first_file(const std::string& name) const {
   for (const Path& folder : driver_folders_) {
-    probe_.consulted(STEPDOWN_SOURCE_PATH, folder, "searched for the driver");
+    probe_.consulted(STEPDOWN_SOURCE_PATH, utf8(folder), "searched for the driver");
     if (file_in(folder, name)) return folder / name;
   }
   return std::nullopt;
 }
 
 DriverFacts Search::driver() const {
-  // The loader knows it as libcuda.so.1 or by its full version.
-  std::optional<Path> found = hosts_copy(Path(system::kDriverName).stem());
+  std::optional<Path> found = hosts_copy(system::kDriverName);
   if (!found) found = first_file(system::kDriverName);
   if (!found) return {};
   // A driver that was upgraded under the host has no file any more.
   const Path file = real_path(*found).empty() ? *found : real_path(*found);
-  return {.path = file, .folder = found->parent_path(), .version = version_in_name(file)};
+  return {.path = utf8(file),
+          .folder = utf8(found->parent_path()),
+          .version = system::version_of(file)};
 }
 
 bool Search::has_management_library() const {
@@ -104,7 +101,7 @@ bool Search::has_management_library() const {
 
 Copy Search::describe(const char* name, int major, const Path& file, bool hosts) const {
   Copy copy{.name = name, .major = major, .hosts = hosts};
-  std::sscanf(version_in_name(file).c_str(), "%4d.%4d.%4d", &copy.version[0], &copy.version[1],
+  std::sscanf(system::version_of(file).c_str(), "%4d.%4d.%4d", &copy.version[0], &copy.version[1],
               &copy.version[2]);
   std::vector<const char*> parts;
   if (copy.name == kCublas && major >= 12) parts = {"cublasLt"};
@@ -112,18 +109,18 @@ Copy Search::describe(const char* name, int major, const Path& file, bool hosts)
     parts.assign(std::begin(kCudnnParts), std::end(kCudnnParts));
 
   std::vector<std::string> absent;
-  probe_.consulted(STEPDOWN_SOURCE_PATH, file.parent_path(), "");
+  probe_.consulted(STEPDOWN_SOURCE_PATH, utf8(file.parent_path()), "");
   for (const char* part : parts) {
     // The library would bind to a part that the host has, whichever one we load.
     std::optional<Path> found = hosts_copy(library_name(part, major));
     found = found ? real_path(*found) : file_in(file.parent_path(), library_name(part, major));
-    found ? copy.files.push_back(*found) : absent.push_back(library_name(part, major));
+    found ? copy.files.push_back(utf8(*found)) : absent.push_back(library_name(part, major));
   }
-  copy.files.push_back(file);
+  copy.files.push_back(utf8(file));
   if (!absent.empty()) {
     copy.defect = {.code = "library.incomplete",
                    .message = fmt::format("A part of {} is missing.", name),
-                   .found = fmt::format("{} without {}", file.string(), fmt::join(absent, ", ")),
+                   .found = fmt::format("{} without {}", utf8(file), fmt::join(absent, ", ")),
                    .required = fmt::format("all of {}'s files in one folder", name),
                    .remedy = fmt::format("Reinstall {} whole in {}.", name, copy.folder())};
   }
@@ -141,16 +138,18 @@ void Search::find_libraries(Software& software) const {
   std::vector<Path> seen;
   for (const Path& folder : configured_then(observer_.library_folders())) {
     const Path real = real_path(folder);
-    probe_.consulted(STEPDOWN_SOURCE_PATH, folder,
+    probe_.consulted(STEPDOWN_SOURCE_PATH, utf8(folder),
                      real.empty() ? "absent" : "searched for libraries");
     if (real.empty() || std::count(seen.begin(), seen.end(), real) > 0) continue;
     seen.push_back(real);
-    software.searched.push_back(folder);
+    software.searched.push_back(utf8(folder));
     for (const Kind& kind : kinds) {
-      const std::optional<Path> file = file_in(folder, library_name(kind.part, kind.major));
-      if (!file || std::count(seen.begin(), seen.end(), *file) > 0) continue;
-      seen.push_back(*file);
-      software.copies.push_back(describe(kind.name, kind.major, *file, false));
+      for (const std::string& name : system::library_names(kind.part, kind.major)) {
+        const std::optional<Path> file = file_in(folder, name);
+        if (!file || std::count(seen.begin(), seen.end(), *file) > 0) continue;
+        seen.push_back(*file);
+        software.copies.push_back(describe(kind.name, kind.major, *file, false));
+      }
     }
   }
 }

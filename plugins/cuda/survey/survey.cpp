@@ -122,7 +122,10 @@ void list_gpus(const plugin::Probe& probe, bool needs_cudnn) {
   const bool tf32 = wants_tf32(probe.settings());
   const system::Observer observer(probe);
   const Search search(probe);
-  Software software{.driver = search.driver(), .build = this_build(), .needs_cudnn = needs_cudnn};
+  Software software{.driver = search.driver(),
+                    .build = this_build(),
+                    .needs_cudnn = needs_cudnn,
+                    .windows = system::kIsWindows};
   const std::optional<std::string> visible = observer.variable("CUDA_VISIBLE_DEVICES");
   for (const char* name : {"CUDA_DEVICE_ORDER", "CUDA_FORCE_PTX_JIT", "NVIDIA_TF32_OVERRIDE"}) {
     probe.consulted(STEPDOWN_SOURCE_VARIABLE, name, "");

@@ -14,6 +14,15 @@ namespace stepdown::cuda::system {
 
 using Path = std::filesystem::path;
 
+// The plugin ABI's strings are UTF-8.
+inline Path path_from(std::string_view text) { return std::u8string(text.begin(), text.end()); }
+inline std::string utf8(const Path& path) {
+  const std::u8string text = path.u8string();
+  return {text.begin(), text.end()};
+}
+
+extern const bool kIsWindows;
+
 // what() is the loader's own account.
 struct LoadError : std::runtime_error {
   LoadError(const std::string& words, std::string absent)
@@ -32,7 +41,8 @@ enum class FileState { kWhole, kForeign, kCutShort };
 FileState state_of(const Path& library);
 
 // What `work` returns in a process of its own, so that what it loads is gone afterwards and a
-// crash is contained. Runs here if no process can be made.
+// crash is contained. Runs here if no process can be made. On Windows it always does, and what it
+// loaded is unloaded.
 struct Apart {
   std::optional<std::string> result;
   std::string ending;  // How it ended, if there is no result.
@@ -41,8 +51,22 @@ Apart run_apart(const std::function<std::string()>& work);
 
 // File names. `part` is as in "cublasLt" or "cudnn_graph".
 std::string library_name(const std::string& part, int major);
+// With those that older releases had.
+std::vector<std::string> library_names(const std::string& part, int major);
+// What a loaded file would be asked for as: "libcuda.so.1" for libcuda.so.535.104.05.
+std::string name_of(const Path& file);
+bool same_name(const std::string& a, const std::string& b);
+// "9.19.0", or "535.104.05" for a driver; empty if only loading it would tell.
+std::string version_of(const Path& file);
 extern const char* const kDriverName;
 extern const char* const kManagementName;
+
+std::optional<std::string> variable(const std::string& name);
+Path own_file();
+
+inline void append(std::vector<Path>& to, const std::vector<Path>& more) {
+  to.insert(to.end(), more.begin(), more.end());
+}
 
 // Looks at the machine, and tells the probe of everything that it looked at.
 class Observer {
@@ -64,7 +88,7 @@ class Observer {
   [[nodiscard]] std::vector<Path> children(const Path& folder, const std::string& prefix) const;
   [[nodiscard]] std::vector<Path> listed_in(const std::string& name) const;
   [[nodiscard]] std::vector<Path> loader_cache_folders(const std::string& prefix) const;
-  [[nodiscard]] std::vector<Path> python_folders() const;
+  [[nodiscard]] std::vector<Path> python_folders() const;  // Those that hold pip's packages.
 
   const plugin::Probe& probe_;
 };

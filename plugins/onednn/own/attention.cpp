@@ -1,7 +1,7 @@
 // Attention, a head and a few queries at a time, so that the scores never leave the cache. The
 // operands are read where they lie, and the result is laid out for the transpose that follows.
 
-#include "plugins/common/strides.hpp"
+#include "common/strides.hpp"
 #include "plugins/onednn/own/layer.hpp"
 
 namespace stepdown::onednn::own {

@@ -6,6 +6,8 @@
 #include <array>
 #include <utility>
 
+#include "plugins/onednn/system.hpp"
+
 #define HWY_DISABLED_TARGETS (~(HWY_AVX2 | HWY_AVX3 | HWY_EMU128 | HWY_SCALAR))
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "plugins/onednn/vector/kernels.cpp"
@@ -49,7 +51,7 @@ HWY_AFTER_NAMESPACE();
 const stepdown::onednn::vector::Kernels* stepdown::onednn::vector::kernels_for(
     [[maybe_unused]] int bits) {
 #if HWY_ARCH_X86
-  if (!__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2")) return nullptr;
+  if (!has_fma_and_bmi2()) return nullptr;
   if (bits == 256) return HWY_CHOOSE_AVX2(kKernels);
   if (bits == 512) return HWY_CHOOSE_AVX3(kKernels);
 #endif

@@ -35,9 +35,10 @@ void tile(const Pass& pass, Size row) {
 #pragma GCC unroll 8
     for (Size r = 0; r < Rows; ++r) {
       sums[r][v] = pass.is_first ? bias : load(out[r] + start + v * kLanes, left);
-      __builtin_prefetch(out[r] + start + v * kLanes);
+      _mm_prefetch(reinterpret_cast<const char*>(out[r] + start + v * kLanes), _MM_HINT_T0);
       if (product.residual != nullptr)
-        __builtin_prefetch(product.residual[row + r] + start + v * kLanes);
+        _mm_prefetch(reinterpret_cast<const char*>(product.residual[row + r] + start + v * kLanes),
+                     _MM_HINT_T0);
     }
   }
 
@@ -54,7 +55,7 @@ void tile(const Pass& pass, Size row) {
       Vector weights[Vectors];
 #pragma GCC unroll 4
       for (Size v = 0; v < Vectors; ++v) weights[v] = load(panel + v * kLanes);
-      __builtin_prefetch(ahead, 0, 2);
+      _mm_prefetch(ahead, _MM_HINT_T1);
 #pragma GCC unroll 8
       for (Size r = 0; r < Rows; ++r) {
         const Vector term = all(terms[r][k]);

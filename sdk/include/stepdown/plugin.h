@@ -28,6 +28,7 @@
 extern "C" {
 #endif
 
+/* Rises only with a change that struct_size can't tell of. */
 #define STEPDOWN_ABI_VERSION 1
 
 /* ---- Failure ---- */
@@ -44,6 +45,7 @@ enum {
   STEPDOWN_FAILED = 6         /* Anything else. */
 };
 
+/* In place of a node's id. */
 #define STEPDOWN_NO_NODE UINT64_MAX
 
 /* A function that returns other than STEPDOWN_OK calls `report` once before it does, unless
@@ -57,6 +59,7 @@ typedef struct stepdown_errors {
 
 /* ---- Graphs: flat, read-only data ---- */
 
+/* A dense row-major tensor of known shape. */
 typedef struct stepdown_value {
   size_t struct_size;
   uint64_t id; /* Unique in its plan. */
@@ -72,6 +75,7 @@ typedef struct stepdown_value {
 
 #define STEPDOWN_INLINE_ELEMENTS 64
 
+/* ops.h says which an op has, and whether in `integers` or in `real`. */
 typedef struct stepdown_attribute {
   size_t struct_size;
   stepdown_attribute_id id;
@@ -91,6 +95,7 @@ typedef struct stepdown_node {
   const stepdown_attribute* const* attributes;
 } stepdown_node;
 
+/* Nodes that the plugin said it supports, to be run as one. */
 typedef struct stepdown_subgraph {
   size_t struct_size;
   size_t node_count;
@@ -103,12 +108,14 @@ typedef struct stepdown_subgraph {
 
 /* ---- Listing devices ---- */
 
+/* One of the user's `backend_options`. */
 typedef struct stepdown_option {
   size_t struct_size;
   const char* name; /* Lower case, without the backend's name in front. */
   const char* value;
 } stepdown_option;
 
+/* What the user chose. */
 typedef struct stepdown_settings {
   size_t struct_size;
   int32_t threads; /* CPU threads that one run may use; at least 1. */
@@ -120,6 +127,7 @@ typedef struct stepdown_settings {
   uint64_t memory_bytes;
 } stepdown_settings;
 
+/* A vendor's library that a device would use, for rtinfo. */
 typedef struct stepdown_library {
   size_t struct_size;
   const char* name;
@@ -129,6 +137,7 @@ typedef struct stepdown_library {
 
 #define STEPDOWN_HOST_DOMAIN "host"
 
+/* Filled by the plugin. A NULL string is an empty one. */
 typedef struct stepdown_device_info {
   size_t struct_size;
   const char* kind;  /* "CPU" or "GPU". */
@@ -153,6 +162,7 @@ typedef struct stepdown_device_info {
   uint64_t machine_count;
 } stepdown_device_info;
 
+/* What the `name` given to `consulted` is. */
 typedef int32_t stepdown_source;
 enum {
   STEPDOWN_SOURCE_PATH = 1,
@@ -160,6 +170,7 @@ enum {
   STEPDOWN_SOURCE_LOADED = 3 /* Those of the host's libraries whose file names start with `name`. */
 };
 
+/* The core's side of `list_devices`. Pass `context` to its functions. */
 typedef struct stepdown_probe {
   size_t struct_size;
   void* context;
@@ -190,12 +201,14 @@ typedef struct stepdown_buffer {
  * host's are aligned to their element size at least. */
 #define STEPDOWN_ALIGNMENT 64
 
+/* Comes zeroed, but for its size. Both are in the device's domain. */
 typedef struct stepdown_cost {
   size_t struct_size;
   uint64_t weight_bytes;  /* What `prepare` will add to what the device already holds. */
   uint64_t scratch_bytes; /* What each run needs from the core. */
 } stepdown_cost;
 
+/* The core's side of `prepare`. */
 typedef struct stepdown_constants {
   size_t struct_size;
   void* context;
@@ -204,6 +217,7 @@ typedef struct stepdown_constants {
   stepdown_status (*read)(void* context, uint64_t constant, void* destination, uint64_t bytes);
 } stepdown_constants;
 
+/* One run of a program. */
 typedef struct stepdown_run {
   size_t struct_size;
   /* In the subgraph's order. Inputs must not be written. Outputs overlap nothing. The memory
@@ -220,6 +234,7 @@ typedef struct stepdown_run {
   void (*trace)(void* context, const char* kernel, uint64_t node, uint64_t start, uint64_t end);
 } stepdown_run;
 
+/* On the host's side of a copy, a buffer's handle is an address. */
 typedef int32_t stepdown_direction;
 enum { STEPDOWN_HOST_TO_DEVICE = 1, STEPDOWN_DEVICE_TO_HOST = 2, STEPDOWN_DEVICE_TO_DEVICE = 3 };
 
@@ -228,12 +243,15 @@ enum { STEPDOWN_HOST_TO_DEVICE = 1, STEPDOWN_DEVICE_TO_HOST = 2, STEPDOWN_DEVICE
  * before it touches or frees memory that queued work uses, after a failure too. */
 typedef struct stepdown_memory {
   size_t struct_size;
+  /* Uninitialised, and aligned to STEPDOWN_ALIGNMENT. Fails with STEPDOWN_OUT_OF_MEMORY. */
   stepdown_status (*allocate)(stepdown_device* device, uint64_t bytes, void** handle,
                               const stepdown_errors* errors);
   void (*release)(stepdown_device* device, void* handle);
+  /* A device may have many. Each is idle when it is destroyed. */
   stepdown_status (*create_queue)(stepdown_device* device, void** queue,
                                   const stepdown_errors* errors);
   void (*destroy_queue)(stepdown_device* device, void* queue);
+  /* The two ranges never overlap. */
   stepdown_status (*copy)(stepdown_device* device, void* queue, stepdown_direction direction,
                           stepdown_buffer to, stepdown_buffer from, uint64_t bytes,
                           const stepdown_errors* errors);
@@ -243,6 +261,7 @@ typedef struct stepdown_memory {
 
 /* ---- The plugin ---- */
 
+/* Every function is required, unless it says otherwise. */
 typedef struct stepdown_plugin {
   size_t struct_size;
   uint32_t abi_version;     /* STEPDOWN_ABI_VERSION */
@@ -271,6 +290,7 @@ typedef struct stepdown_plugin {
   stepdown_status (*compile)(stepdown_device* device, const stepdown_subgraph* subgraph,
                              stepdown_program** program, stepdown_cost* cost,
                              const stepdown_errors* errors);
+  /* May come before `prepare`, but never during a run of this program. */
   void (*destroy)(stepdown_program* program);
 
   /* Packs and uploads weights, and blocks until that is done. Called once, before the first run,
@@ -285,6 +305,7 @@ typedef struct stepdown_plugin {
   const stepdown_memory* memory; /* NULL if every device is in the host domain. */
 } stepdown_plugin;
 
+/* Who is loading the plugin. */
 typedef struct stepdown_core {
   size_t struct_size;
   uint32_t abi_version;

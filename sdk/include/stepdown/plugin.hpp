@@ -138,6 +138,7 @@ const stepdown_plugin* table() {
 
 }  // namespace stepdown::plugin
 
+// Defines stepdown_plugin_entry.
 #define STEPDOWN_PLUGIN(DeviceClass)                                        \
   const stepdown_plugin* stepdown_plugin_entry(const stepdown_core* /**/) { \
     return ::stepdown::plugin::table<DeviceClass>();                        \

@@ -1,12 +1,14 @@
 /* Stepdown's C API. C++ hosts will prefer stepdown.hpp.
  *
  * - A function that can fail returns a stepdown_error, which the caller frees, or NULL for
- *   success. On failure its result arguments are set to NULL.
+ * success. On failure its result arguments are set to NULL.
  * - Arguments are borrowed until the call returns. Strings, paths included, are UTF-8.
  * - Every *_free function accepts NULL.
  * - A session may be used from many threads at once, and so may options that nobody is changing.
  * - A session may be used on both sides of a fork. The fork waits for calls that are under way.
- * - Structs start with their own size and only ever grow at their end.
+ * - Structs start with their own size, which whoever fills one sets to its sizeof, and only ever
+ *   grow at their end. In an array, the first element's size is the stride.
+ * - A `json` result is the caller's, to free with stepdown_string_free. Later versions add fields.
  */
 #ifndef STEPDOWN_STEPDOWN_H
 #define STEPDOWN_STEPDOWN_H
@@ -28,17 +30,22 @@ STEPDOWN_API const char* stepdown_version(void);
 
 /* ---- Errors ---- */
 
+/* A failure and its reason. */
 typedef struct stepdown_error stepdown_error;
 
 /* Lives as long as the error. */
 STEPDOWN_API const stepdown_reason* stepdown_error_reason(const stepdown_error* error);
+/* Ends its reason too. */
 STEPDOWN_API void stepdown_error_free(stepdown_error* error);
 
 /* ---- Options ---- */
 
+/* Settings by name, as options.md lists them. Whatever is opened with them takes a copy. */
 typedef struct stepdown_options stepdown_options;
 
+/* With nothing set. */
 STEPDOWN_API stepdown_error* stepdown_options_create(stepdown_options** options);
+/* What was opened with them lives on. */
 STEPDOWN_API void stepdown_options_free(stepdown_options* options);
 
 /* Sets an option from its text, as on the command line: ("threads", "4"). An unknown name or a
@@ -60,11 +67,14 @@ STEPDOWN_API void stepdown_options_on_message(stepdown_options* options,
 
 /* What works on this machine and why not, as the JSON of `rtinfo --json`. `options` may be NULL. */
 STEPDOWN_API stepdown_error* stepdown_backends(const stepdown_options* options, char** json);
+/* For a string that this library gave the caller. */
 STEPDOWN_API void stepdown_string_free(char* string);
 
 /* ---- Sessions ---- */
 
+/* A model and its chain of backends. */
 typedef struct stepdown_session stepdown_session;
+/* The results of one run. */
 typedef struct stepdown_outputs stepdown_outputs;
 
 /* A dense row-major tensor in host memory. */
@@ -90,7 +100,8 @@ typedef struct stepdown_port {
 
 /* Reads and checks an ONNX file, and opens the first usable backend. `options` may be NULL. The
  * file stays open, and weights are read from it when a backend needs them: it may be deleted or
- * renamed over, but if it is rewritten in place, calls that need it fail with `model.changed`. */
+ * renamed over (not on Windows), but if it is rewritten in place, calls that need it fail with
+ * `model.changed`. */
 STEPDOWN_API stepdown_error* stepdown_session_open(const char* path,
                                                    const stepdown_options* options,
                                                    stepdown_session** session);
@@ -156,6 +167,7 @@ STEPDOWN_API stepdown_error* stepdown_session_stop_trace(stepdown_session* sessi
  * the session. The data of one that was given a buffer is that buffer. */
 STEPDOWN_API const stepdown_tensor* stepdown_outputs_get(const stepdown_outputs* outputs,
                                                          size_t index);
+/* Ends its tensors, but leaves the caller's own buffers alone. */
 STEPDOWN_API void stepdown_outputs_free(stepdown_outputs* outputs);
 
 /* ---- Training ---- */
@@ -187,10 +199,12 @@ STEPDOWN_API stepdown_error* stepdown_trainer_open(const char* path,
                                                    const stepdown_training* training,
                                                    const stepdown_options* options,
                                                    stepdown_trainer** trainer);
+/* The same for a model in memory, which is copied. */
 STEPDOWN_API stepdown_error* stepdown_trainer_open_memory(const void* model, size_t bytes,
                                                           const stepdown_training* training,
                                                           const stepdown_options* options,
                                                           stepdown_trainer** trainer);
+/* What was learnt and not saved is lost. */
 STEPDOWN_API void stepdown_trainer_free(stepdown_trainer* trainer);
 
 /* As for a session, but the batch is free. */

@@ -1,5 +1,5 @@
 // Stepdown for C++ hosts: a header-only wrapper with the contracts of stepdown.h. Failures throw
-// stepdown::Error.
+// stepdown::Error. A member is the C function of the same name. Classes move, and don't copy.
 #pragma once
 
 #include <chrono>
@@ -64,6 +64,7 @@ struct TensorView {
             std::as_bytes(elements)};
   }
 
+  // Throws unless T is its element type.
   template <class T>
   [[nodiscard]] std::span<const T> values() const {
     if (type != type_of<T>()) {
@@ -118,6 +119,7 @@ std::vector<Port> ports(const Holder* holder, Get get) {
 
 }  // namespace detail
 
+// See stepdown_options.
 class Options {
  public:
   using MessageHandler = std::function<void(const std::string& line, const Reason& reason)>;
@@ -145,6 +147,7 @@ class Options {
     return *this;
   }
 
+  // For the C functions.
   [[nodiscard]] const stepdown_options* get() const { return options_.get(); }
 
  private:
@@ -169,8 +172,10 @@ class Outputs {
   [[nodiscard]] std::size_t size() const { return views_.size(); }
   [[nodiscard]] auto begin() const { return views_.begin(); }
   [[nodiscard]] auto end() const { return views_.end(); }
+  // Throws std::out_of_range.
   [[nodiscard]] const TensorView& operator[](std::size_t index) const { return views_.at(index); }
 
+  // Throws if the model has no such output.
   [[nodiscard]] const TensorView& named(std::string_view name) const {
     std::string names;
     for (const TensorView& view : views_) {
@@ -206,6 +211,7 @@ struct RunOptions {
   std::vector<std::pair<std::string, std::span<std::byte>>> buffers{};  // By the name of an output.
 };
 
+// See stepdown_session. Many threads may use one at once.
 class Session {
  public:
   explicit Session(const std::filesystem::path& model, const Options& options = {})
@@ -295,6 +301,7 @@ struct Scores {
   double accuracy = 0;
 };
 
+// See stepdown_trainer. One thread at a time may use one.
 class Trainer {
  public:
   explicit Trainer(const std::filesystem::path& model, const Training& training = {},

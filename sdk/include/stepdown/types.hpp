@@ -1,4 +1,4 @@
-// The C++ side of types.h.
+// The C++ side of types.h. In all these headers, namespace `detail` is not for use, and may change.
 #pragma once
 
 #include <array>
@@ -16,8 +16,9 @@
 namespace stepdown {
 
 using Type = stepdown_type;
-using Shape = std::vector<std::int64_t>;
+using Shape = std::vector<std::int64_t>;  // Sizes, outermost first. Empty for a scalar.
 
+// What an element type is called, and its size.
 struct TypeInfo {
   Type type;
   std::string_view name;
@@ -25,6 +26,7 @@ struct TypeInfo {
   char kind;  // As in NumPy: 'f'loat, 'i'nteger, 'u'nsigned, 'b'ool.
 };
 
+// Every type. Later versions may have more.
 inline constexpr std::array<TypeInfo, 13> kTypes{{
     {STEPDOWN_FLOAT32, "float32", 4, 'f'},
     {STEPDOWN_INT64, "int64", 8, 'i'},
@@ -49,8 +51,10 @@ constexpr TypeInfo type_info(Type type) {
   return {type, "unknown", 0, '?'};
 }
 
+// Of any width.
 constexpr bool is_float(Type type) { return type_info(type).kind == 'f'; }
 
+// 1 for a scalar.
 constexpr std::int64_t element_count(std::span<const std::int64_t> shape) {
   std::int64_t count = 1;
   for (const std::int64_t size : shape) count *= size;
@@ -66,6 +70,8 @@ inline std::string shape_text(std::span<const std::int64_t> shape) {
   }
   return text.empty() ? "scalar" : text;
 }
+
+namespace detail {
 
 // Text from a model or a system, fit for one line of a terminal: what is not UTF-8, and control
 // characters, become '?'.
@@ -93,6 +99,8 @@ inline std::string printable(std::string text) {
   return text;
 }
 
+}  // namespace detail
+
 // See stepdown_reason. An empty `found` or `required` is an absent one.
 struct Reason {
   std::string code{};
@@ -103,6 +111,7 @@ struct Reason {
 
   bool operator==(const Reason&) const = default;
 
+  // Copies the strings.
   static Reason from_c(const stepdown_reason& reason) {
     const auto text = [](const char* field) { return field != nullptr ? field : ""; };
     return {text(reason.code), text(reason.message), text(reason.found), text(reason.required),
@@ -125,10 +134,11 @@ struct Reason {
     if (!found.empty()) text += " Found: " + found + ".";
     if (!required.empty()) text += " Required: " + required + ".";
     if (!remedy.empty()) text += " " + remedy;
-    return printable(std::move(text));
+    return detail::printable(std::move(text));
   }
 };
 
+// Every failure. what() is the reason's line.
 class Error : public std::exception {
  public:
   explicit Error(Reason reason) : reason_(std::move(reason)), line_(reason_.line()) {}

@@ -11,17 +11,11 @@ namespace {
 
 constexpr std::int64_t kHandleBytes = std::int64_t{32} << 20;
 
-// By bare name and full version, so the loader's path comes before this library's own folder.
 bool has_part(const std::string& part) {
-  const auto [major, minor, patch] = described().version;
-  const std::string name = "libcudnn_" + part + ".so." + std::to_string(major);
-  void* library = ::dlopen(
-      (name + "." + std::to_string(minor) + "." + std::to_string(patch)).c_str(), RTLD_NOW);
-  if (library == nullptr)
-    library = ::dlopen((described().file.parent_path() / name).c_str(), RTLD_NOW);
+  void* library = open_part(described().file, part, described().version);
   if (library == nullptr) return false;
   const auto has_version = reinterpret_cast<bool (*)(const std::array<int, 3>&)>(
-      ::dlsym(library, "gpusim_part_has_version"));
+      symbol(library, "gpusim_part_has_version"));
   require(has_version(described().version), CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH);
   return true;
 }
@@ -136,7 +130,7 @@ std::int64_t get(const Descriptor& descriptor, Name name, const Request& request
 GPUSIM_EXPORT size_t cudnnGetVersion() {
   const auto [major, minor, patch] = described().version;
   if (major < 9) return size_t{1000} * major + size_t{100} * minor + patch;
-  if (!exists(described().file.parent_path() / "libcudnn_graph.so.9"))
+  if (!exists(described().file.parent_path() / part_name("graph", 9)))
     violation("cannot load cudnnGetVersion");
   return size_t{10000} * major + size_t{100} * minor + patch;
 }

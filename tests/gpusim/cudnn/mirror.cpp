@@ -6,11 +6,10 @@ namespace gpusim::mirror {
 namespace {
 
 void* real_symbol(const char* name) {
-  static void* const library =
-      ::dlopen((described().file.parent_path() / "libcudnn_graph.so.9").c_str(), RTLD_NOW);
-  void* symbol = library != nullptr ? ::dlsym(library, name) : nullptr;
-  if (symbol == nullptr) violation(std::string("the real cuDNN lacks ") + name);
-  return symbol;
+  static void* const library = open_part(described().file, "graph", described().version);
+  void* found = symbol(library, name);
+  if (found == nullptr) violation(std::string("the real cuDNN lacks ") + name);
+  return found;
 }
 
 #define REAL(function) reinterpret_cast<decltype(&(function))>(real_symbol(#function))

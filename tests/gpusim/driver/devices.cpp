@@ -55,7 +55,7 @@ CUresult start() {
   }
   for (const Card* card : visible_cards()) state().devices.push_back({card, Ledger(*card)});
   if (state().devices.empty()) return CUDA_ERROR_NO_DEVICE;
-  state().started_in = ::getpid();
+  state().started_in = process_id();
   return CUDA_SUCCESS;
 }
 

@@ -1,27 +1,23 @@
 // Runs the threads of a block as fibers. Each warp runs as far as it can before the next one
 // starts, and blocks take their warps in alternate orders, so that a missing barrier shows.
 
-#include <boost/context/fiber.hpp>
-#include <boost/context/protected_fixedsize_stack.hpp>
-
 #include <algorithm>
 #include <array>
 #include <span>
 #include <vector>
 
 #include "tests/gpusim/description.hpp"
+#include "tests/gpusim/driver/fiber.hpp"
 #include "tests/gpusim/driver/kernels.hpp"
 
 namespace gpusim {
 namespace {
 
-namespace context = boost::context;
-
 constexpr unsigned kWarp = 32;
 
 struct Thread {
   enum State { kNew, kReady, kAtBarrier, kAtShuffle, kDone } state = kNew;
-  context::fiber fiber;
+  Fiber* fiber = nullptr;
   std::uint64_t offered = 0;
   std::uint64_t received = 0;
   unsigned source = 0;
@@ -45,7 +41,7 @@ class Block {
   Thread& wait(Thread::State state) {
     Thread& self = threads_[thread_index.x];
     self.state = state;
-    scheduler_ = std::move(scheduler_).resume();
+    current_->suspend();
     return self;
   }
 
@@ -71,42 +67,38 @@ class Block {
     const std::span warp = std::span(threads_).subspan(first, kWarp);
     do {
       for (thread_index.x = first; thread_index.x < first + kWarp; ++thread_index.x) {
-        context::fiber fiber =
-            running().state == Thread::kNew ? idle_fiber() : std::move(running().fiber);
-        fiber = std::move(fiber).resume();
-        (running().state == Thread::kDone ? idle_.emplace_back() : running().fiber) =
-            std::move(fiber);
+        Fiber* fiber = running().state == Thread::kNew ? idle_fiber() : running().fiber;
+        (current_ = fiber)->resume();
+        (running().state == Thread::kDone ? idle_.emplace_back() : running().fiber) = fiber;
       }
     } while (release(warp, Thread::kAtShuffle));
   }
 
   // A fiber runs one thread after another, so a kernel that never waits switches once per warp.
-  context::fiber idle_fiber() {
+  Fiber* idle_fiber() {
     if (!idle_.empty()) {
-      context::fiber fiber = std::move(idle_.back());
+      Fiber* fiber = idle_.back();
       idle_.pop_back();
       return fiber;
     }
-    return {std::allocator_arg, context::protected_fixedsize_stack(256 << 10),
-            [this](context::fiber&& scheduler) -> context::fiber {
-              scheduler_ = std::move(scheduler);
-              while (true) {
-                kernel_->run(parameters_);
-                const unsigned next = thread_index.x + 1;
-                if (next % kWarp != 0 && threads_[next].state == Thread::kNew) {
-                  threads_[thread_index.x++].state = Thread::kDone;
-                } else {
-                  wait(Thread::kDone);
-                }
-              }
-            }};
+    return new Fiber([this] {
+      while (true) {
+        kernel_->run(parameters_);
+        const unsigned next = thread_index.x + 1;
+        if (next % kWarp != 0 && threads_[next].state == Thread::kNew) {
+          threads_[thread_index.x++].state = Thread::kDone;
+        } else {
+          wait(Thread::kDone);
+        }
+      }
+    });
   }
 
   const CUfunc_st* kernel_ = nullptr;
   const void* parameters_ = nullptr;
   std::array<Thread, 1024> threads_;
-  std::vector<context::fiber> idle_;
-  context::fiber scheduler_;
+  std::vector<Fiber*> idle_;
+  Fiber* current_ = nullptr;
 };
 
 Block& block() {

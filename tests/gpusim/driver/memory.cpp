@@ -1,8 +1,12 @@
 // Device memory is host memory that is readable only while work runs. It starts out as NaNs, and
 // ends at an inaccessible page.
 
+#if __has_include(<sanitizer/asan_interface.h>)
 #include <sanitizer/asan_interface.h>
-#include <sys/mman.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes)
+#endif
 
 #include <bit>
 #include <cstring>
@@ -14,7 +18,7 @@ using namespace gpusim;
 namespace {
 
 constexpr std::size_t kAlignment = 256;
-const auto kPage = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+const std::size_t kPage = page_size();
 
 std::size_t rounded(std::size_t bytes, std::size_t unit) {
   return (bytes + unit - 1) / unit * unit;
@@ -23,8 +27,7 @@ std::size_t rounded(std::size_t bytes, std::size_t unit) {
 std::byte* address(CUdeviceptr pointer) { return std::bit_cast<std::byte*>(pointer); }
 
 void protect(const Allocation& each, bool exposed) {
-  ::mprotect(each.pages + kPage, each.mapped - 2 * kPage,
-             exposed ? PROT_READ | PROT_WRITE : PROT_NONE);
+  protect_pages(each.pages + kPage, each.mapped - 2 * kPage, exposed);
 }
 
 CUresult allocate(std::size_t bytes, bool host, std::byte*& start) {
@@ -35,9 +38,9 @@ CUresult allocate(std::size_t bytes, bool host, std::byte*& start) {
   if (!host && !context->ledger.take(static_cast<std::int64_t>(taken)))
     return CUDA_ERROR_OUT_OF_MEMORY;
   const std::size_t mapped = rounded(bytes, kPage) + 2 * kPage;
-  void* pages = ::mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) violation("the host has no memory left to simulate the device's");
-  const Allocation made{context, bytes, static_cast<std::byte*>(pages), mapped, host};
+  std::byte* pages = reserve_pages(mapped);
+  if (pages == nullptr) violation("the host has no memory left to simulate the device's");
+  const Allocation made{context, bytes, pages, mapped, host};
   start = made.pages + mapped - kPage - taken;
   protect(made, true);
   std::memset(start, 0xff, bytes);
@@ -55,7 +58,7 @@ CUresult release(std::byte* start, bool host) {
   const Allocation& each = found->second;
   if (!host) each.context->ledger.take(-static_cast<std::int64_t>(rounded(each.bytes, kAlignment)));
   ASAN_UNPOISON_MEMORY_REGION(each.pages, each.mapped);
-  ::munmap(each.pages, each.mapped);
+  release_pages(each.pages, each.mapped);
   state().allocations.erase(found);
   return CUDA_SUCCESS;
 }

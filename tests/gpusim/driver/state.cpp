@@ -86,8 +86,12 @@ State& state() {
 }
 
 std::vector<CUcontext>& context_stack() {
-  thread_local std::vector<CUcontext> stack;
-  return stack;
+  // Not thread_local itself: MinGW frees such an object before it runs its destructor.
+  static auto& all = *new std::deque<std::vector<CUcontext>>();
+  thread_local std::vector<CUcontext>* stack = nullptr;
+  const std::lock_guard lock(state().mutex);
+  if (stack == nullptr) stack = &all.emplace_back();
+  return *stack;
 }
 
 CUresult card_fault(CUcontext context, const std::string& function) {

@@ -1,8 +1,6 @@
 // The simulated driver's state. One lock guards it, and is held while work runs.
 #pragma once
 
-#include <unistd.h>
-
 #include <deque>
 #include <memory>
 #include <mutex>
@@ -40,7 +38,7 @@ struct Allocation {
 
 struct State {
   std::recursive_mutex mutex;
-  pid_t started_in = 0;
+  long started_in = 0;
   std::deque<CUctx_st> devices;  // The visible ones.
   std::map<std::byte*, Allocation> allocations;
   std::map<std::string, std::int64_t> counters;
@@ -62,7 +60,7 @@ CUresult card_fault(CUcontext context, const std::string& function);
 template <class Body>
 CUresult call(const char* function, Needs needs, const Body& body) {
   // In a forked child the lock may be held for good.
-  if (state().started_in != 0 && state().started_in != ::getpid())
+  if (state().started_in != 0 && state().started_in != process_id())
     return CUDA_ERROR_NOT_INITIALIZED;
   const std::lock_guard lock(state().mutex);
   const CUresult status = admit(function, needs);

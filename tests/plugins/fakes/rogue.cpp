@@ -1,17 +1,16 @@
 // A plugin that takes Relu, and misbehaves as its file is named: libsegv_loading.so does "segv"
 // while "loading". Each process that loads it adds its id to the file's name plus ".log".
 
-#include <dlfcn.h>
-#include <unistd.h>
-
-#include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
+#include <thread>
 
 #include <stepdown/plugin.hpp>
-#include <stepdown/plugin/numbers.hpp>
 
+#include "common/numbers.hpp"
+#include "tests/gpusim/system.hpp"
+#include "tests/plugins/fakes/mischief.hpp"
 #include "tests/plugins/fakes/orders.hpp"
 
 namespace {
@@ -19,47 +18,33 @@ namespace {
 using namespace stepdown;
 using namespace stepdown::plugin;
 
-std::string own_file() {
-  Dl_info info{};
-  ::dladdr(reinterpret_cast<void*>(own_file), &info);
-  return info.dli_fname;
-}
+using gpusim::crash;
+using gpusim::hang;
+using gpusim::own_file;
 
-bool is(const std::string& manner) {
-  return std::filesystem::path(own_file()).stem() == "lib" + manner;
-}
+bool is(const std::string& manner) { return own_file().stem() == "lib" + manner; }
 
-void note(const std::string& suffix) {
-  std::ofstream(own_file() + suffix, std::ios::app) << ::getpid() << '\n';
-}
-
-[[noreturn]] void hang() {
-  std::signal(SIGTERM, SIG_IGN);
-  while (true) ::pause();
+void note(const std::string& suffix, long id) {
+  std::ofstream(own_file() += suffix, std::ios::app) << id << '\n';
 }
 
 void misbehave(const std::string& when) {
-  if (is("segv_" + when)) std::raise(SIGSEGV);
-  if (is("sigill_" + when)) std::raise(SIGILL);
-  if (is("exit_" + when)) ::_exit(0);
+  if (is("segv_" + when)) crash();
+  if (is("sigill_" + when)) use_illegal_instruction();
+  if (is("exit_" + when)) std::_Exit(0);
   if (is("hang_" + when)) hang();
-  if (is("killparent_" + when)) ::kill(::getppid(), SIGKILL), hang();
+  if (is("killparent_" + when)) kill_parent(), hang();
   if (is("abort_" + when)) std::fputs("fatal: \033[2Jno luck\n", stderr), std::abort();
   if (is("flood_" + when) || is("chatter_" + when)) {
     const std::string line = std::string(1023, 'x') + '\n';
     for (int i = 0; i < 20000 || is("flood_" + when); ++i) std::fputs(line.c_str(), stdout);
   }
-  // It leaves the group, and keeps every pipe open.
-  if (is("orphan_" + when)) {
-    const pid_t child = ::fork();
-    if (child == 0) ::setsid(), hang();
-    std::ofstream(own_file() + ".children", std::ios::app) << child << '\n';
-  }
+  if (is("orphan_" + when)) note(".children", start_orphan());
 }
 
 struct Life {
   Life() noexcept {
-    note(".log");
+    note(".log", gpusim::process_id());
     misbehave("loading");
   }
   ~Life() { misbehave("exiting"); }
@@ -70,13 +55,14 @@ void obey(float order, const Run& run) {
   const auto fail = [](stepdown_status status, const char* code) {
     throw Failure(status, {.code = code, .message = "Told to fail."});
   };
-  if (order == kCrash) std::fputs("so long\n", stderr), std::raise(SIGSEGV);
+  if (order == kCrash) std::fputs("so long\n", stderr), crash();
   if (order == kHang) hang();
   if (order == kFail) fail(STEPDOWN_FAILED, "backend.failed");
   if (order == kRunOutOfMemory) fail(STEPDOWN_OUT_OF_MEMORY, "device.out_of_memory");
   if (order == kBeLost) fail(STEPDOWN_DEVICE_LOST, "device.lost");
   for (int i = 0; order == kNeverEnd || (order == kDawdle && i < 150); ++i) {
-    run.kernel("nap", STEPDOWN_NO_NODE, [] { ::usleep(10000); });
+    run.kernel("nap", STEPDOWN_NO_NODE,
+               [] { std::this_thread::sleep_for(std::chrono::milliseconds(10)); });
   }
 }
 
@@ -108,7 +94,7 @@ class Rogue final : public Device {
     probe.step("waking the rogue");
     misbehave("listing");
     probe.consulted(STEPDOWN_SOURCE_VARIABLE, "ROGUE_TROUBLE", "");
-    probe.consulted(STEPDOWN_SOURCE_PATH, own_file() + ".firmware", "the firmware");
+    probe.consulted(STEPDOWN_SOURCE_PATH, own_file().string() + ".firmware", "the firmware");
     if (const char* code = std::getenv("ROGUE_TROUBLE")) {
       throw Failure(STEPDOWN_FAILED, {.code = code, .message = "Told to fail."});
     }
@@ -118,7 +104,7 @@ class Rogue final : public Device {
 
   Rogue(const std::string& token, const Settings& /*settings*/) {
     misbehave(token);
-    if (is("clashing") && program_invocation_short_name != std::string("stepdown-worker")) {
+    if (is("clashing") && program_name() != "stepdown-worker") {
       throw Failure(STEPDOWN_FAILED, {.code = "library.mixed", .message = "The host has another."});
     }
   }

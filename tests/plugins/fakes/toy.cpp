@@ -12,6 +12,8 @@
 
 #include <stepdown/plugin.hpp>
 
+#include "common/axes.hpp"
+
 namespace {
 
 using namespace stepdown;

@@ -19,6 +19,7 @@ T* host_address(Buffer buffer) {
   return reinterpret_cast<T*>(static_cast<std::byte*>(buffer.handle) + buffer.offset);
 }
 
+// See stepdown_settings.
 struct Settings {
   int threads = 1;
   std::map<std::string, std::string> options{};
@@ -37,6 +38,7 @@ struct Settings {
   }
 };
 
+// See stepdown_library.
 struct Library {
   std::string name{};
   std::string version{};
@@ -60,6 +62,7 @@ struct DeviceInfo {
   std::uint64_t machine_count = 0;
 };
 
+// See stepdown_probe. Valid only during `list`.
 class Probe {
  public:
   explicit Probe(const stepdown_probe& probe) : probe_(probe) {}
@@ -106,6 +109,7 @@ class Probe {
   const stepdown_probe& probe_;
 };
 
+// See stepdown_constants. Valid only during `prepare`.
 class Constants {
  public:
   explicit Constants(const stepdown_constants& constants) : constants_(constants) {}
@@ -123,6 +127,7 @@ class Constants {
   const stepdown_constants& constants_;
 };
 
+// See stepdown_run. Valid only during `run`.
 class Run {
  public:
   explicit Run(const stepdown_run& run) : run_(run) {}
@@ -168,8 +173,11 @@ class Program {
  public:
   virtual ~Program() = default;
 
+  // Asked once, straight after `compile`.
   [[nodiscard]] virtual Cost cost() const { return {}; }
+  // Reads the weights. Comes once before the first run, or never.
   virtual void prepare(const Constants& /*constants*/) {}
+  // May come on several threads at once.
   virtual void run(const Run& run) const = 0;
 };
 
@@ -180,6 +188,7 @@ class Device {
 
   // Nothing if the device takes the node.
   [[nodiscard]] virtual std::optional<Reason> refusal(const Node& node) const = 0;
+  // Never null. The program is destroyed before the device.
   virtual std::unique_ptr<Program> compile(Subgraph subgraph) = 0;
 };
 

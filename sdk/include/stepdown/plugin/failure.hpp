@@ -32,6 +32,7 @@ inline Reason unsupported(std::string found, std::string required = {}) {
           .remedy = "None is needed while a later backend takes the node."};
 }
 
+// What to throw for an index from data that is outside an axis of this size.
 inline Failure index_out_of_range(std::int64_t index, std::int64_t size, std::uint64_t node) {
   return {STEPDOWN_BAD_INPUT,
           {.code = "input.index",
@@ -41,6 +42,8 @@ inline Failure index_out_of_range(std::int64_t index, std::int64_t size, std::ui
            .remedy = "Check the input that this index comes from."},
           node};
 }
+
+namespace detail {
 
 // Runs `body`, and turns whatever it throws into a status and a report.
 template <class Body>
@@ -71,4 +74,5 @@ stepdown_status guarded(const stepdown_errors* errors, Body&& body) noexcept {
   }
 }
 
+}  // namespace detail
 }  // namespace stepdown::plugin

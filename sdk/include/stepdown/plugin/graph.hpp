@@ -12,6 +12,7 @@ namespace stepdown::plugin {
 
 using Op = stepdown_op;
 
+// See stepdown_attribute.
 struct Attribute {
   stepdown_attribute_id id = 0;
   std::vector<std::int64_t> integers{};
@@ -26,11 +27,13 @@ class Attributes {
   Attributes() = default;
   Attributes(std::initializer_list<Attribute> attributes) : all_(attributes) {}
 
+  // Replaces one with the same id.
   void set(Attribute attribute) {
     std::erase_if(all_, [&](const Attribute& old) { return old.id == attribute.id; });
     all_.push_back(std::move(attribute));
   }
 
+  // Its first integer, its real number, all its integers, and STEPDOWN_ATTR_AXIS.
   [[nodiscard]] std::int64_t integer(stepdown_attribute_id id) const { return list(id).at(0); }
   [[nodiscard]] double real(stepdown_attribute_id id) const { return find(id).real; }
   [[nodiscard]] const Shape& list(stepdown_attribute_id id) const { return find(id).integers; }
@@ -50,7 +53,7 @@ class Attributes {
   std::vector<Attribute> all_;
 };
 
-// See stepdown_value.
+// See stepdown_value. Here and below, from_c makes a deep copy.
 struct Value {
   std::uint64_t id = 0;
   Type type = 0;
@@ -58,6 +61,7 @@ struct Value {
   std::uint64_t constant = 0;
   std::vector<std::byte> data{};
 
+  // Its elements, and their size.
   [[nodiscard]] std::int64_t count() const { return element_count(shape); }
   [[nodiscard]] std::uint64_t bytes() const {
     return static_cast<std::uint64_t>(count()) * type_info(type).bytes;
@@ -79,6 +83,7 @@ struct Value {
   }
 };
 
+// See stepdown_node.
 struct Node {
   Op op = 0;
   std::vector<Value> inputs{};
@@ -97,6 +102,7 @@ struct Node {
   }
 };
 
+// See stepdown_subgraph.
 struct Subgraph {
   std::vector<Node> nodes{};
   std::vector<Value> inputs{};
@@ -111,36 +117,6 @@ struct Subgraph {
     }
     return subgraph;
   }
-};
-
-// The strides, in elements, of a dense row-major tensor.
-inline Shape dense_strides(const Shape& shape) {
-  Shape strides(shape.size(), 1);
-  for (std::size_t axis = shape.size(); axis > 1; --axis) {
-    strides[axis - 2] = strides[axis - 1] * shape[axis - 1];
-  }
-  return strides;
-}
-
-// The strides that read a tensor as if it had been broadcast to `rank` axes.
-inline Shape broadcast_strides(const Shape& shape, const Shape& strides, std::size_t rank) {
-  Shape result(rank, 0);
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] != 1) result[rank - shape.size() + axis] = strides[axis];
-  }
-  return result;
-}
-
-// A dense tensor seen as [outer, size, inner] around one axis.
-struct AxisSplit {
-  std::int64_t outer;
-  std::int64_t size;
-  std::int64_t inner;
-
-  AxisSplit(const Shape& shape, std::size_t axis)
-      : outer(element_count(std::span(shape).first(axis))),
-        size(shape[axis]),
-        inner(element_count(std::span(shape).subspan(axis + 1))) {}
 };
 
 }  // namespace stepdown::plugin

@@ -16,18 +16,24 @@
 
 namespace stepdown::plugin {
 
+// Rounded up to STEPDOWN_ALIGNMENT.
 constexpr std::uint64_t aligned_size(std::uint64_t bytes) {
   return (bytes + STEPDOWN_ALIGNMENT - 1) / STEPDOWN_ALIGNMENT * STEPDOWN_ALIGNMENT;
 }
+
+namespace detail {
 
 struct FreeHostBytes {
   void operator()(std::byte* bytes) const noexcept {
     ::operator delete (bytes, std::align_val_t{STEPDOWN_ALIGNMENT});
   }
 };
-using HostBytes = std::unique_ptr<std::byte, FreeHostBytes>;
 
-// Aligned and uninitialised.
+}  // namespace detail
+
+using HostBytes = std::unique_ptr<std::byte, detail::FreeHostBytes>;
+
+// Aligned and uninitialised. Throws std::bad_alloc.
 inline HostBytes allocate_host(std::uint64_t bytes) {
   return HostBytes(static_cast<std::byte*>(
       ::operator new (static_cast<std::size_t>(bytes), std::align_val_t{STEPDOWN_ALIGNMENT})));
@@ -40,6 +46,7 @@ struct Lifetime {
   std::size_t last = 0;
 };
 
+// Where each lies in a block of `bytes`.
 struct MemoryPlan {
   std::vector<std::uint64_t> offsets;  // One per lifetime, aligned.
   std::uint64_t bytes = 0;

@@ -13,15 +13,14 @@
 #include <sstream>
 #include <thread>
 
-#include "core/os/descriptor.hpp"
+#include "core/os/linux/descriptor.hpp"
 
 namespace stepdown::core::os {
 namespace {
 
 using namespace std::chrono_literals;
 
-constexpr std::size_t kKeptOutput = 4096;
-constexpr std::size_t kKeptRecords = std::size_t{2} << 20;
+Performer perform = nullptr;
 
 // The socket alone doesn't tell of its death: a child that it forked has that open too.
 std::optional<pid_t> host;
@@ -58,7 +57,7 @@ struct Pipe {
 
 class Process {
  public:
-  explicit Process(const Job& job) {
+  explicit Process(const std::string& job) {
     const pid_t parent = ::getpid();
     id_ = records_.open() && output_.open() ? ::fork() : -1;
     if (id_ == 0) work(job, parent);
@@ -81,8 +80,8 @@ class Process {
       outcome_.end = WIFEXITED(status) ? Outcome::kExited : Outcome::kSignalled;
       outcome_.number = WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status);
     }
-    records_.drain(outcome_.sent, kKeptRecords);
-    output_.drain(outcome_.output, kKeptOutput);
+    records_.drain(outcome_.sent, Outcome::kKeptSent);
+    output_.drain(outcome_.output, Outcome::kKeptOutput);
   }
 
   void stop() const {
@@ -90,7 +89,7 @@ class Process {
   }
 
  private:
-  [[noreturn]] void work(const Job& job, pid_t parent) const {
+  [[noreturn]] void work(const std::string& job, pid_t parent) const {
     ::setpgid(0, 0);
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (::getppid() != parent) ::_exit(1);
@@ -106,7 +105,7 @@ class Process {
     ::setvbuf(stdout, nullptr, _IOLBF, 0);
     // An exception must end this process, not go on in its parent's code.
     [&]() noexcept {
-      job([this](std::string_view bytes) { write_all(records_.writer.get(), bytes); });
+      perform(job, [this](std::string_view bytes) { write_all(records_.writer.get(), bytes); });
     }();
     // Not _exit: a plugin that crashes in its destructors would do so in the host too.
     std::exit(0);
@@ -148,11 +147,13 @@ std::optional<std::string> receive_question(const std::function<bool(std::string
   return question;
 }
 
+void perform_jobs_with(Performer performer) { perform = performer; }
+
 void send_answer(std::string_view answer) { write_all(STDOUT_FILENO, answer); }
 
-std::intptr_t door_to_host() { return ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1); }
+Native door_to_host() { return ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1); }
 
-std::vector<Outcome> run_apart(const std::vector<Job>& jobs, Clock::time_point deadline) {
+std::vector<Outcome> run_apart(const std::vector<std::string>& jobs, Clock::time_point deadline) {
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   sigset_t child_ended;
   sigemptyset(&child_ended);

@@ -8,7 +8,7 @@
 #include <cerrno>
 #include <system_error>
 
-#include "core/os/descriptor.hpp"
+#include "core/os/linux/descriptor.hpp"
 
 namespace stepdown::core::os {
 namespace {
@@ -24,24 +24,23 @@ File::File(const Path& path) : path_(path), handle_(open_for_reading(path)) {
   if (handle_ < 0) throw std::system_error(errno, std::generic_category());
   struct stat status {};
   int problem = 0;
-  if (::fstat(static_cast<int>(handle_), &status) != 0) {
+  if (::fstat(handle_, &status) != 0) {
     problem = errno;
   } else if (!S_ISREG(status.st_mode)) {
     problem = S_ISDIR(status.st_mode) ? EISDIR : ESPIPE;
   }
   if (problem != 0) {
-    ::close(static_cast<int>(handle_));
+    ::close(handle_);
     throw std::system_error(problem, std::generic_category());
   }
   size_ = static_cast<std::uint64_t>(status.st_size);
 }
 
-File::~File() { ::close(static_cast<int>(handle_)); }
+File::~File() { ::close(handle_); }
 
 bool File::read(std::uint64_t offset, std::span<std::byte> into) const {
   while (!into.empty()) {
-    const ssize_t got =
-        ::pread(static_cast<int>(handle_), into.data(), into.size(), static_cast<off_t>(offset));
+    const ssize_t got = ::pread(handle_, into.data(), into.size(), static_cast<off_t>(offset));
     if (got == 0) return false;
     if (got < 0 && errno == EINTR) continue;
     if (got < 0) throw std::system_error(errno, std::generic_category());

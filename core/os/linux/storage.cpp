@@ -8,8 +8,8 @@
 #include <cstdlib>
 #include <thread>
 
-#include "core/os/descriptor.hpp"
 #include "core/os/environment.hpp"
+#include "core/os/linux/descriptor.hpp"
 
 namespace stepdown::core::os {
 
@@ -43,13 +43,13 @@ void replace_private(const Path& path, std::string_view contents) {
   }
 }
 
-void replace_durably(const Path& given, std::string_view contents) {
+void replace_durably(const Path& target, std::string_view contents) {
   const auto check = [](bool worked, int problem) {
     if (!worked) throw std::system_error(problem, std::generic_category());
   };
   rlimit limit{};
   check(::getrlimit(RLIMIT_FSIZE, &limit) != 0 || contents.size() <= limit.rlim_cur, EFBIG);
-  const Path path = weakly_canonical(absolute(given));
+  const Path path = weakly_canonical(absolute(target));
   check(!exists(path) || is_regular_file(path), is_directory(path) ? EISDIR : ESPIPE);
   create_directories(path.parent_path());
   const Path partial = fmt::format("{}.{}.partial", path.string(), ::gettid());
@@ -91,7 +91,7 @@ std::string fingerprint(const Path& path) {
 
 FileLock::FileLock(const Path& path, Clock::time_point deadline)
     : handle_(Descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)).release()) {
-  while (::flock(static_cast<int>(handle_), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
+  while (::flock(handle_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
          Clock::now() < deadline) {
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
@@ -99,7 +99,7 @@ FileLock::FileLock(const Path& path, Clock::time_point deadline)
 
 // Closing isn't enough: a child that the host forked meanwhile has the file open too.
 FileLock::~FileLock() {
-  const Descriptor file(static_cast<int>(handle_));
+  const Descriptor file(handle_);
   ::flock(file.get(), LOCK_UN);
 }
 

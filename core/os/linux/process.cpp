@@ -11,14 +11,12 @@
 #include <system_error>
 #include <thread>
 
-#include "core/os/descriptor.hpp"
+#include "core/os/linux/descriptor.hpp"
 
 namespace stepdown::core::os {
 namespace {
 
 using namespace std::chrono_literals;
-
-constexpr std::size_t kLongestReply = std::size_t{8} << 20;
 
 // Never a bare fork, which would copy the host's locks and run its fork handlers.
 pid_t spawn(const Path& program, int channel) {
@@ -75,29 +73,27 @@ Child::Child(const Path& program) {
   Descriptor ours(ends[0]);
   const Descriptor theirs(ends[1]);
   if (!ours || !theirs) throw std::system_error(EMFILE, std::generic_category());
-  id_ = spawn(program, theirs.get());
+  process_ = spawn(program, theirs.get());
   socket_ = ours.release();
 }
 
 Child::~Child() {
-  const Descriptor socket(static_cast<int>(socket_));
+  const Descriptor socket(socket_);
   if (generation_ != generation()) return;  // It is the parent's.
   hang_up();
-  const auto id = static_cast<pid_t>(id_);
-  if (ends_within(id, 500ms)) return;
-  ::kill(id, SIGKILL);
-  ends_within(id, 500ms);
+  if (ends_within(process_, 500ms)) return;
+  ::kill(process_, SIGKILL);
+  ends_within(process_, 500ms);
 }
 
-void Child::hang_up() const { ::shutdown(static_cast<int>(socket_), SHUT_RDWR); }
+void Child::hang_up() const { ::shutdown(socket_, SHUT_RDWR); }
 
 Reply Child::ask(const std::string& question, Clock::time_point deadline,
                  const std::function<bool(std::string_view)>& is_whole) const {
   Reply reply;
   std::string chunk(65536, '\0');
   for (std::string_view unsent = question; Clock::now() < deadline;) {
-    pollfd wanted{static_cast<int>(socket_),
-                  static_cast<short>(unsent.empty() ? POLLIN : POLLIN | POLLOUT), 0};
+    pollfd wanted{socket_, static_cast<short>(unsent.empty() ? POLLIN : POLLIN | POLLOUT), 0};
     if (::poll(&wanted, 1, milliseconds_until(deadline)) <= 0) continue;
     if ((wanted.revents & POLLOUT) != 0) {
       const ssize_t sent =
@@ -107,8 +103,7 @@ Reply Child::ask(const std::string& question, Clock::time_point deadline,
     const ssize_t got = ::recv(wanted.fd, chunk.data(), chunk.size(), MSG_DONTWAIT);
     if (got < 0 && (errno == EAGAIN || errno == EINTR)) continue;
     if (got <= 0) return reply;
-    if (reply.text.size() > kLongestReply) reply.text.erase(0, kLongestReply / 2);
-    reply.text.append(chunk, 0, static_cast<std::size_t>(got));
+    reply.add({chunk.data(), static_cast<std::size_t>(got)});
     if (is_whole(reply.text)) return reply;
   }
   reply.timed_out = true;

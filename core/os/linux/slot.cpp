@@ -10,7 +10,7 @@
 #include <map>
 #include <mutex>
 
-#include "core/os/descriptor.hpp"
+#include "core/os/linux/descriptor.hpp"
 
 namespace stepdown::core::os {
 namespace {

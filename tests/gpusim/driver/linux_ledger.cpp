@@ -1,9 +1,9 @@
 // The file is an array of byte counts. Each process locks its own, and the first is the mutex.
 
-#include "tests/gpusim/driver/ledger.hpp"
-
 #include <fcntl.h>
 #include <unistd.h>
+
+#include "tests/gpusim/driver/ledger.hpp"
 
 namespace gpusim {
 namespace {

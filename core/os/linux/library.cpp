@@ -37,6 +37,8 @@ LoadError explain(const Path& library) {
   if (said == nullptr) return {"a failure that didn't come again", LoadError::kItself};
   const std::string words = said;
   const std::string file = words.substr(0, words.find(": "));
+  // "version `GLIBCXX_3.4.32' not found"
+  if (words.find("version `") != std::string::npos) return {words, LoadError::kOldDependency, file};
   if (file == library) return {words, LoadError::kItself};
   const bool was_found = file.find('/') != std::string::npos;
   return {words, was_found ? LoadError::kBrokenDependency : LoadError::kMissingDependency, file};
@@ -65,6 +67,15 @@ void* load_symbol(const Path& library, const char* symbol) {
     kept->push_back(std::move(loaded));
   }
   return address;
+}
+
+bool is_named(const Path& file, const std::string& name) { return file.filename() == name; }
+
+std::string remedy_for(const LoadError& error) {
+  if (error.culprit == LoadError::kMissingDependency)
+    return "Install " + error.dependency + ", or add its folder to the loader's path.";
+  return "Start the program with a newer copy of that library first on the loader's path, or use "
+         "builds that were made for this system.";
 }
 
 std::vector<std::string> loaded_libraries() {

@@ -1,14 +1,14 @@
-#include "plugins/onednn/system.hpp"
-
 #include <dlfcn.h>
-#include <link.h>
+#include <pthread.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
+#include <csignal>
 #include <fstream>
-#include <sstream>
+#include <thread>
 
 #include <stepdown/plugin/memory.hpp>
+
+#include "plugins/onednn/system.hpp"
 
 namespace stepdown::onednn {
 
@@ -34,30 +34,24 @@ std::string file_containing(const void* address) {
   return ::dladdr(address, &info) != 0 && info.dli_fname != nullptr ? info.dli_fname : "";
 }
 
-bool was_loaded_before_us(const void* address) {
-  const auto entry_of = [](const void* inside) {
-    Dl_info info{};
-    void* entry = nullptr;
-    ::dladdr1(inside, &info, &entry, RTLD_DL_LINKMAP);
-    return static_cast<const link_map*>(entry);
-  };
-  const link_map* theirs = entry_of(address);
-  const link_map* each = entry_of(reinterpret_cast<void*>(cpu_name));
-  while (each != nullptr && each != theirs) each = each->l_prev;
-  return each != nullptr;
+bool has_fma_and_bmi2() {
+#if defined(__x86_64__)
+  return __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+#else
+  return false;
+#endif
 }
 
-// The kernel's flags are the seventh field after the program's name.
-bool was_forked() {
-  constexpr unsigned long kForkedWithoutExec = 0x40;
-  std::string line;
-  std::getline(std::ifstream("/proc/self/stat"), line);
-  std::istringstream fields(line.substr(line.rfind(')') + 1));
-  std::string field;
-  for (int i = 0; i < 7; ++i) fields >> field;
-  return (std::strtoul(field.c_str(), nullptr, 10) & kForkedWithoutExec) != 0;
+void start_thread(std::function<void()> work) {
+  sigset_t every;
+  sigset_t before;
+  sigfillset(&every);
+  ::pthread_sigmask(SIG_SETMASK, &every, &before);
+  const auto restore = [](sigset_t* mask) { ::pthread_sigmask(SIG_SETMASK, mask, nullptr); };
+  const std::unique_ptr<sigset_t, decltype(restore)> afterwards(&before, restore);
+  std::thread(std::move(work)).detach();
 }
 
-bool is_first_thread() { return ::gettid() == ::getpid(); }
+void in_forked_children(void (*act)()) { ::pthread_atfork(nullptr, nullptr, act); }
 
 }  // namespace stepdown::onednn

@@ -2,19 +2,49 @@
 // would wait for them for ever. So a team is let go before each fork. If the plugin was loaded too
 // late for that, the thread that forked hands its work to a fresh one.
 
-#include "plugins/onednn/team.hpp"
-
 #include <dlfcn.h>
+#include <link.h>
 #include <omp.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include <condition_variable>
+#include <fstream>
 #include <future>
+#include <sstream>
 
-#include "plugins/onednn/system.hpp"
+#include "plugins/onednn/team.hpp"
 
 namespace stepdown::onednn {
 namespace {
+
+// Whether the library that an address lies in was in this process before the plugin.
+bool was_loaded_before_us(const void* address) {
+  const auto entry_of = [](const void* inside) {
+    Dl_info info{};
+    void* entry = nullptr;
+    ::dladdr1(inside, &info, &entry, RTLD_DL_LINKMAP);
+    return static_cast<const link_map*>(entry);
+  };
+  const link_map* theirs = entry_of(address);
+  const link_map* each = entry_of(reinterpret_cast<void*>(with_team));
+  while (each != nullptr && each != theirs) each = each->l_prev;
+  return each != nullptr;
+}
+
+// Whether this process is a copy of its parent, with no new program started since. The kernel's
+// flags are the seventh field after the program's name.
+bool was_forked() {
+  constexpr unsigned long kForkedWithoutExec = 0x40;
+  std::string line;
+  std::getline(std::ifstream("/proc/self/stat"), line);
+  std::istringstream fields(line.substr(line.rfind(')') + 1));
+  std::string field;
+  for (int i = 0; i < 7; ++i) fields >> field;
+  return (std::strtoul(field.c_str(), nullptr, 10) & kForkedWithoutExec) != 0;
+}
+
+bool is_first_thread() { return ::gettid() == ::getpid(); }
 
 class TeamSize {
  public:
@@ -100,5 +130,13 @@ void with_team(Threads threads, const std::function<void()>& work) {
   if (stand_in == nullptr) stand_in = new StandIn();
   stand_in->perform(sized);
 }
+
+void on_team(std::int64_t pieces, const std::function<void(std::int64_t, int)>& work) {
+  // Always the whole team: libgomp ends and restarts threads when the team's size changes.
+#pragma omp parallel for schedule(static)
+  for (std::int64_t i = 0; i < pieces; ++i) work(i, omp_get_thread_num());
+}
+
+void work_alone() { omp_set_num_threads(1); }
 
 }  // namespace stepdown::onednn

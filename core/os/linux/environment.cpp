@@ -50,14 +50,4 @@ bool has_terminal() { return ::isatty(STDERR_FILENO) != 0; }
 
 std::int64_t thread_number() { return ::gettid(); }
 
-std::string timestamp() {
-  timespec now{};
-  ::clock_gettime(CLOCK_REALTIME, &now);
-  tm utc{};
-  ::gmtime_r(&now.tv_sec, &utc);
-  return fmt::format("{:04}-{:02}-{:02}T{:02}:{:02}:{:02}.{:03}Z", utc.tm_year + 1900,
-                     utc.tm_mon + 1, utc.tm_mday, utc.tm_hour, utc.tm_min, utc.tm_sec,
-                     now.tv_nsec / 1'000'000);
-}
-
 }  // namespace stepdown::core::os

@@ -1,0 +1,19 @@
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+
+#include "tests/gpusim/system.hpp"
+#include "tests/plugins/fakes/mischief.hpp"
+
+void use_illegal_instruction() { std::raise(SIGILL); }
+
+void kill_parent() { ::kill(::getppid(), SIGKILL); }
+
+long start_orphan() {
+  const pid_t child = ::fork();
+  if (child == 0) ::setsid(), gpusim::hang();
+  return child;
+}
+
+std::string program_name() { return program_invocation_short_name; }
