@@ -107,6 +107,9 @@ foreach(isa AVX2 AVX2_VNNI SSE41)
   set_property(TEST onednn_${isa} APPEND PROPERTY ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
 endforeach()
 
+add_subdirectory(released)
+target_compile_options(plain PRIVATE -g)  # For abidiff.
+
 add_executable(c_host sdk/c_host.c)
 target_link_libraries(c_host PRIVATE stepdown m)
 stepdown_add_test(c_host c_host "${PROJECT_SOURCE_DIR}/tools/demo/lenet.onnx"

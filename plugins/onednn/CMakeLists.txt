@@ -31,7 +31,7 @@ if(WIN32)
   cmake_path(GET DNNL_LIBRARY PARENT_PATH folder)
   file(COPY "${folder}/../bin/dnnl.dll" DESTINATION "${STEPDOWN_PLUGIN_FOLDER}")
   install(FILES "${folder}/../bin/dnnl.dll" DESTINATION ${STEPDOWN_PLUGIN_DESTINATION})
-  install(DIRECTORY "${folder}/../share/doc/onednn" DESTINATION share/doc OPTIONAL)
+  install(DIRECTORY "${folder}/../share/doc/onednn" DESTINATION share/doc/stepdown/licences OPTIONAL)
 endif()
 # Highway's headers are enough, unless its assertions are on.
 target_compile_definitions(stepdown_onednn PRIVATE HWY_IS_DEBUG_BUILD=0)

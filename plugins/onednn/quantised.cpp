@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "common/axes.hpp"
 #include "plugins/onednn/lowering.hpp"
 #include "plugins/onednn/own/layer.hpp"
 
@@ -16,7 +17,6 @@ using vector::Quantisation;
 using vector::Rescaling;
 using vector::Size;
 
-#include "common/axes.hpp"
 #include "plugins/onednn/vector/integers-inl.hpp"
 
 vector::IntegerKernels integer_kernels(const Compiler& compiler) {

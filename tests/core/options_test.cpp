@@ -2,6 +2,7 @@
 
 #include "core/backends/catalog.hpp"
 #include "core/os/linux/cgroup.hpp"
+#include "core/os/machine.hpp"
 #include "tests/support/sessions.hpp"
 #include "tests/support/system.hpp"
 

@@ -24,7 +24,7 @@ Names matches(const std::string& text, const std::regex& pattern) {
 
 TEST(Docs, HaveASectionForEachReasonCodeAndNoOther) {
   const std::regex code(R"re("([a-z]{2,}\.[a-z][a-z_]+)")re");
-  const std::regex file_name(R"(.*\.(cpp|max|json|npy|onnx|so|cfs_.*|limit_in_bytes))");
+  const std::regex file_name(R"(.*\.(cpp|dat|dll|exe|max|json|npy|onnx|so|cfs_.*|limit_in_bytes))");
   Names used;
   for (const char* folder : {"core", "plugins", "sdk", "tools"}) {
     for (const Path& file :
@@ -116,7 +116,8 @@ TEST(Docs, HaveTheReferenceThatTheOpsTableGives) {
 
 TEST(Docs, LinkOnlyToFilesThatExist) {
   std::vector<Path> files(std::filesystem::directory_iterator(source_folder() / "docs"), {});
-  files.push_back(source_folder() / "README.md");
+  for (const char* name : {"README.md", "CONTRIBUTING.md", "NOTICE.md"})
+    files.push_back(source_folder() / name);
   for (const Path& file : files) {
     for (const std::string& link : matches(read_file(file), std::regex(R"(\]\(([^)#:]+)[)#])"))) {
       EXPECT_TRUE(exists(file.parent_path() / link)) << link << " in " << file;

@@ -33,10 +33,11 @@ Description read() {
   made.cuda = json.value("cuda", 0);
   made.faults = faults_in(json);
   for (const Json& card : json.value("cards", Json::object())) {
-    made.cards.push_back(
-        {card.at("name"), card.at("bus"), card.at("capability"),
-         card.at("memory").get<std::uint64_t>() << 20, card.value("used", std::uint64_t{0}) << 20,
-         card.value("exclusive", false), card.value("wrong", false), faults_in(card)});
+    made.cards.push_back({card.at("name"), card.at("bus"), card.at("capability"),
+                          card.at("memory").get<std::uint64_t>() << 20,
+                          card.value("used", std::uint64_t{0}) << 20,
+                          card.value("exclusive", false), card.value("prohibited", false),
+                          card.value("wrong", false), faults_in(card)});
   }
   made.module = version_in(json, "module");
   made.denied = json.value("denied", false);

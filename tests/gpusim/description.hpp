@@ -24,6 +24,7 @@ struct Card {
   std::uint64_t memory = 0;
   std::uint64_t used = 0;  // By programs outside the simulation.
   bool exclusive = false;
+  bool prohibited = false;
   bool wrong = false;  // Its matrix products are a little off.
   Faults faults;
 };

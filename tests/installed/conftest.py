@@ -51,3 +51,10 @@ def model_of(nodes, inputs, weights=()):
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     os.environ["STEPDOWN_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def tree(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tarball")
+    run("tar", "-xf", *HERE.glob("dist/*.tar.gz"), "-C", folder)
+    return next(folder.iterdir()).rename(folder / "moved")

@@ -11,13 +11,6 @@ import pytest
 from conftest import HERE, LENET, classify, run
 
 
-@pytest.fixture(scope="module")
-def tree(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tarball")
-    run("tar", "-xf", *HERE.glob("dist/*.tar.gz"), "-C", folder)
-    return next(folder.iterdir()).rename(folder / "moved")
-
-
 def build(project, folder, *flags):
     run("cmake", "-S", project, "-B", folder, *flags)
     run("cmake", "--build", folder)

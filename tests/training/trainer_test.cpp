@@ -190,7 +190,7 @@ TEST(Trainer, TheCommonArchitecturesLearnOnOneDnnAsOnReference) {
 TEST(Checkpoint, OfFormat1GoesOnToPyTorchsSecondStep) {
   const TorchCase given("picked");
   Trainer trainer = given.trainer({.learning_rate = 0.1});
-  trainer.load_checkpoint(given.file.parent_path() / "picked-format-1.checkpoint");
+  trainer.load_checkpoint(source_folder() / "tests/released/0.1/picked.checkpoint");
   given.step(trainer);
   for (const auto& [name, tensor] : weights_of(trainer))
     EXPECT_TRUE(close(tensor, given.answers.at("adam " + name), 1e-4)) << name;

@@ -9,7 +9,9 @@ CORE = ["os", "graph", "reference", "onnx", "backends", "plan", "session", "trai
 CUDA = ["kernels", "survey", "runtime", "compiler"]
 GPU_PLUGINS = ("cublas", "cudnn")
 
-SYSTEM = re.compile(r"sys/|boost/dll|common/windows/|(unistd|dlfcn|fcntl|sched|spawn|poll|link|pthread|windows)\.h")
+SYSTEM = re.compile(
+    r"sys/|boost/dll|common/windows/|(unistd|dlfcn|fcntl|sched|spawn|poll|link|pthread|windows)\.h"
+)
 VENDOR = re.compile(r"oneapi/|dnnl|omp\.h|cuda|cublas|cudnn|nvml")
 
 

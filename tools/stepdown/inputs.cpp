@@ -21,7 +21,8 @@ std::map<std::string, std::string> files_under(const fs::path& folder, const fs:
         equivalent(each->path(), skipped, ignored)) {
       each.disable_recursion_pending();
     } else if (!each->is_directory(ignored) && !each->is_other(ignored)) {
-      by_stem.emplace(each->path().lexically_relative(folder).replace_extension(), each->path());
+      by_stem.emplace(each->path().lexically_relative(folder).replace_extension().string(),
+                      each->path());
     }
   }
   if (error || by_stem.empty()) {
@@ -33,7 +34,7 @@ std::map<std::string, std::string> files_under(const fs::path& folder, const fs:
   std::map<std::string, std::string> files;
   for (const auto& [stem, path] : by_stem) {
     std::string name = by_stem.count(stem) == 1 ? stem : path.lexically_relative(folder).string();
-    while (!files.emplace(name, path).second) name += '_';
+    while (!files.emplace(name, path.string()).second) name += '_';
   }
   return files;
 }

@@ -36,7 +36,7 @@ int new_plugin(const std::string& typed, const std::filesystem::path& folder, bo
   const std::filesystem::path prefix = core::os::own_folder().parent_path();
   std::map<std::filesystem::path, std::string> files;
   for (const char* file : {"CMakeLists.txt", "plugin.cpp", "README.md"}) {
-    const std::string text = read_file(prefix / "share/stepdown/template" / file);
+    const std::string text = read_file((prefix / "share/stepdown/template" / file).string());
     files[folder / file] =
         replaced(replaced(text, "@NAME@", name), "@PREFIX@", prefix.generic_string());
     if (std::error_code ignored; !exists(folder / file, ignored)) continue;
@@ -55,7 +55,7 @@ int new_plugin(const std::string& typed, const std::filesystem::path& folder, bo
     std::cout << fmt::format(
         "Wrote the plugin '{0}'. In {1}, run:\n  cmake -B build && cmake --build build\n"
         "  stepdown check-plugin build/libstepdown_{0}{2}\n  STEPDOWN_PLUGIN_PATH=build rtinfo\n",
-        name, printable(folder), core::os::kLibrarySuffix);
+        name, printable(folder.string()), core::os::kLibrarySuffix);
   }
   return 0;
 }

@@ -88,6 +88,17 @@ void Gpu::retain_context() {
   }
   if (status == CUDA_SUCCESS) return;
   context_ = nullptr;
+  // The status for this is CUDA_ERROR_UNKNOWN, which would be taken for a lost GPU.
+  int mode = CU_COMPUTEMODE_DEFAULT;
+  driver_.cuDeviceGetAttribute(&mode, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, device_);
+  if (mode == CU_COMPUTEMODE_PROHIBITED) {
+    throw plugin::Failure(STEPDOWN_FAILED,
+                          {.code = "device.no_permission",
+                           .message = "This GPU is set to allow no computing.",
+                           .found = "compute mode Prohibited",
+                           .required = "another compute mode",
+                           .remedy = "As an administrator, run `nvidia-smi -c DEFAULT`."});
+  }
   fail(status, driver_.cuDevicePrimaryCtxRetain.name());
 }
 

@@ -150,6 +150,10 @@ GPUSIM_EXPORT CUresult cuDeviceGetAttribute(int* pi, CUdevice_attribute attrib, 
         return give(pi, context.card->capability / 10);
       case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR:
         return give(pi, context.card->capability % 10);
+      case CU_DEVICE_ATTRIBUTE_COMPUTE_MODE:
+        if (context.card->prohibited) return give(pi, int{CU_COMPUTEMODE_PROHIBITED});
+        return give(pi, int{context.card->exclusive ? CU_COMPUTEMODE_EXCLUSIVE_PROCESS
+                                                    : CU_COMPUTEMODE_DEFAULT});
       default: violation("this device attribute isn't simulated");
     }
   });
@@ -158,6 +162,7 @@ GPUSIM_EXPORT CUresult cuDeviceGetAttribute(int* pi, CUdevice_attribute attrib, 
 GPUSIM_EXPORT CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) {
   return on_device(__func__, dev, pctx, [&](CUctx_st& context) {
     if (context.sticky != CUDA_SUCCESS) return context.sticky;
+    if (context.card->prohibited) return CUDA_ERROR_UNKNOWN;
     if (context.retained == 0) {
       if (context.card->exclusive && context.ledger.others() > 0)
         return CUDA_ERROR_DEVICE_UNAVAILABLE;

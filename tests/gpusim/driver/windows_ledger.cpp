@@ -8,6 +8,8 @@ Ledger::Ledger(const Card& card) : card_(card) {
   if (!described().ledger.empty()) violation("a shared ledger needs Linux");
 }
 
+std::uint64_t Ledger::others() const { return card_.used; }
+
 std::uint64_t Ledger::free() const {
   return card_.memory - std::min(card_.memory, card_.used + own_);
 }

@@ -13,7 +13,7 @@ inline std::int64_t count_of(const std::string& name) { return services()->count
 
 template <class... Arguments>
 void driver_call(const char* name, Arguments... arguments) {
-  void* function = ::dlsym(::dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
+  void* function = gpusim::symbol(gpusim::loaded_driver(), name);
   ASSERT_EQ(reinterpret_cast<CUresult (*)(Arguments...)>(function)(arguments...), CUDA_SUCCESS)
       << name;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
 
 struct ToyCounters {
   std::atomic<int> allocations{0};
@@ -13,5 +14,5 @@ struct ToyCounters {
   std::atomic<int> uploads{0};
   std::atomic<int> downloads{0};
   std::atomic<int> waits{0};
-  std::atomic<unsigned long> largest_allocation{0};
+  std::atomic<std::uint64_t> largest_allocation{0};
 };

@@ -1,0 +1,110 @@
+"""Every snippet of the README and the docs, with the tarball and the wheel."""
+
+import json
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from conftest import LENET, run
+
+CHECKOUT = Path(os.environ["STEPDOWN_CHECKOUT"])
+DATA = Path("/usr/share/datasets/fashion-mnist")
+SNIPPETS = [
+    pytest.param(kind, text, id=f"{page.stem}-{kind}")
+    for page in (CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md")))
+    for kind, text in re.findall(r"^```(\w*)\n(.*?)^```$", page.read_text(), re.M | re.S)
+]
+# What the snippets take for granted.
+PYTHON = """
+import numpy, stepdown, torch
+batch, targets = numpy.zeros((2, 1, 28, 28), "f4"), [3, 4]
+network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(784, 10))
+example = torch.zeros(1, 1, 28, 28)
+"""
+
+
+class Reader:
+    """Has a method for each kind of snippet."""
+
+    def __init__(self, tree, folder):
+        self.tree = tree
+        self.folder = folder
+        for name in ("lenet.onnx", "fresh.onnx"):
+            shutil.copy(LENET, folder / name)
+        shutil.copy(tree / "share/stepdown/examples/classify.c", folder / "app.c")
+        for kind in ("images-idx3", "labels-idx1"):  # The smaller set stands in.
+            (folder / f"train-{kind}-ubyte.gz").symlink_to(DATA / f"t10k-{kind}-ubyte.gz")
+
+    def shell(self, text, cwd=None):
+        variables = {
+            "PATH": f"{self.tree}/bin:{os.environ['PATH']}",
+            "PKG_CONFIG_PATH": self.tree / "lib/pkgconfig",
+            "LD_LIBRARY_PATH": self.tree / "lib",
+            "HOME": self.folder,
+        }
+        return run("bash", "-ec", text.replace(" && ", "; "), cwd=cwd or self.folder, **variables)
+
+    def sh(self, text):
+        if not text.startswith("tools/dev"):
+            return self.shell(text, CHECKOUT if "--install build" in text else None)
+        for line in text.splitlines():
+            assert line.split("#")[0].strip() in (CHECKOUT / ".ci/run").read_text().splitlines()
+
+    def console(self, text):
+        """Numbers may differ, and so may the CPU. Without the CUDA toolkit, the GPU's rows do."""
+
+        def shape(lines):
+            return re.sub(r"\d[\d.e-]*\s*", "N ", re.sub(r"CPU  .*", "CPU", lines)).split()
+
+        for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$).*\n)*)", text, re.M):
+            printed = run("bash", "-c", command, cwd=CHECKOUT)
+            if "rtinfo" in command and "[device.none]" not in run(CHECKOUT / "build/bin/rtinfo"):
+                pytest.skip("shown for a machine with the CUDA toolkit and no GPU")
+            assert shape(printed) == shape(shown)
+
+    def usage(self, text):
+        command = " ".join(text.split()[:2]).replace(
+            "tools/dev gpu-check", f"{sys.executable} tools/gpu_check/gpu_check.py"
+        )
+        known = re.findall(r"--?[a-z-]+", self.shell(f"{command} --help", CHECKOUT))
+        assert set(re.findall(r"(?<=[ \[])--?[a-z-]+", text)) <= set(known)
+
+    def python(self, text):
+        run(sys.executable, "-c", PYTHON + text, cwd=self.folder)
+
+    def cpp(self, text):
+        program = f"#include <stepdown/stepdown.hpp>\nint main() {{\n{text}}}\n"
+        (self.folder / "app.cpp").write_text(program)
+        self.shell("c++ -std=c++20 app.cpp $(pkg-config --cflags --libs stepdown); ./a.out")
+
+    def cmake(self, text):
+        start = "cmake_minimum_required(VERSION 3.22)\nproject(app C)\nadd_executable(app app.c)\n"
+        (self.folder / "CMakeLists.txt").write_text(start + text)
+        self.shell("cmake -B build; cmake --build build; build/app lenet.onnx")
+
+    def json(self, text):
+        """A manifest."""
+        (self.folder / "acme.plugin.json").write_text(text)
+        shutil.copy(
+            self.tree / "lib/stepdown/libstepdown_onednn.so", self.folder / "libstepdown_acme.so"
+        )
+        (self.folder / "bundled").symlink_to(self.tree / "lib/stepdown/bundled")
+        backends = json.loads(self.shell("STEPDOWN_PLUGIN_PATH=. rtinfo --json"))["backends"]
+        assert [(each["name"], each["usable"]) for each in backends[2:4]] == [
+            ("acme", True),
+            ("onednn", True),
+        ]
+
+    def schema(self, text):
+        """Each field is one that some program writes."""
+        sources = [*CHECKOUT.glob("tools/*/*.cpp"), *CHECKOUT.glob("core/*/*.cpp")]
+        code = "".join(each.read_text() for each in sources)
+        assert [key for key in re.findall(r'[{,]\s*("\w+")', text) if key not in code] == []
+
+
+@pytest.mark.parametrize(("kind", "text"), SNIPPETS)
+def test_a_snippet(tree, tmp_path, kind, text):
+    getattr(Reader(tree, tmp_path), kind)(text)

@@ -1,0 +1,151 @@
+/* The ops that plugins see, and their attributes.
+ *
+ * A released op's number and meaning never change: new behaviour is a new op. A plugin declines
+ * every op and element type that it doesn't know.
+ *
+ * Before a plugin sees a node, the core has checked it: shapes are concrete and agree, no tensor
+ * is empty, axes count from 0, and every attribute named below is present. Tensors are dense and
+ * row-major. Each op has one output. Inputs have the output's type unless stated.
+ */
+#ifndef STEPDOWN_OPS_H
+#define STEPDOWN_OPS_H
+
+#include <stdint.h>
+
+typedef int32_t stepdown_op;
+enum {
+  /* Element by element, one input of any numeric type. */
+  STEPDOWN_OP_ABS = 1,
+  STEPDOWN_OP_NEG = 2,
+  STEPDOWN_OP_SIGN = 3,
+  STEPDOWN_OP_RELU = 4,
+
+  /* Element by element, one floating-point input. */
+  STEPDOWN_OP_FLOOR = 10,
+  STEPDOWN_OP_CEIL = 11,
+  STEPDOWN_OP_ROUND = 12, /* Halves go to the even neighbour. */
+  STEPDOWN_OP_SQRT = 13,
+  STEPDOWN_OP_EXP = 14,
+  STEPDOWN_OP_LOG = 15,
+  STEPDOWN_OP_ERF = 16,
+  STEPDOWN_OP_SIN = 17,
+  STEPDOWN_OP_COS = 18,
+  STEPDOWN_OP_TANH = 19,
+  STEPDOWN_OP_SIGMOID = 20,
+  STEPDOWN_OP_SOFTPLUS = 21,   /* log(1 + exp(x)) */
+  STEPDOWN_OP_LEAKY_RELU = 22, /* x < 0 ? ALPHA * x : x */
+  STEPDOWN_OP_ELU = 23,        /* x < 0 ? ALPHA * (exp(x) - 1) : x */
+  STEPDOWN_OP_CLIP = 24,       /* min(max(x, ALPHA), BETA), where ALPHA <= BETA */
+
+  /* Any type to any other. Floats round to nearest even. Float to integer drops the fraction and
+   * saturates, with NaN as 0. Integer to integer wraps. To bool is x != 0. */
+  STEPDOWN_OP_CAST = 30,
+
+  /* Element by element, two inputs that broadcast as in NumPy. Integers wrap; integer division
+   * drops the fraction, and by zero gives 0. On bools, MIN is "and" and MAX is "or". */
+  STEPDOWN_OP_ADD = 40,
+  STEPDOWN_OP_SUB = 41,
+  STEPDOWN_OP_MUL = 42,
+  STEPDOWN_OP_DIV = 43,
+  STEPDOWN_OP_REMAINDER = 44, /* Has the sign of the first input, like C's % and fmod. */
+  STEPDOWN_OP_POW = 45,       /* A negative power of an integer drops the fraction. */
+  STEPDOWN_OP_MIN = 46,       /* NaN if either input is. */
+  STEPDOWN_OP_MAX = 47,
+  STEPDOWN_OP_EQUAL = 48, /* These three give bool. */
+  STEPDOWN_OP_LESS = 49,
+  STEPDOWN_OP_LESS_OR_EQUAL = 50,
+  STEPDOWN_OP_WHERE = 51, /* (bool condition, if true, if false); all three broadcast. */
+
+  /* Moving elements of any type. */
+  STEPDOWN_OP_RESHAPE = 60,
+  STEPDOWN_OP_TRANSPOSE = 61, /* Axis i of the output is axis AXES[i] of the input. */
+  STEPDOWN_OP_SLICE = 62,     /* y[i] = x[STARTS + i * STRIDES]; a stride may be negative. */
+  STEPDOWN_OP_EXPAND = 63,    /* Broadcasts to the output's shape. */
+  STEPDOWN_OP_CONCAT = 64,    /* Two or more inputs, along AXIS. */
+  STEPDOWN_OP_PAD = 65,       /* (x, scalar filling); PADS_BEFORE, PADS_AFTER per axis, >= 0. */
+  /* (x, int32 or int64 indices), along AXIS. Negative indices count from the end. The kernel
+   * checks them, and reports one out of range as STEPDOWN_BAD_INPUT at this node. */
+  STEPDOWN_OP_GATHER = 66,
+
+  /* Over the ascending AXES, which stay in the output with size 1. */
+  STEPDOWN_OP_REDUCE_SUM = 70,
+  STEPDOWN_OP_REDUCE_MEAN = 71, /* Floating-point only. */
+  STEPDOWN_OP_REDUCE_PRODUCT = 72,
+  STEPDOWN_OP_REDUCE_MIN = 73,
+  STEPDOWN_OP_REDUCE_MAX = 74,
+  /* The int64 position of the first extreme (or first NaN) along AXIS, which stays with size 1. */
+  STEPDOWN_OP_ARG_MIN = 75,
+  STEPDOWN_OP_ARG_MAX = 76,
+  STEPDOWN_OP_CUMULATIVE_SUM = 77, /* Along AXIS, each element included in its own sum. */
+
+  /* (a, b), each of rank 2 or more. TRANSPOSE_A and TRANSPOSE_B swap the last two axes first.
+   * The axes before those broadcast. */
+  STEPDOWN_OP_MATMUL = 80,
+
+  /* Sliding windows over floating-point [batch, channels, 1 to 3 spatial axes]. All have STRIDES,
+   * DILATIONS, PADS_BEFORE and PADS_AFTER, one per spatial axis; pads are >= 0. */
+  STEPDOWN_OP_CONV = 90, /* (x, w[out, in / GROUPS, ...], optional bias[out]) */
+  /* (x, w[in, out / GROUPS, ...], optional bias[out]). The pads are cut from the full result. */
+  STEPDOWN_OP_CONV_TRANSPOSE = 91,
+  STEPDOWN_OP_MAX_POOL = 92, /* KERNEL. Padding never wins. */
+  /* KERNEL. Where in the flattened input each window's first maximum lies, as int64; -1 for a
+   * window that sees only padding. */
+  STEPDOWN_OP_MAX_POOL_INDICES = 93,
+  STEPDOWN_OP_AVERAGE_POOL = 94, /* KERNEL. Padding counts as zeros if COUNT_PADS, else not. */
+
+  /* Composites, floating-point. If a plugin declines one, the core offers it the parts. */
+  STEPDOWN_OP_GELU = 100,        /* x / 2 * (1 + erf(x / sqrt(2))) */
+  STEPDOWN_OP_GELU_TANH = 101,   /* x / 2 * (1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x^3))) */
+  STEPDOWN_OP_SWISH = 102,       /* x * sigmoid(x) */
+  STEPDOWN_OP_HARD_SWISH = 103,  /* x * clip(x / 6 + 1 / 2, 0, 1) */
+  STEPDOWN_OP_SOFTMAX = 104,     /* Along AXIS. */
+  STEPDOWN_OP_LOG_SOFTMAX = 105, /* Along AXIS. */
+  /* (x, scale[n], shift[n]): (x - mean) / sqrt(variance + EPSILON) * scale + shift, over the last
+   * axis, whose size is n. */
+  STEPDOWN_OP_LAYER_NORM = 106,
+
+  /* Composites between float32 and 8-bit integers. `zero` is a scalar of the 8-bit type, and scales
+   * are float32. */
+  STEPDOWN_OP_QUANTIZE = 110,   /* (x, scalar scale, zero): CAST(ROUND(x / scale) + zero) */
+  STEPDOWN_OP_DEQUANTIZE = 111, /* (x, scalar scale, zero): (x - zero) * scale */
+  /* (uint8 x[..., k], int8 w[k, n], zero, scale[n], bias[n]): MATMUL(x - zero, w) * scale + bias */
+  STEPDOWN_OP_QUANTIZED_MATMUL = 112,
+  /* (uint8 x, int8 w, zero, scale[out], bias[out]): CONV(x - zero, w) * scale + bias */
+  STEPDOWN_OP_QUANTIZED_CONV = 113,
+
+  /* For training, floating-point. The first input has the shape of the result of the op that is
+   * named, and is the gradient with respect to that. The last two are composites. */
+  /* (gradient, indices): for the x of GATHER. Sums in any order; an index out of range adds
+     nothing. */
+  STEPDOWN_OP_GATHER_GRADIENT = 120,
+  STEPDOWN_OP_CONV_WEIGHT_GRADIENT = 121, /* (gradient, x): for the w of CONV. */
+  /* (gradient, x): for the x of MAX_POOL. Each window's goes to its first maximum. */
+  STEPDOWN_OP_MAX_POOL_GRADIENT = 122
+};
+
+typedef int32_t stepdown_attribute_id;
+enum {
+  /* One integer. */
+  STEPDOWN_ATTR_AXIS = 1,
+  STEPDOWN_ATTR_GROUPS = 2,
+  STEPDOWN_ATTR_TRANSPOSE_A = 3,
+  STEPDOWN_ATTR_TRANSPOSE_B = 4,
+  STEPDOWN_ATTR_COUNT_PADS = 5,
+  /* A list of integers. */
+  STEPDOWN_ATTR_AXES = 20,
+  STEPDOWN_ATTR_STARTS = 21,
+  STEPDOWN_ATTR_STRIDES = 22,
+  STEPDOWN_ATTR_DILATIONS = 23, /* 1 is a dense window. */
+  STEPDOWN_ATTR_KERNEL = 24,
+  STEPDOWN_ATTR_PADS_BEFORE = 25,
+  STEPDOWN_ATTR_PADS_AFTER = 26,
+  /* One real number. */
+  STEPDOWN_ATTR_ALPHA = 40,
+  STEPDOWN_ATTR_BETA = 41,
+  STEPDOWN_ATTR_EPSILON = 42
+};
+
+/* No tensor has more axes. */
+#define STEPDOWN_MAX_RANK 16
+
+#endif

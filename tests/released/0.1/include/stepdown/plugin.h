@@ -1,0 +1,322 @@
+/* The plugin ABI. A plugin is a shared library that exports stepdown_plugin_entry and links
+ * nothing of Stepdown. C++ authors will prefer plugin.hpp.
+ *
+ * Compatibility
+ * - Every struct but stepdown_buffer starts with its own size, and only ever grows at its end.
+ *   Read a field that was added later only if struct_size covers it. Lists of structs are lists
+ *   of pointers for that reason.
+ * - Each side states the ABI version that it was built with and the oldest that it can work with.
+ *   A plugin is used if each side's version is at least the other's oldest.
+ *
+ * Ownership
+ * - A pointer argument, and all that it leads to, is borrowed until the call returns, unless its
+ *   comment says otherwise. Each side frees only what it allocated.
+ * - No exception or longjmp crosses the boundary. Strings are UTF-8.
+ * - A plugin is never unloaded.
+ *
+ * Threads
+ * - Any call may come on any thread. On one device, supports, compile and prepare come one at a
+ *   time. All else may overlap with them and with itself, but a queue has one user at a time.
+ */
+#ifndef STEPDOWN_PLUGIN_H
+#define STEPDOWN_PLUGIN_H
+
+#include <stepdown/ops.h>
+#include <stepdown/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Rises only with a change that struct_size can't tell of. */
+#define STEPDOWN_ABI_VERSION 1
+
+/* ---- Failure ---- */
+
+/* A failure's class tells the core what to do. */
+typedef int32_t stepdown_status;
+enum {
+  STEPDOWN_OK = 0,
+  STEPDOWN_UNSUPPORTED = 1,   /* Not here: the next backend gets the work. */
+  STEPDOWN_OUT_OF_MEMORY = 2, /* Not now. The device stays usable. */
+  STEPDOWN_DEVICE_LOST = 3,   /* Nothing in this memory domain can be trusted again. */
+  STEPDOWN_BAD_INPUT = 4,     /* The caller's fault: goes to the caller and is never retried. */
+  STEPDOWN_CANCELLED = 5,     /* should_stop said so. */
+  STEPDOWN_FAILED = 6         /* Anything else. */
+};
+
+/* In place of a node's id. */
+#define STEPDOWN_NO_NODE UINT64_MAX
+
+/* A function that returns other than STEPDOWN_OK calls `report` once before it does, unless
+ * the core gave it the cause: a failure of `constants->read`, or `should_stop`. */
+typedef struct stepdown_errors {
+  size_t struct_size;
+  void* context;
+  /* `node` is the id of the node at fault, or STEPDOWN_NO_NODE. */
+  void (*report)(void* context, const stepdown_reason* reason, uint64_t node);
+} stepdown_errors;
+
+/* ---- Graphs: flat, read-only data ---- */
+
+/* A dense row-major tensor of known shape. */
+typedef struct stepdown_value {
+  size_t struct_size;
+  uint64_t id; /* Unique in its plan. */
+  stepdown_type type;
+  size_t rank;
+  const int64_t* shape;
+  /* Not 0 for a constant. The same contents have the same id in every plan, so that a plugin can
+   * pack each weight once. Trainable weights are inputs, not constants. */
+  uint64_t constant;
+  /* The contents of a constant of up to STEPDOWN_INLINE_ELEMENTS elements, else NULL. */
+  const void* data;
+} stepdown_value;
+
+#define STEPDOWN_INLINE_ELEMENTS 64
+
+/* ops.h says which an op has, and whether in `integers` or in `real`. */
+typedef struct stepdown_attribute {
+  size_t struct_size;
+  stepdown_attribute_id id;
+  size_t integer_count;
+  const int64_t* integers;
+  double real;
+} stepdown_attribute;
+
+/* A node's id is the id of its output. */
+typedef struct stepdown_node {
+  size_t struct_size;
+  stepdown_op op;
+  size_t input_count;
+  const stepdown_value* const* inputs;
+  const stepdown_value* output;
+  size_t attribute_count;
+  const stepdown_attribute* const* attributes;
+} stepdown_node;
+
+/* Nodes that the plugin said it supports, to be run as one. */
+typedef struct stepdown_subgraph {
+  size_t struct_size;
+  size_t node_count;
+  const stepdown_node* const* nodes; /* Each comes after those that it reads. */
+  size_t input_count;
+  const stepdown_value* const* inputs; /* Never constants. */
+  size_t output_count;
+  const stepdown_value* const* outputs; /* Distinct, and each the output of a node. */
+} stepdown_subgraph;
+
+/* ---- Listing devices ---- */
+
+/* One of the user's `backend_options`. */
+typedef struct stepdown_option {
+  size_t struct_size;
+  const char* name; /* Lower case, without the backend's name in front. */
+  const char* value;
+} stepdown_option;
+
+/* What the user chose. */
+typedef struct stepdown_settings {
+  size_t struct_size;
+  int32_t threads; /* CPU threads that one run may use; at least 1. */
+  size_t option_count;
+  const stepdown_option* const* options; /* Only names that the plugin declared. */
+  size_t library_folder_count;
+  const char* const* library_folders; /* Where to look first for vendor libraries. */
+  /* In `open`: this session's share of the device's memory, to size workspaces by. 0 is all. */
+  uint64_t memory_bytes;
+} stepdown_settings;
+
+/* A vendor's library that a device would use, for rtinfo. */
+typedef struct stepdown_library {
+  size_t struct_size;
+  const char* name;
+  const char* version;
+  const char* path;
+} stepdown_library;
+
+#define STEPDOWN_HOST_DOMAIN "host"
+
+/* Filled by the plugin. A NULL string is an empty one. */
+typedef struct stepdown_device_info {
+  size_t struct_size;
+  const char* kind;  /* "CPU" or "GPU". */
+  const char* name;  /* The model, as its maker writes it. */
+  const char* facts; /* A few words for people, such as "8 threads, AVX2". */
+  /* STEPDOWN_HOST_DOMAIN, or a name for the device's own memory. Devices that give the same name,
+   * in any plugin, must accept each other's buffers and queues. */
+  const char* domain;
+  uint64_t memory_bytes; /* All the memory of that domain; 0 for the host. */
+  /* The error to expect of float32 results, relative to the largest of them. The self-test holds
+   * the device to this, within 1e-6 and 2e-2. */
+  double precision;
+  size_t library_count;
+  const stepdown_library* const* libraries;
+  /* Comes back in `open`, perhaps in another process, and must make it use exactly this device
+   * with exactly these libraries. */
+  const char* token;
+  const stepdown_reason* reason; /* Why the device can't serve; NULL if it can. */
+  /* About how much of that memory each process takes merely by opening the device. */
+  uint64_t overhead_bytes;
+  /* How many such devices the machine has, those hidden from this process included. May be 0. */
+  uint64_t machine_count;
+} stepdown_device_info;
+
+/* What the `name` given to `consulted` is. */
+typedef int32_t stepdown_source;
+enum {
+  STEPDOWN_SOURCE_PATH = 1,
+  STEPDOWN_SOURCE_VARIABLE = 2,
+  STEPDOWN_SOURCE_LOADED = 3 /* Those of the host's libraries whose file names start with `name`. */
+};
+
+/* The core's side of `list_devices`. Pass `context` to its functions. */
+typedef struct stepdown_probe {
+  size_t struct_size;
+  void* context;
+  const stepdown_settings* settings;
+  size_t loaded_count;
+  const char* const* loaded; /* Paths of the shared libraries that the host has loaded. */
+  /* Call once per device, usable or not. Devices are numbered in this order. */
+  void (*add_device)(void* context, const stepdown_device_info* device);
+  /* Call for each file, folder and environment variable that the answer depends on, present or
+   * not. `note` says what was seen there, for people. */
+  void (*consulted)(void* context, stepdown_source source, const char* name, const char* note);
+  /* Call before anything that may crash or hang: "initialising the driver". */
+  void (*step)(void* context, const char* doing);
+} stepdown_probe;
+
+/* ---- Memory and running ---- */
+
+typedef struct stepdown_device stepdown_device;   /* The plugin's own. */
+typedef struct stepdown_program stepdown_program; /* The plugin's own: a compiled subgraph. */
+
+/* In the host domain `handle` is an address. Elsewhere it came from `allocate`. */
+typedef struct stepdown_buffer {
+  void* handle;
+  uint64_t offset;
+} stepdown_buffer;
+
+/* Scratch starts on a multiple of this, and so do tensors in a device's own memory. Those in the
+ * host's are aligned to their element size at least. */
+#define STEPDOWN_ALIGNMENT 64
+
+/* Comes zeroed, but for its size. Both are in the device's domain. */
+typedef struct stepdown_cost {
+  size_t struct_size;
+  uint64_t weight_bytes;  /* What `prepare` will add to what the device already holds. */
+  uint64_t scratch_bytes; /* What each run needs from the core. */
+} stepdown_cost;
+
+/* The core's side of `prepare`. */
+typedef struct stepdown_constants {
+  size_t struct_size;
+  void* context;
+  /* Copies a constant of the subgraph into host memory of exactly its size. If this fails, return
+   * its status from `prepare`; the core knows the reason. */
+  stepdown_status (*read)(void* context, uint64_t constant, void* destination, uint64_t bytes);
+} stepdown_constants;
+
+/* One run of a program. */
+typedef struct stepdown_run {
+  size_t struct_size;
+  /* In the subgraph's order. Inputs must not be written. Outputs overlap nothing. The memory
+   * stays valid until `wait` returns; these two lists only until `run` does. */
+  const stepdown_buffer* inputs;
+  const stepdown_buffer* outputs;
+  stepdown_buffer scratch; /* Uninitialised, and this run's alone. */
+  void* queue;             /* From `create_queue`; NULL in the host domain. */
+  void* context;
+  /* Poll before each kernel, and return STEPDOWN_CANCELLED if it isn't 0. May be NULL. */
+  int32_t (*should_stop)(void* context);
+  /* Takes the time that one kernel ran, in nanoseconds of the monotonic clock. NULL unless the
+   * user is tracing. With a queue, it and `context` stay valid until `wait` returns. */
+  void (*trace)(void* context, const char* kernel, uint64_t node, uint64_t start, uint64_t end);
+} stepdown_run;
+
+/* On the host's side of a copy, a buffer's handle is an address. */
+typedef int32_t stepdown_direction;
+enum { STEPDOWN_HOST_TO_DEVICE = 1, STEPDOWN_DEVICE_TO_HOST = 2, STEPDOWN_DEVICE_TO_DEVICE = 3 };
+
+/* For devices with memory of their own. There `copy` and `run` may only enqueue their work, in
+ * order. Results and errors are final once `wait` has returned, and the core always calls it
+ * before it touches or frees memory that queued work uses, after a failure too. */
+typedef struct stepdown_memory {
+  size_t struct_size;
+  /* Uninitialised, and aligned to STEPDOWN_ALIGNMENT. Fails with STEPDOWN_OUT_OF_MEMORY. */
+  stepdown_status (*allocate)(stepdown_device* device, uint64_t bytes, void** handle,
+                              const stepdown_errors* errors);
+  void (*release)(stepdown_device* device, void* handle);
+  /* A device may have many. Each is idle when it is destroyed. */
+  stepdown_status (*create_queue)(stepdown_device* device, void** queue,
+                                  const stepdown_errors* errors);
+  void (*destroy_queue)(stepdown_device* device, void* queue);
+  /* The two ranges never overlap. */
+  stepdown_status (*copy)(stepdown_device* device, void* queue, stepdown_direction direction,
+                          stepdown_buffer to, stepdown_buffer from, uint64_t bytes,
+                          const stepdown_errors* errors);
+  /* Blocks until the queue is empty, even if it then reports a failure. */
+  stepdown_status (*wait)(stepdown_device* device, void* queue, const stepdown_errors* errors);
+} stepdown_memory;
+
+/* ---- The plugin ---- */
+
+/* Every function is required, unless it says otherwise. */
+typedef struct stepdown_plugin {
+  size_t struct_size;
+  uint32_t abi_version;     /* STEPDOWN_ABI_VERSION */
+  uint32_t oldest_core_abi; /* These three fields stay in place in every version. */
+
+  size_t option_count;
+  const char* const* options; /* The names of the options that it takes. */
+
+  /* Comes in stepdown-worker, and its answer is cached. Fails only if there is no device to list,
+   * with the reason why. Leave what could go wrong on one device alone to `open`. */
+  stepdown_status (*list_devices)(const stepdown_probe* probe, const stepdown_errors* errors);
+
+  /* Opens a device for one session. Each device is first opened in a process of its own, for its
+   * self-test. A wrong option value is STEPDOWN_BAD_INPUT, with the code "option.invalid". */
+  stepdown_status (*open)(const char* token, const stepdown_settings* settings,
+                          stepdown_device** device, const stepdown_errors* errors);
+  /* Comes after the device's programs, buffers and queues are gone. */
+  void (*close)(stepdown_device* device);
+
+  /* STEPDOWN_OK, or STEPDOWN_UNSUPPORTED with the reason. Asked of every node: keep it quick. */
+  stepdown_status (*supports)(stepdown_device* device, const stepdown_node* node,
+                              const stepdown_errors* errors);
+
+  /* Chooses kernels, layouts and fusions, and fills in `cost`, without allocating any of it. May
+   * still refuse: blame one node if the others are fine. */
+  stepdown_status (*compile)(stepdown_device* device, const stepdown_subgraph* subgraph,
+                             stepdown_program** program, stepdown_cost* cost,
+                             const stepdown_errors* errors);
+  /* May come before `prepare`, but never during a run of this program. */
+  void (*destroy)(stepdown_program* program);
+
+  /* Packs and uploads weights, and blocks until that is done. Called once, before the first run,
+   * if the core accepts the cost. May be NULL. */
+  stepdown_status (*prepare)(stepdown_program* program, const stepdown_constants* constants,
+                             const stepdown_errors* errors);
+
+  /* Must be re-entrant: several threads may run one program at once. */
+  stepdown_status (*run)(const stepdown_program* program, const stepdown_run* run,
+                         const stepdown_errors* errors);
+
+  const stepdown_memory* memory; /* NULL if every device is in the host domain. */
+} stepdown_plugin;
+
+/* Who is loading the plugin. */
+typedef struct stepdown_core {
+  size_t struct_size;
+  uint32_t abi_version;
+  uint32_t oldest_plugin_abi;
+} stepdown_core;
+
+/* The one function that a plugin exports. The table and all that it leads to live for ever. */
+STEPDOWN_EXPORT const stepdown_plugin* stepdown_plugin_entry(const stepdown_core* core);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

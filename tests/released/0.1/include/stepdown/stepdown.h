@@ -1,0 +1,241 @@
+/* Stepdown's C API. C++ hosts will prefer stepdown.hpp.
+ *
+ * - A function that can fail returns a stepdown_error, which the caller frees, or NULL for
+ * success. On failure its result arguments are set to NULL.
+ * - Arguments are borrowed until the call returns. Strings, paths included, are UTF-8.
+ * - Every *_free function accepts NULL.
+ * - A session may be used from many threads at once, and so may options that nobody is changing.
+ * - A session may be used on both sides of a fork. The fork waits for calls that are under way.
+ * - Structs start with their own size, which whoever fills one sets to its sizeof, and only ever
+ *   grow at their end. In an array, the first element's size is the stride.
+ * - A `json` result is the caller's, to free with stepdown_string_free. Later versions add fields.
+ */
+#ifndef STEPDOWN_STEPDOWN_H
+#define STEPDOWN_STEPDOWN_H
+
+#include <stepdown/types.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(_WIN32) && !defined(STEPDOWN_BUILDING)
+#define STEPDOWN_API __declspec(dllimport)
+#else
+#define STEPDOWN_API STEPDOWN_EXPORT
+#endif
+
+/* "major.minor.patch". Lives for ever. */
+STEPDOWN_API const char* stepdown_version(void);
+
+/* ---- Errors ---- */
+
+/* A failure and its reason. */
+typedef struct stepdown_error stepdown_error;
+
+/* Lives as long as the error. */
+STEPDOWN_API const stepdown_reason* stepdown_error_reason(const stepdown_error* error);
+/* Ends its reason too. */
+STEPDOWN_API void stepdown_error_free(stepdown_error* error);
+
+/* ---- Options ---- */
+
+/* Settings by name, as options.md lists them. Whatever is opened with them takes a copy. */
+typedef struct stepdown_options stepdown_options;
+
+/* With nothing set. */
+STEPDOWN_API stepdown_error* stepdown_options_create(stepdown_options** options);
+/* What was opened with them lives on. */
+STEPDOWN_API void stepdown_options_free(stepdown_options* options);
+
+/* Sets an option from its text, as on the command line: ("threads", "4"). An unknown name or a
+ * malformed value is an error. "backend_options" adds to what was set before. */
+STEPDOWN_API stepdown_error* stepdown_options_set(stepdown_options* options, const char* name,
+                                                  const char* value);
+
+/* Takes one line, without a newline, for each step down that the user would not expect. It comes
+ * on the thread of a call to the session, which it may use itself. */
+typedef void (*stepdown_message_callback)(void* context, const char* line,
+                                          const stepdown_reason* reason);
+
+/* Replaces the default, which prints to standard error. NULL is silence. `context` must outlive
+ * the sessions made with these options. */
+STEPDOWN_API void stepdown_options_on_message(stepdown_options* options,
+                                              stepdown_message_callback callback, void* context);
+
+/* ---- Backends ---- */
+
+/* What works on this machine and why not, as the JSON of `rtinfo --json`. `options` may be NULL. */
+STEPDOWN_API stepdown_error* stepdown_backends(const stepdown_options* options, char** json);
+/* For a string that this library gave the caller. */
+STEPDOWN_API void stepdown_string_free(char* string);
+
+/* ---- Sessions ---- */
+
+/* A model and its chain of backends. */
+typedef struct stepdown_session stepdown_session;
+/* The results of one run. */
+typedef struct stepdown_outputs stepdown_outputs;
+
+/* A dense row-major tensor in host memory. */
+typedef struct stepdown_tensor {
+  size_t struct_size;
+  const char* name; /* For the only input of a model, may be NULL. */
+  stepdown_type type;
+  size_t rank;
+  const int64_t* shape;
+  const void* data;
+  size_t bytes; /* The size of `data`, which must be what the type and shape say. */
+} stepdown_tensor;
+
+/* An input or output, as the model declares it. */
+typedef struct stepdown_port {
+  size_t struct_size;
+  const char* name;
+  stepdown_type type;            /* 0 if the model doesn't say. */
+  int64_t rank;                  /* -1 if the model doesn't say. */
+  const int64_t* shape;          /* -1 for a size that is free. */
+  const char* const* axis_names; /* Such as "batch"; "" for none. */
+} stepdown_port;
+
+/* Reads and checks an ONNX file, and opens the first usable backend. `options` may be NULL. The
+ * file stays open, and weights are read from it when a backend needs them: it may be deleted or
+ * renamed over (not on Windows), but if it is rewritten in place, calls that need it fail with
+ * `model.changed`. */
+STEPDOWN_API stepdown_error* stepdown_session_open(const char* path,
+                                                   const stepdown_options* options,
+                                                   stepdown_session** session);
+
+/* The same for a model in memory, which is copied. It can't have external data. */
+STEPDOWN_API stepdown_error* stepdown_session_open_memory(const void* model, size_t bytes,
+                                                          const stepdown_options* options,
+                                                          stepdown_session** session);
+
+/* No other call on this session may be under way. */
+STEPDOWN_API void stepdown_session_free(stepdown_session* session);
+
+/* In the model's order, and NULL past the last. They live as long as the session. */
+STEPDOWN_API const stepdown_port* stepdown_session_input(const stepdown_session* session,
+                                                         size_t index);
+STEPDOWN_API const stepdown_port* stepdown_session_output(const stepdown_session* session,
+                                                          size_t index);
+
+/* Compiles for these shapes now, rather than in the first run. `data` may be NULL, except for an
+ * input whose values decide a shape; `type` may be 0; an input of fixed shape may be left out. */
+STEPDOWN_API stepdown_error* stepdown_session_prepare(stepdown_session* session,
+                                                      const stepdown_tensor* inputs, size_t count);
+
+/* Memory of the caller's that one output is written to, in place of a new block. It must be large
+ * enough, aligned to the element size, and apart from the inputs. A run that fails leaves garbage.
+ */
+typedef struct stepdown_output_buffer {
+  size_t struct_size;
+  const char* name; /* For the only output of a model, may be NULL. */
+  void* data;
+  size_t bytes;
+} stepdown_output_buffer;
+
+/* Zero it, and set what you need. A run stops between two kernels; it doesn't stop while it
+ * compiles or, unless it is isolated, while it waits for a GPU. */
+typedef struct stepdown_run_options {
+  size_t struct_size;
+  double timeout; /* Seconds from the call until it fails with `run.timed_out`; 0 for none. */
+  /* Asked often during the run, which fails with `run.cancelled` once the answer isn't 0. */
+  int32_t (*is_cancelled)(void* context);
+  void* context;
+  size_t buffer_count;
+  const stepdown_output_buffer* buffers; /* For any of the outputs, in any order. */
+} stepdown_run_options;
+
+/* Runs the model, and blocks until it is done. If a backend fails, the next one finishes the call.
+ * The inputs, in any order, are never written. `options` may be NULL. */
+STEPDOWN_API stepdown_error* stepdown_session_run(stepdown_session* session,
+                                                  const stepdown_tensor* inputs, size_t count,
+                                                  const stepdown_run_options* options,
+                                                  stepdown_outputs** outputs);
+
+/* Where each node of the latest plan runs, and the step downs so far, as JSON. */
+STEPDOWN_API stepdown_error* stepdown_session_report(const stepdown_session* session, char** json);
+
+/* Records calls, kernels and copies from now on, up to a million. A device with a queue is then
+ * waited for after each, which slows it. */
+STEPDOWN_API stepdown_error* stepdown_session_start_trace(stepdown_session* session);
+/* Ends that, and gives them with the session's step downs as JSON in Chrome's trace format. */
+STEPDOWN_API stepdown_error* stepdown_session_stop_trace(stepdown_session* session, char** json);
+
+/* In the model's order, and NULL past the last. They live as long as `outputs`, which may outlive
+ * the session. The data of one that was given a buffer is that buffer. */
+STEPDOWN_API const stepdown_tensor* stepdown_outputs_get(const stepdown_outputs* outputs,
+                                                         size_t index);
+/* Ends its tensors, but leaves the caller's own buffers alone. */
+STEPDOWN_API void stepdown_outputs_free(stepdown_outputs* outputs);
+
+/* ---- Training ---- */
+
+/* One thread at a time may use a trainer, and its message callback may not. */
+typedef struct stepdown_trainer stepdown_trainer;
+
+/* Zero it, and set what you need. */
+typedef struct stepdown_training {
+  size_t struct_size;
+  const char* loss;      /* "cross_entropy", the default, or "mse". */
+  const char* optimizer; /* "adam", the default, or "sgd". */
+  double learning_rate;  /* By default 0.001 for Adam, and 0.01 for SGD. */
+  double momentum;       /* For SGD. */
+  uint64_t seed;         /* Of dropout and other random ops. */
+  size_t frozen_count;
+  const char* const* frozen; /* Names of weights, in which * stands for any text. */
+} stepdown_training;
+
+/* Means over a batch, before any update. The caller sets `struct_size`. */
+typedef struct stepdown_scores {
+  size_t struct_size;
+  double loss;
+  double accuracy; /* From 0 to 1; NaN unless the loss is cross-entropy. */
+} stepdown_scores;
+
+/* Like a session, to train the model's first output. `training` and `options` may be NULL. */
+STEPDOWN_API stepdown_error* stepdown_trainer_open(const char* path,
+                                                   const stepdown_training* training,
+                                                   const stepdown_options* options,
+                                                   stepdown_trainer** trainer);
+/* The same for a model in memory, which is copied. */
+STEPDOWN_API stepdown_error* stepdown_trainer_open_memory(const void* model, size_t bytes,
+                                                          const stepdown_training* training,
+                                                          const stepdown_options* options,
+                                                          stepdown_trainer** trainer);
+/* What was learnt and not saved is lost. */
+STEPDOWN_API void stepdown_trainer_free(stepdown_trainer* trainer);
+
+/* As for a session, but the batch is free. */
+STEPDOWN_API const stepdown_port* stepdown_trainer_input(const stepdown_trainer* trainer,
+                                                         size_t index);
+
+/* Learns from one batch. If a backend fails, the next one goes on from the same weights. A step
+ * that returns an error has changed nothing. `scores` may be NULL. */
+STEPDOWN_API stepdown_error* stepdown_trainer_step(stepdown_trainer* trainer,
+                                                   const stepdown_tensor* inputs, size_t count,
+                                                   const stepdown_tensor* targets,
+                                                   stepdown_scores* scores);
+/* Scores one batch as the saved model would, and learns nothing. */
+STEPDOWN_API stepdown_error* stepdown_trainer_evaluate(stepdown_trainer* trainer,
+                                                       const stepdown_tensor* inputs, size_t count,
+                                                       const stepdown_tensor* targets,
+                                                       stepdown_scores* scores);
+
+/* These two replace the file whole or not at all. The first writes an ONNX model for inference. */
+STEPDOWN_API stepdown_error* stepdown_trainer_save(stepdown_trainer* trainer, const char* path);
+STEPDOWN_API stepdown_error* stepdown_trainer_save_checkpoint(stepdown_trainer* trainer,
+                                                              const char* path);
+/* Goes on from a checkpoint of the same model and settings; only the learning rate may differ. */
+STEPDOWN_API stepdown_error* stepdown_trainer_load_checkpoint(stepdown_trainer* trainer,
+                                                              const char* path);
+
+/* A session's report, with how far training has come. */
+STEPDOWN_API stepdown_error* stepdown_trainer_report(const stepdown_trainer* trainer, char** json);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,385 @@
+// Stepdown for C++ hosts: a header-only wrapper with the contracts of stepdown.h. Failures throw
+// stepdown::Error. A member is the C function of the same name. Classes move, and don't copy.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <optional>
+#include <type_traits>
+
+#include <stepdown/stepdown.h>
+#include <stepdown/types.hpp>
+
+namespace stepdown {
+namespace detail {
+
+template <auto Free>
+struct Deleter {
+  template <class T>
+  void operator()(T* pointer) const noexcept {
+    Free(pointer);
+  }
+};
+
+template <class T, auto Free>
+using Owner = std::unique_ptr<T, Deleter<Free>>;
+
+inline void check(stepdown_error* error) {
+  const Owner<stepdown_error, stepdown_error_free> owner(error);
+  if (owner) throw Error(Reason::from_c(*stepdown_error_reason(error)));
+}
+
+inline std::string take(char* string) { return Owner<char, stepdown_string_free>(string).get(); }
+
+}  // namespace detail
+
+// The element type that stores a T.
+template <class T>
+constexpr Type type_of() {
+  static_assert(std::is_arithmetic_v<T> && sizeof(T) <= 8);
+  char kind = std::is_signed_v<T> ? 'i' : 'u';
+  if (std::is_floating_point_v<T>) kind = 'f';
+  if (std::is_same_v<T, bool>) kind = 'b';
+  for (const TypeInfo& info : kTypes) {
+    if (info.kind == kind && info.bytes == sizeof(T)) return info.type;
+  }
+  return 0;
+}
+
+// A named tensor whose elements someone else owns.
+struct TensorView {
+  std::string name{};
+  Type type = 0;
+  Shape shape{};
+  std::span<const std::byte> bytes{};
+
+  // `values` is a vector, an array or a span of numbers.
+  template <class Values>
+  static TensorView of(std::string name, Shape shape, const Values& values) {
+    const std::span elements(values);
+    return {std::move(name), type_of<typename decltype(elements)::value_type>(), std::move(shape),
+            std::as_bytes(elements)};
+  }
+
+  // Throws unless T is its element type.
+  template <class T>
+  [[nodiscard]] std::span<const T> values() const {
+    if (type != type_of<T>()) {
+      throw Error({.code = "argument.invalid",
+                   .message = "Tensor '" + name + "' was read as another type.",
+                   .found = std::string(type_info(type_of<T>()).name),
+                   .required = std::string(type_info(type).name),
+                   .remedy = "Read it as the type that it has."});
+    }
+    return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
+  }
+};
+
+// See stepdown_port.
+struct Port {
+  std::string name{};
+  Type type = 0;
+  std::optional<Shape> shape{};
+  std::vector<std::string> axis_names{};
+};
+
+namespace detail {
+
+inline std::string utf8(const std::filesystem::path& path) {
+  const std::u8string text = path.u8string();
+  return {text.begin(), text.end()};
+}
+
+inline stepdown_tensor to_c(const TensorView& view) {
+  return {sizeof(stepdown_tensor), view.name.c_str(), view.type,        view.shape.size(),
+          view.shape.data(),       view.bytes.data(), view.bytes.size()};
+}
+
+inline std::vector<stepdown_tensor> to_c(const std::vector<TensorView>& views) {
+  std::vector<stepdown_tensor> tensors;
+  tensors.reserve(views.size());
+  for (const TensorView& view : views) tensors.push_back(to_c(view));
+  return tensors;
+}
+
+template <class Holder, class Get>
+std::vector<Port> ports(const Holder* holder, Get get) {
+  std::vector<Port> all;
+  while (const stepdown_port* from = get(holder, all.size())) {
+    Port& port = all.emplace_back(Port{from->name, from->type});
+    if (from->rank < 0) continue;
+    port.shape.emplace(from->shape, from->shape + from->rank);
+    port.axis_names.assign(from->axis_names, from->axis_names + from->rank);
+  }
+  return all;
+}
+
+}  // namespace detail
+
+// See stepdown_options.
+class Options {
+ public:
+  using MessageHandler = std::function<void(const std::string& line, const Reason& reason)>;
+
+  Options() {
+    stepdown_options* options = nullptr;
+    detail::check(stepdown_options_create(&options));
+    options_.reset(options);
+  }
+
+  // Options{{"backends", "onednn"}, {"threads", "2"}}
+  Options(std::initializer_list<std::pair<std::string, std::string>> settings) : Options() {
+    for (const auto& [name, value] : settings) set(name, value);
+  }
+
+  Options& set(const std::string& name, const std::string& value) {
+    detail::check(stepdown_options_set(options_.get(), name.c_str(), value.c_str()));
+    return *this;
+  }
+
+  // Exceptions from the handler are dropped. An empty one is silence.
+  Options& on_message(MessageHandler handler) {
+    handler_ = std::make_shared<MessageHandler>(std::move(handler));
+    stepdown_options_on_message(options_.get(), *handler_ ? deliver : nullptr, handler_.get());
+    return *this;
+  }
+
+  // For the C functions.
+  [[nodiscard]] const stepdown_options* get() const { return options_.get(); }
+
+ private:
+  friend class Session;
+  friend class Trainer;
+
+  static void deliver(void* handler, const char* line, const stepdown_reason* reason) noexcept {
+    try {
+      (*static_cast<MessageHandler*>(handler))(line, Reason::from_c(*reason));
+    } catch (...) {
+      return;
+    }
+  }
+
+  detail::Owner<stepdown_options, stepdown_options_free> options_;
+  std::shared_ptr<MessageHandler> handler_;
+};
+
+// The results of one run, in the model's order. Owns the elements of its views.
+class Outputs {
+ public:
+  [[nodiscard]] std::size_t size() const { return views_.size(); }
+  [[nodiscard]] auto begin() const { return views_.begin(); }
+  [[nodiscard]] auto end() const { return views_.end(); }
+  // Throws std::out_of_range.
+  [[nodiscard]] const TensorView& operator[](std::size_t index) const { return views_.at(index); }
+
+  // Throws if the model has no such output.
+  [[nodiscard]] const TensorView& named(std::string_view name) const {
+    std::string names;
+    for (const TensorView& view : views_) {
+      if (view.name == name) return view;
+      names += (names.empty() ? "'" : ", '") + view.name + "'";
+    }
+    throw Error({.code = "argument.invalid",
+                 .message = "The model has no output '" + std::string(name) + "'.",
+                 .required = "one of " + names,
+                 .remedy = "Use one of the model's names."});
+  }
+
+ private:
+  friend class Session;
+
+  explicit Outputs(stepdown_outputs* outputs) : outputs_(outputs) {
+    while (const stepdown_tensor* tensor = stepdown_outputs_get(outputs, views_.size())) {
+      views_.push_back({tensor->name,
+                        tensor->type,
+                        {tensor->shape, tensor->shape + tensor->rank},
+                        {static_cast<const std::byte*>(tensor->data), tensor->bytes}});
+    }
+  }
+
+  detail::Owner<stepdown_outputs, stepdown_outputs_free> outputs_;
+  std::vector<TensorView> views_;
+};
+
+// See stepdown_run_options.
+struct RunOptions {
+  std::chrono::duration<double> timeout{};
+  std::function<bool()> is_cancelled{};  // An exception from it cancels too.
+  std::vector<std::pair<std::string, std::span<std::byte>>> buffers{};  // By the name of an output.
+};
+
+// See stepdown_session. Many threads may use one at once.
+class Session {
+ public:
+  explicit Session(const std::filesystem::path& model, const Options& options = {})
+      : handler_(options.handler_) {
+    stepdown_session* session = nullptr;
+    detail::check(stepdown_session_open(detail::utf8(model).c_str(), options.get(), &session));
+    session_.reset(session);
+  }
+
+  explicit Session(std::span<const std::byte> model, const Options& options = {})
+      : handler_(options.handler_) {
+    stepdown_session* session = nullptr;
+    detail::check(
+        stepdown_session_open_memory(model.data(), model.size(), options.get(), &session));
+    session_.reset(session);
+  }
+
+  [[nodiscard]] std::vector<Port> inputs() const {
+    return detail::ports(session_.get(), stepdown_session_input);
+  }
+  [[nodiscard]] std::vector<Port> outputs() const {
+    return detail::ports(session_.get(), stepdown_session_output);
+  }
+
+  void prepare(const std::vector<TensorView>& inputs) const {
+    detail::check(
+        stepdown_session_prepare(session_.get(), detail::to_c(inputs).data(), inputs.size()));
+  }
+
+  [[nodiscard]] Outputs run(const std::vector<TensorView>& inputs, RunOptions options = {}) const {
+    std::vector<stepdown_output_buffer> buffers;
+    buffers.reserve(options.buffers.size());
+    for (const auto& [name, memory] : options.buffers)
+      buffers.push_back(
+          {sizeof(stepdown_output_buffer), name.c_str(), memory.data(), memory.size()});
+    const stepdown_run_options flat{sizeof(stepdown_run_options),
+                                    options.timeout.count(),
+                                    options.is_cancelled ? ask : nullptr,
+                                    &options,
+                                    buffers.size(),
+                                    buffers.data()};
+    stepdown_outputs* outputs = nullptr;
+    detail::check(stepdown_session_run(session_.get(), detail::to_c(inputs).data(), inputs.size(),
+                                       &flat, &outputs));
+    return Outputs(outputs);
+  }
+
+  // JSON.
+  [[nodiscard]] std::string report() const {
+    char* json = nullptr;
+    detail::check(stepdown_session_report(session_.get(), &json));
+    return detail::take(json);
+  }
+
+  void start_trace() const { detail::check(stepdown_session_start_trace(session_.get())); }
+  // JSON.
+  [[nodiscard]] std::string stop_trace() const {
+    char* json = nullptr;
+    detail::check(stepdown_session_stop_trace(session_.get(), &json));
+    return detail::take(json);
+  }
+
+ private:
+  static std::int32_t ask(void* options) noexcept try {
+    return static_cast<RunOptions*>(options)->is_cancelled() ? 1 : 0;
+  } catch (...) {
+    return 1;
+  }
+
+  std::shared_ptr<Options::MessageHandler> handler_;
+  detail::Owner<stepdown_session, stepdown_session_free> session_;
+};
+
+// See stepdown_training.
+struct Training {
+  std::string loss{};
+  std::string optimizer{};
+  double learning_rate = 0;
+  double momentum = 0;
+  std::uint64_t seed = 0;
+  std::vector<std::string> frozen{};
+};
+
+// See stepdown_scores.
+struct Scores {
+  double loss = 0;
+  double accuracy = 0;
+};
+
+// See stepdown_trainer. One thread at a time may use one.
+class Trainer {
+ public:
+  explicit Trainer(const std::filesystem::path& model, const Training& training = {},
+                   const Options& options = {}) {
+    open(stepdown_trainer_open, training, options, detail::utf8(model).c_str());
+  }
+
+  explicit Trainer(std::span<const std::byte> model, const Training& training = {},
+                   const Options& options = {}) {
+    open(stepdown_trainer_open_memory, training, options, model.data(), model.size());
+  }
+
+  [[nodiscard]] std::vector<Port> inputs() const {
+    return detail::ports(trainer_.get(), stepdown_trainer_input);
+  }
+
+  Scores step(const std::vector<TensorView>& inputs, const TensorView& targets) {
+    return score(stepdown_trainer_step, inputs, targets);
+  }
+  Scores evaluate(const std::vector<TensorView>& inputs, const TensorView& targets) {
+    return score(stepdown_trainer_evaluate, inputs, targets);
+  }
+
+  void save(const std::filesystem::path& path) {
+    detail::check(stepdown_trainer_save(trainer_.get(), detail::utf8(path).c_str()));
+  }
+  void save_checkpoint(const std::filesystem::path& path) {
+    detail::check(stepdown_trainer_save_checkpoint(trainer_.get(), detail::utf8(path).c_str()));
+  }
+  void load_checkpoint(const std::filesystem::path& path) {
+    detail::check(stepdown_trainer_load_checkpoint(trainer_.get(), detail::utf8(path).c_str()));
+  }
+
+  // JSON.
+  [[nodiscard]] std::string report() const {
+    char* json = nullptr;
+    detail::check(stepdown_trainer_report(trainer_.get(), &json));
+    return detail::take(json);
+  }
+
+ private:
+  template <class Open, class... Model>
+  void open(Open function, const Training& training, const Options& options, Model... model) {
+    std::vector<const char*> frozen;
+    frozen.reserve(training.frozen.size());
+    for (const std::string& name : training.frozen) frozen.push_back(name.c_str());
+    const stepdown_training flat{sizeof(stepdown_training),
+                                 training.loss.c_str(),
+                                 training.optimizer.c_str(),
+                                 training.learning_rate,
+                                 training.momentum,
+                                 training.seed,
+                                 frozen.size(),
+                                 frozen.data()};
+    stepdown_trainer* trainer = nullptr;
+    handler_ = options.handler_;
+    detail::check(function(model..., &flat, options.get(), &trainer));
+    trainer_.reset(trainer);
+  }
+
+  Scores score(decltype(&stepdown_trainer_step) function, const std::vector<TensorView>& inputs,
+               const TensorView& targets) {
+    const stepdown_tensor flat = detail::to_c(targets);
+    stepdown_scores scores{sizeof(stepdown_scores), 0, 0};
+    detail::check(
+        function(trainer_.get(), detail::to_c(inputs).data(), inputs.size(), &flat, &scores));
+    return {scores.loss, scores.accuracy};
+  }
+
+  std::shared_ptr<Options::MessageHandler> handler_;
+  detail::Owner<stepdown_trainer, stepdown_trainer_free> trainer_;
+};
+
+// JSON, as `rtinfo --json` prints it.
+inline std::string backends(const Options& options = {}) {
+  char* json = nullptr;
+  detail::check(stepdown_backends(options.get(), &json));
+  return detail::take(json);
+}
+
+}  // namespace stepdown

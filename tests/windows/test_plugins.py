@@ -1,0 +1,122 @@
+"""Plugins that misbehave, or whose DLLs are missing or wrong."""
+
+import json
+import shutil
+import struct
+
+import numpy as np
+import onnx
+import pytest
+from conftest import BUILD, FAKES, assert_reason
+from onnx import helper
+
+
+def rogue(folder, manner):
+    shutil.copy(FAKES / "librogue.dll", folder / f"lib{manner}.dll")
+    return {"STEPDOWN_PLUGIN_PATH": folder}
+
+
+@pytest.mark.parametrize(
+    ("manner", "code", "says"),
+    [
+        ("segv_listing", "probe.crashed", ["access violation", "waking the rogue"]),
+        ("segv_running", "probe.crashed", ["0xC0000005", "while testing Relu"]),
+        ("segv_loading", "plugin.invalid", ["libsegv_loading.dll"]),  # The loader catches it.
+        ("abort_listing", "probe.crashed", ["no luck"]),
+        ("exit_loading", "probe.crashed", ["exit status 0"]),
+        ("killparent_listing", "probe.crashed", ["stepdown-worker was killed"]),
+        ("sigill_running", "cpu.unsupported", ["illegal instruction"]),
+        ("hang_loading", "probe.timed_out", ["while loading the plugin"]),
+        ("hang_running", "probe.timed_out", ["while testing Relu"]),
+        ("flood_listing", "probe.timed_out", ["xxxx"]),
+        ("future", "plugin.abi_mismatch", ["ABI 2 or newer"]),
+        ("wrong", "selftest.wrong_result", ["Relu in float32"]),
+    ],
+)
+def test_a_bad_plugin_is_explained_and_passed_over(wine, tmp_path, manner, code, says):
+    assert wine.classify() == {"onednn:0"}  # So that only the rogue meets the short deadline.
+    variables = rogue(tmp_path, manner)
+    if code == "probe.timed_out":
+        variables["STEPDOWN_PROBE_TIMEOUT"] = "3"
+    assert_reason(wine.backends(**variables)[manner], code, *says)
+    assert wine.classify(**variables) == {"onednn:0"}
+    assert code in wine.errors
+    assert wine.workers() == 0
+
+
+def test_what_a_plugin_starts_is_ended(wine, tmp_path):
+    assert wine.backends(**rogue(tmp_path, "orphan_listing"))["orphan_listing"]["usable"]
+    assert int((tmp_path / "liborphan_listing.dll.children").read_text()) > 0
+    assert wine.workers() == 0
+
+
+@pytest.mark.parametrize(("order", "code"), [(101, "backend.crashed"), (102, "backend.hung")])
+def test_an_isolated_plugin_fails_in_mid_run(wine, tmp_path, order, code):
+    x, y = (helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [2]) for name in "xy")
+    graph = helper.make_graph([helper.make_node("Relu", ["x"], ["y"])], "g", [x], [y])
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), tmp_path / "m")
+    np.save(tmp_path / "x.npy", np.array([order, -1], "f4"))
+    command = ("run", tmp_path / "m", "-i", tmp_path / "x.npy", "--isolate", "--json")
+    printed = wine.run("stepdown", *command, STEPDOWN_HANG_TIMEOUT="3", **rogue(tmp_path, "touchy"))
+    assert json.loads(printed)["outputs"][0]["values"] == [order, 0]
+    assert [each["reason"]["code"] for each in json.loads(printed)["report"]["events"]] == [code]
+    assert wine.workers() == 0
+
+
+@pytest.fixture
+def needy(tmp_path):
+    """libneedy.dll imports libmiddle.dll, which imports libbottom.dll."""
+    shutil.copy(FAKES / "libneedy.dll", tmp_path)
+    for name in ("libmiddle.dll", "libbottom.dll"):
+        shutil.copy(BUILD / "tests" / name, tmp_path)
+    return tmp_path
+
+
+def for_32_bits(image):
+    at = struct.unpack_from("<I", image, 0x3C)[0] + 4
+    return image[:at] + struct.pack("<H", 0x14C) + image[at + 2 :]
+
+
+def test_dependencies_beside_a_plugin_are_found_and_are_not_plugins(wine, needy):
+    backends = wine.backends(STEPDOWN_PLUGIN_PATH=needy)
+    assert list(backends) == ["needy", "cudnn", "cublas", "onednn", "reference"]
+    assert backends["needy"]["usable"]
+
+
+def test_a_missing_dependency_is_named_and_never_taken_from_the_current_folder(wine, needy):
+    (needy / "here").mkdir()
+    (needy / "libbottom.dll").rename(needy / "here/libbottom.dll")
+    how = {"STEPDOWN_PLUGIN_PATH": needy, "cwd": needy / "here", "WINEPATH": needy / "here"}
+    backend = wine.backends(**how)["needy"]
+    assert_reason(backend, "library.missing", "libmiddle.dll needs libbottom.dll", "beside the")
+    assert backend["reason"]["required"] == "libbottom.dll"
+    (needy / "here/libbottom.dll").rename(needy / "libbottom.dll")
+    assert wine.backends(**how)["needy"]["usable"]
+
+
+@pytest.mark.parametrize(
+    ("damage", "says"),
+    [
+        (for_32_bits, "libbottom.dll is built for 32-bit x86"),
+        (lambda image: b"<html>", "libbottom.dll is not a DLL"),
+        (lambda image: image[:2000], "libbottom.dll is cut short"),
+    ],
+)
+def test_a_wrong_dependency_is_named(wine, needy, damage, says):
+    (needy / "libbottom.dll").write_bytes(damage((needy / "libbottom.dll").read_bytes()))
+    assert_reason(wine.backends(STEPDOWN_PLUGIN_PATH=needy)["needy"], "library.unloadable", says)
+
+
+def test_a_dependency_that_lacks_a_function_is_named(wine, needy):
+    image = (needy / "libbottom.dll").read_bytes()
+    (needy / "libbottom.dll").write_bytes(image.replace(b"bottom_v2", b"bottom_v1"))
+    backend = wine.backends(STEPDOWN_PLUGIN_PATH=needy)["needy"]
+    assert_reason(backend, "library.unloadable", "needs bottom_v2", "libbottom.dll lacks", "older")
+
+
+def test_without_microsofts_runtime_the_remedy_names_it(wine, tmp_path):
+    shutil.copy(wine.bin / "stepdown/libstepdown_onednn.dll", tmp_path / "libother.dll")
+    image = (wine.bin / "stepdown/dnnl.dll").read_bytes()
+    (tmp_path / "dnnl.dll").write_bytes(image.replace(b"VCOMP140.DLL", b"VCOMP149.DLL"))
+    backend = wine.backends(STEPDOWN_PLUGIN_PATH=tmp_path)["other"]
+    assert_reason(backend, "library.missing", "dnnl.dll needs VCOMP149", "C++ Redistributable")

@@ -1,0 +1,164 @@
+"""Holds a build to what each release promised: tests/released has the records.
+
+usage: released.py BUILD [--record FOLDER]
+"""
+
+import ast
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+HEADERS = ROOT / "sdk/include"
+DEMO = ROOT / "tools/demo"
+# The library reaches every type of stepdown.h, and any plugin's entry every type of plugin.h.
+BINARIES = {"library.abi": "lib/libstepdown.so", "plugin.abi": "tests/fakes/libplain.so"}
+COMMANDS = ["run", "bench", "verify", "train", "new-plugin", "check-plugin"]
+
+
+def output(*command: object) -> str:
+    return subprocess.run([*map(str, command)], capture_output=True, text=True).stdout
+
+
+def constants() -> Iterator[str]:
+    for header in HEADERS.glob("stepdown/*.h"):
+        text = re.sub(r"/\*.*?\*/", "", header.read_text(), flags=re.DOTALL)
+        for name, value in re.findall(r'(STEPDOWN_\w+)(?: =)? +(\d+|"\w+"|UINT\w+)', text):
+            if name != "STEPDOWN_ABI_VERSION":
+                yield f"constant {name} {value}"
+
+
+def names_in_docs() -> Iterator[str]:
+    """The tests of the docs keep these pages equal to the code."""
+    for kind, page, pattern in (
+        ("option", "options.md", r"^\| `([a-z_]+)` \|"),
+        ("variable", "options.md", r"`(STEPDOWN_\w+)`"),
+        ("reason", "reasons.md", r"^## (.*)"),
+    ):
+        for name in re.findall(pattern, (ROOT / "docs" / page).read_text(), re.MULTILINE):
+            yield f"{kind} {name}"
+
+
+def flags(programs: Path) -> Iterator[str]:
+    for program, *command in [["rtinfo"], *(["stepdown", each] for each in COMMANDS)]:
+        text = output(programs / program, *command, "--help")
+        for names in re.findall(r"^ {2,6}(-\w, *--[\w-]+|--?[\w-]+)", text, re.MULTILINE):
+            for name in names.split(","):
+                yield " ".join(["flag", program, *command, name.strip()])
+
+
+def fields(value: object, path: str) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, each in value.items():
+            yield f"{path}.{key}"
+            if key not in ("variables", "nodes", "shapes"):  # Their keys are data.
+                yield from fields(each, f"{path}.{key}")
+    elif isinstance(value, list):
+        for each in value:
+            yield from fields(each, f"{path}[]")
+    elif value is not None:
+        yield f"{path} is {({str: 'text', bool: 'a switch'}).get(type(value), 'a number')}"
+
+
+def idx_file(path: Path, *shape: int) -> Path:
+    sizes = b"".join(size.to_bytes(4, "big") for size in shape)
+    path.write_bytes(
+        bytes([0, 0, 8, len(shape)]) + sizes + bytes(shape[0] * 784 ** (len(shape) // 3))
+    )
+    return path
+
+
+def documents(build: Path, scratch: Path) -> Iterator[str]:
+    model = [DEMO / "lenet.onnx", "--backends", "onednn"]
+    picture = ["-i", DEMO / "boot.png"]
+    x, y = idx_file(scratch / "x", 2, 28, 28), idx_file(scratch / "y", 2)
+    examples = ["-i", x, "--targets", y, "--test-input", x, "--test-targets", y]
+    runs: list[list[object]] = [
+        ["rtinfo", "--model", *model, "--workers", 2],
+        ["stepdown", "run", *model, *picture],
+        ["stepdown", "run", *model, *picture, "--top", 1, "--labels", DEMO / "labels.txt"],
+        ["stepdown", "run", *model, *picture, "-o", scratch / "out"],
+        ["stepdown", "run", *model, "-i", scratch / "out"],
+        ["stepdown", "run", scratch / "none.onnx", *picture],
+        ["stepdown", "bench", *model, "--seconds", 0.01],
+        ["stepdown", "verify", *model],
+        ["stepdown", "train", *model, *examples, "-o", scratch / "trained"],
+        ["stepdown", "new-plugin", "acme", scratch / "acme"],
+        ["stepdown", "check-plugin", build / "tests/released/0_1/libreleased.so"],
+    ]
+    for program, *arguments in runs:
+        document = json.loads(output(build / "bin" / str(program), *arguments, "--json"))
+        name = program if program == "rtinfo" else arguments[0]
+        yield from fields(document, f"json {name} ")
+
+
+def definitions(body: list[ast.stmt], prefix: str) -> Iterator[str]:
+    for node in body:
+        if isinstance(node, ast.AnnAssign):
+            yield f"{prefix}{ast.unparse(node.target)}"
+        elif isinstance(node, ast.ClassDef):
+            yield f"{prefix}{node.name}"
+            yield from definitions(node.body, f"{prefix}{node.name}.")
+        elif isinstance(node, ast.FunctionDef) and (node.name == "__init__" or node.name[0] != "_"):
+            given = node.args
+            yield f"{prefix}{node.name} needs {len(given.args) - len(given.defaults)}"
+            for place, each in enumerate(given.args):
+                yield f"{prefix}{node.name} takes {each.arg} at {place}"
+            for each in given.kwonlyargs:
+                yield f"{prefix}{node.name} takes {each.arg}"
+
+
+def python_names() -> Iterator[str]:
+    package = ROOT / "sdk/python/stepdown"
+    imports = re.findall(r"from stepdown\.(\w+) import (.*)", (package / "__init__.py").read_text())
+    for module, names in imports:
+        body = ast.parse((package / f"{module}.py").read_text()).body
+        public = [each for each in body if getattr(each, "name", "") in names.split(", ")]
+        yield from definitions(public, "python ")
+
+
+def surface(build: Path) -> set[str]:
+    with tempfile.TemporaryDirectory() as scratch:
+        printed = {*flags(build / "bin"), *documents(build, Path(scratch))}
+    return {*constants(), *names_in_docs(), *python_names(), *printed}
+
+
+def record(build: Path, folder: Path) -> None:
+    (folder / "surface.txt").write_text("\n".join(sorted(surface(build))) + "\n")
+    bare = ["--no-corpus-path", "--no-comp-dir-path", "--no-show-locs", "--no-elf-needed"]
+    for name, binary in BINARIES.items():
+        public = ["--headers-dir", HEADERS, "--drop-private-types", "--exported-interfaces-only"]
+        text = output("abidw", *bare, "--short-locs", *public, build / binary)
+        (folder / name).write_text(text)
+
+
+def holds(build: Path, folder: Path) -> bool:
+    lost = set((folder / "surface.txt").read_text().splitlines()) - surface(build)
+    for line in sorted(lost):
+        print(f"Version {folder.name} had: {line}")
+    statuses = []
+    with tempfile.TemporaryDirectory() as scratch:
+        record(build, Path(scratch))
+        for name in BINARIES:
+            allowed = ["--no-added-syms", "--suppressions", folder.parent / "growth.abignore"]
+            command = ["abidiff", *allowed, folder / name, Path(scratch) / name]
+            statuses.append(subprocess.run([*map(str, command)]).returncode)
+    return not lost and not any(statuses)
+
+
+def main(build: str, *more: str) -> int:
+    if more:
+        record(Path(build), Path(more[-1]))
+        return 0
+    releases = sorted(each.parent for each in ROOT.glob("tests/released/*/surface.txt"))
+    kept = [folder.name for folder in releases if holds(Path(build), folder)]
+    print(f"Compatible with {len(kept)} of {len(releases)} releases")
+    return 0 if releases and len(kept) == len(releases) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
