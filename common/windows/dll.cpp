@@ -74,6 +74,8 @@ class NoDialogs {
 
 }  // namespace
 
+void check_dependencies(const Path& file) { Inquiry(file).follow(file, read_image(file)); }
+
 HMODULE load_dll(const Path& given) {
   const NoDialogs quiet;
   std::error_code ignored;
@@ -86,7 +88,7 @@ HMODULE load_dll(const Path& given) {
     return module;
   }
   const std::error_code error = error_code();
-  if (error.value() != ERROR_DLL_INIT_FAILED) Inquiry(file).follow(file, read_image(file));
+  if (error.value() != ERROR_DLL_INIT_FAILED) check_dependencies(file);
   throw DllError(utf8(file.native()) + ": " + error.message(), DllError::kItself);
 }
 

@@ -39,6 +39,9 @@ struct DllError : std::runtime_error {
 // Throws DllError.
 HMODULE load_dll(const Path& file);
 
+// Throws DllError for the first dependency, at any depth, that would keep this DLL from loading.
+void check_dependencies(const Path& file);
+
 // What provides a DLL: Microsoft's redistributable for its parts, else the name itself.
 std::string package_of(const std::string& name);
 

@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "common/paths.hpp"
+
 namespace stepdown::core::os {
 
 using Path = std::filesystem::path;
@@ -17,14 +19,8 @@ using Path = std::filesystem::path;
 // one.
 using Native = int;
 
-inline Path path_from_utf8(std::string_view text) {
-  return std::u8string(text.begin(), text.end());
-}
-
-inline std::string utf8(const Path& path) {
-  const std::u8string text = path.u8string();
-  return {text.begin(), text.end()};
-}
+using stepdown::paths::path_from_utf8;
+using stepdown::paths::utf8;
 
 // An open regular file. It is read, never mapped: a mapped file that someone cuts short kills the
 // process. Failures throw std::system_error.

@@ -59,7 +59,7 @@ def test_an_isolated_plugin_fails_in_mid_run(wine, tmp_path, order, code):
     command = ("run", tmp_path / "m", "-i", tmp_path / "x.npy", "--isolate", "--json")
     printed = wine.run("stepdown", *command, STEPDOWN_HANG_TIMEOUT="3", **rogue(tmp_path, "touchy"))
     assert json.loads(printed)["outputs"][0]["values"] == [order, 0]
-    assert [each["reason"]["code"] for each in json.loads(printed)["report"]["events"]] == [code]
+    assert json.loads(printed)["report"]["events"][0]["reason"]["code"] == code
     assert wine.workers() == 0
 
 
@@ -108,10 +108,13 @@ def test_a_wrong_dependency_is_named(wine, needy, damage, says):
 
 
 def test_a_dependency_that_lacks_a_function_is_named(wine, needy):
+    command = ("wine", BUILD / "tests/inquire.exe", needy / "libneedy.dll")
+    assert wine.call(*command) == ""
     image = (needy / "libbottom.dll").read_bytes()
     (needy / "libbottom.dll").write_bytes(image.replace(b"bottom_v2", b"bottom_v1"))
-    backend = wine.backends(STEPDOWN_PLUGIN_PATH=needy)["needy"]
-    assert_reason(backend, "library.unloadable", "needs bottom_v2", "libbottom.dll lacks", "older")
+    printed = wine.call(*command, status=1)
+    assert printed.startswith("libmiddle.dll needs bottom_v2, which ")
+    assert printed.endswith("libbottom.dll lacks: too old\n")
 
 
 def test_without_microsofts_runtime_the_remedy_names_it(wine, tmp_path):

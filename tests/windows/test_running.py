@@ -32,14 +32,26 @@ def test_names_in_any_script(wine, tmp_path):
     expected = np.load(DEMO / "boot-expected.npy")
     np.testing.assert_allclose(np.load(tmp_path / "結果/probabilities.npy"), expected, atol=1e-5)
     assert any(cache.iterdir())
+    (tmp_path / "вход").mkdir()
+    shutil.copy(picture, tmp_path / "вход/図.png")
+    places = ("-i", tmp_path / "вход", "-o", tmp_path / "выход", "--trace", tmp_path / "след")
+    wine.run("stepdown", "run", model, *places)
+    assert (tmp_path / "выход/図/probabilities.npy").exists() and (tmp_path / "след").exists()
+    wine.run("rtinfo", "--model", model)
+    wine.run("stepdown", "verify", model)
+    wine.run("stepdown", "bench", model, "--seconds", 0.01)
+    wine.run("stepdown", "new-plugin", "acme", tmp_path / "плагин")
+    assert "Программы" in (tmp_path / "плагин/CMakeLists.txt").read_text()
     wine.run("stepdown", "run", tmp_path / "нет.onnx", "-i", picture, status=1)
     assert "нет.onnx" in wine.errors
 
 
-@pytest.mark.parametrize("plugin", ["onednn", "toy"])
+@pytest.mark.parametrize("plugin", ["onednn", "template"])
 def test_plugins_keep_the_abis_rules(wine, plugin):
     file = (
-        wine.bin / "stepdown/libstepdown_onednn.dll" if plugin == "onednn" else FAKES / "libtoy.dll"
+        wine.bin / "stepdown/libstepdown_onednn.dll"
+        if plugin == "onednn"
+        else FAKES / "libtemplate.dll"
     )
     result = json.loads(wine.run("stepdown", "check-plugin", file, "--json"))
     assert [each["passed"] for each in result["checks"]] == [True] * 8

@@ -6,8 +6,11 @@
 
 #include <stepdown/stepdown.hpp>
 
+#include "common/paths.hpp"
+
 namespace stepdown::tools {
 
+using paths::path_from_utf8;
 using stepdown::detail::printable;
 
 using Json = nlohmann::ordered_json;

@@ -41,7 +41,7 @@ int inform(const Flags& flags) {
     Options options = flags.common.options();
     // Or this would take the slot of a real worker.
     if (!flags.common.rank && std::getenv("STEPDOWN_RANK") == nullptr) options.set("rank", "0");
-    const Session session(flags.model, options.on_message({}));
+    const Session session(path_from_utf8(flags.model), options.on_message({}));
     session.prepare(input_shapes(session, flags.shapes));
     info["report"] = Json::parse(session.report());
     if (for_people)

@@ -40,7 +40,8 @@ bool fails_everywhere(const Reason& reason) {
 
 Json measure(const BenchFlags& flags, const std::string& backend, std::optional<Inputs>& inputs) {
   const Stopwatch opening;
-  const Session session(flags.model, flags.common.options().set("backends", backend));
+  const Session session(path_from_utf8(flags.model),
+                        flags.common.options().set("backends", backend));
   const double open = opening.milliseconds();
   if (!inputs) inputs = flags.inputs.read_or_make_up(session);
   const auto time_one = [&] {

@@ -89,7 +89,7 @@ void print_check(const Json& row) {
 
 int check_plugin(const CheckFlags& flags) {
   std::ignore = read_file(flags.file);  // For its error.
-  const core::PluginEntry entry{"plugin", 0, std::filesystem::absolute(flags.file)};
+  const core::PluginEntry entry{"plugin", 0, std::filesystem::absolute(path_from_utf8(flags.file))};
   core::Options given;
   given.set("cache_dir", "");
   // The option's backend can only be this one, so it needn't be named.

@@ -7,10 +7,12 @@
 
 #include <stepdown/types.hpp>
 
+#include "common/paths.hpp"
+
 namespace stepdown::tools {
 
 std::string read_file(const std::string& path) {
-  std::ifstream file(path, std::ios::binary);
+  std::ifstream file(paths::path_from_utf8(path), std::ios::binary);
   std::string contents;
   std::array<char, 65536> chunk{};
   while (file.read(chunk.data(), chunk.size()) || file.gcount() > 0) {
@@ -36,7 +38,7 @@ void write_file(const std::filesystem::path& path, std::initializer_list<std::st
   std::filesystem::create_directories(path.parent_path(), ignored);
   // Such as /dev/stdout, which must not be replaced.
   const bool special = exists(path, ignored) && !is_regular_file(path, ignored);
-  const std::filesystem::path partial = path.string() + (special ? "" : ".partial");
+  const std::filesystem::path partial = std::filesystem::path(path) += special ? "" : ".partial";
   std::ofstream file(partial, std::ios::binary);
   for (const std::string_view piece : pieces) file << piece;
   file.close();

@@ -46,11 +46,11 @@ std::optional<std::map<std::string, Files>> sets_in_folders(const Files& given,
   std::map<std::string, Files> sets;
   Files shared;
   for (const auto& [input, path] : given) {
-    if (std::error_code ignored; !fs::is_directory(path, ignored)) {
+    if (std::error_code ignored; !fs::is_directory(path_from_utf8(path), ignored)) {
       shared.emplace_back(input, path);
       continue;
     }
-    for (const auto& [name, file] : files_under(path, skipped))
+    for (const auto& [name, file] : files_under(path_from_utf8(path), skipped))
       sets[name].emplace_back(input, file);
   }
   for (auto& [name, files] : sets) files.insert(files.end(), shared.begin(), shared.end());
@@ -83,7 +83,7 @@ Files InputFlags::named(const std::vector<Port>& ports) const {
   for (const std::string& flag : files) {
     const std::size_t equals = flag.find('=');
     std::error_code ignored;
-    if (equals == std::string::npos || std::filesystem::exists(flag, ignored)) {
+    if (equals == std::string::npos || std::filesystem::exists(path_from_utf8(flag), ignored)) {
       unnamed.push_back(flag);
     } else {
       named.emplace_back(flag.substr(0, equals), flag.substr(equals + 1));

@@ -73,7 +73,8 @@ Command add_new_plugin(CLI::App& parent) {
   app.add_option("name", flags->name, "The backend's name")->required()->type_name("NAME");
   app.add_option("folder", flags->folder, "Where to write it")->required()->type_name("DIR");
   app.add_flag("--json", flags->json, "Print one JSON document");
-  return {&app, [flags] { return new_plugin(flags->name, flags->folder, flags->json); }};
+  return {&app,
+          [flags] { return new_plugin(flags->name, path_from_utf8(flags->folder), flags->json); }};
 }
 
 }  // namespace stepdown::tools

@@ -104,7 +104,7 @@ Json describe_outputs(const Outputs& outputs, const std::filesystem::path& folde
       if (top == 0 || results.size() > 1) result["values"] = values_of(output);
       continue;
     }
-    const std::filesystem::path path = folder / file_name(output.name, taken);
+    const std::filesystem::path path = folder / path_from_utf8(file_name(output.name, taken));
     write_npy(path, output);
     result["file"] = path.string();
   }

@@ -28,17 +28,17 @@ class Runner {
   explicit Runner(const RunFlags& flags)
       : flags_(flags),
         labels_(flags.labels.empty() ? std::vector<std::string>() : read_labels(flags.labels)),
-        session_(flags.model, flags.common.options()) {}
+        session_(path_from_utf8(flags.model), flags.common.options()) {}
 
   int run() {
     const Files given = flags_.inputs.named(session_.inputs());
-    const auto sets = sets_in_folders(given, flags_.folder);
+    const auto sets = sets_in_folders(given, path_from_utf8(flags_.folder));
     Json document{{"schema", 1}};
     int status = 0;
     if (!flags_.trace.empty()) session_.start_trace();
     try {
       if (sets) status = run_each(*sets, document["results"]);
-      if (!sets) document["outputs"] = run_one(given, flags_.folder);
+      if (!sets) document["outputs"] = run_one(given, path_from_utf8(flags_.folder));
     } catch (const Error&) {
       save_trace();
       throw;
@@ -55,7 +55,7 @@ class Runner {
 
  private:
   void save_trace() const {
-    if (!flags_.trace.empty()) write_file(flags_.trace, {session_.stop_trace()});
+    if (!flags_.trace.empty()) write_file(path_from_utf8(flags_.trace), {session_.stop_trace()});
   }
 
   [[nodiscard]] Json run_one(const Files& files, const std::filesystem::path& folder) const {
@@ -75,7 +75,8 @@ class Runner {
       Json result{{"input", name}, {"error", nullptr}};
       try {
         result["outputs"] = run_one(
-            files, flags_.folder.empty() ? "" : std::filesystem::path(flags_.folder) / name);
+            files,
+            flags_.folder.empty() ? "" : path_from_utf8(flags_.folder) / path_from_utf8(name));
       } catch (const Error& error) {
         ++failed;
         result["error"] = reason_json(error.reason());

@@ -48,7 +48,7 @@ class Course {
   explicit Course(const TrainFlags& flags)
       : flags_(flags),
         checkpoint_(flags.output + ".checkpoint"),
-        trainer_(flags.model, flags.training, flags.common.options()),
+        trainer_(path_from_utf8(flags.model), flags.training, flags.common.options()),
         examples_(trainer_.inputs(), flags.inputs, flags.targets) {
     if (!flags.test_targets.empty())
       tests_.emplace(trainer_.inputs(),
@@ -58,8 +58,8 @@ class Course {
 
   int run() {
     std::error_code ignored;
-    if (flags_.resume && std::filesystem::exists(checkpoint_, ignored)) {
-      trainer_.load_checkpoint(checkpoint_);
+    if (flags_.resume && std::filesystem::exists(path_from_utf8(checkpoint_), ignored)) {
+      trainer_.load_checkpoint(path_from_utf8(checkpoint_));
     } else if (flags_.resume) {
       note(fmt::format("there is no '{}' yet, so training starts at the beginning.", checkpoint_));
     }
@@ -73,11 +73,11 @@ class Course {
       }
     } catch (const Error& error) {
       if (error.reason().code != "train.diverged") throw;
-      trainer_.save(flags_.output);
+      trainer_.save(path_from_utf8(flags_.output));
       note(fmt::format("the last good weights are in '{}'.", flags_.output));
       throw;
     }
-    trainer_.save(flags_.output);
+    trainer_.save(path_from_utf8(flags_.output));
     if (flags_.common.json)
       print_json({{"schema", 1}, {"epochs", epochs}, {"report", Json::parse(trainer_.report())}});
     return 0;
@@ -92,7 +92,7 @@ class Course {
   }
 
   void save_checkpoint() {
-    trainer_.save_checkpoint(checkpoint_);
+    trainer_.save_checkpoint(path_from_utf8(checkpoint_));
     due_ = Clock::now() + std::chrono::duration<double>(flags_.checkpoint_every);
   }
 

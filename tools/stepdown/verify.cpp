@@ -56,8 +56,8 @@ class Verifier {
  public:
   Verifier(const VerifyFlags& flags, const Json& info, const std::string& baseline)
       : model_(onnx::check(onnx::read_model(core::os::path_from_utf8(flags.model)))),
-        inputs_(flags.inputs.read_or_make_up(
-            Session(flags.model, flags.common.options().set("backends", baseline)))),
+        inputs_(flags.inputs.read_or_make_up(Session(
+            path_from_utf8(flags.model), flags.common.options().set("backends", baseline)))),
         tolerance_(flags.tolerance) {
     for (const auto& [name, value] : flags.common.settings()) options_.set(name, value);
     // This program's copy of the core doesn't lie beside the plugins, as the library's does.

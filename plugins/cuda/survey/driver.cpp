@@ -42,7 +42,7 @@ std::optional<std::uint64_t> free_memory(const std::string& driver_path, const s
   void* library = nullptr;
   try {
     library =
-        system::load(system::path_from(driver_path).replace_filename(system::kManagementName));
+        system::load(system::path_from_utf8(driver_path).replace_filename(system::kManagementName));
   } catch (const system::LoadError&) {
     return std::nullopt;
   }

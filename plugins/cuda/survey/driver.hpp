@@ -9,7 +9,7 @@ namespace stepdown::cuda {
 
 struct Driver {
   // Throws system::LoadError.
-  explicit Driver(const std::string& path) : library(system::load(system::path_from(path))) {}
+  explicit Driver(const std::string& path) : library(system::load(system::path_from_utf8(path))) {}
 
   // What the driver says of a device. An old one leaves some of it empty.
   [[nodiscard]] GpuFacts describe(CUdevice device) const;

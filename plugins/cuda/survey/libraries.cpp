@@ -10,7 +10,7 @@ namespace stepdown::cuda {
 namespace {
 
 using system::Path;
-using system::path_from;
+using system::path_from_utf8;
 using system::utf8;
 
 [[noreturn]] void fail(const char* code, std::string message, std::string found,
@@ -37,7 +37,8 @@ void examine(Copy& copy) {
   if (copy.name == kCublas) {
     copy.version = version_from(library, "cublasGetProperty");
     copy.cuda = static_cast<int>(number_from(library, "cublasGetCudartVersion"));
-    const auto light = version_from(system::load(path_from(copy.files[0])), "cublasLtGetProperty");
+    const auto light =
+        version_from(system::load(path_from_utf8(copy.files[0])), "cublasLtGetProperty");
     if (light[0] != 0 && light != copy.version) {
       fail("library.mixed", "cuBLAS and cuBLASLt come from two installations.",
            fmt::format("cuBLAS {} in {}; cuBLASLt {}.{}.{} as {}", copy.version_text(),
@@ -62,10 +63,10 @@ void examine(Copy& copy) {
 }  // namespace
 
 void* load_copy(const std::string& name, const std::vector<std::string>& files) {
-  const std::string folder = utf8(path_from(files.back()).parent_path());
+  const std::string folder = utf8(path_from_utf8(files.back()).parent_path());
   try {
     void* library = nullptr;
-    for (const std::string& file : files) library = system::load(path_from(file));
+    for (const std::string& file : files) library = system::load(path_from_utf8(file));
     return library;
   } catch (const system::LoadError& error) {
     if (!error.missing.empty()) {
@@ -82,9 +83,9 @@ void* load_copy(const std::string& name, const std::vector<std::string>& files) 
 }
 
 void check_cudnn_is_one(const std::vector<std::string>& files) {
-  const Path folder = path_from(files.back()).parent_path();
+  const Path folder = path_from_utf8(files.back()).parent_path();
   for (const std::string& each : system::loaded_libraries()) {
-    const Path loaded = path_from(each);
+    const Path loaded = path_from_utf8(each);
     const std::string name = system::name_of(loaded);
     const std::string pattern = system::library_name("cudnn_*", 9);
     const std::size_t star = pattern.find('*');

@@ -55,9 +55,10 @@ std::vector<Path> Observer::listed_in(const std::string& name) const {
   for (std::string each; std::getline(list, each, kIsWindows ? ';' : ':');) {
     if (kIsWindows) std::erase(each, '"');
     // To the loader these mean the current folder, which is never searched.
-    if (each.empty() || each == "." || (kIsWindows && !path_from(each).is_absolute())) continue;
+    if (each.empty() || each == "." || (kIsWindows && !path_from_utf8(each).is_absolute()))
+      continue;
     std::error_code error;
-    if (Path folder = absolute(path_from(each), error); !error) folders.push_back(folder);
+    if (Path folder = absolute(path_from_utf8(each), error); !error) folders.push_back(folder);
   }
   return folders;
 }

@@ -11,7 +11,7 @@ namespace {
 
 using system::library_name;
 using system::Path;
-using system::path_from;
+using system::path_from_utf8;
 using system::utf8;
 
 struct Kind {
@@ -49,7 +49,7 @@ Search::Search(const plugin::Probe& probe)
 std::vector<Path> Search::configured_then(const std::vector<Path>& others) const {
   std::vector<Path> all;
   for (const std::string& folder : probe_.settings().library_folders)
-    all.push_back(path_from(folder));
+    all.push_back(path_from_utf8(folder));
   for (const Path& folder : others) {
     if (std::find(all.begin(), all.end(), folder) == all.end()) all.push_back(folder);
   }
@@ -59,9 +59,10 @@ std::vector<Path> Search::configured_then(const std::vector<Path>& others) const
 std::optional<Path> Search::hosts_copy(const std::string& name) const {
   // The driver's file has its own version where its name has 1.
   const bool is_driver = name == system::kDriverName;
-  probe_.consulted(STEPDOWN_SOURCE_LOADED, is_driver ? utf8(path_from(name).stem()) : name, "");
+  probe_.consulted(STEPDOWN_SOURCE_LOADED, is_driver ? utf8(path_from_utf8(name).stem()) : name,
+                   "");
   for (const std::string& path : probe_.loaded_libraries()) {
-    if (system::same_name(system::name_of(path_from(path)), name)) return path_from(path);
+    if (system::same_name(system::name_of(path_from_utf8(path)), name)) return path_from_utf8(path);
   }
   return std::nullopt;
 }

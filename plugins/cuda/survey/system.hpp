@@ -8,18 +8,15 @@
 
 #include <stepdown/plugin/backend.hpp>
 
+#include "common/paths.hpp"
 #include "plugins/cuda/survey/facts.hpp"
 
 namespace stepdown::cuda::system {
 
 using Path = std::filesystem::path;
 
-// The plugin ABI's strings are UTF-8.
-inline Path path_from(std::string_view text) { return std::u8string(text.begin(), text.end()); }
-inline std::string utf8(const Path& path) {
-  const std::u8string text = path.u8string();
-  return {text.begin(), text.end()};
-}
+using paths::path_from_utf8;
+using paths::utf8;
 
 extern const bool kIsWindows;
 
