@@ -6,11 +6,13 @@ usage: released.py BUILD [--record FOLDER]
 import ast
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from xml.etree import ElementTree
 
 ROOT = Path(__file__).resolve().parents[2]
 HEADERS = ROOT / "sdk/include"
@@ -77,12 +79,14 @@ def documents(build: Path, scratch: Path) -> Iterator[str]:
     picture = ["-i", DEMO / "boot.png"]
     x, y = idx_file(scratch / "x", 2, 28, 28), idx_file(scratch / "y", 2)
     examples = ["-i", x, "--targets", y, "--test-input", x, "--test-targets", y]
+    (scratch / "pictures").mkdir()
+    shutil.copy(DEMO / "boot.png", scratch / "pictures")
     runs: list[list[object]] = [
         ["rtinfo", "--model", *model, "--workers", 2],
         ["stepdown", "run", *model, *picture],
         ["stepdown", "run", *model, *picture, "--top", 1, "--labels", DEMO / "labels.txt"],
         ["stepdown", "run", *model, *picture, "-o", scratch / "out"],
-        ["stepdown", "run", *model, "-i", scratch / "out"],
+        ["stepdown", "run", *model, "-i", scratch / "pictures"],
         ["stepdown", "run", scratch / "none.onnx", *picture],
         ["stepdown", "bench", *model, "--seconds", 0.01],
         ["stepdown", "verify", *model],
@@ -136,6 +140,29 @@ def record(build: Path, folder: Path) -> None:
         (folder / name).write_text(text)
 
 
+def without_growth(file: Path, baseline: Path) -> Path:
+    """Cuts what was added at the end of a struct that starts with its size. abidiff's own
+    suppression for that hides every other change too."""
+    before = {each.get("name"): each for each in ElementTree.parse(baseline).iter("class-decl")}
+    tree = ElementTree.parse(file)
+    for struct in tree.iter("class-decl"):
+        old = before.get(struct.get("name"))
+        if old is None or old.find("data-member/var-decl[@name='struct_size']") is None:
+            continue
+        added = struct.findall("data-member")[len(old.findall("data-member")) :]
+        for member in added:
+            struct.remove(member)
+        if added:
+            struct.set("size-in-bits", old.attrib["size-in-bits"])
+    file.write_text(ElementTree.tostring(tree.getroot(), encoding="unicode").replace('"', "'"))
+    return file
+
+
+def differ(baseline: Path, today: Path, quiet: bool) -> bool:
+    command = ["abidiff", "--no-added-syms", str(baseline), str(today)]
+    return subprocess.run(command, capture_output=quiet).returncode != 0
+
+
 def holds(build: Path, folder: Path) -> bool:
     lost = set((folder / "surface.txt").read_text().splitlines()) - surface(build)
     for line in sorted(lost):
@@ -144,9 +171,14 @@ def holds(build: Path, folder: Path) -> bool:
     with tempfile.TemporaryDirectory() as scratch:
         record(build, Path(scratch))
         for name in BINARIES:
-            allowed = ["--no-added-syms", "--suppressions", folder.parent / "growth.abignore"]
-            command = ["abidiff", *allowed, folder / name, Path(scratch) / name]
-            statuses.append(subprocess.run([*map(str, command)]).returncode)
+            today = without_growth(Path(scratch) / name, folder / name)
+            statuses.append(differ(folder / name, today, quiet=False))
+            # abidiff passes in silence what it can't read, so show it a field that has moved.
+            today.write_text(
+                today.read_text().replace("offset-in-bits='64'", "offset-in-bits='96'")
+            )
+            if not differ(folder / name, today, quiet=True):
+                raise SystemExit(f"abidiff doesn't see a change in {name}.")
     return not lost and not any(statuses)
 
 
