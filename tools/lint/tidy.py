@@ -45,15 +45,13 @@ def passes(build: str, entry: dict[str, str]) -> bool:
     return True
 
 
-def is_ours(build: str, entry: dict[str, str]) -> bool:
-    """Not generated."""
-    return not Path(entry["file"]).is_relative_to(Path(build).resolve())
-
-
 def main(build: str) -> int:
     PASSED.mkdir(parents=True, exist_ok=True)
     listed = json.loads((Path(build) / "compile_commands.json").read_text())
-    entries = {entry["file"]: entry for entry in listed if is_ours(build, entry)}.values()
+    # That one is only the numbers of the GPU kernels' image.
+    entries = {
+        each["file"]: each for each in listed if not each["file"].endswith("/kernels.c")
+    }.values()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         results = list(pool.map(partial(passes, build), entries))
     print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")

@@ -103,7 +103,8 @@ class Servant {
   }
 
   void open(const Request& request) try {
-    const stepdown_plugin& table = load_plugin(os::path_from_utf8(request.plugin));
+    const os::Path file = os::path_from_utf8(request.plugin);
+    const stepdown_plugin& table = load_plugin(file);
     response_.made = objects_.add({std::make_shared<Device>(
         table, "", request.info.value_or(plugin::DeviceInfo()), request.settings)});
   } catch (const Failure&) {
