@@ -2,7 +2,7 @@
 #define STB_IMAGE_IMPLEMENTATION
 #define STB_IMAGE_RESIZE_IMPLEMENTATION
 #include <stb/stb_image.h>
-#if __has_include(<stb/stb_image_resize2.h>)
+#if !__has_include(<stb/stb_image_resize.h>)
 #include <stb/stb_image_resize2.h>
 #else
 #include <stb/stb_image_resize.h>

@@ -3,7 +3,8 @@
 #include <fmt/format.h>
 #include <stb/stb_image.h>
 
-#if __has_include(<stb/stb_image_resize2.h>)
+// Debian 13 has both headers, and only the older one's code in its library.
+#if !__has_include(<stb/stb_image_resize.h>)
 #include <stb/stb_image_resize2.h>
 #else
 #include <stb/stb_image_resize.h>
@@ -84,7 +85,7 @@ Picture resized(Picture from, const Wanted& wanted, const Port& port) {
   if (to.width == from.width && to.height == from.height) return from;
   note(fmt::format("resizing pictures to {}x{} for '{}'.", to.width, to.height, port.name));
   to.pixels.resize(static_cast<std::size_t>(to.width) * to.height * to.channels);
-#if __has_include(<stb/stb_image_resize2.h>)
+#if !__has_include(<stb/stb_image_resize.h>)
   const bool done = stbir_resize_uint8_linear(
                         from.pixels.data(), from.width, from.height, 0, to.pixels.data(), to.width,
                         to.height, 0, static_cast<stbir_pixel_layout>(to.channels)) != nullptr;

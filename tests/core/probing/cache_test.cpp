@@ -64,7 +64,7 @@ TEST_F(Cache, AFileThatIsDamagedOrThatOthersCanWriteIsNotBelieved) {
 class ShelfLife : public testing::Test {
  protected:
   void store(const std::string& code, double now) const {
-    cache.store({.reason = Reason{.code = code}, .options = {{}}}, now);
+    cache.store({.reason = Reason{.code = code}, .options = std::vector<std::string>()}, now);
   }
 
   TemporaryFolder folder;
