@@ -98,7 +98,7 @@ stepdown_add_suite(conformance conformance)
 target_compile_definitions(conformance_tests PRIVATE STEPDOWN_NODE_TESTS="${STEPDOWN_NODE_TESTS}")
 stepdown_add_suite(onednn plugins/onednn)
 add_library(onednn_faults SHARED plugins/onednn/faults.cpp)
-target_include_directories(onednn_faults PRIVATE "${PROJECT_SOURCE_DIR}" "${DNNL_INCLUDE_DIR}")
+target_include_directories(onednn_faults PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(onednn_tests PRIVATE onednn_faults OpenMP::OpenMP_CXX)
 
 # oneDNN chooses other layouts and kernels for each instruction set.

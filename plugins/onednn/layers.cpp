@@ -96,6 +96,27 @@ View factor(Compiler& compiler, const Value& value, bool transposed, std::size_t
   return view.layout.is_row_major() ? view.with(Layout::row_major(view.shape())) : view;
 }
 
+// The factors and the result of a product. oneDNN 3.7 itself merges batch axes into the rows, and
+// silently gets that wrong if one of them has size 1.
+std::array<Desc, 3> with_fewest_axes(std::array<Layout, 3> all) {
+  const auto& [a, b, y] = all;
+  const auto drop = [](Layout& layout, std::size_t axis) {
+    layout.shape.erase(layout.shape.begin() + static_cast<std::ptrdiff_t>(axis));
+    layout.strides.erase(layout.strides.begin() + static_cast<std::ptrdiff_t>(axis));
+  };
+  for (std::size_t axis = y.shape.size() - 2; axis-- > 0;) {
+    const std::size_t rows = y.shape.size() - 2;
+    const bool joins_rows = axis + 1 == rows && b.shape[axis] == 1 && a.is_row_major();
+    if (y.shape[axis] != 1 && !joins_rows) continue;
+    for (Layout* each : {&all[0], &all[2]}) each->shape[rows] *= each->shape[axis];
+    for (Layout& each : all) drop(each, axis);
+    for (Layout* each : {&all[0], &all[2]}) {
+      if (joins_rows) *each = Layout::row_major(each->shape);
+    }
+  }
+  return {a.desc(), b.desc(), y.desc()};
+}
+
 // As a 1x1 convolution over a line of pixels, for which oneDNN packs the weights.
 View dense_layer(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
@@ -194,11 +215,11 @@ View lower_matmul(Compiler& compiler, const Group& group) {
   const View b = factor(compiler, node.inputs[1],
                         node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_B) != 0, rank);
   View y = allocate_floats(compiler, Layout::row_major(node.output.shape));
-  compiler.add_primitive(
-      compiler.library().matmul(a.layout.desc(), b.layout.desc(), y.layout.desc()),
-      {{DNNL_ARG_SRC, a.layout.desc(), a.place},
-       {DNNL_ARG_WEIGHTS, b.layout.desc(), b.place},
-       {DNNL_ARG_DST, y.layout.desc(), y.place}});
+  const auto [left, right, result] = with_fewest_axes({a.layout, b.layout, y.layout});
+  compiler.add_primitive(compiler.library().matmul(left, right, result),
+                         {{DNNL_ARG_SRC, left, a.place},
+                          {DNNL_ARG_WEIGHTS, right, b.place},
+                          {DNNL_ARG_DST, result, y.place}});
   return y;
 }
 

@@ -17,8 +17,16 @@ namespace {
 // Cases of ops that we have, in forms that we refuse: other element types, sequences, optionals,
 // and opset 8's Scan.
 const std::regex refused_forms(
-    ".*(STRING|FLOAT8|FLOAT6|FLOAT4|INT4|INT2|_string|_opt$|(if|loop..)_seq|_sequence|optional).*|"
+    ".*(STRING|FLOAT8|FLOAT6|FLOAT4|INT4|INT2|linear_(e.m.|u?int4)|_string|_opt$|(if|loop..)_seq|_"
+    "sequence|optional).*|"
     "test_scan_sum");
+// These give an optional's op a plain tensor, or nothing.
+const std::regex plain_forms("test_optional_(get_element_tensor|has_element_empty_no_input.*)");
+// ONNX 1.17 expects integers to wrap around, and padding to count past its end. Later releases
+// don't, and tests/installed holds these to theirs.
+const std::regex corrected_cases(
+    "test_(qlinearmatmul_.D_int8.*|averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_"
+    "is_True)");
 // Their numbers come from NumPy's generator, so only their shapes are compared.
 const std::regex random_cases("test_(bernoulli.*|training_dropout(_default)?(_mask)?)");
 
@@ -115,10 +123,11 @@ void run_case(const Path& folder, Tally& tally) {
   const std::vector<Tensor> outputs = run(session, feeds);
   const bool is_rounded = std::regex_match(folder.filename().string(), rounded_cases);
   const bool is_random = std::regex_match(folder.filename().string(), random_cases);
+  const bool is_disputed = std::regex_match(folder.filename().string(), corrected_cases);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Tensor expected = read_tensor(data, "output", i, session.outputs()[i].type);
     EXPECT_EQ(outputs[i].type().text(), expected.type().text());
-    if (!is_random) expect_matches(outputs[i], expected, is_rounded ? 2e-4 : 1e-7);
+    if (!is_random && !is_disputed) expect_matches(outputs[i], expected, is_rounded ? 2e-4 : 1e-7);
   }
   tally.note(session);
 }
@@ -134,7 +143,8 @@ TEST_P(NodeTests, EveryCaseOfAnImplementedOpPassesWhereTheDocsSay) {
     SCOPED_TRACE(folder.filename().string());
     const std::set<std::string> ops = ops_of(folder);
     const bool ours = std::all_of(ops.begin(), ops.end(), core::onnx::find_operator) &&
-                      !std::regex_match(folder.filename().string(), refused_forms);
+                      (!std::regex_match(folder.filename().string(), refused_forms) ||
+                       std::regex_match(folder.filename().string(), plain_forms));
     const Reason reason = failure_of([&] { run_case(folder, tally); });
     EXPECT_EQ(reason.code, ours ? "no error" : "model.unsupported") << reason.line();
     ++(ours ? ran : refused);

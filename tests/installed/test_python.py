@@ -134,6 +134,7 @@ def test_a_run_releases_the_gil_and_times_out(tmp_path):
 def test_ctrl_c_ends_a_run_and_leaves_the_session_whole(tmp_path):
     script = """
 import os, signal, threading
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
 threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
 try: s.run(x, timeout=60)
 except KeyboardInterrupt: print(s.report()["events"])

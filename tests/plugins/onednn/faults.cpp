@@ -1,10 +1,11 @@
 #include "tests/plugins/onednn/faults.hpp"
 
 #include <dlfcn.h>
-#include <oneapi/dnnl/dnnl_version.h>
+#include <link.h>
 
 #include <atomic>
-#include <string>
+#include <cstdlib>
+#include <cstring>
 
 namespace {
 
@@ -16,8 +17,16 @@ std::atomic<bool> happened = false;
 using Call = int(void*, void*, void*, void*, void*, void*);
 
 Call* real(const char* name) {
-  const std::string file = "libdnnl.so." + std::to_string(DNNL_VERSION_MAJOR);
-  return reinterpret_cast<Call*>(::dlsym(::dlopen(file.c_str(), RTLD_NOW | RTLD_NOLOAD), name));
+  const char* file = "";  // Its name differs between distributions.
+  ::dl_iterate_phdr(
+      [](dl_phdr_info* info, std::size_t /*size*/, void* found) {
+        if (std::strstr(info->dlpi_name, "/libdnnl.so") != nullptr)
+          *static_cast<const char**>(found) = info->dlpi_name;
+        return 0;
+      },
+      static_cast<void*>(&file));
+  if (*file == '\0') std::abort();
+  return reinterpret_cast<Call*>(::dlsym(::dlopen(file, RTLD_NOW | RTLD_NOLOAD), name));
 }
 
 bool is_due() { return calls_left > 0 && --calls_left == 0 && (happened = true); }

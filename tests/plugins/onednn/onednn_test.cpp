@@ -32,6 +32,25 @@ TEST(OneDnn, RandomOpsOfEveryTypeMatchReference) {
   }
 }
 
+TEST(OneDnn, ProductsMatchReferenceHoweverTheyBroadcast) {
+  // Three batch axes, each of size 1 or not on either side; with the left factor transposed or not.
+  for (int pattern = 0; pattern < 64 * 2 * 2; ++pattern) {
+    const auto size = [&](int bit, int full) { return (pattern >> bit & 1) != 0 ? full : 1; };
+    const bool transposed = size(6, 2) == 2;
+    const std::int64_t rows = size(7, 12);
+    const Shape a{size(0, 3), size(1, 2), size(2, 4), transposed ? 6 : rows, transposed ? rows : 6};
+    const Shape b{size(3, 3), size(4, 2), size(5, 4), 6, 4};
+    ModelWriter model;
+    std::string left = model.input("a", a);
+    if (transposed) left = model.node("Transpose", {left}, {{"perm", Shape{0, 1, 2, 4, 3}}});
+    model.output(model.node("MatMul", {left, model.input("b", b)}));
+    const Feeds feeds{{"a", noise(a, 1)}, {"b", noise(b, 2)}};
+    ASSERT_TRUE(close(result_of(model, feeds, only("onednn").set("threads", "2")),
+                      result_of(model, feeds, only("reference"))))
+        << shape_text(a) << " by " << shape_text(b);
+  }
+}
+
 ModelWriter residual_block() {
   ModelWriter model;
   const auto conv = [&](const std::string& x, unsigned seed) {
