@@ -169,7 +169,8 @@ std::string report_json(const Session& session) {
   return dump(report_of(session.model(), session.snapshot(), session.options()));
 }
 
-std::string report_json(const onnx::Model& model, const Runner& runner, const Progress& training) {
+std::string report_json(const onnx::Model& model, const Runner& runner,
+                        const TrainingProgress& training) {
   Json report = report_of(model, runner.snapshot(), runner.options());
   report["training"] = {
       {"steps", training.steps}, {"examples", training.examples}, {"weights", training.weights}};

@@ -7,12 +7,13 @@ namespace stepdown::core {
 
 std::string report_json(const Session& session);
 
-struct Progress {
+struct TrainingProgress {
   std::uint64_t steps = 0;
   std::uint64_t examples = 0;
   std::vector<std::string> weights{};  // Those that are learnt.
 };
-std::string report_json(const onnx::Model& model, const Runner& runner, const Progress& training);
+std::string report_json(const onnx::Model& model, const Runner& runner,
+                        const TrainingProgress& training);
 
 // Probes every backend. `options` need not be resolved.
 std::string backends_json(const Options& options);

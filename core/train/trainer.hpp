@@ -51,7 +51,7 @@ class Trainer {
   Recipe recipe_;
   Trainable model_;
   Runner runner_;
-  Progress progress_;
+  TrainingProgress progress_;
   std::optional<State> state_;
   std::map<std::uint64_t, Batch> unsaved_;  // By step: those since the state's snapshot.
 };
