@@ -133,6 +133,9 @@ TEST_P(Forks, ChildrenKeepTheCpuBackendWithAllItsThreads) {
 }
 
 TEST_P(Forks, AreSafeWhileOtherThreadsPlanAndRun) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "ASan's own malloc stays locked in a child, if another thread was in it.";
+#endif
   const Dense dense;
   const Session session = open(dense.model, {{"backends", "onednn"},
                                              {"threads", "2"},
