@@ -62,7 +62,7 @@ TEST(Limits, ATinyFileThatAsksForTerabytesIsRefused) {
             .bytes())["error"]["code"];
   };
   const auto as_it_is = [](ModelWriter&, std::string x) { return x; };
-  const auto summed = [](ModelWriter& model, std::string x) {
+  const auto summed = [](ModelWriter& model, const std::string& x) {
     return model.node("ReduceSum", {x});
   };
   const auto doubled = [&](ModelWriter& model, std::string x) {

@@ -108,7 +108,7 @@ class LikePyTorch : public testing::TestWithParam<std::string> {
         return floats(now.type().shape, values);
       };
       // ONNX's variance is the biased one, and PyTorch's is not.
-      EXPECT_TRUE(close(change(tensor), change(given.answers.at(way + " " + weight)),
+      EXPECT_TRUE(close(change(tensor), change(given.answers.at((way + " ").append(weight))),
                         weight.ends_with("running_var") ? 2e-2 : 5e-4))
           << weight;
     }
