@@ -69,9 +69,9 @@ TEST(Limits, ATinyFileThatAsksForTerabytesIsRefused) {
     for (int i = 0; i < 40; ++i) x = model.node("Concat", {x, x}, {{"axis", 0}});
     return summed(model, x);
   };
-  const auto as_a_shape = [&](ModelWriter& model, std::string x) {
-    return model.node("ConstantOfShape", {model.node("Cast", {summed(model, std::move(x))},
-                                                     {{"to", STEPDOWN_INT64}})});
+  const auto as_a_shape = [&](ModelWriter& model, const std::string& x) {
+    return model.node("ConstantOfShape",
+                      {model.node("Cast", {summed(model, x)}, {{"to", STEPDOWN_INT64}})});
   };
   EXPECT_EQ(refusal({1 << 20, 1 << 20}, as_it_is), "memory.over_budget");
   EXPECT_EQ(refusal({1 << 30, 1 << 30}, as_it_is), "limit.exceeded");
