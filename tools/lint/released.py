@@ -5,6 +5,7 @@ usage: released.py BUILD [--record FOLDER]
 
 import ast
 import json
+import math
 import re
 import shutil
 import subprocess
@@ -68,9 +69,7 @@ def fields(value: object, path: str) -> Iterator[str]:
 
 def idx_file(path: Path, *shape: int) -> Path:
     sizes = b"".join(size.to_bytes(4, "big") for size in shape)
-    path.write_bytes(
-        bytes([0, 0, 8, len(shape)]) + sizes + bytes(shape[0] * 784 ** (len(shape) // 3))
-    )
+    path.write_bytes(bytes([0, 0, 8, len(shape)]) + sizes + bytes(math.prod(shape)))
     return path
 
 
@@ -131,8 +130,7 @@ def surface(build: Path) -> set[str]:
     return {*constants(), *names_in_docs(), *python_names(), *printed}
 
 
-def record(build: Path, folder: Path) -> None:
-    (folder / "surface.txt").write_text("\n".join(sorted(surface(build))) + "\n")
+def record_abi(build: Path, folder: Path) -> None:
     bare = ["--no-corpus-path", "--no-comp-dir-path", "--no-show-locs", "--no-elf-needed"]
     for name, binary in BINARIES.items():
         public = ["--headers-dir", HEADERS, "--drop-private-types", "--exported-interfaces-only"]
@@ -169,7 +167,7 @@ def holds(build: Path, folder: Path) -> bool:
         print(f"Version {folder.name} had: {line}")
     statuses = []
     with tempfile.TemporaryDirectory() as scratch:
-        record(build, Path(scratch))
+        record_abi(build, Path(scratch))
         for name in BINARIES:
             today = without_growth(Path(scratch) / name, folder / name)
             statuses.append(differ(folder / name, today, quiet=False))
@@ -184,7 +182,9 @@ def holds(build: Path, folder: Path) -> bool:
 
 def main(build: str, *more: str) -> int:
     if more:
-        record(Path(build), Path(more[-1]))
+        folder = Path(more[-1])
+        (folder / "surface.txt").write_text("\n".join(sorted(surface(Path(build)))) + "\n")
+        record_abi(Path(build), folder)
         return 0
     releases = sorted(each.parent for each in ROOT.glob("tests/released/*/surface.txt"))
     kept = [folder.name for folder in releases if holds(Path(build), folder)]
