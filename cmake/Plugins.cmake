@@ -26,8 +26,8 @@ function(stepdown_add_plugin name priority)
   target_link_libraries(stepdown_${name} PRIVATE stepdown_sdk)
   target_include_directories(stepdown_${name} PRIVATE "${PROJECT_SOURCE_DIR}")
   set_target_properties(stepdown_${name} PROPERTIES
-                        LIBRARY_OUTPUT_DIRECTORY "${STEPDOWN_PLUGIN_FOLDER}"
-                        INSTALL_RPATH "$ORIGIN/bundled" INSTALL_RPATH_USE_LINK_PATH ON)
+                        LIBRARY_OUTPUT_DIRECTORY "${STEPDOWN_PLUGIN_FOLDER}")
+  set_property(TARGET stepdown_${name} PROPERTY INSTALL_RPATH "$ORIGIN/bundled" ${STEPDOWN_USERS_RPATH})
   stepdown_export_only_the_api(stepdown_${name})
   install(TARGETS stepdown_${name} DESTINATION ${STEPDOWN_PLUGIN_DESTINATION})
   _stepdown_write_manifest(${name} ${priority} ", \"safe_in_host\": ${safe}")

@@ -21,7 +21,11 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
-set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib;$ORIGIN/../lib/stepdown/bundled")
+set(STEPDOWN_USERS_RPATH ${CMAKE_INSTALL_RPATH})
+list(PREPEND CMAKE_INSTALL_RPATH "$ORIGIN/../lib" "$ORIGIN/../lib/stepdown/bundled")
+set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+# Or CMake would pad the RUNPATH with empty entries, which the loader takes for the current folder.
+set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 
 if(MSVC)
   add_compile_options(/W3 /permissive- /utf-8 /bigobj)
