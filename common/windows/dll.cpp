@@ -45,9 +45,13 @@ class Inquiry {
                          DllError::kOldDependency, path);
         }
       }
+      if (same_name(wide(name), L"msvcp140.dll")) cpp_runtime_ = found;
       follow(found, theirs);
     }
   }
+
+  // The copy of msvcp140.dll that the loader would bind, if one of the DLLs imports it.
+  [[nodiscard]] const Path& cpp_runtime() const { return cpp_runtime_; }
 
  private:
   [[nodiscard]] Path find(const std::string& name) const {
@@ -59,7 +63,21 @@ class Inquiry {
 
   std::vector<Path> folders_;
   std::set<Path> seen_;
+  Path cpp_runtime_;
 };
+
+// Code from Visual Studio 2022 17.10 or later crashes in its first std::mutex with an older
+// runtime. A process has only one, and programs often bring their own.
+void check_cpp_runtime(const Path& user, const Path& runtime) {
+  constexpr std::array kOldestSafe{14, 40, 0, 0};
+  const auto version = file_version(runtime);
+  if (!version || *version >= kOldestSafe) return;
+  const std::string path = utf8(runtime.native());
+  const std::string number = std::to_string((*version)[0]) + "." + std::to_string((*version)[1]);
+  throw DllError(utf8(user.filename().native()) + " failed to start (error 1114), likely because " +
+                     path + " is version " + number + ", older than 14.40",
+                 DllError::kOldDependency, path);
+}
 
 class NoDialogs {
  public:
@@ -88,8 +106,35 @@ HMODULE load_dll(const Path& given) {
     return module;
   }
   const std::error_code error = error_code();
-  if (error.value() != ERROR_DLL_INIT_FAILED) check_dependencies(file);
+  Inquiry inquiry(file);
+  inquiry.follow(file, read_image(file));
+  if (error.value() == ERROR_DLL_INIT_FAILED) check_cpp_runtime(file, inquiry.cpp_runtime());
   throw DllError(utf8(file.native()) + ": " + error.message(), DllError::kItself);
+}
+
+std::optional<std::array<int, 4>> file_version(const Path& file) {
+  std::vector<std::byte> block(::GetFileVersionInfoSizeW(file.c_str(), nullptr));
+  void* fixed = nullptr;
+  UINT size = 0;
+  if (block.empty() ||
+      ::GetFileVersionInfoW(file.c_str(), 0, static_cast<DWORD>(block.size()), block.data()) == 0 ||
+      ::VerQueryValueW(block.data(), L"\\", &fixed, &size) == 0 ||
+      size < sizeof(VS_FIXEDFILEINFO)) {
+    return std::nullopt;
+  }
+  const auto& info = *static_cast<const VS_FIXEDFILEINFO*>(fixed);
+  return std::array<int, 4>{HIWORD(info.dwFileVersionMS), LOWORD(info.dwFileVersionMS),
+                            HIWORD(info.dwFileVersionLS), LOWORD(info.dwFileVersionLS)};
+}
+
+std::string remedy_for_old(const std::string& dependency) {
+  const std::string package = package_of(dependency);
+  if (package == dependency) return "Replace " + dependency + " with a newer version.";
+  // The redistributable goes to System32, and a copy that a program brings comes before that.
+  std::error_code ignored;
+  if (equivalent(Path(wide(dependency)).parent_path(), system_folder(), ignored))
+    return "Install " + package + ".";
+  return "Replace " + dependency + " with the one from " + package + ".";
 }
 
 std::string package_of(const std::string& name) {

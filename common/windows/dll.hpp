@@ -1,6 +1,8 @@
 // Loading DLLs, and finding out why one doesn't load.
 #pragma once
 
+#include <array>
+#include <optional>
 #include <set>
 #include <vector>
 
@@ -42,8 +44,13 @@ HMODULE load_dll(const Path& file);
 // Throws DllError for the first dependency, at any depth, that would keep this DLL from loading.
 void check_dependencies(const Path& file);
 
+// The four numbers of a file's version resource.
+std::optional<std::array<int, 4>> file_version(const Path& file);
+
 // What provides a DLL: Microsoft's redistributable for its parts, else the name itself.
 std::string package_of(const std::string& name);
+// What to do about the file of a `kOldDependency`.
+std::string remedy_for_old(const std::string& dependency);
 
 Path file_of(HMODULE module);
 HMODULE module_containing(const void* address);

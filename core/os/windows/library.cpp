@@ -28,11 +28,10 @@ bool is_named(const Path& file, const std::string& name) {
 }
 
 std::string remedy_for(const LoadError& error) {
+  if (error.culprit == LoadError::kOldDependency) return win32::remedy_for_old(error.dependency);
   const std::string package = win32::package_of(error.dependency);
   if (package != error.dependency) return "Install " + package + ".";
-  return error.culprit == LoadError::kMissingDependency
-             ? "Put " + package + " beside the plugin. PATH and the current folder aren't searched."
-             : "Replace " + package + " with the version that the plugin was built against.";
+  return "Put " + package + " beside the plugin. PATH and the current folder aren't searched.";
 }
 
 std::vector<std::string> loaded_libraries() { return win32::loaded_dlls(); }
