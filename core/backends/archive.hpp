@@ -26,6 +26,12 @@ inline auto fields(plugin::DeviceInfo& d) {
                   d.token, d.reason, d.overhead_bytes, d.machine_count);
 }
 
+inline auto fields(Tier& t) { return std::tie(t.name, t.reason); }
+
+inline auto fields(ProbedDevice& d) {
+  return std::tuple_cat(fields(static_cast<plugin::DeviceInfo&>(d)), std::tie(d.tiers));
+}
+
 inline auto fields(Verdict& v) {
   return std::tie(v.reason, v.devices, v.options, v.consulted, v.output, v.seconds);
 }

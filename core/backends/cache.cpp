@@ -23,9 +23,11 @@ bool has_code(const Verdict& verdict, std::initializer_list<std::string_view> co
   const auto listed = [&](const std::optional<Reason>& reason) {
     return reason && std::find(codes.begin(), codes.end(), reason->code) != codes.end();
   };
-  return listed(verdict.reason) ||
-         std::any_of(verdict.devices.begin(), verdict.devices.end(),
-                     [&](const auto& device) { return listed(device.reason); });
+  for (const ProbedDevice& device : verdict.devices) {
+    if (listed(device.reason) || std::ranges::any_of(device.tiers, listed, &Tier::reason))
+      return true;
+  }
+  return listed(verdict.reason);
 }
 
 bool is_strike(const Verdict& verdict) {
@@ -65,9 +67,9 @@ std::optional<double> shelf_life(const Verdict& verdict, int strikes) {
   if (!verdict.options && !is_strike(verdict)) return 0;
   if (has_code(verdict, {"probe.unavailable"})) return 0;
   // These pass, or are mended, without a change to any file.
-  if (has_code(verdict,
-               {"device.busy", "device.out_of_memory", "device.lost", "driver.not_ready",
-                "driver.failed", "backend.failed", "memory.exhausted", "selftest.failed"})) {
+  if (has_code(verdict, {"device.busy", "device.out_of_memory", "device.lost", "driver.not_ready",
+                         "device.no_instance", "driver.failed", "process.address_space",
+                         "backend.failed", "memory.exhausted", "selftest.failed"})) {
     return 30;
   }
   if (is_strike(verdict)) return std::min(60 * std::exp2(strikes - 1), 3600.0);

@@ -32,7 +32,7 @@ bool passes_by_itself(const Reason& reason) {
 
 // What stops a plugin in the host, though it passed its probe in a process without the host's past.
 bool is_clash(const Reason& reason) {
-  return reason.code.starts_with("library.") || reason.code == "process.forked";
+  return reason.code.starts_with("library.") || reason.code.starts_with("process.");
 }
 
 Reason no_slot(int workers) {
@@ -177,6 +177,7 @@ void Chain::open(std::size_t position) {
     const Time start = os::Clock::now();
     try {
       link.device = open_here_or_apart(position);
+      link.device->decline_failed_types(link.info->tiers);
       return;
     } catch (const Error& error) {
       const auto* failure = dynamic_cast<const Failure*>(&error);
@@ -191,7 +192,7 @@ void Chain::open(std::size_t position) {
 std::shared_ptr<Device> Chain::open_here_or_apart(std::size_t position) {
   const Link& link = links_[position];
   const PluginEntry& entry = candidates_[position].entry;
-  const plugin::DeviceInfo info = link.info.value_or(plugin::DeviceInfo());
+  const ProbedDevice info = link.info.value_or(ProbedDevice());
   plugin::Settings settings = settings_for(entry.name, options_);
   const std::uint64_t share = info.memory_bytes / (link.share ? link.share->sharers() : 1);
   settings.memory_bytes =

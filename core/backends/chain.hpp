@@ -18,9 +18,9 @@ struct Candidate {
 std::vector<Candidate> candidates(const std::vector<PluginEntry>& plugins, const Options& options);
 
 struct Link {
-  std::string id;  // The device's, or else the backend as the user named it.
-  std::optional<plugin::DeviceInfo> info{};  // Nothing if it can't be used.
-  Reason reason{};                           // Why not.
+  std::string id;                      // The device's, or else the backend as the user named it.
+  std::optional<ProbedDevice> info{};  // Nothing if it can't be used.
+  Reason reason{};                     // Why not.
   // False for a `reference` that the user left out, which takes only nodes that no other supports.
   bool listed = true;
   std::optional<Share> share{};      // If workers share the device's memory.
@@ -100,6 +100,8 @@ class Chain {
 struct Decline {
   std::string backend;
   Reason reason;
+
+  bool operator==(const Decline&) const = default;
 };
 
 // `backend.none_usable`, with every reason in it.

@@ -1,5 +1,6 @@
 #include "core/backends/device.hpp"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include <stepdown/plugin/memory.hpp>
@@ -33,6 +34,12 @@ struct ConstantServer {
     }
   }
 };
+
+bool uses_type(const stepdown_node& node, Type type) {
+  const auto has_type = [type](const stepdown_value* value) { return value->type == type; };
+  return has_type(node.output) ||
+         std::ranges::any_of(std::span(node.inputs, node.input_count), has_type);
+}
 
 int count_open(const std::string& domain, int change) {
   // Never destroyed: threads may outlive main.
@@ -139,7 +146,17 @@ void Device::give_up(const Reason& reason) const {
   lost_ = true;
 }
 
+void Device::decline_failed_types(const std::vector<Tier>& tiers) {
+  for (const TypeInfo& type : kTypes) {
+    const auto tier = std::ranges::find(tiers, type.name, &Tier::name);
+    if (tier != tiers.end() && tier->reason) declined_types_[type.type] = *tier->reason;
+  }
+}
+
 std::optional<Reason> Device::refusal(const stepdown_node& node) const {
+  for (const auto& [type, reason] : declined_types_) {
+    if (uses_type(node, type)) return reason;
+  }
   if (is_rare(node.op) && &table_ != reference::plugin_table()) {
     return Reason{.code = "op.unsupported",
                   .message = "The op is a rare one, which only `reference` computes.",

@@ -8,6 +8,7 @@
 
 #include "core/backends/abi.hpp"
 #include "core/backends/flat_graph.hpp"
+#include "core/backends/verdict.hpp"
 #include "core/os/fork.hpp"
 
 namespace stepdown::core {
@@ -69,6 +70,11 @@ class Device : public std::enable_shared_from_this<Device> {
     return generation_ != os::generation() && !in_host_memory();
   }
 
+  // From now on it refuses each node that reads or writes a type whose tier is off. Comes before
+  // any other thread has the device.
+  void decline_failed_types(const std::vector<Tier>& tiers);
+  [[nodiscard]] const std::map<Type, Reason>& declined_types() const { return declined_types_; }
+
   [[nodiscard]] std::optional<Reason> refusal(const stepdown_node& node) const;
   [[nodiscard]] Program compile(const FlatGraph& graph, const Subgraph& subgraph) const;
   [[nodiscard]] Program compile(const stepdown_subgraph& subgraph) const;
@@ -95,6 +101,7 @@ class Device : public std::enable_shared_from_this<Device> {
   std::string id_;
   plugin::DeviceInfo info_;
   std::string domain_;
+  std::map<Type, Reason> declined_types_;
   unsigned generation_ = os::generation();
   mutable std::atomic<bool> lost_ = false;
   mutable std::mutex mutex_;  // Guards `loss_`.

@@ -1,5 +1,7 @@
 #include "core/backends/examine.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 
@@ -88,7 +90,7 @@ class Examiner {
       info.libraries.push_back({text(each->name), text(each->version), text(each->path)});
     }
     if (from->reason != nullptr) info.reason = completed(Reason::from_c(*from->reason));
-    static_cast<Examiner*>(self)->verdict_.devices.push_back(std::move(info));
+    static_cast<Examiner*>(self)->verdict_.devices.push_back({std::move(info)});
   }
 
   static void on_consulted(void* context, stepdown_source source, const char* name,
@@ -118,6 +120,90 @@ Verdict absorb(const TaskRecord& record, Verdict& whole) {
   return record.mishap ? Verdict{.reason = record.mishap} : result;
 }
 
+void turn_off(ProbedDevice& device, Type type, Reason reason) {
+  const std::string name(type_info(type).name);
+  reason.message = fmt::format("This backend's {} is turned off. {}", name, reason.message);
+  device.tiers.push_back({name, std::move(reason)});
+}
+
+// One device's self-test, which may take several tasks. A task ends at its first failure, since
+// that may have been a crash. The type that it was testing is then turned off, and a new task goes
+// on with the rest. The whole device is refused if nothing had passed before the failure, or if no
+// type is to blame, as when it doesn't open.
+class DeviceTest {
+ public:
+  explicit DeviceTest(ProbedDevice& device) : device_(&device) {}
+
+  [[nodiscard]] bool is_done() const { return done_; }
+  [[nodiscard]] Task next_task(const ProbeRequest& request) const {
+    return {request, *device_, untested_};
+  }
+
+  // Unless it is done afterwards, one more type is off, so the tasks come to an end.
+  void take_result(const TaskRecord& record, const std::optional<Reason>& failure) {
+    const Type interrupted = note_progress(record);
+    done_ = true;
+    if (!failure) return;
+    if (interrupted == 0 || device_->tiers.empty()) {
+      device_->reason = failure;
+      device_->tiers.clear();
+      return;
+    }
+    turn_off(*device_, interrupted, *failure);
+    if (failure->code != "probe.timed_out") {
+      done_ = false;
+      return;
+    }
+    Reason too_late = *failure;
+    too_late.message = "The probe had no time left to test it.";
+    for (const Type type : untested_) turn_off(*device_, type, too_late);
+  }
+
+ private:
+  // Returns the type that was begun and not finished, or 0.
+  Type note_progress(const TaskRecord& record) {
+    Type current = 0;
+    for (const Progress& progress : record.progress) {
+      if (!progress.self_test) continue;
+      const auto [type, state] = *progress.self_test;
+      std::erase(untested_, type);
+      current = state == TypeProgress::kBegun ? type : 0;
+      if (state == TypeProgress::kPassed)
+        device_->tiers.push_back({std::string(type_info(type).name)});
+    }
+    return current;
+  }
+
+  ProbedDevice* device_;
+  std::vector<Type> untested_ = types_to_test();
+  bool done_ = false;
+};
+
+// Each has its own tasks, so that one bad device can't condemn its neighbours.
+void test_devices(const ProbeRequest& request, const TaskRunner& perform, Verdict& verdict) {
+  std::vector<DeviceTest> tests;
+  for (ProbedDevice& device : verdict.devices) {
+    if (!device.reason) tests.emplace_back(device);
+  }
+  while (!tests.empty()) {
+    std::vector<Task> tasks;
+    tasks.reserve(tests.size());
+    for (const DeviceTest& test : tests) tasks.push_back(test.next_task(request));
+    const std::vector<TaskRecord> records = perform(tasks);
+    for (std::size_t i = 0; i < tests.size(); ++i)
+      tests[i].take_result(records[i], absorb(records[i], verdict).reason);
+    std::erase_if(tests, [](const DeviceTest& test) { return test.is_done(); });
+  }
+}
+
+std::vector<TaskRecord> perform_here(const std::vector<Task>& tasks) {
+  std::vector<TaskRecord> records(tasks.size());
+  for (std::size_t i = 0; i < tasks.size(); ++i) {
+    tasks[i].perform([&](const Progress& progress) { records[i].progress.push_back(progress); });
+  }
+  return records;
+}
+
 }  // namespace
 
 void Task::perform(const Observer& observer) const {
@@ -128,7 +214,13 @@ void Task::perform(const Observer& observer) const {
     const stepdown_plugin& table = examiner.load();
     examiner.step("opening the device");
     const Device opened(table, "", *device, request.settings);
-    result.reason = self_test(opened, [&](const std::string& doing) { examiner.step(doing); });
+    SelfTest test(opened, [&](const std::string& doing) { examiner.step(doing); });
+    for (const Type type : types) {
+      observer({.self_test = TypeProgress{type, TypeProgress::kBegun}});
+      const auto state = test.run(type) ? TypeProgress::kPassed : TypeProgress::kNotClaimed;
+      observer({.self_test = TypeProgress{type, state}});
+    }
+    if (types == types_to_test()) test.require_a_pass();
     examiner.step("closing the device");
   } catch (const Error& error) {
     result.reason = error.reason();
@@ -136,38 +228,25 @@ void Task::perform(const Observer& observer) const {
   examiner.step("exiting", std::move(result));
 }
 
-Verdict examine(const ProbeRequest& request,
-                const std::function<std::vector<TaskRecord>(const std::vector<Task>&)>& perform) {
+Verdict examine(const ProbeRequest& request, const TaskRunner& perform) {
   const os::Clock::time_point start = os::Clock::now();
   Verdict verdict;
   Verdict listed = absorb(perform({Task{request}}).front(), verdict);
   verdict.reason = std::move(listed.reason);
   verdict.devices = std::move(listed.devices);
   verdict.options = std::move(listed.options);
-
-  // A task each, so that one bad device can't condemn its neighbours.
-  std::vector<Task> tests;
-  std::vector<plugin::DeviceInfo*> tested;
-  for (plugin::DeviceInfo& device : verdict.devices) {
-    if (device.reason) continue;
-    tested.push_back(&device);
-    tests.push_back({request, device});
-  }
-  const std::vector<TaskRecord> records = perform(tests);
-  for (std::size_t i = 0; i < records.size(); ++i)
-    tested[i]->reason = absorb(records[i], verdict).reason;
+  test_devices(request, perform, verdict);
   verdict.seconds = std::chrono::duration<double>(os::Clock::now() - start).count();
   return verdict;
 }
 
-Verdict examine_here(const ProbeRequest& request) {
-  return examine(request, [](const std::vector<Task>& tasks) {
-    std::vector<TaskRecord> records(tasks.size());
-    for (std::size_t i = 0; i < tasks.size(); ++i) {
-      tasks[i].perform([&](const Progress& progress) { records[i].progress.push_back(progress); });
-    }
-    return records;
-  });
+Verdict examine_here(const ProbeRequest& request) { return examine(request, perform_here); }
+
+void retest_here(const ProbeRequest& request, ProbedDevice& device) {
+  Verdict alone{.devices = {device}};
+  alone.devices[0].reason.reset();
+  test_devices(request, perform_here, alone);
+  device = std::move(alone.devices[0]);
 }
 
 }  // namespace stepdown::core

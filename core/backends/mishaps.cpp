@@ -35,16 +35,22 @@ std::string ending(const os::Outcome& outcome) {
 Reason reason_for_mishap(const os::Outcome& outcome, const std::string& step, double timeout) {
   using os::Outcome;
   if (outcome.end == Outcome::kNotStarted) {
-    return no_worker("no new process: " + std::generic_category().message(outcome.number));
+    return {.code = "probe.unavailable",
+            .message = "No process could be started to run the plugin in.",
+            .found = "no new process: " + outcome.start_error.message(),
+            .required = "a process of its own for the plugin",
+            .remedy =
+                "Let this program start processes, and check its limits on processes, open files "
+                "and memory."};
   }
   if (outcome.end == Outcome::kTimedOut) {
     return {.code = "probe.timed_out",
-            .message = fmt::format("The backend hung while {}.", step),
-            .found = fmt::format("no answer after {:g} s{}", timeout, last_words(outcome.output)),
+            .message = fmt::format("The backend gave no answer while {}.", step),
+            .found = fmt::format("slow or hung for {:g} s{}", timeout, last_words(outcome.output)),
             .required = "an answer within the probe's time",
             .remedy =
-                "Reset the device or reboot. If the machine is only slow, raise "
-                "STEPDOWN_PROBE_TIMEOUT."};
+                "Raise STEPDOWN_PROBE_TIMEOUT, in case the machine is only slow or a driver is "
+                "compiling. If no time is enough, reset the device or reboot."};
   }
   const bool signalled = outcome.end == Outcome::kSignalled;
   const std::string found = ending(outcome);

@@ -103,12 +103,10 @@ Verdict probe_plugin(const PluginEntry& entry, const Options& options,
 
 // A device that serves one process at a time looks busy to the worker while this one holds it.
 void retest_busy_devices(const ProbeRequest& request, const Options& options, Verdict& verdict) {
-  for (plugin::DeviceInfo& device : verdict.devices) {
+  for (ProbedDevice& device : verdict.devices) {
     if (!device.reason || device.reason->code != "device.busy") continue;
     if (!options.probe_in_host && !Device::is_open_in(device.domain)) continue;
-    Task{request, device}.perform([&](const Progress& progress) {
-      if (progress.result) device.reason = progress.result->reason;
-    });
+    retest_here(request, device);
   }
 }
 

@@ -3,8 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <random>
-
 #include "core/graph/algebra.hpp"
 #include "core/reference/reference.hpp"
 
@@ -43,19 +41,6 @@ class SampleMaker {
       sample_.inputs.erase(sample_.inputs.begin() + static_cast<std::ptrdiff_t>(i));
     }
     sample_.graph = prune(std::move(sample_.graph));
-    std::vector<Tensor> values;
-    auto input = sample_.inputs.begin();
-    for (const Node& node : sample_.graph.nodes) {
-      std::vector<Tensor> operands;
-      operands.reserve(node.inputs.size());
-      for (const NodeId id : node.inputs) operands.push_back(values[id]);
-      values.push_back(node.op != kLeaf ? Tensor(node.type)
-                       : node.constant  ? node.constant->load()
-                                        : *input++);
-      if (node.op != kLeaf)
-        reference::evaluate(node.op, node.attributes, operands, node.type, values.back().data());
-    }
-    for (const NodeId id : sample_.graph.outputs) sample_.expected.push_back(values[id]);
     return std::move(sample_);
   }
 
@@ -90,20 +75,10 @@ class SampleMaker {
     return shape;
   }
 
-  static Tensor numbers(Shape shape, Type type, double least, double most,
-                        std::minstd_rand& random) {
-    std::vector<double> all(static_cast<std::size_t>(element_count(shape)));
-    for (double& number : all) {
-      number = least + (most - least) * static_cast<double>(random() - 1) / std::minstd_rand::max();
-      if (!is_float(type)) number = std::floor(number);
-    }
-    return Tensor::of({type, std::move(shape)}, all);
-  }
-
   Value operand(Shape shape, Type type, double least, double most = 2) {
     const bool is_weight = !sample_.inputs.empty() && chance(false, true, 50);
     const Tensor tensor =
-        numbers(std::move(shape), type, least, most, is_weight ? weights_ : inputs_);
+        random_tensor({type, std::move(shape)}, least, most, is_weight ? weights_ : inputs_);
     return is_weight ? builder_.constant(tensor)
                      : builder_.input(sample_.inputs.emplace_back(tensor).type());
   }
@@ -262,7 +237,8 @@ class SampleMaker {
     return builder_.emit(
         op,
         {builder_.input(
-             sample_.inputs.emplace_back(numbers(forward.shape(), type_, -2, 2, inputs_)).type()),
+             sample_.inputs.emplace_back(random_tensor({type_, forward.shape()}, -2, 2, inputs_))
+                 .type()),
          forward.input(kept)},
         forward.node().attributes, forward.input(wanted).node().type);
   }
@@ -315,6 +291,23 @@ class SampleMaker {
 
 }  // namespace
 
+void Sample::compute_expected() {
+  std::vector<Tensor> values;
+  auto input = inputs.begin();
+  for (const Node& node : graph.nodes) {
+    if (node.op == kLeaf) {
+      values.push_back(node.constant ? node.constant->load() : *input++);
+      continue;
+    }
+    std::vector<Tensor> operands;
+    operands.reserve(node.inputs.size());
+    for (const NodeId id : node.inputs) operands.push_back(values[id]);
+    const Tensor& result = values.emplace_back(node.type);
+    reference::evaluate(node.op, node.attributes, operands, node.type, result.data());
+  }
+  for (const NodeId id : graph.outputs) expected.push_back(values[id]);
+}
+
 std::string Sample::text() const {
   std::vector<std::string> lines;
   auto input = inputs.begin();
@@ -339,6 +332,15 @@ std::string Sample::text() const {
   return fmt::format("{}", fmt::join(lines, "\n"));
 }
 
+Tensor random_tensor(TensorType type, double least, double most, std::minstd_rand& random) {
+  std::vector<double> all(static_cast<std::size_t>(type.count()));
+  for (double& number : all) {
+    number = least + (most - least) * static_cast<double>(random() - 1) / std::minstd_rand::max();
+    if (!is_float(type.type)) number = std::floor(number);
+  }
+  return Tensor::of(std::move(type), all);
+}
+
 bool takes_type(Op op, Type type) {
   if (is_quantised(op)) return type == STEPDOWN_FLOAT32;
   return op == STEPDOWN_OP_WHERE ||
@@ -346,7 +348,13 @@ bool takes_type(Op op, Type type) {
 }
 
 Sample make_sample(Op op, Type type, unsigned form, std::span<const Op> followers, unsigned draw) {
-  return SampleMaker(op, type, form, draw).make(followers);
+  Sample sample = SampleMaker(op, type, form, draw).make(followers);
+  sample.compute_expected();
+  return sample;
+}
+
+Sample make_unsolved_sample(Op op, Type type, unsigned form) {
+  return SampleMaker(op, type, form, 0).make({});
 }
 
 }  // namespace stepdown::core

@@ -1,6 +1,8 @@
 // Small graphs for each op, to try a backend with.
 #pragma once
 
+#include <random>
+
 #include "core/graph/graph.hpp"
 
 namespace stepdown::core {
@@ -10,9 +12,14 @@ struct Sample {
   std::vector<Tensor> inputs;
   std::vector<Tensor> expected;  // From `reference`.
 
+  void compute_expected();
+
   // Its nodes with their shapes and attributes, one to a line, and its inputs if they are few.
   [[nodiscard]] std::string text() const;
 };
+
+// Evenly spread from `least` up to `most`.
+Tensor random_tensor(TensorType type, double least, double most, std::minstd_rand& random);
 
 bool takes_type(Op op, Type type);
 
@@ -23,5 +30,7 @@ bool takes_type(Op op, Type type);
 // element by element or MatMul, goes on from the result.
 Sample make_sample(Op op, Type type, unsigned form, std::span<const Op> followers = {},
                    unsigned draw = 0);
+// Without `expected`, which is wasted work if the device declines it.
+Sample make_unsolved_sample(Op op, Type type, unsigned form);
 
 }  // namespace stepdown::core

@@ -2,77 +2,128 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "core/backends/large_samples.hpp"
 #include "core/backends/trial.hpp"
+#include "core/os/machine.hpp"
 
 namespace stepdown::core {
 namespace {
 
-// Each op is tried on the first of these that the device takes.
-constexpr Type kTriedTypes[] = {STEPDOWN_FLOAT32, STEPDOWN_FLOAT16, STEPDOWN_BFLOAT16,
-                                STEPDOWN_FLOAT64, STEPDOWN_INT64,   STEPDOWN_INT32,
-                                STEPDOWN_INT8};
+// The sums of the large samples have up to 20 times the terms of the small ones.
+constexpr double kLargeSampleSlack = 8;
 
-Reason failed(const std::string& what, const Reason& said) {
+// A device with this much memory has room for every sample, unless others have taken it.
+constexpr std::uint64_t kRoomyBytes = std::uint64_t{1} << 30;
+
+}  // namespace
+
+std::vector<Type> types_to_test() {
+  std::vector<Type> types;
+  types.reserve(kTypes.size());
+  for (const TypeInfo& info : kTypes) types.push_back(info.type);
+  std::stable_partition(types.begin(), types.end(),
+                        [](Type type) { return !is_float(type) || type_info(type).bytes > 2; });
+  return types;
+}
+
+bool SelfTest::run(Type type) {
+  const int before = passed_;
+  for (const OpInfo& info : all_ops()) {
+    if (takes_type(info.op, type)) try_op(info.op, type);
+  }
+  if (passed_ == before) return false;
+  try_large_samples(type);
+  return true;
+}
+
+void SelfTest::try_op(Op op, Type type) {
+  const std::string what = fmt::format("{} in {}", op_info(op).name, type_info(type).name);
+  step_("testing " + what);
+  try {
+    for (const unsigned form : {0U, 1U}) {
+      Sample sample = make_unsolved_sample(op, type, form);
+      if (!takes(sample.graph)) continue;
+      sample.compute_expected();
+      const bool ran = try_sample(sample, what, tolerance_of(device_));
+      // For the other types one form will do, which keeps the probe short.
+      if (ran && type != STEPDOWN_FLOAT32) return;
+    }
+  } catch (const Failure& failure) {
+    fail(what, failure.reason());
+  }
+}
+
+// These are here for wrong numbers. A plugin may have a limit on sizes and report it as an error,
+// which a session steps around, so only a lost or a crowded device counts as a failure.
+void SelfTest::try_large_samples(Type type) {
+  const bool roomy = device_.info().memory_bytes >= kRoomyBytes;
+  const bool is_gpu = device_.info().kind == "GPU";
+  for (const LargeSample& large : large_samples(type, roomy && is_gpu)) {
+    const std::string what = large.name();
+    step_("testing " + what);
+    try {
+      if (!takes(large.graph())) continue;
+      try_sample(large.compute(), what, kLargeSampleSlack * tolerance_of(device_));
+    } catch (const Failure& failure) {
+      const bool crowded = failure.status() == STEPDOWN_OUT_OF_MEMORY && roomy;
+      if (crowded || failure.status() == STEPDOWN_DEVICE_LOST) fail(what, failure.reason());
+    }
+  }
+}
+
+bool SelfTest::takes(const Graph& graph) {
+  const std::optional<Reason> refusal = refusal_of(device_, graph);
+  if (refusal) latest_refusal_ = refusal->found;
+  return !refusal;
+}
+
+bool SelfTest::try_sample(const Sample& sample, const std::string& what, double tolerance) {
+  std::optional<Reason> wrong;
+  try {
+    wrong = Trial(device_, sample.graph).run(sample, tolerance);
+  } catch (const Failure& failure) {
+    if (failure.status() != STEPDOWN_UNSUPPORTED) throw;
+    latest_refusal_ = failure.reason().found;
+    return false;
+  }
+  if (wrong) {
+    wrong->message = fmt::format("The backend computed {} wrongly.", what);
+    throw Error(*wrong);
+  }
+  ++passed_;
+  return true;
+}
+
+void SelfTest::fail(const std::string& what, const Reason& said) const {
   // A plugin that knows what is wrong with the machine says it better.
   for (const std::string_view area : {"device.", "driver.", "library."}) {
-    if (said.code.starts_with(area)) return said;
+    if (said.code.starts_with(area)) throw Error(said);
   }
-  return {
+  Reason reason{
       .code = "selftest.failed",
       .message = fmt::format("The backend failed to compute {}, which it claims.", what),
       .found = said.found.empty() ? said.message : fmt::format("{} ({})", said.message, said.found),
       .required = "a result",
-      .remedy =
-          "If a policy forbids executable memory (SELinux, MemoryDenyWriteExecute, seccomp), "
-          "lift it: backends generate code. Else free some memory, or report this."};
+      .remedy = said.remedy};
+  if (device_.in_host_memory() && !os::may_generate_code()) {
+    reason.found += "; this process may not make memory executable";
+    reason.remedy =
+        "The backend likely generates code. Lift the policy that forbids executable memory "
+        "(SELinux, MemoryDenyWriteExecute or seccomp).";
+  }
+  throw Error(reason);
 }
 
-struct Tally {
-  int passed = 0;
-  std::optional<Reason> failure;
-  std::string refusal;
-};
-
-void try_sample(const Device& device, const Sample& sample, const std::string& what, Tally& tally) {
-  try {
-    if (const auto refusal = refusal_of(device, sample.graph)) {
-      tally.refusal = refusal->found;
-      return;
-    }
-    tally.failure = Trial(device, sample.graph).run(sample, tolerance_of(device));
-    if (tally.failure)
-      tally.failure->message = fmt::format("The backend computed {} wrongly.", what);
-    ++tally.passed;
-  } catch (const Failure& failure) {
-    tally.refusal = failure.reason().found;
-    if (failure.status() != STEPDOWN_UNSUPPORTED) tally.failure = failed(what, failure.reason());
-  }
-}
-
-}  // namespace
-
-std::optional<Reason> self_test(const Device& device,
-                                const std::function<void(const std::string&)>& step) {
-  Tally tally;
-  for (const OpInfo& info : all_ops()) {
-    step(fmt::format("testing {}", info.name));
-    const int before = tally.passed;
-    for (const Type type : kTriedTypes) {
-      if (tally.passed > before) break;
-      for (unsigned form = 0; form < 2 && takes_type(info.op, type); ++form) {
-        try_sample(device, make_sample(info.op, type, form),
-                   fmt::format("{} in {}", info.name, type_info(type).name), tally);
-        if (tally.failure) return tally.failure;
-      }
-    }
-  }
-  if (tally.passed > 0) return std::nullopt;
-  return Reason{
-      .code = "selftest.nothing_claimed",
-      .message = "The device works, but the backend takes no op that could be tested on it.",
-      .found = tally.refusal,
-      .required = "one right answer before it is used",
-      .remedy = "Use another backend, or a version of this plugin that computes."};
+void SelfTest::require_a_pass() const {
+  if (passed_ > 0) return;
+  throw Error(
+      {.code = "selftest.nothing_claimed",
+       .message = "The device works, but the backend takes no op that could be tested on it.",
+       .found = latest_refusal_,
+       .required = "one right answer before it is used",
+       .remedy = "Use another backend, or a version of this plugin that computes."});
 }
 
 }  // namespace stepdown::core

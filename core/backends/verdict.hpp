@@ -16,9 +16,21 @@ struct Consulted {
   [[nodiscard]] std::string current_state(const std::vector<std::string>& loaded) const;
 };
 
+// A part of a device's work that can be wrong or missing on one machine while the rest is sound.
+// Each element type is one. The probe tests it by itself, and turns off only that if it fails.
+struct Tier {
+  std::string name{};              // "float16"
+  std::optional<Reason> reason{};  // Why it is off.
+};
+
+// What the plugin says of a device, and what the self-test adds.
+struct ProbedDevice : plugin::DeviceInfo {
+  std::vector<Tier> tiers{};
+};
+
 struct Verdict {
   std::optional<Reason> reason{};  // Why there are no devices.
-  std::vector<plugin::DeviceInfo> devices{};
+  std::vector<ProbedDevice> devices{};
   std::optional<std::vector<std::string>> options{};  // Those it declares, if it got that far.
   std::vector<Consulted> consulted{};
   std::string output{};  // The last of what the probe printed.

@@ -24,6 +24,9 @@ std::size_t open_files();
 // Asks for large pages for a fresh block, which are quicker to get and to walk through.
 void prefer_large_pages(std::byte* start, std::uint64_t bytes);
 
+// False under a policy that keeps this process from making memory executable.
+bool may_generate_code();
+
 // Tells apart those who share a home folder: machines, users, and a sandbox from what is around it.
 std::string machine_and_user();
 

@@ -2,6 +2,7 @@
 // they start processes, change how signals are handled, and exit.
 #pragma once
 
+#include <system_error>
 #include <vector>
 
 #include "core/os/process.hpp"
@@ -20,9 +21,10 @@ Native door_to_host();
 // How a job's process ended, and what it left.
 struct Outcome {
   enum End { kExited, kSignalled, kTimedOut, kNotStarted } end = kNotStarted;
-  int number = 0;        // The exit status, the signal or exception, or errno.
-  std::string sent{};    // Through its private channel.
-  std::string output{};  // The last of what it printed.
+  int number = 0;                 // The exit status, or the signal or exception.
+  std::error_code start_error{};  // Why it was not started.
+  std::string sent{};             // Through its private channel.
+  std::string output{};           // The last of what it printed.
 
   static constexpr std::size_t kKeptSent = std::size_t{2} << 20;
   static constexpr std::size_t kKeptOutput = 4096;

@@ -71,6 +71,7 @@ class Planner {
     }
 
     note_setbacks(plan);
+    note_declined_types(plan, placement);
     for (NodeId id = 0; id < graph_.nodes.size(); ++id) {
       plan.nodes.push_back({std::move(graph_.nodes[id].origins), std::move(placement.nodes[id])});
     }
@@ -191,6 +192,20 @@ class Planner {
       }
     }
     plan.provisional |= !bars_.empty();
+  }
+
+  // The user hears of a type that is off only when it costs a model its backend.
+  void note_declined_types(Plan& plan, const Placement& placement) const {
+    for (const auto& [position, offer] : roster_.reached()) {
+      if (offer.device == nullptr) continue;
+      for (const auto& [type, reason] : offer.device->declined_types()) {
+        const Decline decline{offer.link.id, reason};
+        const auto met_it = [&](const Assignment& node) {
+          return std::ranges::count(node.declined, decline) > 0;
+        };
+        if (std::ranges::any_of(placement.nodes, met_it)) plan.setbacks.push_back(decline);
+      }
+    }
   }
 
   Graph graph_;

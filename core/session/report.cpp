@@ -89,6 +89,15 @@ Json libraries_json(const std::vector<plugin::Library>& libraries) {
   return all;
 }
 
+Json tiers_json(const std::vector<Tier>& tiers) {
+  Json all = Json::array();
+  for (const Tier& each : tiers) {
+    all.push_back(
+        {{"name", each.name}, {"usable", !each.reason}, {"reason", reason_json(each.reason)}});
+  }
+  return all;
+}
+
 Json probe_json(const Verdict& verdict) {
   if (verdict.consulted.empty()) return nullptr;
   Json consulted = Json::array();
@@ -127,14 +136,15 @@ Json installation_json(const Options& options) {
 Json backend_json(const PluginEntry& entry, const Verdict& verdict) {
   Json devices = Json::array();
   std::vector<plugin::Library> libraries;
-  for (const plugin::DeviceInfo& device : verdict.devices) {
+  for (const ProbedDevice& device : verdict.devices) {
     devices.push_back({{"id", BackendChoice{entry.name, devices.size()}.text()},
                        {"name", device.name},
                        {"usable", !device.reason},
                        {"reason", reason_json(device.reason)},
                        {"kind", device.kind},
                        {"facts", device.facts},
-                       {"libraries", libraries_json(device.libraries)}});
+                       {"libraries", libraries_json(device.libraries)},
+                       {"tiers", tiers_json(device.tiers)}});
     for (const plugin::Library& each : device.libraries) {
       if (std::count(libraries.begin(), libraries.end(), each) == 0) libraries.push_back(each);
     }

@@ -81,10 +81,10 @@ TEST(Launchers, OptionsComeFirstAndAreChecked) {
 core::Verdict devices_of(const std::vector<std::uint64_t>& sizes, std::uint64_t in_machine = 0) {
   core::Verdict verdict;
   for (const std::uint64_t size : sizes) {
-    verdict.devices.push_back({.memory_bytes = size,
-                               .reason = size == 0 ? std::optional(Reason()) : std::nullopt,
-                               .overhead_bytes = 100,
-                               .machine_count = in_machine});
+    verdict.devices.push_back({{.memory_bytes = size,
+                                .reason = size == 0 ? std::optional(Reason()) : std::nullopt,
+                                .overhead_bytes = 100,
+                                .machine_count = in_machine}});
   }
   return verdict;
 }

@@ -33,8 +33,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const Reason reason{"a", "b", "c", "d", "e"};
   const plugin::Value value{1, STEPDOWN_INT8, {2}, 3, {std::byte{4}, std::byte{5}}};
   const plugin::Node node{STEPDOWN_OP_CONCAT, {value, value}, value, {{STEPDOWN_ATTR_AXIS, {0}}}};
-  const Verdict verdict{
-      .reason = reason, .devices = {{.libraries = {{"f", "g", "h"}}}}, .consulted = {{}}};
+  const Verdict verdict{.reason = reason,
+                        .devices = {{{.libraries = {{"f", "g", "h"}}}, {{"i", reason}}}},
+                        .consulted = {{}}};
   try_as(Progress{"step", {{}}, verdict}, input);
   try_as(isolation::Response{.reason = reason, .spans = {{"kernel"}}}, input);
   const isolation::Request request{.commands = {{1, {{2, 3}}}},

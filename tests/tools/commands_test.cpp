@@ -233,5 +233,14 @@ TEST_F(Commands, RtinfoListsBackendsLibrariesAndFilesThatDoNotLoad) {
                     HasSubstr("3 Gemm, 2 Conv")));
 }
 
+TEST(Programs, LoadNoLibraryFromTheCurrentFolder) {
+  const TemporaryFolder folder;
+  for (const char* name : {"libc.so.6", "libdnnl.so.2", "libdnnl.so.3"})
+    write_file(folder / name, "not a library");
+  const Finished listed = execute({"/usr/bin/env", "--chdir", folder.path(),
+                                   build_folder() / "bin/rtinfo", "--require", "onednn"});
+  EXPECT_EQ(listed.status, 0) << listed.err;
+}
+
 }  // namespace
 }  // namespace stepdown::test

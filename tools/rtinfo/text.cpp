@@ -30,6 +30,14 @@ std::string device_text(const Json& device, std::size_t index) {
   return fmt::format("{:7}{}", kind == "CPU" ? kind : fmt::format("{} {}", kind, index), details);
 }
 
+std::vector<std::string> usable_tiers(const Json& device) {
+  std::vector<std::string> names;
+  for (const Json& tier : device["tiers"]) {
+    if (tier["usable"].get<bool>()) names.push_back(text(tier["name"]));
+  }
+  return names;
+}
+
 std::string line(std::string content) {
   content.erase(content.find_last_not_of(' ') + 1);
   return content + '\n';
@@ -106,6 +114,10 @@ std::string backends_text(const Json& info, bool colour) {
     for (const Json& device : backend["devices"]) {
       out += line(name + status(device, colour) + device_text(device, index++));
       if (!device["reason"].is_null()) out += explain(text(device["id"]), device["reason"]);
+      for (const Json& tier : device["tiers"]) {
+        if (tier["reason"].is_null()) continue;
+        out += explain(text(tier["name"]) + " on " + text(device["id"]), tier["reason"]);
+      }
     }
     if (!backend["probe"].is_null() && !backend["probe"]["warning"].is_null()) {
       out += explain(text(backend["name"]), backend["probe"]["warning"]);
@@ -136,6 +148,11 @@ std::string details_text(const Json& info) {
     for (const Json& each : backend["libraries"]) {
       out += row("uses", fmt::format("{} {}: {}", text(each["name"]), text(each["version"]),
                                      text(each["path"])));
+    }
+    for (const Json& device : backend["devices"]) {
+      const std::vector<std::string> passed = usable_tiers(device);
+      if (!passed.empty())
+        out += row("tested", fmt::format("{}: {}", text(device["id"]), fmt::join(passed, ", ")));
     }
     const Json& probe = backend["probe"];
     if (probe.is_null()) continue;

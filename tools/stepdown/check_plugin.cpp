@@ -65,8 +65,10 @@ Json check_apart(const Job& job, double timeout) {
       (end.last == 0 || outcome.end != core::os::Outcome::kExited || outcome.number != 0)) {
     end.failure =
         core::reason_for_mishap(outcome, end.last != 0 ? "exiting" : "being checked", timeout);
-    end.failure->remedy =
-        "Run this command under a debugger that follows forks, or build with -fsanitize=address.";
+    if (outcome.end != core::os::Outcome::kNotStarted) {
+      end.failure->remedy =
+          "Run this command under a debugger that follows forks, or build with -fsanitize=address.";
+    }
     if (end.last != 0) words.clear();
   }
   if (!end.failure) return {{"name", check.name}, {"passed", true}, {"covered", end.text}};

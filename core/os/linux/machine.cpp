@@ -71,6 +71,14 @@ void prefer_large_pages(std::byte* start, std::uint64_t bytes) {
     ::madvise(first, left / kLargePage * kLargePage, MADV_HUGEPAGE);
 }
 
+bool may_generate_code() {
+  void* page = ::mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) return true;  // That is a lack of memory, and no policy.
+  const bool allowed = ::mprotect(page, 1, PROT_READ | PROT_WRITE | PROT_EXEC) == 0;
+  ::munmap(page, 1);
+  return allowed;
+}
+
 std::string machine_and_user() {
   utsname names{};
   ::uname(&names);

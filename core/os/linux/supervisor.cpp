@@ -61,7 +61,8 @@ class Process {
     const pid_t parent = ::getpid();
     id_ = records_.open() && output_.open() ? ::fork() : -1;
     if (id_ == 0) work(job, parent);
-    outcome_ = id_ < 0 ? Outcome{Outcome::kNotStarted, errno} : Outcome{Outcome::kTimedOut};
+    if (id_ < 0) outcome_.start_error = {errno, std::generic_category()};
+    outcome_.end = id_ < 0 ? Outcome::kNotStarted : Outcome::kTimedOut;
     records_.writer = Descriptor();
     output_.writer = Descriptor();
   }

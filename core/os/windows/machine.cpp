@@ -74,6 +74,13 @@ std::size_t open_files() {
 // They need a privilege that few users have.
 void prefer_large_pages(std::byte* /*start*/, std::uint64_t /*bytes*/) {}
 
+bool may_generate_code() {
+  PROCESS_MITIGATION_DYNAMIC_CODE_POLICY policy{};
+  ::GetProcessMitigationPolicy(::GetCurrentProcess(), ProcessDynamicCodePolicy, &policy,
+                               sizeof policy);
+  return policy.ProhibitDynamicCode == 0;
+}
+
 std::string machine_and_user() {
   return variable("COMPUTERNAME").value_or("") + " " + variable("USERNAME").value_or("");
 }

@@ -53,7 +53,7 @@ class Process {
     try {
       start(job, deadline);
     } catch (const std::system_error& error) {
-      outcome_.number = error.code().default_error_condition().value();
+      outcome_.start_error = error.code();
     }
   }
 

@@ -85,7 +85,7 @@ INSTANTIATE_TEST_SUITE_P(
         Case{"wrong", "selftest.wrong_result", {"Relu in float32"}},
         Case{"imprecise", "selftest.wrong_result", {"give or take"}},
         Case{"lazy", "selftest.wrong_result", {"nan"}},
-        Case{"failing", "selftest.failed", {"no code can be generated"}},
+        Case{"failing", "selftest.failed", {"no code can be generated", "plugin's authors"}},
         Case{"idle", "selftest.nothing_claimed", {"not Relu"}}),
     [](const auto& each) { return each.param.manner; });
 

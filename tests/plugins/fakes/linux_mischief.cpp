@@ -1,3 +1,4 @@
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -9,6 +10,12 @@
 void use_illegal_instruction() { std::raise(SIGILL); }
 
 void kill_parent() { ::kill(::getppid(), SIGKILL); }
+
+// Too few files for a job's pipes.
+void block_parent_spawning() {
+  const rlimit few{5, 5};
+  ::prlimit(::getppid(), RLIMIT_NOFILE, &few, nullptr);
+}
 
 long start_orphan() {
   const pid_t child = ::fork();

@@ -34,6 +34,8 @@ void misbehave(const std::string& when) {
   if (is("exit_" + when)) std::_Exit(0);
   if (is("hang_" + when)) hang();
   if (is("killparent_" + when)) kill_parent(), hang();
+  // It spares the worker, so that it passes its probe and reaches the checks of check-plugin.
+  if (is("nospawn_" + when) && program_name() != "stepdown-worker") block_parent_spawning();
   if (is("abort_" + when)) std::fputs("fatal: \033[2Jno luck\n", stderr), std::abort();
   if (is("flood_" + when) || is("chatter_" + when)) {
     const std::string line = std::string(1023, 'x') + '\n';
@@ -88,6 +90,24 @@ class Relu final : public Program {
   bool touchy_ = is("touchy");
 };
 
+// For the manners that end in "_float16", which take bfloat16 too.
+class HalfRelu final : public Program {
+ public:
+  explicit HalfRelu(Value output) : output_(std::move(output)) {}
+
+  void run(const Run& run) const override {
+    if (output_.type == STEPDOWN_FLOAT16) misbehave("float16");
+    const bool wrong = is("wrong_float16") && output_.type == STEPDOWN_FLOAT16;
+    for (std::int64_t i = 0; i < output_.count(); ++i) {
+      const std::int16_t bits = host_address<std::int16_t>(run.input(0))[i];
+      host_address<std::int16_t>(run.output(0))[i] = bits < 0 && !wrong ? std::int16_t{0} : bits;
+    }
+  }
+
+ private:
+  Value output_;
+};
+
 class Rogue final : public Device {
  public:
   static void list(const Probe& probe) {
@@ -113,11 +133,16 @@ class Rogue final : public Device {
     if (node.op == STEPDOWN_OP_RELU && node.output.type == STEPDOWN_FLOAT32 && !is("idle")) {
       return std::nullopt;
     }
+    const bool takes_halves = own_file().stem().string().ends_with("_float16");
+    const bool is_half = is_float(node.output.type) && type_info(node.output.type).bytes == 2;
+    if (node.op == STEPDOWN_OP_RELU && is_half && takes_halves) return std::nullopt;
     return unsupported("not Relu");
   }
 
   std::unique_ptr<Program> compile(Subgraph subgraph) override {
     if (subgraph.nodes.size() > 1) throw Failure(STEPDOWN_UNSUPPORTED, unsupported("two nodes"));
+    if (subgraph.outputs[0].type != STEPDOWN_FLOAT32)
+      return std::make_unique<HalfRelu>(subgraph.outputs[0]);
     return std::make_unique<Relu>(subgraph.outputs[0].count());
   }
 };

@@ -1,23 +1,23 @@
 #include "common/windows/dll.hpp"
-// After windows.h.
-#include <tlhelp32.h>
-
 #include "tests/plugins/fakes/mischief.hpp"
+#include "tests/windows/processes.hpp"
 
 using stepdown::win32::Handle;
 
 void use_illegal_instruction() { __builtin_trap(); }
 
 void kill_parent() {
-  const Handle all(::CreateToolhelp32Snapshot(TH32CS_SNAPPROCESS, 0));
-  PROCESSENTRY32W each{};
-  each.dwSize = sizeof each;
-  for (BOOL more = ::Process32FirstW(all.get(), &each); more != 0;
-       more = ::Process32NextW(all.get(), &each)) {
+  for (const PROCESSENTRY32W& each : running_processes()) {
     if (each.th32ProcessID != ::GetCurrentProcessId()) continue;
     ::TerminateProcess(
         Handle(::OpenProcess(PROCESS_TERMINATE, FALSE, each.th32ParentProcessID)).get(), 1);
   }
+}
+
+// A job's program is its parent's, and can be moved while it runs.
+void block_parent_spawning() {
+  const stepdown::win32::Path program = stepdown::win32::file_of(nullptr);
+  ::MoveFileW(program.c_str(), (program.native() + L".moved").c_str());
 }
 
 // It is never resumed.

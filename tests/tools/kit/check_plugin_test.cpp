@@ -61,6 +61,17 @@ TEST(CheckPlugin, PrintsASmallCase) {
                                      "[0-9x]* = Relu\\(v0\\), an output\n"));
 }
 
+TEST(CheckPlugin, SaysWhyACheckWasNotStarted) {
+  const TemporaryFolder folder;
+  const Path plugin = folder.add_plugin("rogue", "nospawn_loading");
+  const Finished run = execute({"stepdown", "check-plugin", plugin, "--json"});
+  EXPECT_EQ(run.status, 1);
+  const Json reason = Json::parse(run.out)["checks"].back()["reason"];
+  EXPECT_EQ(reason["found"], "no new process: Too many open files");
+  EXPECT_THAT(reason["message"], testing::Not(HasSubstr("stepdown-worker")));
+  EXPECT_THAT(reason["remedy"], HasSubstr("open files"));
+}
+
 class Sound : public testing::TestWithParam<std::string> {};
 
 TEST_P(Sound, PluginsPass) {
