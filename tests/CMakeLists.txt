@@ -5,6 +5,8 @@ find_path(STEPDOWN_NODE_TESTS test_abs PATHS /usr/share/libonnx-testdata/data/no
 
 # Tests build several times faster unoptimised, and spend their time in the product.
 add_compile_options(-O0)
+set(CMAKE_BUILD_WITH_INSTALL_RPATH OFF)  # They are never installed.
+set(CMAKE_BUILD_RPATH ${CMAKE_BUILD_RPATH} "$ORIGIN/../lib/stepdown/bundled")  # For the GPU kit.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/fakes")
 
@@ -41,7 +43,7 @@ add_dependencies(test_support gpusim_files)
 # Most of the time of a compilation goes on the headers of GoogleMock and JSON.
 set_target_properties(test_support PROPERTIES UNITY_BUILD ON)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
-# Relative, so that a built checkout can be copied to a machine with a GPU.
+# Relative, so that the GPU kit finds its own copies.
 file(RELATIVE_PATH source_folder "${PROJECT_BINARY_DIR}" "${PROJECT_SOURCE_DIR}")
 set_source_files_properties(support/system.cpp PROPERTIES COMPILE_DEFINITIONS
                             "STEPDOWN_SOURCE_FOLDER=\"${source_folder}\"")
@@ -61,9 +63,9 @@ set_property(SOURCE support/machine.cpp PROPERTY COMPILE_DEFINITIONS
 function(stepdown_add_test name)
   add_test(NAME ${name} COMMAND ${ARGN})
   # The first: LeakSanitizer crashes on oneDNN 2.6's thread-local storage. The second and third:
-  # tests look at the signal that ended a process, and preload a library.
+  # tests look at the signal that ended a process, and preload a library. The last is for CUDA.
   string(JOIN ":" asan intercept_tls_get_addr=0 handle_segv=0:handle_sigbus=0
-         verify_asan_link_order=0 allocator_may_return_null=1)
+         verify_asan_link_order=0 allocator_may_return_null=1 protect_shadow_gap=0)
   set(leaks "suppressions='${PROJECT_SOURCE_DIR}/tests/leaks.supp':print_suppressions=0")
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT
                        "ASAN_OPTIONS=${asan};LSAN_OPTIONS=${leaks};OMP_WAIT_POLICY=passive")
@@ -122,9 +124,17 @@ if(NOT TARGET stepdown_cudnn)
 endif()
 
 stepdown_add_fake(host machines/host.cpp)
-stepdown_add_suite(machines machines)
+stepdown_add_program(machines machines)
+stepdown_add_test(machines machines_tests --gtest_filter=-ThisCuda/*)
+stepdown_add_test(machines_of_this_cuda machines_tests --gtest_filter=ThisCuda/*)
+# Some hundreds of probes, each with its self-test on the simulator.
+set_tests_properties(machines PROPERTIES TIMEOUT 1800)
 add_executable(crowd_host machines/crowd_host.cpp)
 target_link_libraries(crowd_host PRIVATE test_support)
+add_executable(asan_host ../sdk/examples/classify.cpp)
+target_link_libraries(asan_host PRIVATE stepdown)
+target_compile_options(asan_host PRIVATE -fsanitize=address)
+target_link_options(asan_host PRIVATE -fsanitize=address)
 stepdown_add_program(gpu plugins/cuda)
 target_link_libraries(gpu_tests PRIVATE gpusim_system)
 target_include_directories(gpu_tests SYSTEM PRIVATE "${STEPDOWN_CUDA_INCLUDE}")
@@ -132,12 +142,16 @@ target_include_directories(gpu_tests SYSTEM PRIVATE "${STEPDOWN_CUDA_INCLUDE}")
 add_executable(soak plugins/cuda/soak.cpp)
 target_include_directories(soak SYSTEM PRIVATE "${STEPDOWN_CUDA_INCLUDE}")
 target_link_libraries(soak PRIVATE onednn_faults test_support gpusim_system)
-add_executable(write_architectures plugins/cuda/write_architectures.cpp)
-target_link_libraries(write_architectures PRIVATE test_support)
+
+add_executable(simulate machines/simulate.cpp)
+target_link_libraries(simulate PRIVATE test_support)
+add_dependencies(simulate gpusim_driver gpusim_old_driver gpusim_cublas gpusim_cudnn gpusim_companion)
+add_subdirectory(../tools/gpu_kit gpu_kit_program)
+stepdown_add_suite(gpu_kit tools/gpu_kit)
 
 # A process can load one driver, so each simulated machine gets its own.
 function(stepdown_add_gpu_test name machine program filter)
-  stepdown_add_test(${name} ${program}_tests --gtest_filter=${filter})
+  stepdown_add_test(${name} ${program}_tests --gtest_filter=${filter} --gtest_brief=1)
   set_property(TEST ${name} APPEND PROPERTY ENVIRONMENT STEPDOWN_TEST_MACHINE=${machine})
 endfunction()
 
@@ -151,7 +165,12 @@ stepdown_add_gpu_test(gpu_training_real_cudnn real_heuristics training Backends*
 stepdown_add_gpu_test(gpu_sticky temperamental gpu Sticky*)
 stepdown_add_gpu_test(gpu_no_engine cudnn_without_groups gpu NoEngine*)
 stepdown_add_gpu_test(gpu_small small_gpu gpu SmallGpu*)
-stepdown_add_gpu_test(gpu_real_cudnn real_heuristics gpu Deviceless*:Gpu/Kernels.Conv*cudnn)
+stepdown_add_gpu_test(gpu_shared healthy gpu SharedGpu*)
+stepdown_add_gpu_test(gpu_first_engine first_engine_fails gpu FirstEngineFails*)
+stepdown_add_gpu_test(gpu_hopper h100_in_a_sandbox gpu Hopper*)
+stepdown_add_gpu_test(gpu_no_tensor_cores gtx_1660 gpu NoTensorCores*)
+stepdown_add_gpu_test(gpu_hosts healthy gpu Gpu/Hosts*)
+stepdown_add_gpu_test(gpu_real_cudnn real_heuristics gpu Deviceless*:Gpu/KernelsOnConvolutions*cudnn*)
 if(kernels_cuda EQUAL 12)
   stepdown_add_gpu_test(gpu_old_card geforce_940m gpu Gpu/Kernels*:*Float32/MobileNetV2)
 endif()

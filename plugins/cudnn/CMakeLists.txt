@@ -7,6 +7,6 @@ if(NOT TARGET stepdown_cuda OR NOT STEPDOWN_CUDNN_INCLUDE)
   return()
 endif()
 
-stepdown_add_plugin(cudnn ${priority} device.cpp library.cpp plan.cpp)
+stepdown_add_plugin(cudnn ${priority} device.cpp graph.cpp library.cpp plan.cpp)
 target_include_directories(stepdown_cudnn SYSTEM PRIVATE "${STEPDOWN_CUDNN_INCLUDE}")
 target_link_libraries(stepdown_cudnn PRIVATE stepdown_cuda)

@@ -12,13 +12,17 @@
 namespace stepdown::cuda {
 namespace {
 
-// Tensor cores read channels last; cuDNN's other engines prefer them first.
-Problem problem_of(const Node& node, bool tf32) {
+Problem problem_of(const Node& node, const GpuFacts& gpu, bool tf32) {
   const Type type = node.output.type;
+  // They compute float32 as TF32.
+  const bool tensor_cores = has_tensor_cores(gpu) && (type != STEPDOWN_FLOAT32 || tf32);
   Problem p{
       .type = type,
       .kind = node.op == STEPDOWN_OP_CONV_TRANSPOSE ? Problem::kDataGradient : Problem::kForward,
-      .channels_last = type == STEPDOWN_FLOAT16 || (type == STEPDOWN_FLOAT32 && tf32),
+      .tensor_cores = tensor_cores,
+      // Tensor cores read channels last; the other engines, float64's among them, prefer them
+      // first.
+      .channels_last = tensor_cores && type != STEPDOWN_FLOAT64,
       .x = node.inputs[0].shape,
       .w = node.inputs[1].shape,
       .y = node.output.shape,
@@ -60,12 +64,20 @@ class CudnnDevice final : public Device {
         cudnn_(gpu(), files_) {}
 
  private:
+  struct Planned {
+    std::shared_ptr<Plan> plan;
+    std::uint64_t workspace_bytes;
+  };
+
   View convolve(Builder& builder, const Node& node, Tail tail) override {
-    const Problem plain = problem_of(node, tf32());
+    const Problem plain = problem_of(node, gpu().facts(), tf32());
     Problem problem = with_fusions(plain, node, tail);
-    std::shared_ptr<const Plan> plan = plan_for(problem, builder);
-    if (!plan) plan = plan_for(problem = plain, builder);
-    if (!plan) {
+    std::optional<Planned> planned = plan_for(problem, builder);
+    if (!planned) {
+      problem = plain;
+      planned = plan_for(problem, builder);
+    }
+    if (!planned) {
       throw plugin::Failure(
           STEPDOWN_UNSUPPORTED,
           plugin::unsupported(fmt::format("no engine for {} by {} in {}", shape_text(plain.x),
@@ -76,37 +88,43 @@ class CudnnDevice final : public Device {
     const std::size_t rank = node.output.shape.size();
     const auto order =
         problem.channels_last ? strides::channels_last_order(rank) : strides::row_major_order(rank);
-    std::vector<View> views{builder.workspace(plan->workspace_bytes()),
+    std::vector<View> views{builder.workspace(planned->workspace_bytes),
                             builder.dense(node.inputs[0], order),
                             builder.dense(node.inputs[1], order),
                             builder.allocate(problem.type, node.output.shape, order)};
     if (problem.bias) views.push_back(builder.row_major(node.inputs[2]));
     if (problem.residual) views.push_back(builder.dense(tail.front().other(), order));
     builder.add("cudnn_convolution", views,
-                [plan](const Queue& queue, std::span<const Address> at) { plan->run(queue, at); });
+                [planned = *planned](const Queue& queue, std::span<const Address> at) {
+                  planned.plan->run(queue, at, planned.workspace_bytes);
+                });
     const bool bias_is_left = node.inputs.size() > 2 && !problem.bias;
     return apply_tail(builder, views[3], tail.subspan(int{problem.residual} + int{problem.relu}),
                       bias_is_left ? &node.inputs[2] : nullptr);
   }
 
-  std::shared_ptr<const Plan> plan_for(const Problem& problem, const Builder& builder) {
+  std::optional<Planned> plan_for(const Problem& problem, const Builder& builder) {
     constexpr std::size_t kMostPlans = 4096;
     // cuDNN's own check lets larger tensors through, and its kernels count in 32 bits.
     for (const Shape* shape : {&problem.x, &problem.w, &problem.y}) {
-      if (element_count(*shape) > INT32_MAX) return nullptr;
+      if (element_count(*shape) > INT32_MAX) return std::nullopt;
     }
-    if (const auto known = plans_.find(problem); known != plans_.end()) return known->second;
     const Gpu::Current current(gpu());
-    auto plan = Plan::make(cudnn_, problem, tf32(), builder.workspace_limit());
+    if (plans_.size() >= kMostPlans) plans_.clear();
+    std::shared_ptr<Plan>& plan = plans_[problem];
+    if (!plan) plan = std::make_shared<Plan>(cudnn_, problem);
+    const auto workspace = plan->workspace_within(builder.workspace_limit());
     // By now it has opened the parts that it will use.
-    if (plans_.empty()) check_cudnn_is_one(files_);
-    if (plans_.size() >= kMostPlans) plans_.erase(std::next(plans_.begin()), plans_.end());
-    return plans_[problem] = std::move(plan);
+    if (!parts_checked_) check_cudnn_is_one(files_);
+    parts_checked_ = true;
+    if (!workspace) return std::nullopt;
+    return Planned{plan, *workspace};
   }
 
   std::vector<std::string> files_;
+  bool parts_checked_ = false;
   Cudnn cudnn_;
-  std::map<Problem, std::shared_ptr<const Plan>> plans_;
+  std::map<Problem, std::shared_ptr<Plan>> plans_;
 };
 
 }  // namespace

@@ -2,9 +2,20 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "plugins/cuda/runtime/errors.hpp"
 
 namespace stepdown::cuda {
+
+plugin::Failure cudnn_failure(std::string message, std::string found) {
+  return {STEPDOWN_FAILED,
+          {.code = "backend.failed",
+           .message = std::move(message),
+           .found = std::move(found),
+           .remedy = "Report it, with what CUDNN_LOGLEVEL_DBG=2 and CUDNN_LOGDEST_DBG=stderr "
+                     "make cuDNN print."}};
+}
 
 Descriptor::Descriptor(const Cudnn& cudnn, cudnnBackendDescriptorType_t type) : cudnn_(&cudnn) {
   cudnnBackendDescriptor_t made = nullptr;
@@ -35,6 +46,13 @@ Descriptor& Descriptor::finalize() {
   return *this;
 }
 
+std::size_t Descriptor::count(cudnnBackendAttributeName_t name,
+                              cudnnBackendAttributeType_t type) const {
+  Index values = 0;
+  cudnn_->call(cudnn_->get_attribute_, raw(), name, type, Index{0}, &values, nullptr);
+  return static_cast<std::size_t>(values);
+}
+
 std::size_t Descriptor::get(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                             std::size_t most, void* values) const {
   Index count = 0;
@@ -44,6 +62,7 @@ std::size_t Descriptor::get(cudnnBackendAttributeName_t name, cudnnBackendAttrib
 
 std::vector<Descriptor> Descriptor::get(cudnnBackendAttributeName_t name,
                                         cudnnBackendDescriptorType_t type, std::size_t most) const {
+  if (most == 0) return {};
   std::vector<Descriptor> made;
   std::vector<cudnnBackendDescriptor_t> raws;
   while (made.size() < most) raws.push_back(made.emplace_back(*cudnn_, type).raw());
@@ -65,12 +84,23 @@ Cudnn::~Cudnn() {
 
 void Cudnn::execute(const Queue& queue, const Descriptor& plan, const Descriptor& pack) const {
   const std::lock_guard lock(mutex_);
+  const StreamReset afterwards(set_stream_, handle_);
   call(set_stream_, handle_, queue.stream);
   call(execute_, handle_, plan.raw(), pack.raw());
 }
 
+// With cuDNN's own words, which it keeps for each thread.
+std::string Cudnn::error_text(cudnnStatus_t status, const char* call) const {
+  std::array<char, 512> buffer{};
+  if (last_error_ != nullptr) last_error_(buffer.data(), buffer.size() - 1);
+  std::string words = buffer.data();
+  std::replace(words.begin(), words.end(), '\n', ' ');
+  const std::string text = status_text(call, status, status_name_(status));
+  return words.empty() ? text : fmt::format("{}: {}", text, words);
+}
+
 void Cudnn::fail(cudnnStatus_t status, const char* call) const {
-  const std::string what = fmt::format("{} gave {}", call, static_cast<int>(status));
+  const std::string what = error_text(status, call);
   if (status == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH ||
       status == CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED) {
     const bool mixed = status == CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH;
@@ -90,12 +120,7 @@ void Cudnn::fail(cudnnStatus_t status, const char* call) const {
     throw plugin::Failure(STEPDOWN_UNSUPPORTED, plugin::unsupported(what));
   }
   gpu_.blame_the_device(what, status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED);
-  throw plugin::Failure(STEPDOWN_FAILED,
-                        {.code = "backend.failed",
-                         .message = "cuDNN failed.",
-                         .found = what,
-                         .remedy = "Set CUDNN_LOGLEVEL_DBG=2 and CUDNN_LOGDEST_DBG=stderr "
-                                   "to see why, and report it."});
+  throw cudnn_failure("cuDNN failed.", what);
 }
 
 }  // namespace stepdown::cuda

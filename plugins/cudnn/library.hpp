@@ -11,6 +11,9 @@ namespace stepdown::cuda {
 
 class Cudnn;
 
+// `backend.failed`, with the way to learn more.
+plugin::Failure cudnn_failure(std::string message, std::string found);
+
 // Failures throw plugin::Failure; what cuDNN merely declines is STEPDOWN_UNSUPPORTED.
 class Descriptor {
  public:
@@ -27,11 +30,20 @@ class Descriptor {
   }
   Descriptor& finalize();
 
+  // How many values the attribute has.
+  [[nodiscard]] std::size_t count(cudnnBackendAttributeName_t name,
+                                  cudnnBackendAttributeType_t type) const;
   template <class T>
-  [[nodiscard]] std::vector<T> get(cudnnBackendAttributeName_t name,
-                                   cudnnBackendAttributeType_t type, std::size_t most) const {
-    std::vector<T> values(most);
-    values.resize(get(name, type, most, values.data()));
+  [[nodiscard]] T get(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type) const {
+    T value{};
+    get(name, type, 1, &value);
+    return value;
+  }
+  template <class T>
+  [[nodiscard]] std::vector<T> get_all(cudnnBackendAttributeName_t name,
+                                       cudnnBackendAttributeType_t type) const {
+    std::vector<T> values(count(name, type));
+    if (!values.empty()) values.resize(get(name, type, values.size(), values.data()));
     return values;
   }
   [[nodiscard]] std::vector<Descriptor> get(cudnnBackendAttributeName_t name,
@@ -56,6 +68,8 @@ class Cudnn {
   Cudnn& operator=(const Cudnn&) = delete;
   ~Cudnn();
 
+  [[nodiscard]] const Gpu& gpu() const { return gpu_; }
+
   // Calls body(handle). A handle serves one thread at a time, and the context must be current.
   template <class Body>
   auto with_handle(const Body& body) const {
@@ -75,6 +89,7 @@ class Cudnn {
     }
   }
   [[noreturn]] void fail(cudnnStatus_t status, const char* call) const;
+  [[nodiscard]] std::string error_text(cudnnStatus_t status, const char* call) const;
 
   template <class Signature>
   using Entry = Function<Signature, CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED>;
@@ -93,6 +108,9 @@ class Cudnn {
   Entry<decltype(cudnnBackendGetAttribute)> get_attribute_{library_, "cudnnBackendGetAttribute"};
   Entry<decltype(cudnnBackendFinalize)> finalize_{library_, "cudnnBackendFinalize"};
   Entry<decltype(cudnnBackendExecute)> execute_{library_, "cudnnBackendExecute"};
+  Function<decltype(cudnnGetErrorString), nullptr> status_name_{library_, "cudnnGetErrorString"};
+  decltype(&cudnnGetLastErrorString) last_error_ =
+      reinterpret_cast<decltype(last_error_)>(system::symbol(library_, "cudnnGetLastErrorString"));
 
   mutable std::mutex mutex_;
   cudnnHandle_t handle_ = nullptr;

@@ -1,149 +1,26 @@
 #include "plugins/cudnn/plan.hpp"
 
-#include "common/strides.hpp"
+#include <fmt/format.h>
+
+#include <algorithm>
 
 namespace stepdown::cuda {
 namespace {
 
-enum Id : Index { kX = 1, kW, kY, kBias, kResidual, kFirstVirtual };
+// What a run has at least, so that an engine that needs none isn't the only one that fits.
+constexpr std::uint64_t kSpareWorkspaceBytes = std::uint64_t{4} << 20;
 
-class GraphWriter {
- public:
-  GraphWriter(const Cudnn& cudnn, const Problem& problem)
-      : cudnn_(cudnn),
-        p_(problem),
-        wide_(problem.type == STEPDOWN_FLOAT64),
-        left_(int{problem.bias} + int{problem.residual} + int{problem.relu}),
-        result_(next_result()) {}
-
-  Descriptor write(cudnnHandle_t handle) {
-    convolution();
-    Shape per_channel(p_.y.size(), 1);
-    per_channel[1] = p_.y[1];
-    if (p_.residual) pointwise(CUDNN_POINTWISE_ADD, {tensor(kResidual, p_.y)});
-    if (p_.bias) pointwise(CUDNN_POINTWISE_ADD, {tensor(kBias, per_channel)});
-    if (p_.relu) pointwise(CUDNN_POINTWISE_RELU_FWD, {});
-    return Descriptor(cudnn_, CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
-        .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, handle)
-        .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations_)
-        .finalize();
-  }
-
- private:
-  [[nodiscard]] cudnnDataType_t computed() const {
-    return wide_ ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
-  }
-
-  [[nodiscard]] Descriptor tensor(Index id, const Shape& shape) const {
-    const bool is_virtual = id >= kFirstVirtual;
-    const bool half = p_.type == STEPDOWN_FLOAT16 && !is_virtual;
-    const auto order = p_.channels_last ? strides::channels_last_order(shape.size())
-                                        : strides::row_major_order(shape.size());
-    return Descriptor(cudnn_, CUDNN_BACKEND_TENSOR_DESCRIPTOR)
-        .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, Shape{id})
-        .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, half ? CUDNN_DATA_HALF : computed())
-        .set(CUDNN_ATTR_TENSOR_DIMENSIONS, shape)
-        .set(CUDNN_ATTR_TENSOR_STRIDES, strides::dense_in(shape, order))
-        .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, Shape{16})
-        .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, is_virtual)
-        .finalize();
-  }
-
-  // Only the last operation's result is in memory.
-  Descriptor next_result() {
-    const int left = left_--;
-    return tensor(left == 0 ? kY : kFirstVirtual + left, p_.y);
-  }
-
-  void convolution() {
-    const Descriptor geometry =
-        Descriptor(cudnn_, CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR)
-            .set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, computed())
-            .set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE,
-                 CUDNN_CROSS_CORRELATION)
-            .set(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, Shape{std::ssize(p_.strides)})
-            .set(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES, p_.strides)
-            .set(CUDNN_ATTR_CONVOLUTION_DILATIONS, p_.dilations)
-            .set(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, p_.pads_before)
-            .set(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS, p_.pads_after)
-            .finalize();
-    struct Names {
-      cudnnBackendDescriptorType_t operation;
-      cudnnBackendAttributeName_t geometry, x, w, y, alpha, beta;
-    };
-    constexpr Names kForward{CUDNN_BACKEND_OPERATION_CONVOLUTION_FORWARD_DESCRIPTOR,
-                             CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_CONV_DESC,
-                             CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_X,
-                             CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_W,
-                             CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_Y,
-                             CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_ALPHA,
-                             CUDNN_ATTR_OPERATION_CONVOLUTION_FORWARD_BETA};
-    // A transposed convolution is a convolution's gradient with respect to its input.
-    constexpr Names kBackward{CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_DATA_DESCRIPTOR,
-                              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_CONV_DESC,
-                              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DY,
-                              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_W,
-                              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_DX,
-                              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_ALPHA,
-                              CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_DATA_BETA};
-    constexpr Names kWeights{CUDNN_BACKEND_OPERATION_CONVOLUTION_BACKWARD_FILTER_DESCRIPTOR,
-                             CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_CONV_DESC,
-                             CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DY,
-                             CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_X,
-                             CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_DW,
-                             CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_ALPHA,
-                             CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA};
-    const Names names = std::array{kForward, kBackward, kWeights}.at(p_.kind);
-    Descriptor operation(cudnn_, names.operation);
-    operation.set(names.geometry, {geometry})
-        .set(names.x, {tensor(kX, p_.x)})
-        .set(names.w, {tensor(kW, p_.w)})
-        .set(names.y, {result_});
-    if (wide_) {
-      operation.set(names.alpha, CUDNN_TYPE_DOUBLE, 1.0).set(names.beta, CUDNN_TYPE_DOUBLE, 0.0);
-    } else {
-      operation.set(names.alpha, CUDNN_TYPE_FLOAT, 1.0F).set(names.beta, CUDNN_TYPE_FLOAT, 0.0F);
-    }
-    operations_.push_back(operation.finalize());
-  }
-
-  void pointwise(cudnnPointwiseMode_t mode, const std::vector<Descriptor>& other) {
-    const Descriptor what =
-        Descriptor(cudnn_, CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
-            .set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
-            .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, computed())
-            .finalize();
-    Descriptor operation(cudnn_, CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
-    operation.set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, {what})
-        .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, {result_});
-    if (!other.empty()) operation.set(CUDNN_ATTR_OPERATION_POINTWISE_BDESC, other);
-    result_ = next_result();
-    operations_.push_back(
-        operation.set(CUDNN_ATTR_OPERATION_POINTWISE_YDESC, {result_}).finalize());
-  }
-
-  const Cudnn& cudnn_;
-  const Problem& p_;
-  bool wide_;
-  int left_;  // Operations after the one whose result comes next.
-  Descriptor result_;
-  std::vector<Descriptor> operations_;
-};
-
-bool is_acceptable(const Descriptor& configuration, const Problem& problem, bool tf32) {
-  constexpr std::size_t kMostNotes = 32;
+bool is_acceptable(const Descriptor& configuration, const Problem& problem) {
   const Descriptor engine =
       configuration.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1).at(0);
-  for (const auto note : engine.get<cudnnBackendBehaviorNote_t>(
-           CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, kMostNotes)) {
+  for (const auto note : engine.get_all<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
+                                                                    CUDNN_TYPE_BEHAVIOR_NOTE)) {
     // That needs NVRTC, and a second or so for each new shape.
     if (note == CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) return false;
   }
-  for (const auto note : engine.get<cudnnBackendNumericalNote_t>(
-           CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, kMostNotes)) {
-    // Tensor cores compute float32 as TF32.
-    if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && problem.type == STEPDOWN_FLOAT32 && !tf32)
-      return false;
+  for (const auto note : engine.get_all<cudnnBackendNumericalNote_t>(
+           CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE)) {
+    if (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && !problem.tensor_cores) return false;
     if (note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
         note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION ||
         note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC ||
@@ -166,62 +43,126 @@ auto unless_declined(const Body& body) -> std::optional<decltype(body())> {
   }
 }
 
+// All of them: on sm_90, dozens that use TF32 may come before the first that doesn't.
 std::vector<Descriptor> configurations(const Cudnn& cudnn, const Descriptor& graph,
                                        cudnnBackendHeurMode_t mode) {
-  constexpr std::size_t kMost = 32;
+  const auto ask = [&] {
+    Descriptor heuristics(cudnn, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
+    heuristics.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph})
+        .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
+        .finalize();
+    const std::size_t count =
+        heuristics.count(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR);
+    return heuristics.get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, count);
+  };
+  return unless_declined(ask).value_or(std::vector<Descriptor>());
+}
+
+std::optional<Descriptor> execution_plan(const Cudnn& cudnn, const Descriptor& configuration,
+                                         cudnnHandle_t handle) {
   return unless_declined([&] {
-           return Descriptor(cudnn, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
-               .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph})
-               .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode)
-               .finalize()
-               .get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_BACKEND_ENGINECFG_DESCRIPTOR, kMost);
-         })
-      .value_or(std::vector<Descriptor>());
+    return Descriptor(cudnn, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
+        .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle)
+        .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {configuration})
+        .finalize();
+  });
+}
+
+// Rather than the device's, or the installation's.
+bool is_engines_fault(const plugin::Failure& failure) {
+  return failure.status() == STEPDOWN_UNSUPPORTED || failure.reason().code == "backend.failed";
+}
+
+void keep_for_good(std::shared_ptr<const void> object) {
+  static auto& mutex = *new std::mutex();
+  static auto& kept = *new std::vector<std::shared_ptr<const void>>();
+  const std::lock_guard lock(mutex);
+  kept.push_back(std::move(object));
 }
 
 }  // namespace
 
-std::shared_ptr<const Plan> Plan::make(const Cudnn& cudnn, const Problem& problem, bool tf32,
-                                       std::uint64_t most_workspace) {
-  return cudnn.with_handle([&](cudnnHandle_t handle) -> std::shared_ptr<const Plan> {
-    const auto graph = unless_declined([&] { return GraphWriter(cudnn, problem).write(handle); });
-    if (!graph) return nullptr;
-    for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-      for (const Descriptor& configuration : configurations(cudnn, *graph, mode)) {
-        if (!is_acceptable(configuration, problem, tf32)) continue;
-        const auto plan = unless_declined([&] {
-          return Descriptor(cudnn, CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR)
-              .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle)
-              .set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {configuration})
-              .finalize();
-        });
-        if (!plan) continue;
-        const auto workspace =
-            plan->get<std::uint64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1)
-                .at(0);
-        if (workspace <= most_workspace)
-          return std::make_shared<Plan>(cudnn, *plan, problem, workspace);
-      }
+// An execution plan may hold kernels and memory of the context. Once the host has reset that,
+// destroying the plan could free what is the host's by now, so it is kept for good.
+Plan::~Plan() {
+  const Gpu::Current current(cudnn_.gpu(), std::nothrow);
+  if (!current) {
+    for (const std::shared_ptr<const Engine>& engine : engines_) keep_for_good(engine);
+  }
+  engines_.clear();
+}
+
+std::optional<std::uint64_t> Plan::workspace_within(std::uint64_t limit) {
+  const std::shared_ptr<const Engine> engine = engine_within(limit);
+  if (!engine) return std::nullopt;
+  return std::max(engine->workspace_bytes, std::min(kSpareWorkspaceBytes, limit));
+}
+
+std::shared_ptr<const Plan::Engine> Plan::engine_within(std::uint64_t limit) {
+  const std::lock_guard lock(mutex_);
+  for (const std::shared_ptr<const Engine>& engine : engines_) {
+    if (engine->workspace_bytes <= limit) return engine;
+  }
+  if (searched_in_vain_ && limit <= *searched_in_vain_) return nullptr;
+  auto engine = cudnn_.with_handle([&](cudnnHandle_t handle) { return search(handle, limit); });
+  if (engine) {
+    engines_.push_back(engine);
+  } else {
+    searched_in_vain_ = limit;
+  }
+  return engine;
+}
+
+std::shared_ptr<const Plan::Engine> Plan::search(cudnnHandle_t handle, std::uint64_t limit) const {
+  const auto graph = unless_declined([&] { return operation_graph(cudnn_, problem_, handle); });
+  if (!graph) return nullptr;
+  for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    const std::vector<Descriptor> offered = configurations(cudnn_, *graph, mode);
+    for (std::size_t i = 0; i < offered.size(); ++i) {
+      const Rank rank{mode, i};
+      if (failed_.contains(rank) || !is_acceptable(offered[i], problem_)) continue;
+      const std::optional<Descriptor> plan = execution_plan(cudnn_, offered[i], handle);
+      if (!plan) continue;
+      const auto workspace =
+          plan->get<std::uint64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64);
+      if (workspace <= limit) return std::make_shared<Engine>(Engine{rank, *plan, workspace});
     }
-    return nullptr;
-  });
+  }
+  return nullptr;
 }
 
-Plan::Plan(const Cudnn& cudnn, Descriptor plan, const Problem& problem, std::uint64_t workspace)
-    : cudnn_(cudnn), plan_(std::move(plan)), ids_{kX, kW, kY}, workspace_(workspace) {
-  if (problem.bias) ids_.push_back(kBias);
-  if (problem.residual) ids_.push_back(kResidual);
-}
-
-void Plan::run(const Queue& queue, std::span<const Address> addresses) const {
+void Plan::run(const Queue& queue, std::span<const Address> addresses,
+               std::uint64_t workspace_bytes) {
   Descriptor pack(cudnn_, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
   pack.set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, ids_)
       .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, std::ssize(ids_),
            &addresses[1])
-      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR,
-           workspace_ != 0 ? addresses[0] : nullptr)
+      .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, addresses[0])
       .finalize();
-  cudnn_.execute(queue, plan_, pack);
+  // Each round that fails strikes an engine off, so this ends.
+  while (const std::shared_ptr<const Engine> engine = engine_within(workspace_bytes)) {
+    try {
+      return cudnn_.execute(queue, engine->execution_plan, pack);
+    } catch (const plugin::Failure& failure) {
+      if (!is_engines_fault(failure)) throw;
+      strike_off(engine, failure.reason());
+    }
+  }
+  fail_for_want_of_an_engine();
+}
+
+void Plan::strike_off(const std::shared_ptr<const Engine>& engine, const Reason& why) {
+  const std::lock_guard lock(mutex_);
+  if (failed_.empty()) first_failure_ = why.found;
+  failed_.insert(engine->rank);
+  std::erase(engines_, engine);
+}
+
+// A failure, whatever cuDNN called it: it is too late to decline the node.
+void Plan::fail_for_want_of_an_engine() {
+  const std::lock_guard lock(mutex_);
+  throw cudnn_failure("No engine of cuDNN could execute a convolution.",
+                      fmt::format("{} tried; for the first, {}", failed_.size(), first_failure_));
 }
 
 }  // namespace stepdown::cuda

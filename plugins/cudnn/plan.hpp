@@ -1,44 +1,54 @@
-// A convolution as a cuDNN graph, and the engine that will run it.
+// The engines that can run one convolution.
 #pragma once
 
-#include "plugins/cudnn/library.hpp"
+#include <set>
+
+#include "plugins/cudnn/graph.hpp"
 
 namespace stepdown::cuda {
 
-// relu(convolution + residual + bias), over 2 or 3 spatial axes. That is the one pattern that cuDNN
-// has fast precompiled engines for: the residual and the Relu need the bias.
-struct Problem {
-  Type type = 0;
-  // Whichever it is, x and w are the node's inputs and y is its result.
-  enum Kind { kForward, kDataGradient, kWeightGradient } kind = kForward;
-  bool channels_last = false;
-  Shape x{}, w{}, y{};
-  Shape strides{}, dilations{}, pads_before{}, pads_after{};
-  bool bias = false, residual = false, relu = false;
-
-  // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 sees a pointer in the comparison with 0.
-  auto operator<=>(const Problem&) const = default;
-};
-
+// cuDNN's heuristics list engines, best first. The plan takes the first whose numbers and workspace
+// are acceptable. An engine that was planned may still fail to execute: it is then struck off, and
+// the next one takes over in the same run. Safe from many threads. The context must be current.
 class Plan {
  public:
-  // The first engine that the heuristics offer whose numbers and workspace are acceptable; null if
-  // there is none. The context must be current.
-  static std::shared_ptr<const Plan> make(const Cudnn& cudnn, const Problem& problem, bool tf32,
-                                          std::uint64_t most_workspace);
+  Plan(const Cudnn& cudnn, Problem problem)
+      : cudnn_(cudnn), problem_(std::move(problem)), ids_(tensor_ids(problem_)) {}
+  Plan(const Plan&) = delete;
+  Plan& operator=(const Plan&) = delete;
+  ~Plan();
 
-  Plan(const Cudnn& cudnn, Descriptor plan, const Problem& problem, std::uint64_t workspace);
+  // The workspace that a run should have; nothing if no engine does with `limit`.
+  [[nodiscard]] std::optional<std::uint64_t> workspace_within(std::uint64_t limit);
 
-  [[nodiscard]] std::uint64_t workspace_bytes() const { return workspace_; }
-
-  // The workspace, x, w, y, and then the bias and the residual if the problem has them.
-  void run(const Queue& queue, std::span<const Address> addresses) const;
+  // The addresses are the workspace's, and then those of `tensor_ids`.
+  void run(const Queue& queue, std::span<const Address> addresses, std::uint64_t workspace_bytes);
 
  private:
+  // A place in the heuristics' lists, which are the same each time.
+  using Rank = std::pair<cudnnBackendHeurMode_t, std::size_t>;
+
+  struct Engine {
+    Rank rank;
+    Descriptor execution_plan;
+    std::uint64_t workspace_bytes;
+  };
+
+  // These two give null if there is none.
+  std::shared_ptr<const Engine> engine_within(std::uint64_t limit);
+  std::shared_ptr<const Engine> search(cudnnHandle_t handle, std::uint64_t limit) const;
+  void strike_off(const std::shared_ptr<const Engine>& engine, const Reason& why);
+  [[noreturn]] void fail_for_want_of_an_engine();
+
   const Cudnn& cudnn_;
-  Descriptor plan_;
-  Shape ids_;
-  std::uint64_t workspace_;
+  const Problem problem_;
+  const Shape ids_;
+
+  std::mutex mutex_;  // Guards the rest, and is taken before the handle's.
+  std::vector<std::shared_ptr<const Engine>> engines_;
+  std::optional<std::uint64_t> searched_in_vain_;  // The largest limit that no engine met.
+  std::set<Rank> failed_;
+  std::string first_failure_;
 };
 
 }  // namespace stepdown::cuda

@@ -132,6 +132,37 @@ void run_case(const Path& folder, Tally& tally) {
   tally.note(session);
 }
 
+// Returns whether Stepdown has its ops, in that form. If not, it must be refused.
+bool expect_case(const Path& folder, Tally& tally) {
+  const std::string name = folder.filename();
+  SCOPED_TRACE(name);
+  const std::set<std::string> ops = ops_of(folder);
+  const bool ours = std::all_of(ops.begin(), ops.end(), core::onnx::find_operator) &&
+                    (!std::regex_match(name, refused_forms) || std::regex_match(name, plain_forms));
+  const Reason reason = failure_of([&] { run_case(folder, tally); });
+  EXPECT_EQ(reason.code, ours ? "no error" : "model.unsupported") << reason.line();
+  return ours;
+}
+
+// For the GPU kit, which runs a case that fails again by itself.
+using OneNodeTest = testing::TestWithParam<std::tuple<std::string, Path>>;
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(OneNodeTest);
+
+TEST_P(OneNodeTest, PassesOrIsRefused) {
+  Tally tally(std::get<0>(GetParam()));
+  expect_case(std::get<1>(GetParam()), tally);
+}
+
+INSTANTIATE_TEST_SUITE_P(Gpu, OneNodeTest,
+                         testing::Combine(testing::Values("cudnn", "cublas"),
+                                          testing::ValuesIn(machine_under_test() == "real"
+                                                                ? all_cases()
+                                                                : std::vector<Path>())),
+                         [](const auto& each) {
+                           return std::get<0>(each.param) + "_" +
+                                  std::get<1>(each.param).filename().string();
+                         });
+
 class NodeTests : public testing::TestWithParam<std::string> {};
 
 // A node that leaves its backend changes that backend's row in the docs, and so fails this.
@@ -139,16 +170,7 @@ TEST_P(NodeTests, EveryCaseOfAnImplementedOpPassesWhereTheDocsSay) {
   Tally tally(GetParam());
   int ran = 0;
   int refused = 0;
-  for (const Path& folder : all_cases()) {
-    SCOPED_TRACE(folder.filename().string());
-    const std::set<std::string> ops = ops_of(folder);
-    const bool ours = std::all_of(ops.begin(), ops.end(), core::onnx::find_operator) &&
-                      (!std::regex_match(folder.filename().string(), refused_forms) ||
-                       std::regex_match(folder.filename().string(), plain_forms));
-    const Reason reason = failure_of([&] { run_case(folder, tally); });
-    EXPECT_EQ(reason.code, ours ? "no error" : "model.unsupported") << reason.line();
-    ++(ours ? ran : refused);
-  }
+  for (const Path& folder : all_cases()) ++(expect_case(folder, tally) ? ran : refused);
   for (const NewerCase& each : newer_cases()) {
     SCOPED_TRACE(each.op);
     const Session session = open(each.bytes, tally.options());

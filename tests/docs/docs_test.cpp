@@ -24,7 +24,8 @@ Names matches(const std::string& text, const std::regex& pattern) {
 
 TEST(Docs, HaveASectionForEachReasonCodeAndNoOther) {
   const std::regex code(R"re("([a-z]{2,}\.[a-z][a-z_]+)")re");
-  const std::regex file_name(R"(.*\.(cpp|dat|dll|exe|max|json|npy|onnx|so|cfs_.*|limit_in_bytes))");
+  const std::regex file_name(
+      R"(.*\.(cpp|dat|dll|exe|max|md|json|npy|onnx|so|cfs_.*|limit_in_bytes))");
   Names used;
   for (const char* folder : {"core", "plugins", "sdk", "tools"}) {
     for (const Path& file :

@@ -51,5 +51,6 @@ foreach(library gpusim_cudnn gpusim_cublas gpusim_companion)
 endforeach()
 
 # Whole models run through these.
-set_source_files_properties(cublas.cpp cudnn/graph.cpp driver/grid.cpp driver/linux_fiber.cpp driver/kernels.cpp
+set_source_files_properties(cublas.cpp cudnn/graph.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(driver/grid.cpp driver/linux_fiber.cpp driver/kernels.cpp
                             PROPERTIES COMPILE_OPTIONS -O1)

@@ -5,6 +5,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <numeric>
 #include <vector>
 
 namespace gpusim {
@@ -32,10 +33,16 @@ inline double to_tf32(double value) {
                               ~0x1fffU);
 }
 
+// In several sums, which the compiler can then do at once.
 inline double dot(const double* a, const double* b, std::int64_t count) {
-  double sum = 0;
-  for (std::int64_t i = 0; i < count; ++i) sum += a[i] * b[i];
-  return sum;
+  constexpr int kLanes = 8;
+  double sums[kLanes]{};
+  std::int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    for (int lane = 0; lane < kLanes; ++lane) sums[lane] += a[i + lane] * b[i + lane];
+  }
+  for (; i < count; ++i) sums[0] += a[i] * b[i];
+  return std::accumulate(std::begin(sums), std::end(sums), 0.0);
 }
 
 struct Range {

@@ -29,6 +29,34 @@ GPUSIM_EXPORT int nvmlDeviceGetHandleByPciBusId_v2(const char* bus, const Card**
   return 0;
 }
 
+GPUSIM_EXPORT int nvmlDeviceGetCount_v2(unsigned* count) {
+  *count = static_cast<unsigned>(described().cards.size());
+  return 0;
+}
+
+GPUSIM_EXPORT int nvmlDeviceGetHandleByIndex_v2(unsigned index, const Card** device) {
+  *device = &described().cards.at(index);
+  return 0;
+}
+
+// Other cards answer that they don't support it.
+GPUSIM_EXPORT int nvmlDeviceGetMigMode(const Card* device, unsigned* current, unsigned* pending) {
+  if (!device->mig) return 3;
+  *current = *pending = 1;
+  return 0;
+}
+
+GPUSIM_EXPORT int nvmlDeviceGetMaxMigDeviceCount(const Card* /*device*/, unsigned* count) {
+  *count = 7;
+  return 0;
+}
+
+// Not found.
+GPUSIM_EXPORT int nvmlDeviceGetMigDeviceHandleByIndex(const Card* /*device*/, unsigned /*index*/,
+                                                      const Card** /*instance*/) {
+  return 6;
+}
+
 GPUSIM_EXPORT int nvmlDeviceGetMemoryInfo(const Card* device,
                                           std::array<std::uint64_t, 3>* memory) {
   *memory = {device->memory, device->memory - device->used, device->used};

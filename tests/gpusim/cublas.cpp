@@ -3,6 +3,7 @@
 #include <cublas_v2.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "tests/gpusim/arithmetic.hpp"
@@ -10,9 +11,7 @@
 
 using namespace gpusim;
 
-struct cublasContext {
-  CUcontext context;
-  CUstream stream = nullptr;
+struct cublasContext : LibraryHandle {
   Range workspace{};
   int math_mode = CUBLAS_DEFAULT_MATH;
 };
@@ -28,8 +27,7 @@ cublasStatus_t admit(const char* function, cublasHandle_t handle) {
   const CUresult status = services()->enter(function);
   if (status == CUDA_ERROR_OUT_OF_MEMORY) return CUBLAS_STATUS_ALLOC_FAILED;
   if (status != CUDA_SUCCESS) return CUBLAS_STATUS_EXECUTION_FAILED;
-  if (services()->current() != handle->context)
-    violation("a cuBLAS handle is used in another context");
+  handle->check_use();
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -117,6 +115,11 @@ GPUSIM_EXPORT cublasStatus_t cublasGetProperty(libraryPropertyType type, int* va
 
 GPUSIM_EXPORT size_t cublasGetCudartVersion() { return static_cast<size_t>(described().cuda); }
 
+GPUSIM_EXPORT const char* cublasGetStatusName(cublasStatus_t status) {
+  if (status == CUBLAS_STATUS_NOT_INITIALIZED) return "CUBLAS_STATUS_NOT_INITIALIZED";
+  return status == CUBLAS_STATUS_EXECUTION_FAILED ? "CUBLAS_STATUS_EXECUTION_FAILED" : "<unknown>";
+}
+
 GPUSIM_EXPORT cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
   if (const int status = act_out(described().faults, __func__))
     return static_cast<cublasStatus_t>(status);
@@ -127,14 +130,14 @@ GPUSIM_EXPORT cublasStatus_t cublasCreate_v2(cublasHandle_t* handle) {
     return CUBLAS_STATUS_ARCH_MISMATCH;
   }
   if (!services()->reserve(context, kHandleBytes)) return CUBLAS_STATUS_NOT_INITIALIZED;
-  *handle = new cublasContext{context};
+  load_kernels_for(services()->card(context));
+  *handle = make_handle<cublasContext>();
   return CUBLAS_STATUS_SUCCESS;
 }
 
 GPUSIM_EXPORT cublasStatus_t cublasDestroy_v2(cublasHandle_t handle) {
   const cublasStatus_t status = admit(__func__, handle);
   if (status == CUBLAS_STATUS_SUCCESS) services()->reserve(handle->context, -kHandleBytes);
-  delete handle;
   return status;
 }
 
@@ -145,7 +148,9 @@ GPUSIM_EXPORT cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath
 }
 
 GPUSIM_EXPORT cublasStatus_t cublasSetStream_v2(cublasHandle_t handle, cudaStream_t streamId) {
-  if (const cublasStatus_t status = admit(__func__, handle)) return status;
+  if (const cublasStatus_t status =
+          admit(streamId != nullptr ? __func__ : "cublasNoStream", handle))
+    return status;
   handle->stream = streamId;
   handle->workspace = {};
   return CUBLAS_STATUS_SUCCESS;
@@ -176,11 +181,13 @@ GPUSIM_EXPORT cublasStatus_t cublasGemmStridedBatchedEx(
   const Card& card = services()->card(handle->context);
   const bool asked_for_tf32 = computeType == CUBLAS_COMPUTE_32F_FAST_TF32 ||
                               (handle->math_mode & 0xf) == CUBLAS_TF32_TENSOR_OP_MATH;
+  const std::int64_t largest_operand = std::int64_t{std::max(m, n)} * k * batchCount;
+  const bool gives_nan = width == 2 && largest_operand >= described().float16_fails_from;
   const Product product{{{const_cast<void*>(A), width}, m, k, lda, strideA, transa != CUBLAS_OP_N},
                         {{const_cast<void*>(B), width}, k, n, ldb, strideB, transb != CUBLAS_OP_N},
                         {{C, width}, m, n, ldc, strideC, false},
                         batchCount,
-                        factor(alpha) * (card.wrong ? 1.001 : 1),
+                        gives_nan ? NAN : factor(alpha) * (card.wrong ? 1.001 : 1),
                         factor(beta),
                         width == 4 && asked_for_tf32 && card.capability >= 80,
                         handle->workspace};

@@ -33,16 +33,20 @@ Description read() {
   made.cuda = json.value("cuda", 0);
   made.faults = faults_in(json);
   for (const Json& card : json.value("cards", Json::object())) {
-    made.cards.push_back({card.at("name"), card.at("bus"), card.at("capability"),
-                          card.at("memory").get<std::uint64_t>() << 20,
-                          card.value("used", std::uint64_t{0}) << 20,
-                          card.value("exclusive", false), card.value("prohibited", false),
-                          card.value("wrong", false), faults_in(card)});
+    made.cards.push_back(
+        {card.at("name"), card.at("bus"), card.at("capability"),
+         card.at("memory").get<std::uint64_t>() << 20, card.value("used", std::uint64_t{0}) << 20,
+         card.value("exclusive", false), card.value("prohibited", false), card.value("mig", false),
+         card.value("tensor_cores", true), card.value("wrong", false), faults_in(card)});
   }
   made.module = version_in(json, "module");
   made.denied = json.value("denied", false);
   made.compat = json.value("compat", false);
+  made.from_windows = json.value("from_windows", false);
   made.ledger = json.value("ledger", "");
+  made.newest_capability = json.value("newest_capability", made.cuda < 12080 ? 90 : 121);
+  made.float16_fails_from = json.value("float16_fails_from", INT64_MAX);
+  made.failing_engines = json.value("failing_engines", made.failing_engines);
   made.declines_groups = json.value("declines_groups", false);
   made.real_heuristics = json.value("real_heuristics", false);
   return made;
@@ -63,11 +67,19 @@ int act_out(const Faults& faults, const std::string& function) {
     if (std::remove((std::getenv("GPUSIM_ROOT") + std::string("/armed")).c_str()) != 0) return 0;
     fault.erase(0, 6);
   }
+  if (fault.starts_with("in hosts ")) {
+    if (is_worker()) return 0;
+    fault.erase(0, 9);
+  }
   if (fault == "hang") hang();
   if (fault == "crash") crash();
   if (fault == "exit") std::_Exit(0);
   if (fault == "abort") violation("assertion failed in " + function);
   return std::stoi(fault);
+}
+
+void load_kernels_for(const Card& card) {
+  if (card.capability / 10 > described().newest_capability / 10) hang();
 }
 
 void violation(const std::string& what) {

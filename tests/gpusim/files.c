@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 static const char* const kPatterns[] = {"/.dockerenv",
+                                        "/dev/dxg",
                                         "/dev/nvidia*",
                                         "/etc/ld.so.cache",
                                         "/opt",
@@ -54,14 +55,23 @@ static const char* moved(const char* path, char* buffer) {
   return path;
 }
 
-/* A device node says that it is closed to us, since root may open any file. */
-static int is_denied(const char* path) {
+/* A device node says what closes it to us, since root may open any file: its text starts with g for
+ * its group, r for a cgroup's rule or p for a security policy. Returns that letter, or 0. */
+static char barrier_of(const char* path) {
   char buffer[PATH_MAX];
-  struct stat status;
+  char letter = 0;
   if (strncmp(path, "/dev/nvidia", strlen("/dev/nvidia")) != 0) return 0;
-  if (fstatat(AT_FDCWD, moved(path, buffer), &status, 0) != 0 || status.st_size == 0) return 0;
-  errno = EACCES;
-  return 1;
+  const int file = (int)syscall(SYS_openat, AT_FDCWD, moved(path, buffer), O_RDONLY);
+  if (file < 0) return 0;
+  if (read(file, &letter, 1) != 1) letter = 0;
+  close(file);
+  return letter;
+}
+
+static int is_denied(const char* path) {
+  const char barrier = barrier_of(path);
+  if (barrier != 0) errno = barrier == 'r' ? EPERM : EACCES;
+  return barrier != 0;
 }
 
 #define EXPORT __attribute__((visibility("default")))
@@ -99,7 +109,16 @@ EXPORT FILE* fopen64(const char* path, const char* mode) {
   return NEXT(fopen64)(MOVED(path), mode);
 }
 EXPORT DIR* opendir(const char* path) { return NEXT(opendir)(MOVED(path)); }
-EXPORT int stat(const char* path, struct stat* status) { return NEXT(stat)(MOVED(path), status); }
+EXPORT int stat(const char* path, struct stat* status) {
+  enum { kForeignGroup = 64044 };
+  const char barrier = barrier_of(path);
+  const int result = NEXT(stat)(MOVED(path), status);
+  if (result == 0 && barrier != 0) {
+    status->st_mode = S_IFCHR | (barrier == 'g' ? 0660 : 0666);
+    status->st_gid = kForeignGroup;
+  }
+  return result;
+}
 EXPORT int lstat(const char* path, struct stat* status) { return NEXT(lstat)(MOVED(path), status); }
 EXPORT char* realpath(const char* path, char* result) {
   return NEXT(realpath)(MOVED(path), result);

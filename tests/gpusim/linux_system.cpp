@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <csignal>
 
 #include "tests/gpusim/system.hpp"
@@ -15,6 +16,10 @@ std::filesystem::path own_file() {
 }
 
 long process_id() { return ::getpid(); }
+
+bool has_asan() { return ::dlsym(RTLD_DEFAULT, "__asan_init") != nullptr; }
+
+bool is_worker() { return program_invocation_short_name == std::string("stepdown-worker"); }
 
 void* loaded_driver() { return ::dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD); }
 

@@ -3,7 +3,9 @@
 
 #include <cuda.h>
 
+#include <deque>
 #include <functional>
+#include <mutex>
 
 #include "tests/gpusim/description.hpp"
 
@@ -25,14 +27,20 @@ class Services {
   // For work: whether the bytes lie in one allocation.
   virtual bool is_allocated(const void* start, std::uint64_t bytes) = 0;
 
-  // Calls by function name, and "bytes to device", "TF32 operations" and "fused convolutions".
+  // The id of the context's present life, or 0 if it is destroyed.
+  virtual unsigned long long life_of(CUcontext context) = 0;
+  virtual bool has_stream(CUcontext context, CUstream stream) = 0;
+
+  // Calls by function name, and events such as "bytes to device" and "contexts made".
   virtual std::int64_t& counter(const std::string& name) = 0;
-  // Contexts, modules, streams, allocations and the libraries' handles that are alive.
+  // Streams, allocations and the libraries' handles that are alive.
   virtual std::int64_t live_objects() = 0;
+  // References to contexts, and modules: what may outlive a session.
+  virtual std::int64_t kept_objects() = 0;
   // The nth call from now fails, counting from 1. 0 cancels that. Returns whether the fault that
   // was set before has happened.
   virtual bool fail_call(std::int64_t nth, CUresult status) = 0;
-  // Forgets every context and error, as a new process would.
+  // Resets every device, and forgets its errors, which only a new process really would.
   virtual void reset() = 0;
 
  protected:
@@ -46,6 +54,33 @@ inline Services* services() {
     return function != nullptr ? reinterpret_cast<Services* (*)()>(function)() : nullptr;
   };
   return find();
+}
+
+// What the handles of cuBLAS and cuDNN have in common.
+struct LibraryHandle {
+  CUcontext context = services()->current();
+  unsigned long long life = services()->life_of(context);
+  CUstream stream = nullptr;
+
+  [[nodiscard]] bool is_in_its_context() const {
+    return services()->current() == context && services()->life_of(context) == life;
+  }
+
+  // A library may touch its context and its stream in any call.
+  void check_use() const {
+    if (!is_in_its_context()) violation("a library's handle is used outside its context");
+    if (stream != nullptr && !services()->has_stream(context, stream))
+      violation("a library's handle is used with a stream that was destroyed");
+  }
+};
+
+// The caller can't destroy a handle whose context is gone, so that is no leak.
+template <class Handle>
+Handle* make_handle() {
+  static auto& mutex = *new std::mutex();
+  static auto& all = *new std::deque<Handle>();
+  const std::lock_guard lock(mutex);
+  return &all.emplace_back();
 }
 
 }  // namespace gpusim

@@ -16,6 +16,8 @@ namespace gpusim {
 // The library that this code is in.
 std::filesystem::path own_file();
 long process_id();
+bool has_asan();
+bool is_worker();
 
 // Each is null if there is none.
 void* loaded_driver();

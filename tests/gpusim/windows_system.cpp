@@ -11,6 +11,10 @@ std::filesystem::path own_file() {
 
 long process_id() { return static_cast<long>(::GetCurrentProcessId()); }
 
+bool has_asan() { return false; }
+
+bool is_worker() { return stepdown::win32::file_of(nullptr).stem() == "stepdown-worker"; }
+
 void* loaded_driver() { return ::GetModuleHandleW(L"nvcuda.dll"); }
 
 void* symbol(void* library, const char* name) {

@@ -66,9 +66,7 @@ class Reader:
             assert shape(printed) == shape(shown)
 
     def usage(self, text):
-        command = " ".join(text.split()[:2]).replace(
-            "tools/dev gpu-check", f"{sys.executable} tools/gpu_check/gpu_check.py"
-        )
+        command = " ".join(word for word in text.split()[:2] if not word.startswith("-"))
         known = re.findall(r"--?[a-z-]+", self.shell(f"{command} --help", CHECKOUT))
         assert set(re.findall(r"(?<=[ \[])--?[a-z-]+", text)) <= set(known)
 

@@ -54,7 +54,8 @@ def test_cases_pass_or_are_refused_but_for_rounding_and_random_streams():
         except AssertionError:
             wrong.add(name)
     assert len(counted) == 1516
-    assert len(passed & counted) == 1487
+    # An unseeded Bernoulli draws the expected ten numbers now and then, by luck.
+    assert len({name for name in passed & counted if not re.fullmatch(RANDOM, name)}) == 1487
     assert {name for name in wrong if not re.fullmatch(f"{RANDOM}|{ROUNDED}", name)} == set()
 
 

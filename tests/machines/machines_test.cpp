@@ -1,6 +1,7 @@
 // Each description is run against the unmodified commands, and then again with its remedy applied
 // and the same cache.
 
+#include "tests/support/architectures.hpp"
 #include "tests/support/machine.hpp"
 
 namespace stepdown::test {
@@ -70,10 +71,15 @@ void expect_outcome(const Machine& machine, const Json& expect, bool refresh = f
     EXPECT_THAT(run.err, HasSubstr(words));
 }
 
-std::vector<std::string> names() {
+constexpr int kAnyCuda = 0;
+
+// The machines that are described for kernels from this version of CUDA.
+std::vector<std::string> names(int cuda) {
   std::vector<std::string> all;
   for (const auto& [name, description] : machine_descriptions()) {
-    if (description.value("kernels", kernels_cuda()) == kernels_cuda()) all.push_back(name);
+    if (description.value("kernels", kAnyCuda) != cuda) continue;
+    const std::string needed = description.value("needs", "");
+    if (needed.empty() || std::getenv(needed.c_str()) != nullptr) all.push_back(name);
   }
   return all;
 }
@@ -93,7 +99,9 @@ TEST_P(Machines, EndAsDescribed) {
                  description.value("refresh", false));
 }
 
-INSTANTIATE_TEST_SUITE_P(All, Machines, testing::ValuesIn(names()),
+INSTANTIATE_TEST_SUITE_P(AnyCuda, Machines, testing::ValuesIn(names(kAnyCuda)),
+                         [](const auto& name) { return name.param; });
+INSTANTIATE_TEST_SUITE_P(ThisCuda, Machines, testing::ValuesIn(names(kernels_cuda())),
                          [](const auto& name) { return name.param; });
 
 Json rtinfo_on(const Machine& machine, const std::map<std::string, std::string>& variables = {}) {
@@ -126,6 +134,46 @@ TEST(WithoutAWorker, NoGpuPluginEntersTheHostUnlessTheUserOptsIn) {
   const Finished willing =
       healthy.start({copy / "bin/rtinfo", "--json"}, {{"STEPDOWN_PROBE_IN_HOST", "on"}});
   EXPECT_EQ(Json::parse(willing.out)["selected"], "cudnn:0");
+}
+
+TEST(AHostWithAsan, GetsTheGpuThroughAWorkerAndHearsTheCure) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "The worker has it too.";
+#endif
+  const Machine machine(machine_descriptions().at("healthy"));
+  const auto warnings_with = [&](const std::string& option) {
+    const Finished host =
+        machine.start({build_folder() / "tests/asan_host", demo_file("lenet.onnx")},
+                      {{"ASAN_OPTIONS", "verify_asan_link_order=0:detect_leaks=0:" + option}});
+    EXPECT_EQ(host.status, 0);
+    return host.err;
+  };
+  EXPECT_THAT(warnings_with(""),
+              testing::AllOf(HasSubstr("using cudnn:0 in a worker process"),
+                             HasSubstr("protect_shadow_gap=0"), testing::Not(HasSubstr("MiB"))));
+  EXPECT_EQ(warnings_with("protect_shadow_gap=0"), "");
+}
+
+TEST(ATypeThatFails, GoesToTheNextBackendWithAWarning) {
+  const Network network = architecture("LeNet", STEPDOWN_FLOAT16, 1, true);
+  const Tensor expected = run(open(network.bytes, only("reference")), network.feeds)[0];
+  // oneDNN convolves float16 as float32, and in that form the GPU takes the layers back.
+  for (const auto& [name, backend, convolves] :
+       {std::tuple("large_float16_is_nan", "cublas:0", "cublas:0"),
+        std::tuple("all_float16_is_nan", "onednn:0", "cudnn:0")}) {
+    const Machine machine(machine_descriptions().at(name));
+    const Finished ran = machine.start(
+        {"stepdown", "run", write_file(machine.root() / "m.onnx", network.bytes), "-i",
+         write_file(machine.root() / "x.pb", tensor_proto(network.feeds[0].second)), "--json"});
+    const Json result = Json::parse(ran.out);
+    EXPECT_TRUE(
+        close(floats({1, 10}, result["outputs"][0]["values"], STEPDOWN_FLOAT16), expected, 1e-2));
+    EXPECT_EQ(result["report"]["placement"][0]["backend"], convolves);
+    EXPECT_THAT(ran.err, HasSubstr(std::string("using ") + backend +
+                                   " instead of cudnn:0. This backend's float16 is turned off."));
+    EXPECT_THAT(machine.start({"rtinfo"}).out,
+                testing::ContainsRegex("cudnn +usable .*\n +This backend's float16 is turned off"));
+  }
 }
 
 TEST(Rtinfo, TellsOneCauseOnceAndInAFewLines) {

@@ -43,27 +43,34 @@ class Writer {
   }
 
   Network mobilenet(Size side) {
-    const auto relu6 = [&](const Name& x) { return node("Clip", {x, scalar(0), scalar(6)}); };
-    Name x = relu6(conv(pictures(3, side), 32, 3, 2));
+    // A rectifier halves the variance. Unless the weights make up for that, the picture fades out
+    // on its way through the layers, and the scores depend on the biases alone.
+    const auto rectified = [&](const Name& x, Size outputs, Size kernel, Size stride = 1,
+                               Size groups = 1) {
+      const Name y = conv(x, outputs, kernel, stride, groups, kernel / 2, 2);
+      return node("Clip", {y, scalar(0), scalar(6)});
+    };
+    Name x = rectified(pictures(3, side), 32, 3, 2);
     constexpr Size kStages[][4] = {{1, 16, 1, 1}, {6, 24, 2, 2},  {6, 32, 3, 2}, {6, 64, 4, 2},
                                    {6, 96, 3, 1}, {6, 160, 3, 2}, {6, 320, 1, 1}};
     for (const auto& [expansion, outputs, blocks, stride] : kStages) {
       for (Size block = 0; block < blocks; ++block) {
         const Size hidden = channels_ * expansion;
-        Name y = expansion > 1 ? relu6(conv(x, hidden, 1)) : x;
-        y = conv(relu6(conv(y, hidden, 3, block == 0 ? stride : 1, hidden)), outputs, 1);
+        Name y = expansion > 1 ? rectified(x, hidden, 1) : x;
+        y = conv(rectified(y, hidden, 3, block == 0 ? stride : 1, hidden), outputs, 1);
         x = block == 0 ? y : node("Add", {x, y});
       }
     }
-    return classify(relu6(conv(x, 1280, 1)));
+    return classify(rectified(x, 1280, 1));
   }
 
   Network minilm(Size tokens) {
     std::vector<Size> ids;
     std::vector<Size> mask;
     for (Size i = 0; i < batch_ * tokens; ++i) {
-      ids.push_back(i * 7919 % 30522);
-      mask.push_back(i < tokens || i % tokens < tokens - 2 ? 1 : 0);
+      const Size place = i % (kDistinctItems * tokens);
+      ids.push_back(place * 7919 % 30522);
+      mask.push_back(place < tokens || i % tokens < tokens - 2 ? 1 : 0);
     }
     Name x =
         node("Gather", {weight({30522, kWidth}, 1), input("ids", integers({batch_, tokens}, ids))});
@@ -136,18 +143,28 @@ class Writer {
 
   Name pictures(Size channels, Size side) {
     channels_ = channels;
-    return input("pictures", random({batch_, channels, side, side}, 1));
+    // Noise over a colour of each item's own, which an average over the picture doesn't hide.
+    const Size plane = side * side;
+    std::vector<double> items = noise({kDistinctItems, channels, plane}, 1).reals();
+    const std::vector<double> colours = noise({kDistinctItems, channels}, 2).reals();
+    for (std::size_t i = 0; i < items.size(); ++i) items[i] += 2 * colours[i / plane];
+    const Tensor distinct = floats({kDistinctItems, channels, plane}, items, type_);
+    const Tensor all({type_, {batch_, channels, side, side}});
+    const std::size_t bytes = distinct.type().bytes() / kDistinctItems;
+    for (Size i = 0; i < batch_; ++i)
+      std::copy_n(distinct.data() + i % kDistinctItems * bytes, bytes, all.data() + i * bytes);
+    return input("pictures", all);
   }
 
-  Name conv(const Name& x, Size outputs, Size side, Size stride = 1, Size groups = 1,
-            Size pad = -1) {
+  Name conv(const Name& x, Size outputs, Size side, Size stride = 1, Size groups = 1, Size pad = -1,
+            Size gain = 1) {
     const Size inputs = std::exchange(channels_, outputs) / groups;
-    return node(
-        "Conv",
-        {x, weight({outputs, inputs, side, side}, inputs * side * side), weight({outputs}, 100)},
-        {{"strides", Shape(2, stride)},
-         {"pads", Shape(4, pad < 0 ? side / 2 : pad)},
-         {"group", static_cast<int>(groups)}});
+    return node("Conv",
+                {x, weight({outputs, inputs, side, side}, inputs * side * side / gain),
+                 weight({outputs}, 100)},
+                {{"strides", Shape(2, stride)},
+                 {"pads", Shape(4, pad < 0 ? side / 2 : pad)},
+                 {"group", static_cast<int>(groups)}});
   }
 
   Name gemm(const Name& x, Size inputs, Size outputs) {

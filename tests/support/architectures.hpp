@@ -12,6 +12,10 @@ struct Network {
   Feeds feeds;
 };
 
+// A batch repeats this many items, and the weights are the same for every batch and type. So the
+// answers of a large batch are known from a small one.
+inline constexpr std::int64_t kDistinctItems = 3;
+
 // `small` makes pictures 32 pixels wide rather than 224, and sentences 9 tokens long, not 128.
 Network architecture(const std::string& name, Type type, std::int64_t batch, bool small);
 

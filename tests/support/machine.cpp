@@ -14,6 +14,11 @@ Path simulator(const std::string& name) {
 // A real file, spelt so that the simulation doesn't take it for one of the machine's own.
 Path real(const Path& file) { return "/." / file.relative_path(); }
 
+Path real_cudnn() {
+  const char* other = std::getenv("STEPDOWN_TEST_CUDNN");
+  return other != nullptr ? other : STEPDOWN_CUDNN_LIBRARY;
+}
+
 std::string major_of(const std::string& version) { return version.substr(0, version.find('.')); }
 
 // Paths are the machine's own.
@@ -30,6 +35,9 @@ class Layout {
       install(each.value().value("kind", each.key()), each.value());
     const Json others = description.value("files", Json::object());
     for (const auto& each : others.items()) files[each.key()] = each.value().get<std::string>();
+    for (const std::string folder : description.value("unseen", Json::array()))
+      std::erase_if(files,
+                    [&](const auto& file) { return file.first.string().starts_with(folder); });
   }
 
   std::map<Path, std::string> files;
@@ -49,7 +57,7 @@ class Layout {
     add_device("0000:00:02.0", "0x030000\n", "0x8086\n", "3e92");  // Intel's graphics.
     add_device("0000:00:09.0", "0x020000\n", "0x10de\n", "0ab0");  // An NVIDIA network chip.
     const std::string module = hardware_["module"];
-    const std::string node = hardware_["denied"] ? "denied" : "";
+    const std::string node = hardware_["denied"] ? description_.value("denied_by", "group") : "";
     int number = 0;
     for (Json& card : hardware_["cards"]) {
       if (!module.empty()) files["/dev/nvidia" + std::to_string(number)] = node;
@@ -94,7 +102,7 @@ class Layout {
     const Path link = folder / ("lib" + part + ".so." + major);
     const Path file = folder / ("lib" + part + ".so." + item["version"].get<std::string>());
     if (item.value("real", false)) {
-      source = fs::canonical(real(STEPDOWN_CUDNN_LIBRARY).replace_filename(link.filename()));
+      source = fs::canonical(real(real_cudnn()).replace_filename(link.filename()));
       // The parts are too large to copy. The second link lets the program follow the first.
       if (part != "cudnn") links[link] = links[source] = source;
       if (part != "cudnn") return;

@@ -14,18 +14,21 @@ int main(int argc, char** argv) try {
   }
   testing::InitGoogleMock(&argc, argv);
   for (const char* variable : {"STEPDOWN_BACKENDS", "STEPDOWN_THREADS", "STEPDOWN_PLUGIN_PATH",
-                               "STEPDOWN_PROBE_TIMEOUT", "STEPDOWN_PROBE_IN_HOST"}) {
+                               "STEPDOWN_PROBE_IN_HOST"}) {
     ::unsetenv(variable);
   }
   const Machine machine(name.empty() || name == "real" ? Json::object()
                                                        : machine_descriptions().at(name));
-  ::setenv("STEPDOWN_CACHE_DIR", (machine.root() / "cache").c_str(), 1);
-  if (name == "real") return RUN_ALL_TESTS();
+  if (name == "real") {
+    // The GPU kit gives all its programs one cache, so that they needn't each probe.
+    ::setenv("STEPDOWN_CACHE_DIR", (machine.root() / "cache").c_str(), 0);
+    return RUN_ALL_TESTS();
+  }
 
   for (const char* variable :
-       {"STEPDOWN_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "CUDA_HOME", "CUDA_PATH", "CUDNN_PATH",
-        "CONDA_PREFIX", "VIRTUAL_ENV", "PYTHONPATH", "LD_LIBRARY_PATH", "KUBERNETES_SERVICE_HOST",
-        "APPTAINER_CONTAINER"}) {
+       {"STEPDOWN_PROBE_TIMEOUT", "STEPDOWN_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES", "CUDA_HOME",
+        "CUDA_PATH", "CUDNN_PATH", "CONDA_PREFIX", "VIRTUAL_ENV", "PYTHONPATH", "LD_LIBRARY_PATH",
+        "KUBERNETES_SERVICE_HOST", "APPTAINER_CONTAINER"}) {
     ::unsetenv(variable);
   }
   for (const auto& [variable, value] : machine.variables()) {

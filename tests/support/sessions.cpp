@@ -96,8 +96,10 @@ testing::AssertionResult close(const Tensor& got, const Tensor& expected, double
   return testing::AssertionSuccess();
 }
 
-Tensor expected_scores() {
-  const std::string file = read_file(demo_file("boot-expected.npy"));
+Tensor expected_scores() { return scores_in(demo_file("boot-expected.npy")); }
+
+Tensor scores_in(const std::filesystem::path& npy) {
+  const std::string file = read_file(npy);
   return {{STEPDOWN_FLOAT32, {1, 10}}, file.data() + file.size() - 40};
 }
 

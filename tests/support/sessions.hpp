@@ -4,6 +4,8 @@
 #include <gmock/gmock.h>
 #include <nlohmann/json.hpp>
 
+#include <filesystem>
+
 #include <stepdown/stepdown.hpp>
 
 #include "tests/support/model_writer.hpp"
@@ -44,6 +46,7 @@ testing::AssertionResult close(const Tensor& got, const Tensor& expected, double
 
 // What ONNX Runtime made of the demo's picture.
 Tensor expected_scores();
+Tensor scores_in(const std::filesystem::path& npy);  // Ten of float32.
 
 // A backend's entry in the JSON of `rtinfo`.
 Json backend_in(const Json& info, const std::string& name);

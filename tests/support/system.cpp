@@ -74,8 +74,12 @@ Variable::~Variable() {
   before_ ? ::setenv(name_.c_str(), before_->c_str(), 1) : ::unsetenv(name_.c_str());
 }
 
-Finished execute(std::vector<std::string> command,
-                 const std::map<std::string, std::string>& variables) {
+namespace {
+
+// Its outputs go to the files "out" and "err" of the folder, if there is one.
+int spawn_and_wait(std::vector<std::string> command,
+                   const std::map<std::string, std::string>& variables,
+                   const TemporaryFolder* folder) {
   if (fs::exists(build_folder() / "bin" / command[0]))
     command[0] = build_folder() / "bin" / command[0];
   std::vector<std::string> environment;
@@ -92,11 +96,15 @@ Finished execute(std::vector<std::string> command,
     return all;
   };
 
-  const TemporaryFolder folder;
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addopen(&actions, 1, (folder / "out").c_str(), O_WRONLY | O_CREAT, 0600);
-  posix_spawn_file_actions_addopen(&actions, 2, (folder / "err").c_str(), O_WRONLY | O_CREAT, 0600);
+  posix_spawn_file_actions_addclosefrom_np(&actions, 3);  // ctest leaves its log open.
+  if (folder != nullptr) {
+    posix_spawn_file_actions_addopen(&actions, 1, (*folder / "out").c_str(), O_WRONLY | O_CREAT,
+                                     0600);
+    posix_spawn_file_actions_addopen(&actions, 2, (*folder / "err").c_str(), O_WRONLY | O_CREAT,
+                                     0600);
+  }
   pid_t child = 0;
   const int error = ::posix_spawnp(&child, command[0].c_str(), &actions, nullptr,
                                    pointers(command).data(), pointers(environment).data());
@@ -104,8 +112,21 @@ Finished execute(std::vector<std::string> command,
   int status = 0;
   if (error != 0 || ::waitpid(child, &status, 0) != child)
     throw std::runtime_error("can't run " + command[0]);
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), read_file(folder / "out"),
-          read_file(folder / "err")};
+  return WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status);
+}
+
+}  // namespace
+
+Finished execute(std::vector<std::string> command,
+                 const std::map<std::string, std::string>& variables) {
+  const TemporaryFolder folder;
+  const int status = spawn_and_wait(std::move(command), variables, &folder);
+  return {status, read_file(folder / "out"), read_file(folder / "err")};
+}
+
+int execute_aloud(std::vector<std::string> command,
+                  const std::map<std::string, std::string>& variables) {
+  return spawn_and_wait(std::move(command), variables, nullptr);
 }
 
 }  // namespace stepdown::test

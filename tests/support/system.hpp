@@ -60,5 +60,8 @@ struct Finished {
 // A bare name is a program of this build. `variables` are added to this process's own.
 Finished execute(std::vector<std::string> command,
                  const std::map<std::string, std::string>& variables = {});
+// The same, but it prints where this process does. Returns its status.
+int execute_aloud(std::vector<std::string> command,
+                  const std::map<std::string, std::string>& variables = {});
 
 }  // namespace stepdown::test

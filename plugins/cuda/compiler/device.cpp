@@ -62,10 +62,10 @@ std::vector<Group> group_nodes(const plugin::Subgraph& subgraph) {
 }  // namespace
 
 Device::Device(const Token& token, const plugin::Settings& settings)
-    : gpu_(token),
-      share_(settings.memory_bytes != 0 ? settings.memory_bytes : gpu_.facts().memory),
-      tf32_(wants_tf32(settings) && gpu_.facts().capability >= 80),
-      blas_(gpu_, token.cublas, tf32_) {}
+    : gpu_(Gpu::open(token, settings.memory_bytes)),
+      share_(settings.memory_bytes != 0 ? settings.memory_bytes : gpu_->facts().memory),
+      tf32_(wants_tf32(settings) && gpu_->facts().capability >= 80),
+      blas_(*gpu_, token.cublas, tf32_) {}
 
 std::optional<Reason> Device::refusal(const Node& node) const {
   const Family family = family_of(node.op);
@@ -97,7 +97,7 @@ View Device::lower(Builder& builder, const Node& node, Tail tail) {
 }
 
 std::unique_ptr<plugin::Program> Device::compile(plugin::Subgraph subgraph) {
-  Builder builder(gpu_, blas_, weights_, subgraph, share_);
+  Builder builder(*gpu_, blas_, weights_, subgraph, share_);
   for (const Group& group : group_nodes(subgraph)) {
     builder.begin(*group.head);
     try {
@@ -111,8 +111,14 @@ std::unique_ptr<plugin::Program> Device::compile(plugin::Subgraph subgraph) {
 
 void Device::copy(void* queue, stepdown_direction direction, plugin::Buffer to, plugin::Buffer from,
                   std::uint64_t bytes) {
-  gpu_.copy(*static_cast<Queue*>(queue), direction, plugin::host_address(to),
-            plugin::host_address(from), bytes);
+  Queue& own = *static_cast<Queue*>(queue);
+  std::byte* target = plugin::host_address(to);
+  std::byte* source = plugin::host_address(from);
+  switch (direction) {
+    case STEPDOWN_HOST_TO_DEVICE: return gpu_->upload(own, target, source, bytes);
+    case STEPDOWN_DEVICE_TO_HOST: return gpu_->download(own, target, source, bytes);
+    default: return gpu_->copy(own, target, source, bytes);
+  }
 }
 
 }  // namespace stepdown::cuda

@@ -14,11 +14,13 @@ class Device : public plugin::DeviceWithMemory {
   [[nodiscard]] std::optional<Reason> refusal(const Node& node) const override;
   std::unique_ptr<plugin::Program> compile(plugin::Subgraph subgraph) final;
 
-  void* allocate(std::uint64_t bytes) final { return gpu_.allocate(bytes); }
-  void release(void* handle) noexcept final { gpu_.release(static_cast<Address>(handle)); }
-  void* create_queue() final { return gpu_.create_queue(); }
-  void destroy_queue(void* queue) noexcept final { gpu_.destroy_queue(static_cast<Queue*>(queue)); }
-  void wait(void* queue) final { gpu_.wait(*static_cast<Queue*>(queue)); }
+  void* allocate(std::uint64_t bytes) final { return gpu_->allocate(bytes); }
+  void release(void* handle) noexcept final { gpu_->release(static_cast<Address>(handle)); }
+  void* create_queue() final { return gpu_->create_queue().release(); }
+  void destroy_queue(void* queue) noexcept final {
+    gpu_->destroy_queue(static_cast<Queue*>(queue));
+  }
+  void wait(void* queue) final { gpu_->wait(*static_cast<Queue*>(queue)); }
   void copy(void* queue, stepdown_direction direction, plugin::Buffer to, plugin::Buffer from,
             std::uint64_t bytes) final;
 
@@ -26,14 +28,14 @@ class Device : public plugin::DeviceWithMemory {
   // A convolution, transposed or not, with its whole tail. Throws `op.unsupported` if it can't.
   virtual View convolve(Builder& builder, const Node& node, Tail tail) = 0;
 
-  [[nodiscard]] const Gpu& gpu() const { return gpu_; }
+  [[nodiscard]] const Gpu& gpu() const { return *gpu_; }
   // Asked for, and the GPU has it.
   [[nodiscard]] bool tf32() const { return tf32_; }
 
  private:
   View lower(Builder& builder, const Node& node, Tail tail);
 
-  Gpu gpu_;
+  std::shared_ptr<const Gpu> gpu_;
   std::uint64_t share_;
   bool tf32_;
   Blas blas_;

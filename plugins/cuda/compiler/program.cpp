@@ -12,6 +12,10 @@ std::uint64_t rounded_up(std::uint64_t bytes) {
   return (bytes + kDeviceAlignment - 1) / kDeviceAlignment * kDeviceAlignment;
 }
 
+bool is_missing_weight(const Storage& storage) {
+  return storage.weight && !storage.weight->address;
+}
+
 std::vector<std::byte> packed(const Storage& storage, const plugin::Constants& constants) {
   const plugin::Value& value = storage.constant;
   std::vector<std::byte> plain(value.bytes());
@@ -29,41 +33,45 @@ std::vector<std::byte> packed(const Storage& storage, const plugin::Constants& c
 
 }  // namespace
 
-Weight::~Weight() {
-  if (address != nullptr) gpu->release(address);
-}
-
 Program::Program(const Gpu& gpu, std::vector<Storage> storages, std::vector<Step> steps)
     : gpu_(gpu), storages_(std::move(storages)), steps_(std::move(steps)) {
   std::vector<plugin::Lifetime> lifetimes;
   for (const Storage& storage : storages_) {
     plugin::Lifetime& lifetime = lifetimes.emplace_back(storage.lifetime);
     lifetime.bytes = storage.kind == Storage::kScratch ? rounded_up(lifetime.bytes) : 0;
-    if (storage.weight && storage.weight->address == nullptr) {
-      cost_.weight_bytes += rounded_up(storage.constant.bytes());
-    }
   }
   const plugin::MemoryPlan plan = plugin::plan_memory(lifetimes);
   for (std::size_t i = 0; i < storages_.size(); ++i) {
     if (storages_[i].kind == Storage::kScratch) storages_[i].at = plan.offsets[i];
   }
   cost_.scratch_bytes = plan.bytes == 0 ? 0 : plan.bytes + kDeviceAlignment;
+  cost_.weight_bytes = allocation_footprint(missing_weight_bytes());
+}
+
+std::uint64_t Program::missing_weight_bytes() const {
+  std::uint64_t bytes = 0;
+  for (const Storage& storage : storages_) {
+    if (is_missing_weight(storage)) bytes += rounded_up(storage.constant.bytes());
+  }
+  return bytes;
 }
 
 void Program::prepare(const plugin::Constants& constants) {
-  const auto destroy = [this](Queue* queue) { gpu_.destroy_queue(queue); };
-  std::unique_ptr<Queue, decltype(destroy)> queue(nullptr, destroy);
+  const std::uint64_t total = missing_weight_bytes();
+  if (total == 0) return;
+  const std::shared_ptr<std::byte> block(gpu_.allocate(total),
+                                         [&gpu = gpu_](Address start) { gpu.release(start); });
+  const Gpu::OwnedQueue queue = gpu_.create_queue();
+  std::vector<std::pair<Weight*, Address>> uploaded;
+  Address next = block.get();
   for (const Storage& storage : storages_) {
-    if (!storage.weight || storage.weight->address != nullptr) continue;
-    if (!queue) queue.reset(gpu_.create_queue());
-    std::vector<std::byte> bytes = packed(storage, constants);
-    Weight fresh;
-    fresh.gpu = storage.weight->gpu = &gpu_;
-    fresh.address = gpu_.allocate(bytes.size());
-    gpu_.copy(*queue, STEPDOWN_HOST_TO_DEVICE, fresh.address, bytes.data(), bytes.size());
-    gpu_.wait(*queue);
-    storage.weight->address = std::exchange(fresh.address, nullptr);
+    if (!is_missing_weight(storage)) continue;
+    gpu_.upload_and_wait(*queue, next, packed(storage, constants));
+    uploaded.emplace_back(storage.weight.get(), next);
+    next += rounded_up(storage.constant.bytes());
   }
+  // Only now, or a failure would leave a few weights holding the whole block.
+  for (const auto& [weight, address] : uploaded) weight->address = {block, address};
 }
 
 void Program::run(const plugin::Run& run) const {
@@ -73,12 +81,12 @@ void Program::run(const plugin::Run& run) const {
     switch (storage.kind) {
       case Storage::kInput: return plugin::host_address(run.input(storage.at));
       case Storage::kOutput: return plugin::host_address(run.output(storage.at));
-      case Storage::kWeight: return storage.weight->address;
+      case Storage::kWeight: return storage.weight->address.get();
       default: return scratch + storage.at;
     }
   };
   const Gpu::Current current(gpu_);
-  const Queue& queue = *static_cast<const Queue*>(run.queue());
+  Queue& queue = *static_cast<Queue*>(run.queue());
   std::array<Address, 8> addresses{};
   for (const Step& step : steps_) {
     for (std::size_t i = 0; i < step.places.size(); ++i) {

@@ -13,14 +13,10 @@ namespace stepdown::cuda {
 // What cuMemAlloc gives, and what cuBLAS asks of its workspace.
 inline constexpr std::uint64_t kDeviceAlignment = 256;
 
+// Points into the one allocation that holds all the weights that were uploaded with it, and keeps
+// that alive. An allocation each would lose up to 2 MiB a weight to rounding.
 struct Weight {
-  Weight() = default;
-  Weight(const Weight&) = delete;
-  Weight& operator=(const Weight&) = delete;
-  ~Weight();
-
-  const Gpu* gpu = nullptr;
-  Address address = nullptr;  // Null until it is whole on the device.
+  std::shared_ptr<std::byte> address;  // Null until it is whole on the device.
 };
 
 // By constant and by the order of its axes.
@@ -54,6 +50,9 @@ class Program final : public plugin::Program {
   void run(const plugin::Run& run) const override;
 
  private:
+  // What the weights take that no program has uploaded yet.
+  [[nodiscard]] std::uint64_t missing_weight_bytes() const;
+
   const Gpu& gpu_;
   std::vector<Storage> storages_;
   std::vector<Step> steps_;

@@ -11,6 +11,46 @@ __device__ T sigmoid(T x) {
   return 1 / (1 + std::exp(-x));
 }
 
+// The least product whose rounding error isn't itself too small for the type.
+template <class T>
+constexpr T kLeastChecked = std::numeric_limits<T>::min() / std::numeric_limits<T>::epsilon();
+
+// Multiplies, and returns whether nothing was rounded away.
+template <class T>
+__device__ bool multiply_exactly(T& product, T factor) {
+  const T before = product;
+  product *= factor;
+  return std::fma(before, factor, -product) == 0;
+}
+
+// CUDA's pow may be 2 ulp off even where the true result fits the type, and a cast to an integer
+// then makes 3^1 into 2. So this first tries to get the result with no rounding at all: by square
+// roots until the exponent is whole, as in 16^0.75 = 4^1.5 = 2^3, and then by repeated squaring.
+template <class T>
+__device__ T real_power(T x, T y) {
+  constexpr int kMaxRoots = 10;     // No number but 1 has more exact square roots in a row.
+  constexpr T kMaxExponent = 1074;  // That of the least double, as a power of 2.
+  T base = x;
+  T exponent = std::fabs(y);
+  bool exact = x != 0 && std::isfinite(x);
+  for (int roots = 0; exact && roots < kMaxRoots && exponent != std::floor(exponent); ++roots) {
+    const T root = std::sqrt(base);
+    exact = std::fma(root, root, -base) == 0;
+    base = root;
+    exponent *= 2;
+  }
+  exact = exact && exponent == std::floor(exponent) && exponent <= kMaxExponent;
+
+  T power = 1;
+  for (int bits = exact ? static_cast<int>(exponent) : 0; exact && bits != 0; bits >>= 1) {
+    if ((bits & 1) != 0) exact = multiply_exactly(power, base);
+    if (exact && bits > 1) exact = multiply_exactly(base, base);
+  }
+  // Near underflow, the checks above can't see what was lost.
+  if (!exact || std::fabs(power) < kLeastChecked<T>) return pow(x, y);
+  return y < 0 ? 1 / power : power;
+}
+
 // Kept out of line: each is long, and memory is what the kernel waits for.
 template <class T>
 __device__ __noinline__ T real_function(stepdown_op op, T x, T y) {
@@ -36,7 +76,7 @@ __device__ __noinline__ T real_function(stepdown_op op, T x, T y) {
     case STEPDOWN_OP_HARD_SWISH: return x * clip(x / 6 + T(0.5), T{0}, T{1});
     case STEPDOWN_OP_DIV: return x / y;
     case STEPDOWN_OP_REMAINDER: return std::fmod(x, y);
-    default: return y == 2 ? x * x : std::pow(x, y);
+    default: return y == 2 ? x * x : real_power(x, y);
   }
 }
 

@@ -1,7 +1,5 @@
 #include "plugins/cuda/runtime/blas.hpp"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 
 #include "plugins/cuda/runtime/errors.hpp"
@@ -49,6 +47,7 @@ void Blas::multiply(const Queue& queue, const Product& p, Address a, Address b, 
   const auto narrow = [](Index size) { return static_cast<int>(size); };
 
   const std::lock_guard lock(mutex_);
+  const StreamReset afterwards(set_stream_, handle_);
   call(set_stream_, handle_, queue.stream);  // This resets the workspace.
   call(set_workspace_, handle_, workspace, workspace_bytes());
   // cuBLAS goes by columns, so it is asked for the transpose: b' * a'.
@@ -59,7 +58,7 @@ void Blas::multiply(const Queue& queue, const Product& p, Address a, Address b, 
 }
 
 void Blas::fail(cublasStatus_t status, const char* call) const {
-  const std::string what = fmt::format("{} gave {}", call, static_cast<int>(status));
+  const std::string what = status_text(call, status, status_name_(status));
   if (status == CUBLAS_STATUS_ARCH_MISMATCH) fail_architecture(kCublas, gpu_.facts(), what);
   gpu_.blame_the_device(what, status == CUBLAS_STATUS_ALLOC_FAILED);
   throw plugin::Failure(STEPDOWN_FAILED,

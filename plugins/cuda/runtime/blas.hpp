@@ -68,6 +68,7 @@ class Blas {
   Entry<decltype(cublasSetWorkspace_v2)> set_workspace_{library_, "cublasSetWorkspace_v2"};
   Entry<std::remove_pointer_t<decltype(static_cast<Gemm*>(cublasGemmStridedBatchedEx))>> gemm_{
       library_, "cublasGemmStridedBatchedEx"};
+  Function<decltype(cublasGetStatusName), nullptr> status_name_{library_, "cublasGetStatusName"};
 
   mutable std::mutex mutex_;  // The stream and the workspace are state of the handle.
   cublasHandle_t handle_ = nullptr;

@@ -2,6 +2,9 @@
 
 #include <cuda.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "plugins/cuda/survey/system.hpp"
 
 namespace stepdown::cuda {
 namespace {
@@ -14,9 +17,12 @@ Failure lost(const DriverError& error) {
                 .found = error.text,
                 .required = "a working GPU",
                 .remedy =
-                    "Restart the process, or use `isolate`. If it comes back, look for Xid "
-                    "errors in `dmesg`, and report it."};
-  if (error.status == CUDA_ERROR_ECC_UNCORRECTABLE) {
+                    "Only a new process gets the GPU back, such as the worker that `isolate` "
+                    "starts. If it recurs, look for Xid errors in `dmesg`, and report it."};
+  if (error.status == CUDA_ERROR_CONTEXT_IS_DESTROYED) {
+    reason.message = "Something else in this process has reset the GPU's context.";
+    reason.remedy = "Open a new session. Close sessions before calling cudaDeviceReset.";
+  } else if (error.status == CUDA_ERROR_ECC_UNCORRECTABLE) {
     reason.message = "The GPU's memory has an error that ECC can't correct.";
     reason.remedy =
         "Reset the GPU (`nvidia-smi --gpu-reset`) or reboot; replace it if that recurs.";
@@ -73,6 +79,20 @@ Reason no_kernels(const DriverError& error) {
                         : "Use a Stepdown built for every architecture, with CUDA 12.9."};
 }
 
+// With code for the GPU in the build, PTX is compiled only because a variable forces that.
+Reason jit_disabled(const DriverError& error) {
+  std::vector<std::string> set;
+  for (const char* name : kJitVariables) {
+    if (system::variable(name)) set.emplace_back(name);
+  }
+  return {.code = "driver.jit_disabled",
+          .message = "The driver must compile kernels for this GPU, and is told not to.",
+          .found = fmt::format("{}; {}", capability_text(error.gpu.capability), error.text),
+          .required = "leave to compile PTX, or a Stepdown built for this GPU",
+          .remedy = set.empty() ? "Use a Stepdown built with a CUDA that knows this GPU."
+                                : fmt::format("Unset {}.", fmt::join(set, " and "))};
+}
+
 Reason refusal(const DriverError& error) {
   switch (error.status) {
     case CUDA_ERROR_NOT_INITIALIZED:
@@ -98,20 +118,23 @@ Reason refusal(const DriverError& error) {
               .found = error.text,
               .required = "libnvidia-ptxjitcompiler",
               .remedy = "Install that part of NVIDIA's driver."};
+    case CUDA_ERROR_JIT_COMPILATION_DISABLED: return jit_disabled(error);
     default:
       return {.code = "driver.failed",
               .message = "NVIDIA's driver failed.",
               .found = error.text,
-              .remedy = "See what `nvidia-smi` and `dmesg` say; reboot, or reinstall the driver."};
+              .remedy =
+                  "If `nvidia-smi` or `dmesg` shows an error too, reboot or reinstall the "
+                  "driver. If not, report this with the output of `rtinfo --verbose`."};
   }
 }
 
 }  // namespace
 
-bool is_sticky(int status) {
+bool is_fatal(int status) {
   // By number: the headers of CUDA 12.0 lack some.
-  for (const int sticky : {214, 220, 226, 700, 702, 710, 721, 810, 911, 999}) {
-    if (status == sticky) return true;
+  for (const int fatal : {214, 220, 226, 700, 702, 709, 710, 721, 810, 911, 999}) {
+    if (status == fatal) return true;
   }
   return status >= 714 && status <= 719;
 }
@@ -128,7 +151,7 @@ void fail_architecture(const std::string& library, const GpuFacts& gpu, const st
 }
 
 Failure failure_for(const DriverError& error) {
-  if (is_sticky(error.status)) return lost(error);
+  if (is_fatal(error.status)) return lost(error);
   if (error.status == CUDA_ERROR_OUT_OF_MEMORY) return out_of_memory(error);
   const bool forked = error.status == CUDA_ERROR_NOT_INITIALIZED;
   return {forked ? STEPDOWN_DEVICE_LOST : STEPDOWN_FAILED, refusal(error)};

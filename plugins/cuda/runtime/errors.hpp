@@ -17,8 +17,8 @@ struct DriverError {
   std::uint64_t wanted = 0;             // 0 while a context or a library is starting.
 };
 
-// Whether every later call in this process fails too.
-bool is_sticky(int status);
+// Whether all that was made in the context is gone: it met a sticky error, or the host reset it.
+bool is_fatal(int status);
 
 plugin::Failure failure_for(const DriverError& error);
 

@@ -2,10 +2,11 @@
 
 #include <fmt/format.h>
 
-#include <bit>
 #include <thread>
 
 #include "plugins/cuda/runtime/errors.hpp"
+#include "plugins/cuda/survey/diagnosis.hpp"
+#include "plugins/cuda/survey/nvml.hpp"
 
 namespace stepdown::cuda {
 namespace {
@@ -13,40 +14,95 @@ namespace {
 #define STEPDOWN_KERNEL_NAME(name, parameters, body) #name,
 constexpr const char* kKernelNames[] = {STEPDOWN_KERNELS(STEPDOWN_KERNEL_NAME)};
 
-CUdeviceptr on_device(std::byte* address) { return std::bit_cast<CUdeviceptr>(address); }
-
 Driver load_driver(const std::string& path) {
   try {
     return Driver(path);
   } catch (const system::LoadError& error) {
-    throw plugin::Failure(STEPDOWN_FAILED,
-                          {.code = "library.unloadable",
-                           .message = "NVIDIA's driver doesn't load in this process.",
-                           .found = error.what(),
-                           .remedy = "Use `isolate`, or reinstall the driver."});
+    throw plugin::Failure(
+        STEPDOWN_FAILED,
+        {.code = "library.unloadable",
+         .message = "NVIDIA's driver doesn't load in this process.",
+         .found = error.what(),
+         .remedy = "Mend what the loader names; `rtinfo --refresh` probes again."});
   }
+}
+
+Driver start_driver(const std::string& path) {
+  const Driver driver = load_driver(path);
+  const CUresult status = driver.cuInit(0U);
+  if (status == CUDA_SUCCESS) return driver;
+  const std::string text = driver.error_text(driver.cuInit.name(), status);
+  // No GPU has been touched yet, so it isn't a GPU's memory that is short.
+  if (status == CUDA_ERROR_OUT_OF_MEMORY)
+    throw plugin::Failure(STEPDOWN_FAILED, no_address_space(system::address_space(), text));
+  throw failure_for({.status = status, .text = text});
 }
 
 }  // namespace
 
 const char* name_of(Kernel kernel) { return kKernelNames[static_cast<std::size_t>(kernel)]; }
 
+std::uint64_t allocation_footprint(std::uint64_t bytes) {
+  constexpr std::uint64_t kPage = std::uint64_t{2} << 20;
+  const std::uint64_t unit = bytes > kPage / 2 ? kPage : 512;
+  return (bytes + unit - 1) / unit * unit;
+}
+
 Gpu::Current::Current(const Gpu& gpu, std::nothrow_t /*unused*/) noexcept
-    : gpu_(gpu), status_(gpu.driver_.cuCtxPushCurrent_v2(gpu.context_)) {}
+    : gpu_(gpu), status_(gpu.push_context()) {}
 
 Gpu::Current::Current(const Gpu& gpu) : Current(gpu, std::nothrow) {
-  if (!*this) gpu.fail(status_, "cuCtxPushCurrent_v2");
+  if (!*this) gpu.fail(status_, "entering the context");
 }
 
 Gpu::Current::~Current() {
   if (CUcontext ours = nullptr; *this) gpu_.driver_.cuCtxPopCurrent_v2(&ours);
 }
 
-Gpu::Gpu(const Token& token) : driver_path_(token.driver), driver_(load_driver(token.driver)) {
-  call(driver_.cuInit, 0U);
+CUresult Gpu::push_context() const noexcept {
+  unsigned long long id = 0;
+  const CUresult status = driver_.cuCtxGetId(context_, &id);
+  const bool was_reset =
+      status == CUDA_SUCCESS ? id != context_id_ : status == CUDA_ERROR_INVALID_CONTEXT;
+  if (was_reset) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+  if (status != CUDA_SUCCESS) return status;
+  return driver_.cuCtxPushCurrent_v2(context_);
+}
+
+std::shared_ptr<const Gpu> Gpu::open(const Token& token, std::uint64_t share) {
+  // Never destroyed: threads may outlive main, and the driver may be gone by then.
+  static auto& mutex = *new std::mutex();
+  static auto& open_gpus = *new std::map<std::string, std::weak_ptr<const Gpu>>();
+
+  // First, since it is what tells a forked child that the GPUs above are its parent's.
+  const Driver driver = start_driver(token.driver);
+  const std::lock_guard lock(mutex);
+  std::weak_ptr<const Gpu>& known = open_gpus[token.identity];
+  std::shared_ptr<const Gpu> gpu = known.lock();
+  if (gpu && !Current(*gpu, std::nothrow)) {
+    gpu->set_keeper(nullptr);
+    gpu = nullptr;
+  }
+  if (!gpu) {
+    gpu.reset(new Gpu(token, driver));
+    known = gpu;
+  }
+  const bool has_all_memory = share == 0 || share >= gpu->facts_.memory;
+  if (has_all_memory && gpu->compute_mode() == CU_COMPUTEMODE_DEFAULT) gpu->set_keeper(gpu);
+  return gpu;
+}
+
+// The caller holds the Gpu too, so this never destroys it.
+void Gpu::set_keeper(std::shared_ptr<const Gpu> keeper) const {
+  const std::lock_guard lock(keeper_mutex_);
+  keeper_ = std::move(keeper);
+}
+
+Gpu::Gpu(const Token& token, const Driver& driver) : driver_path_(token.driver), driver_(driver) {
   find_device(token.identity);
   retain_context();
   try {
+    call(driver_.cuCtxGetId, context_, &context_id_);
     load_kernels();
   } catch (...) {
     close();
@@ -79,6 +135,12 @@ void Gpu::find_device(const std::string& identity) {
                  "again."});
 }
 
+int Gpu::compute_mode() const {
+  int mode = CU_COMPUTEMODE_DEFAULT;
+  driver_.cuDeviceGetAttribute(&mode, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, device_);
+  return mode;
+}
+
 // In exclusive mode, another process's probe may hold the GPU for a moment.
 void Gpu::retain_context() {
   CUresult status = driver_.cuDevicePrimaryCtxRetain(&context_, device_);
@@ -89,9 +151,7 @@ void Gpu::retain_context() {
   if (status == CUDA_SUCCESS) return;
   context_ = nullptr;
   // The status for this is CUDA_ERROR_UNKNOWN, which would be taken for a lost GPU.
-  int mode = CU_COMPUTEMODE_DEFAULT;
-  driver_.cuDeviceGetAttribute(&mode, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, device_);
-  if (mode == CU_COMPUTEMODE_PROHIBITED) {
+  if (compute_mode() == CU_COMPUTEMODE_PROHIBITED) {
     throw plugin::Failure(STEPDOWN_FAILED,
                           {.code = "device.no_permission",
                            .message = "This GPU is set to allow no computing.",
@@ -113,12 +173,8 @@ void Gpu::load_kernels() {
 }
 
 void Gpu::fail(CUresult status, const std::string& call, std::uint64_t wanted) const {
-  DriverError error{status, fmt::format("{} gave {}", call, static_cast<int>(status)), facts_,
-                    this_build()};
-  const char* name = nullptr;
-  if (driver_.cuGetErrorName(status, &name) == CUDA_SUCCESS && name != nullptr) {
-    error.text += fmt::format(" ({})", name);
-  }
+  if (is_fatal(status)) set_keeper(nullptr);
+  DriverError error{status, driver_.error_text(call, status), facts_, this_build()};
   driver_.cuDriverGetVersion(&error.driver_cuda);
   error.wanted = wanted;
   if (status == CUDA_ERROR_OUT_OF_MEMORY) {
@@ -126,7 +182,7 @@ void Gpu::fail(CUresult status, const std::string& call, std::uint64_t wanted) c
     std::size_t total = 0;
     const bool known =
         context_ != nullptr && driver_.cuMemGetInfo_v2(&free, &total) == CUDA_SUCCESS;
-    error.free = known ? free : free_memory(driver_path_, facts_.bus);
+    error.free = known ? free : Nvml(driver_path_).free_memory(facts_.bus);
   }
   throw failure_for(error);
 }
@@ -135,7 +191,7 @@ void Gpu::blame_the_device(const std::string& what, bool lacked_memory) const {
   std::size_t free = 0;
   std::size_t total = 0;
   const CUresult status = driver_.cuMemGetInfo_v2(&free, &total);
-  if (is_sticky(status)) fail(status, what + ", then cuMemGetInfo_v2");
+  if (is_fatal(status)) fail(status, what + ", then cuMemGetInfo_v2");
   if (lacked_memory || (status == CUDA_SUCCESS && free < starting_memory(facts_) / 2)) {
     throw failure_for(
         {.status = CUDA_ERROR_OUT_OF_MEMORY, .text = what, .gpu = facts_, .free = free});
@@ -152,54 +208,6 @@ Address Gpu::allocate(std::uint64_t bytes) const {
 
 void Gpu::release(Address address) const noexcept {
   if (const Current current(*this, std::nothrow); current) driver_.cuMemFree_v2(on_device(address));
-}
-
-Queue* Gpu::create_queue() const {
-  const Current current(*this);
-  const auto destroy = [this](Queue* made) { destroy_queue(made); };
-  std::unique_ptr<Queue, decltype(destroy)> queue(new Queue(), destroy);
-  CUstream stream = nullptr;
-  // Never held up by what the host does on the default stream.
-  call(driver_.cuStreamCreate, &stream, unsigned{CU_STREAM_NON_BLOCKING});
-  queue->stream = stream;
-  void* fault = nullptr;
-  call(driver_.cuMemHostAlloc, &fault, sizeof(Fault), unsigned{CU_MEMHOSTALLOC_DEVICEMAP});
-  queue->fault = new (fault) Fault();
-  CUdeviceptr mapped = 0;
-  call(driver_.cuMemHostGetDevicePointer_v2, &mapped, fault, 0U);
-  queue->fault_on_device = std::bit_cast<Fault*>(mapped);
-  return queue.release();
-}
-
-void Gpu::destroy_queue(Queue* queue) const noexcept {
-  if (const Current current(*this, std::nothrow); current) {
-    if (queue->stream != nullptr) driver_.cuStreamDestroy_v2(queue->stream);
-    if (queue->fault != nullptr) driver_.cuMemFreeHost(queue->fault);
-  }
-  delete queue;
-}
-
-void Gpu::copy(const Queue& queue, stepdown_direction direction, std::byte* to, std::byte* from,
-               std::uint64_t bytes) const {
-  const Current current(*this);
-  if (direction == STEPDOWN_HOST_TO_DEVICE) {
-    call(driver_.cuMemcpyHtoDAsync_v2, on_device(to), from, bytes, queue.stream);
-  } else if (direction == STEPDOWN_DEVICE_TO_HOST) {
-    call(driver_.cuMemcpyDtoHAsync_v2, to, on_device(from), bytes, queue.stream);
-  } else {
-    call(driver_.cuMemcpyDtoDAsync_v2, on_device(to), on_device(from), bytes, queue.stream);
-  }
-}
-
-void Gpu::wait(const Queue& queue) const {
-  const Current current(*this);
-  const CUresult status = driver_.cuStreamSynchronize(queue.stream);
-  // Unless the context is dead, a call that failed may have left work that uses the caller's
-  // memory.
-  if (status != CUDA_SUCCESS && !is_sticky(status)) driver_.cuStreamSynchronize(queue.stream);
-  if (status != CUDA_SUCCESS) fail(status, driver_.cuStreamSynchronize.name());
-  const Fault fault = std::exchange(*queue.fault, {});
-  if (fault.size != 0) throw plugin::index_out_of_range(fault.index, fault.size, fault.node);
 }
 
 void Gpu::launch(const Queue& queue, Kernel kernel, Index threads, void* parameters) const {

@@ -1,7 +1,10 @@
 // One open GPU: its primary context, our kernels, its memory and its streams.
 #pragma once
 
-#include "plugins/cuda/kernels/parameters.hpp"
+#include <bit>
+#include <mutex>
+
+#include "plugins/cuda/runtime/queue.hpp"
 #include "plugins/cuda/survey/driver.hpp"
 #include "plugins/cuda/survey/survey.hpp"
 
@@ -16,22 +19,25 @@ enum class Kernel { STEPDOWN_KERNELS(STEPDOWN_KERNEL_ID) kCount };
 
 const char* name_of(Kernel kernel);
 
-// Either plugin may be handed a queue that the other made.
-struct Queue {
-  CUstream stream = nullptr;
-  Fault* fault = nullptr;
-  Fault* fault_on_device = nullptr;  // The same memory.
-};
+// What cuMemAlloc takes of the GPU for a block of this size. It rounds a large one up to whole
+// pages of 2 MiB, which NVIDIA doesn't document.
+std::uint64_t allocation_footprint(std::uint64_t bytes);
 
-// Failures throw plugin::Failure. Every member leaves the thread's current context as it was.
+// One for all the sessions of a plugin, on any threads. Failures throw plugin::Failure. Every
+// member leaves the thread's current context as it was.
 class Gpu {
  public:
-  explicit Gpu(const Token& token);
+  // A context takes tenths of a second to make, so it outlives its sessions. It doesn't if other
+  // processes may be waiting for it: when the GPU is in exclusive mode, or `share` is less than all
+  // its memory. A share of 0 is all.
+  static std::shared_ptr<const Gpu> open(const Token& token, std::uint64_t share);
+
   Gpu(const Gpu&) = delete;
   Gpu& operator=(const Gpu&) = delete;
   ~Gpu();
 
-  // Makes the GPU's context current for as long as it lives.
+  // Makes the GPU's context current for as long as it lives. That fails once the host has reset the
+  // device: the handle is then another context's, in which our addresses may be the host's.
   class Current {
    public:
     explicit Current(const Gpu& gpu);
@@ -51,11 +57,17 @@ class Gpu {
 
   [[nodiscard]] Address allocate(std::uint64_t bytes) const;
   void release(Address address) const noexcept;
-  [[nodiscard]] Queue* create_queue() const;
+
+  using OwnedQueue = std::unique_ptr<Queue, std::function<void(Queue*)>>;
+  [[nodiscard]] OwnedQueue create_queue() const;
   void destroy_queue(Queue* queue) const noexcept;
-  void copy(const Queue& queue, stepdown_direction direction, std::byte* to, std::byte* from,
-            std::uint64_t bytes) const;
-  void wait(const Queue& queue) const;
+  // These three only enqueue, unless the queue's staging block is too small.
+  void upload(Queue& queue, Address to, const std::byte* from, std::uint64_t bytes) const;
+  void download(Queue& queue, std::byte* to, Address from, std::uint64_t bytes) const;
+  void copy(const Queue& queue, Address to, Address from, std::uint64_t bytes) const;
+  void wait(Queue& queue) const;
+  // For what is copied only once, and so isn't worth pinned memory.
+  void upload_and_wait(Queue& queue, Address to, std::span<const std::byte> from) const;
 
   // The context must be current. The grid covers `threads`, or else strides over them.
   void launch(const Queue& queue, Kernel kernel, Index threads, void* parameters) const;
@@ -73,18 +85,32 @@ class Gpu {
   }
   [[noreturn]] void fail(CUresult status, const std::string& call, std::uint64_t wanted = 0) const;
 
+  static CUdeviceptr on_device(Address address) { return std::bit_cast<CUdeviceptr>(address); }
+
+  Gpu(const Token& token, const Driver& driver);
   void find_device(const std::string& identity);
+  [[nodiscard]] int compute_mode() const;
   void retain_context();
   void load_kernels();
   void close() noexcept;
+  [[nodiscard]] CUresult push_context() const noexcept;
+  void set_keeper(std::shared_ptr<const Gpu> keeper) const;
+
+  // Null if the copy doesn't fit.
+  std::byte* stage(Staging& staging, std::uint64_t bytes) const;
+  void grow_staging(Staging& staging) const;
 
   std::string driver_path_;
   Driver driver_;
   GpuFacts facts_;
   CUdevice device_ = 0;
   CUcontext context_ = nullptr;
+  unsigned long long context_id_ = 0;
   CUmodule module_ = nullptr;
   std::array<CUfunction, static_cast<std::size_t>(Kernel::kCount)> functions_{};
+
+  mutable std::mutex keeper_mutex_;
+  mutable std::shared_ptr<const Gpu> keeper_;  // Itself, while it is to outlive its sessions.
 };
 
 // The fatbin of kernels/kernels.cu.

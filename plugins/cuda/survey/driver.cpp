@@ -13,6 +13,12 @@ std::vector<CUdevice> Driver::devices() const {
   return all;
 }
 
+std::string Driver::error_text(const std::string& call, CUresult status) const {
+  const char* name = nullptr;
+  cuGetErrorName(status, &name);
+  return status_text(call, status, name);
+}
+
 GpuFacts Driver::describe(CUdevice device) const {
   std::array<char, 256> name{};
   std::array<char, 32> bus{};
@@ -33,26 +39,6 @@ GpuFacts Driver::describe(CUdevice device) const {
       gpu.identity += fmt::format("{:02x}", static_cast<unsigned char>(byte));
   }
   return gpu;
-}
-
-std::optional<std::uint64_t> free_memory(const std::string& driver_path, const std::string& bus) {
-  struct Memory {
-    unsigned long long total, free, used;
-  } memory{};
-  void* library = nullptr;
-  try {
-    library =
-        system::load(system::path_from_utf8(driver_path).replace_filename(system::kManagementName));
-  } catch (const system::LoadError&) {
-    return std::nullopt;
-  }
-  if (Function<int(), -1>(library, "nvmlInit_v2")() != 0) return std::nullopt;
-  const Function<int(const char*, void**), -1> find(library, "nvmlDeviceGetHandleByPciBusId_v2");
-  const Function<int(void*, Memory*), -1> ask(library, "nvmlDeviceGetMemoryInfo");
-  void* device = nullptr;
-  const bool known = find(bus.c_str(), &device) == 0 && ask(device, &memory) == 0;
-  Function<int(), -1>(library, "nvmlShutdown")();
-  return known ? std::optional<std::uint64_t>(memory.free) : std::nullopt;
 }
 
 }  // namespace stepdown::cuda

@@ -14,6 +14,8 @@ struct Driver {
   // What the driver says of a device. An old one leaves some of it empty.
   [[nodiscard]] GpuFacts describe(CUdevice device) const;
   [[nodiscard]] std::vector<CUdevice> devices() const;
+  // "cuInit gave 3 (CUDA_ERROR_NOT_INITIALIZED)"
+  [[nodiscard]] std::string error_text(const std::string& call, CUresult status) const;
 
   void* library;
 
@@ -33,6 +35,7 @@ struct Driver {
   STEPDOWN_DRIVER(cuDeviceTotalMem_v2);
   STEPDOWN_DRIVER(cuDevicePrimaryCtxRetain);
   STEPDOWN_DRIVER(cuDevicePrimaryCtxRelease_v2);
+  STEPDOWN_DRIVER(cuCtxGetId);
   STEPDOWN_DRIVER(cuCtxPushCurrent_v2);
   STEPDOWN_DRIVER(cuCtxPopCurrent_v2);
   STEPDOWN_DRIVER(cuModuleLoadData);
@@ -53,8 +56,5 @@ struct Driver {
   STEPDOWN_DRIVER(cuStreamSynchronize);
 #undef STEPDOWN_DRIVER
 };
-
-// What NVML says is free, which needs no context. It only ever explains.
-std::optional<std::uint64_t> free_memory(const std::string& driver_path, const std::string& bus);
 
 }  // namespace stepdown::cuda

@@ -16,6 +16,8 @@ namespace {
 constexpr int kFirstMaxwellId = 0x1340;
 constexpr int kFirstTuringId = 0x1e00;
 
+constexpr int kAdvisedRelease = 580;
+
 int likely_capability(const Machine& machine) {
   int newest = machine.cards.empty() ? kFirstTuringId : 0;
   for (const Card& card : machine.cards) newest = std::max(newest, card.id);
@@ -34,9 +36,12 @@ std::string cards_text(const Machine& machine) {
                        : fmt::format("{}", fmt::join(cards, ", "));
 }
 
+// 580 for "580.65.06", and 0 if it isn't known.
+int release_of(const std::string& version) { return std::atoi(version.c_str()); }
+
 std::string driver_to_install(const Machine& machine) {
-  return likely_capability(machine) < 75 ? "NVIDIA's driver 580, the last for this GPU"
-                                         : "NVIDIA's driver 580 or newer";
+  return fmt::format("NVIDIA's driver {}{}", kAdvisedRelease,
+                     likely_capability(machine) < 75 ? ", the last for this GPU" : " or newer");
 }
 
 Reason no_gpu() {
@@ -95,25 +100,55 @@ Reason hidden(const std::string& value) {
           .remedy = "Unset CUDA_VISIBLE_DEVICES, or set it to what `nvidia-smi -L` lists."};
 }
 
-Reason no_permission(const Machine& machine) {
+// A list that starts with 0 shows the first GPU, if there is one.
+bool may_hide_every_gpu(const Machine& machine) {
+  return machine.visible && *machine.visible != "0" && !machine.visible->starts_with("0,");
+}
+
+Reason no_permission(const Machine& machine, const Denial& denial) {
   Reason reason{.code = "device.no_permission",
                 .message = "This process may not open the GPU.",
-                .found = "no access to " + machine.denied,
-                .required = "read and write access to /dev/nvidia*",
-                .remedy = fmt::format("Join the group that owns {} (often video) and log in again. "
-                                      "Under a scheduler, ask it for a GPU.",
-                                      machine.denied)};
+                .found = fmt::format("opening {} gives {}", denial.node,
+                                     denial.by_cgroup ? "EPERM" : "EACCES"),
+                .required = "read and write access to /dev/nvidia*"};
+  if (denial.by_cgroup && machine.container) {
+    reason.message = "The container has likely lost its rule for the GPU's devices.";
+    reason.remedy =
+        "Restart the container. A reload of systemd on the host takes the rule away, unless the "
+        "container names the devices (--device, or CDI).";
+  } else if (denial.by_cgroup) {
+    reason.message = "A cgroup likely keeps this process from the GPU.";
+    reason.remedy = "Ask the scheduler for a GPU, or allow it in the service (DeviceAllow).";
+  } else if (!denial.group.empty()) {
+    reason.remedy = fmt::format("Join the group {}, and log in again.", denial.group);
+  } else {
+    reason.remedy = fmt::format(
+        "Have an administrator look at the permissions of {}, and at SELinux or AppArmor.",
+        denial.node);
+  }
   if (machine.visible && (machine.visible->empty() || machine.visible->starts_with('-'))) {
     reason.remedy += " Unset CUDA_VISIBLE_DEVICES too.";
   }
   return reason;
 }
 
+Reason no_instance(const Machine& machine, const std::string& status) {
+  return {.code = "device.no_instance",
+          .message = "The GPU is in MIG mode, and this process sees no instance of it.",
+          .found = status + "; NVML shows MIG on, and no instance",
+          .required = "a MIG instance, or a GPU with MIG off",
+          .remedy = fmt::format(
+              "Have an administrator create an instance (`nvidia-smi mig -cgi PROFILE -C`){}, or "
+              "turn MIG off (`nvidia-smi -mig 0`).",
+              machine.container ? " if there is none, and give it to the container" : "")};
+}
+
 Reason no_device(const Machine& machine, const std::string& status) {
+  if (machine.denied) return no_permission(machine, *machine.denied);
   if (!machine.cards.empty() && machine.module.empty()) return not_loaded(machine);
-  if (!machine.denied.empty()) return no_permission(machine);
-  if (machine.visible) return hidden(*machine.visible);
-  if (machine.cards.empty()) return no_gpu();
+  if (machine.undivided_mig) return no_instance(machine, status);
+  if (may_hide_every_gpu(machine)) return hidden(machine.visible.value_or(""));
+  if (machine.cards.empty() && machine.module.empty()) return no_gpu();
   if (machine.container) {
     return {.code = "device.hidden",
             .message = "The container likely has the driver, but no GPU.",
@@ -121,13 +156,18 @@ Reason no_device(const Machine& machine, const std::string& status) {
             .required = "a GPU that is passed into the container",
             .remedy = "Start it with --gpus all, and NVIDIA_VISIBLE_DEVICES unset or 'all'."};
   }
-  return {
+  Reason reason{
       .code = "driver.failed",
       .message = "NVIDIA's driver runs, but finds no GPU.",
       .found = fmt::format("{}; kernel module {}; {}", cards_text(machine), machine.module, status),
-      .required = "a driver that supports this card",
-      .remedy = fmt::format("Install {}; `dmesg` tells why this one left the card alone.",
-                            driver_to_install(machine))};
+      .required = "a driver that takes this card",
+      .remedy = "The NVRM lines of `dmesg` tell why the driver left the card alone."};
+  const int release = release_of(machine.module);
+  const bool too_new = likely_capability(machine) < 75 && release > kAdvisedRelease;
+  if (too_new || (release != 0 && release < kAdvisedRelease))
+    reason.remedy +=
+        fmt::format(" If it doesn't support it, install {}.", driver_to_install(machine));
+  return reason;
 }
 
 Reason mismatch(const Machine& machine, const DriverFacts& driver, const std::string& status) {
@@ -159,14 +199,15 @@ Reason mismatch(const Machine& machine, const DriverFacts& driver, const std::st
 }
 
 Reason failed_to_start(const Machine& machine, const DriverFacts& driver) {
-  const std::string status = fmt::format("cuInit gave {}", driver.status);
+  const std::string& status = driver.status_text;
   Reason reason{
       .code = "driver.failed",
       .message = "NVIDIA's driver failed to start.",
       .found = fmt::format("{} in {}", status, driver.path),
       .required = "a driver that starts",
       .remedy =
-          "Reboot. If it stays, see what `nvidia-smi` and `dmesg` say, and reinstall the driver."};
+          "If `nvidia-smi` fails too, see what `dmesg` says, and reboot or reinstall the driver. "
+          "If it works, look for a sandbox or a limit that only this process has."};
   switch (driver.status) {
     case CUDA_SUCCESS:
     case CUDA_ERROR_NO_DEVICE: return no_device(machine, status);
@@ -179,13 +220,9 @@ Reason failed_to_start(const Machine& machine, const DriverFacts& driver) {
       reason.remedy =
           "Run `systemctl start nvidia-fabricmanager`. Just after a boot, wait a minute.";
       return reason;
-    case CUDA_ERROR_OUT_OF_MEMORY:
-      reason.remedy =
-          "Lift any limit on virtual memory (`ulimit -v`): the driver reserves much of it.";
-      return reason;
     default: break;
   }
-  if (!machine.denied.empty()) return no_permission(machine);
+  if (machine.denied) return no_permission(machine, *machine.denied);
   if (!machine.cards.empty() && machine.module.empty()) return not_loaded(machine);
   if (driver.status == CUDA_ERROR_UNKNOWN) {
     reason.message = machine.unified_memory
@@ -214,6 +251,42 @@ Reason stub(const Machine& machine, const DriverFacts& driver) {
   return reason;
 }
 
+bool sees_no_gpu(const DriverFacts& driver) {
+  return driver.status == CUDA_SUCCESS || driver.status == CUDA_ERROR_NO_DEVICE;
+}
+
+bool is_hidden(const Machine& machine, const DriverFacts& driver) {
+  if (driver.status == CUDA_ERROR_INVALID_DEVICE) return machine.visible.has_value();
+  return sees_no_gpu(driver) && may_hide_every_gpu(machine);
+}
+
+// The driver is Windows's, so nothing about Linux's kernel module or packages would help.
+Reason under_wsl(const Machine& machine, const DriverFacts& driver) {
+  const std::string status = fmt::format("{} in {}", driver.status_text, driver.path);
+  if (machine.wsl_driver && driver.path.find("/wsl/") == std::string::npos) {
+    return {.code = "driver.mismatch",
+            .message = "A driver for Linux is in use, and under WSL only that of Windows works.",
+            .found = status,
+            .required = fmt::format("the driver in {}", kWslFolder),
+            .remedy = fmt::format("Remove the NVIDIA driver's package from {}, or put {} first in "
+                                  "LD_LIBRARY_PATH.",
+                                  driver.folder, kWslFolder)};
+  }
+  // A container is given the driver in a folder of its own.
+  if (driver.path.empty() || (!machine.wsl_driver && !machine.container)) {
+    return {.code = "device.none",
+            .message = "WSL has no NVIDIA driver. For an NVIDIA card, install one in Windows.",
+            .remedy = "None is needed without an NVIDIA GPU. A driver inside WSL never helps."};
+  }
+  if (is_hidden(machine, driver)) return hidden(machine.visible.value_or(""));
+  return {
+      .code = "driver.failed",
+      .message = "The driver that Windows lends WSL gives no GPU.",
+      .found = status,
+      .required = "a driver that starts",
+      .remedy = "Run `wsl --shutdown` in Windows. If it stays, see what `nvidia-smi` says there."};
+}
+
 // It has no stubs, containers or device nodes to suspect.
 Reason on_windows(const Machine& machine, const DriverFacts& driver) {
   const std::string install = fmt::format("install {}, and reboot.", driver_to_install(machine));
@@ -230,22 +303,24 @@ Reason on_windows(const Machine& machine, const DriverFacts& driver) {
             .required = "the kernel driver nvlddmkm",
             .remedy = "Enable the GPU in Device Manager, or " + install};
   }
-  const bool sees_none = driver.status == CUDA_SUCCESS || driver.status == CUDA_ERROR_NO_DEVICE;
-  if (machine.visible && (sees_none || driver.status == CUDA_ERROR_INVALID_DEVICE))
-    return hidden(*machine.visible);
+  const bool sees_none = sees_no_gpu(driver);
+  if (is_hidden(machine, driver)) return hidden(machine.visible.value_or(""));
   if (sees_none && machine.cards.empty()) return no_gpu();
-  return {.code = "driver.failed",
-          .message = sees_none ? "NVIDIA's driver runs, but finds no GPU."
-                               : "NVIDIA's driver failed to start.",
-          .found = fmt::format("{}; cuInit gave {} in {}", cards_text(machine), driver.status,
-                               driver.path),
-          .required = "a driver that starts",
-          .remedy = "See what Device Manager says of the GPU. If it is enabled, " + install};
+  return {
+      .code = "driver.failed",
+      .message = sees_none ? "NVIDIA's driver runs, but finds no GPU."
+                           : "NVIDIA's driver failed to start.",
+      .found = fmt::format("{}; {} in {}", cards_text(machine), driver.status_text, driver.path),
+      .required = "a driver that starts",
+      .remedy = "See what Device Manager says of the GPU. If it is enabled, " + install};
 }
 
 Reason about_the_driver(const Machine& machine, const Software& software) {
   const DriverFacts& driver = software.driver;
+  if (driver.status == CUDA_ERROR_OUT_OF_MEMORY)
+    return no_address_space(machine.address_space, driver.status_text + " in " + driver.path);
   if (software.windows && driver.load_error.empty()) return on_windows(machine, driver);
+  if (machine.wsl && driver.load_error.empty()) return under_wsl(machine, driver);
   if (driver.path.empty()) return missing(machine);
   if (driver.load_error.empty()) {
     return driver.status == CUDA_ERROR_STUB_LIBRARY ? stub(machine, driver)
@@ -260,10 +335,28 @@ Reason about_the_driver(const Machine& machine, const Software& software) {
 
 }  // namespace
 
+Reason no_address_space(const AddressSpace& space, const std::string& status) {
+  Reason reason{.code = "process.address_space",
+                .message = "NVIDIA's driver can't reserve memory or addresses in this process.",
+                .found = status,
+                .required = "room for the driver's address space",
+                .remedy =
+                    "Free some of the host's memory. A sanitizer or a debugging allocator in "
+                    "the process can also take the addresses that the driver wants."};
+  if (space.protected_by_asan) {
+    reason.message = "AddressSanitizer likely guards addresses that NVIDIA's driver needs.";
+    reason.remedy = "Add protect_shadow_gap=0 to ASAN_OPTIONS.";
+  } else if (space.limited) {
+    reason.message = "A limit on virtual memory likely keeps NVIDIA's driver from starting.";
+    reason.remedy = "Lift it (`ulimit -v unlimited`): the driver reserves far more than it uses.";
+  }
+  return reason;
+}
+
 Reason explain_driver(const Machine& machine, const Software& software) {
   const DriverFacts& driver = software.driver;
   if (driver.path.empty() && machine.cards.empty() && machine.module.empty() &&
-      !machine.management) {
+      !machine.management && !machine.wsl) {
     return no_gpu();
   }
   const int capability = likely_capability(machine);

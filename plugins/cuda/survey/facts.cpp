@@ -13,6 +13,23 @@ std::string Copy::folder() const {
   return files.back().substr(0, files.back().find_last_of("/\\"));
 }
 
+// Turing's TU116 and TU117 have none, and only the name tells them from the chips that do. Its
+// words are compared whole, since the T4 has them and the T400 doesn't.
+bool has_tensor_cores(const GpuFacts& gpu) {
+  if (gpu.capability != 75) return gpu.capability >= 70;
+  const std::string name = gpu.name + ' ';
+  for (const char* model : {"GTX 16", "MX450 ", "MX550 ", " T400 ", " T500 ", " T550 ", " T600 ",
+                            " T1000 ", " T1200 ", " T2000 ", "CMP 30HX "}) {
+    if (name.find(model) != std::string::npos) return false;
+  }
+  return true;
+}
+
+std::string status_text(const std::string& call, int status, const char* name) {
+  const std::string text = fmt::format("{} gave {}", call, status);
+  return name != nullptr ? fmt::format("{} ({})", text, name) : text;
+}
+
 std::string cuda_text(int version) {
   return fmt::format("CUDA {}.{}", version / 1000, version % 1000 / 10);
 }

@@ -25,6 +25,14 @@ constexpr int kCudnnMajor = 9;
 constexpr int kLastCudnnForOldCards = 10;  // 9.10
 constexpr int kBlackwell = 100;
 constexpr int kFirstCudaForBlackwell = 12080;
+constexpr int kNewestKnownCuda = 13000;
+
+// cuDNN tells it. For cuBLAS it is that of its CUDA's nvcc, where we know that.
+std::optional<int> newest_capability(const Copy& copy) {
+  if (copy.newest_capability != 0) return copy.newest_capability;
+  if (copy.cuda == 0 || copy.cuda > kNewestKnownCuda) return std::nullopt;
+  return copy.cuda < kFirstCudaForBlackwell ? 90 : 120;
+}
 
 bool is_old(const GpuFacts& gpu) { return gpu.capability < kNewest.oldest_capability; }
 
@@ -140,7 +148,9 @@ class Route {
   }
 
   [[nodiscard]] bool predates_the_gpu(const Copy& copy) const {
-    return gpu_.capability >= kBlackwell && copy.cuda != 0 && copy.cuda < kFirstCudaForBlackwell;
+    // Code serves its whole generation. For a later one the driver would compile it, for minutes.
+    const std::optional<int> newest = newest_capability(copy);
+    return newest && gpu_.capability / 10 > *newest / 10;
   }
 
   // What to install, and pip's name for it.
@@ -205,6 +215,12 @@ class Route {
                    capability_text(gpu_.capability));
     }
     if (any([&](const Copy& copy) { return predates_the_gpu(copy); })) {
+      // Naming the major version would advise what is installed.
+      if (any([&](const Copy& copy) { return is_for_this_route(copy); })) {
+        obstacle.required = fmt::format("a {} for {}", name, capability_text(gpu_.capability));
+        obstacle.remedy =
+            fmt::format("upgrade to {} (with pip: --upgrade {})", obstacle.required, package);
+      }
       return blame("device.too_new", fmt::format("This {} is older than this GPU.", name),
                    capability_text(gpu_.capability));
     }
@@ -244,7 +260,7 @@ Reason reason_for(const Route& best, const Route* other, bool cublas_would_do) {
   if (other != nullptr) remedy += fmt::format(" Or {}.", other->remedy());
   if (std::any_of(found.begin(), found.end(),
                   [](const auto& fact) { return fact.starts_with("searched"); })) {
-    remedy += " For a copy that is elsewhere, set STEPDOWN_LIBRARY_PATH.";
+    remedy += " For a copy that is elsewhere, add its folder to STEPDOWN_LIBRARY_PATH.";
   }
   if (cublas_would_do) remedy += " The cublas backend does without cuDNN.";
   return {first.code, first.message, fmt::format("{}", fmt::join(found, "; ")),

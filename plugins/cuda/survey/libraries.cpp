@@ -49,6 +49,8 @@ void examine(Copy& copy) {
     const int version = static_cast<int>(number_from(library, "cudnnGetVersion"));
     copy.version = {version / 10000, version / 100 % 100, version % 100};
     copy.cuda = static_cast<int>(number_from(library, "cudnnGetCudartVersion"));
+    copy.newest_capability =
+        static_cast<int>(number_from(library, "cudnnGetMaxDeviceVersion") / 10);
     check_cudnn_is_one(copy.files);
   }
   if (copy.version[0] != copy.major) {
@@ -74,6 +76,10 @@ void* load_copy(const std::string& name, const std::vector<std::string>& files) 
       fail("library.incomplete", fmt::format("{} needs a library that isn't there.", name),
            fmt::format("{} in {}; {}", name, folder, error.what()), error.missing,
            "install " + (zlib ? "zlib (on Debian, zlib1g)" : error.missing));
+    }
+    if (!error.remedy.empty()) {
+      fail("library.unloadable", fmt::format("A library is older than {} needs.", name),
+           error.what(), "libraries that work together", phrase(error.remedy));
     }
     const bool too_new = std::string_view(error.what()).find("version `") != std::string::npos;
     fail("library.unloadable", name + " doesn't load.", error.what(), "a copy that loads",
@@ -110,16 +116,18 @@ void inspect(Copy& copy) {
     } catch (const Error& error) {
       defect = error.reason();
     }
-    return fmt::format("{} {} {} {}\n{}\n{}\n{}\n{}\n{}", copy.version[0], copy.version[1],
-                       copy.version[2], copy.cuda, defect.code, defect.message, defect.found,
-                       defect.required, defect.remedy);
+    return fmt::format("{} {} {} {} {}\n{}\n{}\n{}\n{}\n{}", copy.version[0], copy.version[1],
+                       copy.version[2], copy.cuda, copy.newest_capability, defect.code,
+                       defect.message, defect.found, defect.required, defect.remedy);
   });
   Reason defect{"library.unloadable", copy.name + " ended its process while it was loaded.",
                 fmt::format("{}: {}", copy.files.back(), apart.ending), "a copy that loads",
                 fmt::format("Reinstall {} in {}.", copy.name, copy.folder())};
   if (apart.result) {
     std::istringstream lines(*apart.result + '\n');
-    (lines >> copy.version[0] >> copy.version[1] >> copy.version[2] >> copy.cuda).ignore();
+    lines >> copy.version[0] >> copy.version[1] >> copy.version[2];
+    lines >> copy.cuda >> copy.newest_capability;
+    lines.ignore();
     for (auto* field :
          {&defect.code, &defect.message, &defect.found, &defect.required, &defect.remedy}) {
       std::getline(lines, *field);

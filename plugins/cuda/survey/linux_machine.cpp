@@ -2,6 +2,9 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <grp.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -22,6 +25,8 @@ constexpr const char* kMultiarch = "/usr/lib/x86_64-linux-gnu";
 constexpr const char* kTarget = "targets/x86_64-linux/lib";
 #endif
 
+constexpr const char* kUnknownVersion = "of unknown version";
+
 std::string contents_of(const Path& file) {
   std::ostringstream text;
   text << std::ifstream(file, std::ios::binary).rdbuf();
@@ -38,14 +43,37 @@ std::string module_version(const std::string& text) {
   for (std::string word; words >> word;) {
     if (word.find_first_not_of("0123456789.") == std::string::npos) return word;
   }
-  return "of unknown version";
+  return kUnknownVersion;
 }
 
-bool is_denied(const Path& node) {
+// The errno of opening it, or 0.
+int error_opening(const Path& node) {
   const int descriptor = ::open(node.c_str(), O_RDWR | O_CLOEXEC);
-  if (descriptor < 0) return errno == EACCES || errno == EPERM;
+  if (descriptor < 0) return errno;
   ::close(descriptor);
-  return false;
+  return 0;
+}
+
+// The node's group, if joining that would let us in.
+std::string group_to_join(const Path& node) {
+  struct stat status {};
+  constexpr mode_t kGroupMayUse = S_IRGRP | S_IWGRP;
+  if (::stat(node.c_str(), &status) != 0 || (status.st_mode & kGroupMayUse) != kGroupMayUse)
+    return "";
+  const bool open_to_all = (status.st_mode & S_IWOTH) != 0;
+  if (open_to_all || status.st_gid == ::getegid() || ::group_member(status.st_gid) != 0) return "";
+  group entry{};
+  group* found = nullptr;
+  std::array<char, 4096> buffer{};
+  ::getgrgid_r(status.st_gid, &entry, buffer.data(), buffer.size(), &found);
+  return found != nullptr ? found->gr_name : std::to_string(status.st_gid);
+}
+
+std::optional<Denial> denial_of(const Path& node) {
+  const int error = error_opening(node);
+  if (error == EPERM) return Denial{.node = node, .by_cgroup = true};
+  if (error == EACCES) return Denial{.node = node, .group = group_to_join(node)};
+  return std::nullopt;
 }
 
 }  // namespace
@@ -61,6 +89,16 @@ std::optional<std::string> variable(const std::string& name) {
   return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
 }
 
+AddressSpace address_space() {
+  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+  ::getrlimit(RLIMIT_AS, &limit);
+  const bool has_asan = ::dlsym(RTLD_DEFAULT, "__asan_init") != nullptr;
+  const bool gap_is_open =
+      variable("ASAN_OPTIONS").value_or("").find("protect_shadow_gap=0") != std::string::npos;
+  return {.limited = limit.rlim_cur != RLIM_INFINITY,
+          .protected_by_asan = has_asan && !gap_is_open};
+}
+
 std::string Observer::text(const Path& file) const { return exists(file) ? contents_of(file) : ""; }
 
 Machine Observer::machine() const {
@@ -74,7 +112,12 @@ Machine Observer::machine() const {
   std::reverse(machine.cards.begin(), machine.cards.end());
   if (const std::string loaded = text("/proc/driver/nvidia/version"); !loaded.empty()) {
     machine.module = module_version(loaded);
+  } else if (exists("/dev/nvidiactl") && error_opening("/dev/nvidiactl") == 0) {
+    machine.module = kUnknownVersion;  // A sandbox may show no /proc/driver.
   }
+  machine.wsl = exists("/dev/dxg");
+  machine.wsl_driver = machine.wsl && exists(Path(kWslFolder) / kDriverName);
+  machine.address_space = address_space();
   machine.container = exists("/.dockerenv") || exists("/run/.containerenv") ||
                       variable("KUBERNETES_SERVICE_HOST") || variable("APPTAINER_CONTAINER");
   if (machine.cards.empty() && machine.module.empty()) return machine;
@@ -89,8 +132,9 @@ Machine Observer::machine() const {
   for (int i = 0; exists("/dev/nvidia" + std::to_string(i)); ++i) {
     gpus.emplace_back("/dev/nvidia" + std::to_string(i));
   }
-  if (!gpus.empty() && std::all_of(gpus.begin(), gpus.end(), is_denied)) machine.denied = gpus[0];
-  if (exists("/dev/nvidiactl") && is_denied("/dev/nvidiactl")) machine.denied = "/dev/nvidiactl";
+  if (exists("/dev/nvidiactl")) machine.denied = denial_of("/dev/nvidiactl");
+  if (!machine.denied && !gpus.empty() && std::all_of(gpus.begin(), gpus.end(), denial_of))
+    machine.denied = denial_of(gpus[0]);
   // A scheduler gives each job other GPUs through its cgroup, under the same numbers.
   probe_.consulted(STEPDOWN_SOURCE_PATH, "/proc/self/cgroup", "");
   return machine;
@@ -115,10 +159,13 @@ std::vector<Path> Observer::loader_cache_folders(const std::string& prefix) cons
 }
 
 std::vector<Path> Observer::driver_folders() const {
-  std::vector<Path> folders = listed_in("LD_LIBRARY_PATH");
+  std::vector<Path> folders;
+  // Under WSL no other can work, though a Linux package often puts one in front of it.
+  if (exists("/dev/dxg")) folders.emplace_back(kWslFolder);
+  append(folders, listed_in("LD_LIBRARY_PATH"));
   append(folders, loader_cache_folders(kDriverName));
-  append(folders, {kMultiarch, "/usr/lib64", "/usr/lib", "/usr/lib/wsl/lib",
-                   "/usr/local/nvidia/lib64", "/run/opengl-driver/lib"});
+  append(folders, {kMultiarch, "/usr/lib64", "/usr/lib", kWslFolder, "/usr/local/nvidia/lib64",
+                   "/run/opengl-driver/lib"});
   return folders;
 }
 

@@ -9,8 +9,8 @@ class Search {
  public:
   explicit Search(const plugin::Probe& probe);
 
-  // The first that the loader would find. It is the only one that can serve: whatever else in the
-  // process uses CUDA gets that one too.
+  // The first that the loader would find, or under WSL that of Windows. It is the only one that can
+  // serve: whatever else in the process uses CUDA gets that one too.
   [[nodiscard]] DriverFacts driver() const;
   [[nodiscard]] bool has_management_library() const;
 

@@ -7,13 +7,14 @@
 
 #include "plugins/cuda/survey/diagnosis.hpp"
 #include "plugins/cuda/survey/driver.hpp"
+#include "plugins/cuda/survey/nvml.hpp"
 #include "plugins/cuda/survey/search.hpp"
 
 namespace stepdown::cuda {
 namespace {
 
-// Says that queues are laid out as in runtime/gpu.hpp, which both plugins share.
-constexpr const char* kDomain = "Stepdown CUDA 1 ";
+// Says that queues are laid out as in runtime/queue.hpp, which both plugins share.
+constexpr const char* kDomain = "Stepdown CUDA 2 ";
 
 std::vector<GpuFacts> start_driver(const plugin::Probe& probe, DriverFacts& facts) {
   std::vector<GpuFacts> gpus;
@@ -23,7 +24,9 @@ std::vector<GpuFacts> start_driver(const plugin::Probe& probe, DriverFacts& fact
     const Driver driver(facts.path);
     driver.cuDriverGetVersion(&facts.cuda);
     probe.step("initialising NVIDIA's driver");
-    facts.status = driver.cuInit(0U);
+    const CUresult status = driver.cuInit(0U);
+    facts.status = status;
+    facts.status_text = driver.error_text(driver.cuInit.name(), status);
     if (facts.status != CUDA_SUCCESS) return gpus;
     probe.step("listing the GPUs");
     for (const CUdevice device : driver.devices()) gpus.push_back(driver.describe(device));
@@ -127,14 +130,19 @@ void list_gpus(const plugin::Probe& probe, bool needs_cudnn) {
                     .needs_cudnn = needs_cudnn,
                     .windows = system::kIsWindows};
   const std::optional<std::string> visible = observer.variable("CUDA_VISIBLE_DEVICES");
-  for (const char* name : {"CUDA_DEVICE_ORDER", "CUDA_FORCE_PTX_JIT", "NVIDIA_TF32_OVERRIDE"}) {
+  for (const char* name : {"CUDA_DEVICE_ORDER", "NVIDIA_TF32_OVERRIDE"}) {
     probe.consulted(STEPDOWN_SOURCE_VARIABLE, name, "");
   }
+  for (const char* name : kJitVariables) probe.consulted(STEPDOWN_SOURCE_VARIABLE, name, "");
   // Starting the driver may load the module and make the device nodes, so it goes first.
   const std::vector<GpuFacts> gpus = start_driver(probe, software.driver);
   Machine machine = observer.machine();
   machine.management = software.driver.path.empty() && search.has_management_library();
   machine.visible = visible;
+  if (software.driver.status == CUDA_ERROR_NO_DEVICE) {
+    probe.step("asking NVML about the GPUs");
+    machine.undivided_mig = Nvml(software.driver.path).has_undivided_mig_gpu();
+  }
   if (gpus.empty() && explain_driver(machine, software).code == "device.none") {
     throw plugin::Failure(STEPDOWN_FAILED, explain_driver(machine, software));
   }

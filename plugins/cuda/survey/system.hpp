@@ -22,10 +22,11 @@ extern const bool kIsWindows;
 
 // what() is the loader's own account.
 struct LoadError : std::runtime_error {
-  LoadError(const std::string& words, std::string absent)
-      : std::runtime_error(words), missing(std::move(absent)) {}
+  LoadError(const std::string& words, std::string absent, std::string cure = {})
+      : std::runtime_error(words), missing(std::move(absent)), remedy(std::move(cure)) {}
 
   std::string missing;  // A dependency that isn't there, if that is the trouble.
+  std::string remedy;   // For a dependency that is too old, if that is.
 };
 
 // Loads by full path, for good. Throws LoadError.
@@ -60,6 +61,7 @@ extern const char* const kManagementName;
 
 std::optional<std::string> variable(const std::string& name);
 Path own_file();
+AddressSpace address_space();
 
 inline void append(std::vector<Path>& to, const std::vector<Path>& more) {
   to.insert(to.end(), more.begin(), more.end());

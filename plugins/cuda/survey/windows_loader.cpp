@@ -39,17 +39,9 @@ bool same_name(const std::string& a, const std::string& b) {
 // 536.23.
 std::string version_of(const Path& file) {
   if (!same_name(name_of(file), kDriverName)) return {};
-  std::vector<std::byte> block(::GetFileVersionInfoSizeW(file.c_str(), nullptr));
-  void* fixed = nullptr;
-  UINT size = 0;
-  if (block.empty() ||
-      ::GetFileVersionInfoW(file.c_str(), 0, static_cast<DWORD>(block.size()), block.data()) == 0 ||
-      ::VerQueryValueW(block.data(), L"\\", &fixed, &size) == 0 ||
-      size < sizeof(VS_FIXEDFILEINFO)) {
-    return {};
-  }
-  const DWORD last = static_cast<const VS_FIXEDFILEINFO*>(fixed)->dwFileVersionLS;
-  const DWORD release = (last >> 16) % 10 * 10000 + (last & 0xffff);
+  const auto version = win32::file_version(file);
+  if (!version) return {};
+  const int release = (*version)[2] % 10 * 10000 + (*version)[3];
   return fmt::format("{}.{:02}", release / 100, release % 100);
 }
 
@@ -60,7 +52,9 @@ void* load(const Path& library) {
     return module;
   } catch (const win32::DllError& error) {
     const bool missing = error.culprit == win32::DllError::kMissingDependency;
-    throw LoadError(error.what(), missing ? win32::package_of(error.dependency) : "");
+    const bool old = error.culprit == win32::DllError::kOldDependency;
+    throw LoadError(error.what(), missing ? win32::package_of(error.dependency) : "",
+                    old ? win32::remedy_for_old(error.dependency) : "");
   }
 }
 

@@ -33,6 +33,8 @@ std::optional<std::string> variable(const std::string& name) {
 
 Path own_file() { return win32::file_of(win32::module_containing(&kIsWindows)); }
 
+AddressSpace address_space() { return {}; }
+
 Machine Observer::machine() const {
   Machine machine;
   HDEVINFO devices =

@@ -1,6 +1,7 @@
 // cuDNN 9's front library: the entry points, and how it opens its parts.
 
 #include <algorithm>
+#include <utility>
 
 #include "tests/gpusim/cudnn/engines.hpp"
 #include "tests/gpusim/cudnn/mirror.hpp"
@@ -20,10 +21,22 @@ bool has_part(const std::string& part) {
   return true;
 }
 
+enum LogLevel { kErrors = 1, kCalls = 3 };
+
+void log(LogLevel level, const char* function) {
+  const char* wanted = std::getenv("CUDNN_LOGLEVEL_DBG");
+  if (wanted == nullptr || std::atoi(wanted) < level) return;
+  std::fprintf(stderr, "gpusim: cuDNN logs %s%s\n", function, level == kErrors ? " as failed" : "");
+}
+
+// For cudnnGetLastErrorString: the function in which this thread last failed.
+thread_local const char* failed_function = nullptr;
+
 template <class Body>
 cudnnStatus_t call(const char* function, const Body& body) try {
-  if (const int status = act_out(described().faults, function))
-    return static_cast<cudnnStatus_t>(status);
+  log(kCalls, function);
+  const auto fault = static_cast<cudnnStatus_t>(act_out(described().faults, function));
+  require(fault == CUDNN_STATUS_SUCCESS, fault);
   const CUresult status =
       services() != nullptr ? services()->enter(function) : CUDA_ERROR_NO_DEVICE;
   require(status != CUDA_ERROR_OUT_OF_MEMORY, CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED);
@@ -31,6 +44,8 @@ cudnnStatus_t call(const char* function, const Body& body) try {
   body();
   return CUDNN_STATUS_SUCCESS;
 } catch (const cudnnStatus_t& status) {
+  failed_function = function;
+  log(kErrors, function);
   return status;
 }
 
@@ -58,6 +73,7 @@ void finalize(Descriptor& descriptor) {
       static_cast<void>(Pointwise(descriptor));
       break;
     case CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR:
+      descriptor.one<cudnnHandle_t>(CUDNN_ATTR_OPERATIONGRAPH_HANDLE)->check_use();
       descriptor.graph = std::make_shared<Graph>(descriptor);
       break;
     case CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR:
@@ -137,23 +153,49 @@ GPUSIM_EXPORT size_t cudnnGetVersion() {
 
 GPUSIM_EXPORT size_t cudnnGetCudartVersion() { return static_cast<size_t>(described().cuda); }
 
+GPUSIM_EXPORT size_t cudnnGetMaxDeviceVersion() {
+  return size_t{10} * described().newest_capability;
+}
+
+GPUSIM_EXPORT const char* cudnnGetErrorString(cudnnStatus_t status) {
+  switch (CUDNN_STATUS_CATEGORY(status)) {
+    case CUDNN_STATUS_BAD_PARAM: return "CUDNN_STATUS_BAD_PARAM";
+    case CUDNN_STATUS_NOT_SUPPORTED: return "CUDNN_STATUS_NOT_SUPPORTED";
+    case CUDNN_STATUS_EXECUTION_FAILED: return "CUDNN_STATUS_EXECUTION_FAILED";
+    default: return "CUDNN_STATUS_INTERNAL_ERROR";
+  }
+}
+
+// As in the real one, reading the words clears them.
+GPUSIM_EXPORT void cudnnGetLastErrorString(char* message, size_t max_size) {
+  const char* function = std::exchange(failed_function, nullptr);
+  const std::string words = function != nullptr ? std::string("a check failed in ") + function : "";
+  std::snprintf(message, max_size, "%s", words.c_str());
+}
+
 GPUSIM_EXPORT cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
   return call(__func__, [&] {
     CUcontext context = services()->current();
     require(services()->card(context).capability >= (described().version[1] > 10 ? 75 : 50),
             CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH);
     require(services()->reserve(context, kHandleBytes), CUDNN_STATUS_INTERNAL_ERROR);
-    *handle = new cudnnContext{context};
+    load_kernels_for(services()->card(context));
+    *handle = make_handle<cudnnContext>();
   });
 }
 
 GPUSIM_EXPORT cudnnStatus_t cudnnDestroy(cudnnHandle_t handle) {
-  const std::unique_ptr<cudnnContext> owned(handle);
-  return call(__func__, [&] { services()->reserve(handle->context, -kHandleBytes); });
+  return call(__func__, [&] {
+    handle->check_use();
+    services()->reserve(handle->context, -kHandleBytes);
+  });
 }
 
 GPUSIM_EXPORT cudnnStatus_t cudnnSetStream(cudnnHandle_t handle, cudaStream_t streamId) {
-  return call(__func__, [&] { handle->stream = streamId; });
+  return call(streamId != nullptr ? __func__ : "cudnnNoStream", [&] {
+    handle->check_use();
+    handle->stream = streamId;
+  });
 }
 
 GPUSIM_EXPORT cudnnStatus_t cudnnBackendCreateDescriptor(
@@ -167,6 +209,10 @@ GPUSIM_EXPORT cudnnStatus_t cudnnBackendCreateDescriptor(
 
 GPUSIM_EXPORT cudnnStatus_t cudnnBackendDestroyDescriptor(cudnnBackendDescriptor_t descriptor) {
   const std::unique_ptr<Descriptor> owned(reinterpret_cast<Descriptor*>(descriptor));
+  if (owned && owned->type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR && owned->graph) {
+    if (!owned->graph->handle.is_in_its_context())
+      violation("an execution plan is destroyed outside its context");
+  }
   if (owned && owned->twin != nullptr) mirror::destroy(*owned);
   return CUDNN_STATUS_SUCCESS;
 }
@@ -210,8 +256,7 @@ GPUSIM_EXPORT cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle,
     const Descriptor& plan = finalized(executionPlan);
     require(plan.type == CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR &&
             finalized(variantPack).type == CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
-    if (services()->current() != handle->context)
-      violation("a cuDNN handle is used in another context");
+    handle->check_use();
     Engine engine = plan.engine != nullptr ? *plan.engine : Engine();
     if (plan.twin != nullptr)
       mirror::get(plan, CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1,

@@ -8,10 +8,7 @@
 
 #include "tests/gpusim/services.hpp"
 
-struct cudnnContext {
-  CUcontext context;
-  CUstream stream = nullptr;
-};
+struct cudnnContext : gpusim::LibraryHandle {};
 
 namespace gpusim {
 

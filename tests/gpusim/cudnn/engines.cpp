@@ -3,12 +3,12 @@
 namespace gpusim {
 namespace {
 
-const Engine kCompiled{.behaviour = {CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION}};
-const Engine kNarrowing{{CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS}, {}, 0, true};
-const Engine kTensorCores{{CUDNN_NUMERICAL_NOTE_TENSOR_CORE}, {}, 1000, true};
-const Engine kFourier{{CUDNN_NUMERICAL_NOTE_FFT}, {}, std::int64_t{1} << 40};
-const Engine kImplicit{.workspace = 50000};
-const Engine kDirect{};
+const Engine kCompiled{.name = "compiled", .behaviour = {CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION}};
+const Engine kNarrowing{"narrowing", {CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS}, {}, 0, true};
+const Engine kTensorCores{"tensor cores", {CUDNN_NUMERICAL_NOTE_TENSOR_CORE}, {}, 1000, true};
+const Engine kFourier{"fourier", {CUDNN_NUMERICAL_NOTE_FFT}, {}, std::int64_t{1} << 40};
+const Engine kImplicit{.name = "implicit", .workspace = 50000};
+const Engine kDirect{.name = "direct"};
 
 // As cuDNN 9.19 answers: a convolution alone, or one with [a residual,] a bias and [a ReLU].
 bool is_precompiled(const Graph& graph) {
@@ -32,7 +32,8 @@ std::vector<const Engine*> engines_for(const Graph& graph, cudnnBackendHeurMode_
   std::vector<const Engine*> engines{&kCompiled, &kFourier};
   if (convolution.w.width == 4) engines.push_back(&kNarrowing);
   if (convolution.w.width < 8 && graph.card->capability >= (convolution.w.width == 2 ? 70 : 80)) {
-    engines.push_back(&kTensorCores);
+    // On sm_90 the real heuristics offer dozens of these before any other.
+    engines.insert(engines.end(), graph.card->capability == 90 ? 40 : 1, &kTensorCores);
   }
   // Leaves the rest to the fallback list.
   if (convolution.strides.size() == 2) engines.push_back(&kImplicit);
@@ -40,6 +41,11 @@ std::vector<const Engine*> engines_for(const Graph& graph, cudnnBackendHeurMode_
 }
 
 Work bind(const std::shared_ptr<const Graph>& graph, const Engine& engine, const Descriptor& pack) {
+  if (const auto failing = described().failing_engines.find(engine.name);
+      failing != described().failing_engines.end()) {
+    ++services()->counter("failed executions");
+    throw static_cast<cudnnStatus_t>(failing->second);
+  }
   const Integers ids = pack.all<std::int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
   const auto pointers = pack.all<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS);
   require(ids.size() == pointers.size());
@@ -63,13 +69,20 @@ Work bind(const std::shared_ptr<const Graph>& graph, const Engine& engine, const
   const bool rounded = engine.rounds_float32 && graph->convolution.w.width == 4;
   if (rounded) ++services()->counter("TF32 operations");
   if (!graph->tail.empty()) ++services()->counter("fused convolutions");
+  ++services()->counter(engine.name + " convolutions");
+  const Tensor& x = graph->convolution.x;
+  if (x.shape[1] > 1 && x.strides[1] < x.strides.back())
+    ++services()->counter("channels-last convolutions");
+  // GTX 16xx cards are offered the engines for tensor cores, though they have none.
+  const bool lacks_cores = engine.name == kTensorCores.name && !graph->card->tensor_cores;
+  const bool garbled = x.width == 2 && (lacks_cores || x.count() >= described().float16_fails_from);
   return [=] {
     for (const Range& range : ranges) {
       if (range.bytes > 0 && !services()->is_allocated(range.start, range.bytes))
         return CUDA_ERROR_ILLEGAL_ADDRESS;
     }
     if (ranges[0].bytes > 0) std::memset(const_cast<void*>(ranges[0].start), 0xff, ranges[0].bytes);
-    graph->run(addresses, rounded);
+    graph->run(addresses, rounded, garbled);
     return CUDA_SUCCESS;
   };
 }

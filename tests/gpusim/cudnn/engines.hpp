@@ -6,6 +6,7 @@
 namespace gpusim {
 
 struct Engine {
+  std::string name = "real";
   std::vector<cudnnBackendNumericalNote_t> numerical{};
   std::vector<cudnnBackendBehaviorNote_t> behaviour{};
   std::int64_t workspace = 0;

@@ -1,6 +1,7 @@
 #include "tests/gpusim/cudnn/graph.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <set>
 
@@ -73,14 +74,18 @@ Values convolve(const Convolution& c, const Values& given, const Values& second)
   const std::int64_t filters = c.w.shape[0] / c.groups;
   Values result(static_cast<std::size_t>(c.result().count()), 0);
   Values patch(static_cast<std::size_t>(depth));
+  Integers in_x(patch.size());  // Where each element of the patch lies, or -1.
   for (std::int64_t group = 0; group < c.x.shape[0] * c.groups; ++group) {
     for (std::int64_t position = 0; position < positions; ++position) {
-      const auto in_x = [&](std::int64_t k) {
-        const std::int64_t source = from[position * taps + k % taps];
-        return source < 0 ? -1 : (group * c.w.shape[1] + k / taps) * plane + source;
-      };
+      for (std::int64_t channel = 0; channel < c.w.shape[1]; ++channel) {
+        for (std::int64_t tap = 0; tap < taps; ++tap) {
+          const std::int64_t source = from[position * taps + tap];
+          in_x[channel * taps + tap] =
+              source < 0 ? -1 : (group * c.w.shape[1] + channel) * plane + source;
+        }
+      }
       for (std::int64_t k = 0; k < depth; ++k)
-        patch[k] = backward || in_x(k) < 0 ? 0 : given[in_x(k)];
+        patch[k] = backward || in_x[k] < 0 ? 0 : given[in_x[k]];
       for (std::int64_t filter = 0; filter < filters; ++filter) {
         const std::int64_t in_w = (group % c.groups * filters + filter) * depth;
         const std::int64_t in_y = (group * filters + filter) * positions + position;
@@ -91,7 +96,7 @@ Values convolve(const Convolution& c, const Values& given, const Values& second)
           result[in_w + k] += second[in_y] * patch[k];
       }
       for (std::int64_t k = 0; backward && k < depth; ++k) {
-        if (in_x(k) >= 0) result[in_x(k)] += patch[k];
+        if (in_x[k] >= 0) result[in_x[k]] += patch[k];
       }
     }
   }
@@ -192,8 +197,8 @@ Pointwise::Pointwise(const Descriptor& operation)
 }
 
 Graph::Graph(const Descriptor& descriptor)
-    : card(&services()->card(
-          descriptor.one<cudnnHandle_t>(CUDNN_ATTR_OPERATIONGRAPH_HANDLE)->context)),
+    : handle(*descriptor.one<cudnnHandle_t>(CUDNN_ATTR_OPERATIONGRAPH_HANDLE)),
+      card(&services()->card(handle.context)),
       convolution(descriptor.child(CUDNN_ATTR_OPERATIONGRAPH_OPS)) {
   const auto operations = descriptor.all<const Descriptor*>(CUDNN_ATTR_OPERATIONGRAPH_OPS);
   for (std::size_t i = 1; i < operations.size(); ++i) {
@@ -217,7 +222,7 @@ std::vector<const Tensor*> Graph::tensors_in_memory() const {
   return all;
 }
 
-void Graph::run(const std::map<std::int64_t, void*>& addresses, bool rounded) const {
+void Graph::run(const std::map<std::int64_t, void*>& addresses, bool rounded, bool garbled) const {
   const auto read = [&](const Tensor& tensor) {
     const Elements elements{addresses.at(tensor.id), tensor.width};
     Values values(static_cast<std::size_t>(tensor.count()));
@@ -237,8 +242,9 @@ void Graph::run(const std::map<std::int64_t, void*>& addresses, bool rounded) co
                      [&](std::size_t i, std::int64_t offset) { values[i] += other.get(offset); });
   }
   const Elements out{addresses.at(result().id), result().width};
-  for_each_element(result(), result().shape,
-                   [&](std::size_t i, std::int64_t offset) { out.set(offset, values[i]); });
+  for_each_element(result(), result().shape, [&](std::size_t i, std::int64_t offset) {
+    out.set(offset, garbled ? NAN : values[i]);
+  });
 }
 
 }  // namespace gpusim

@@ -51,9 +51,11 @@ struct Graph {
   [[nodiscard]] const Tensor& result() const;
   [[nodiscard]] std::vector<const Tensor*> tensors_in_memory() const;
 
-  // With `rounded`, the convolution's operands keep ten bits of fraction.
-  void run(const std::map<std::int64_t, void*>& addresses, bool rounded) const;
+  // With `rounded`, the convolution's operands keep ten bits of fraction. With `garbled`, the
+  // results are NaN.
+  void run(const std::map<std::int64_t, void*>& addresses, bool rounded, bool garbled) const;
 
+  LibraryHandle handle;
   const Card* card;
   Convolution convolution;
   std::vector<Pointwise> tail{};

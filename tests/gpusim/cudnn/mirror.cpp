@@ -16,14 +16,16 @@ void* real_symbol(const char* name) {
 
 void check(cudnnStatus_t status) { require(status == CUDNN_STATUS_SUCCESS, status); }
 
-// A T4, an A100 or an H100.
 cudnnBackendDescriptor_t make_properties(int capability) {
   struct Model {
     int processors, shared, threads, blocks;
   };
-  const Model model = capability < 80 ? Model{40, 65536, 1024, 16}
-                                      : (capability < 90 ? Model{108, 166912, 2048, 32}
-                                                         : Model{132, 232448, 2048, 32});
+  const std::map<int, Model> models{{61, {20, 49152, 2048, 32}},     // GTX 1080
+                                    {75, {40, 65536, 1024, 16}},     // T4
+                                    {80, {108, 166912, 2048, 32}},   // A100
+                                    {86, {28, 101376, 1536, 16}},    // RTX 3060
+                                    {90, {132, 232448, 2048, 32}}};  // H100
+  const Model model = models.at(capability);
   std::string json =
       R"({"deviceName":"simulated","maxBlockSize":[1024,1024,64],"maxGridSize":[2147483647,65535,65535])";
   for (const auto& [key, value] : std::map<std::string, std::int64_t>{

@@ -41,10 +41,18 @@ std::vector<const Card*> visible_cards() {
   return visible;
 }
 
+// The driver reserves addresses that AddressSanitizer guards unless it is told not to.
+bool clashes_with_asan() {
+  const char* options = std::getenv("ASAN_OPTIONS");
+  return has_asan() &&
+         (options == nullptr || std::strstr(options, "protect_shadow_gap=0") == nullptr);
+}
+
 CUresult start() {
   const Description& driver = described();
-  if (driver.module[0] == 0 || driver.denied) return CUDA_ERROR_NO_DEVICE;
-  if (driver.version != driver.module) {
+  if (clashes_with_asan()) return CUDA_ERROR_OUT_OF_MEMORY;
+  if ((driver.module[0] == 0 && !driver.from_windows) || driver.denied) return CUDA_ERROR_NO_DEVICE;
+  if (driver.version != driver.module && !driver.from_windows) {
     if (!driver.compat || driver.version < driver.module) return CUDA_ERROR_SYSTEM_DRIVER_MISMATCH;
     const auto consumer = [](const Card& card) {
       return card.name.find("GeForce") != std::string::npos;
@@ -53,7 +61,9 @@ CUresult start() {
       return CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE;
     }
   }
-  for (const Card* card : visible_cards()) state().devices.push_back({card, Ledger(*card)});
+  for (const Card* card : visible_cards()) {
+    if (!card->mig) state().devices.push_back({card, Ledger(*card)});
+  }
   if (state().devices.empty()) return CUDA_ERROR_NO_DEVICE;
   state().started_in = process_id();
   return CUDA_SUCCESS;
@@ -102,7 +112,7 @@ GPUSIM_EXPORT CUresult cuGetErrorName(CUresult error, const char** pStr) {
            NAMED(INVALID_VALUE), NAMED(OUT_OF_MEMORY), NAMED(NOT_INITIALIZED),
            NAMED(DEVICE_UNAVAILABLE), NAMED(NO_BINARY_FOR_GPU), NAMED(ECC_UNCORRECTABLE),
            NAMED(UNSUPPORTED_PTX_VERSION), NAMED(ILLEGAL_ADDRESS), NAMED(LAUNCH_TIMEOUT),
-           NAMED(UNKNOWN)}) {
+           NAMED(CONTEXT_IS_DESTROYED), NAMED(JIT_COMPILATION_DISABLED), NAMED(UNKNOWN)}) {
     if (status == error) return give(pStr, name);
   }
   *pStr = nullptr;
@@ -163,10 +173,12 @@ GPUSIM_EXPORT CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) {
   return on_device(__func__, dev, pctx, [&](CUctx_st& context) {
     if (context.sticky != CUDA_SUCCESS) return context.sticky;
     if (context.card->prohibited) return CUDA_ERROR_UNKNOWN;
-    if (context.retained == 0) {
+    if (context.id == 0) {
       if (context.card->exclusive && context.ledger.others() > 0)
         return CUDA_ERROR_DEVICE_UNAVAILABLE;
       if (!context.ledger.take(kContextBytes)) return CUDA_ERROR_OUT_OF_MEMORY;
+      context.id = ++state().latest_context_id;
+      ++state().counters["contexts made"];
     }
     ++context.retained;
     return give(pctx, &context);
@@ -180,6 +192,20 @@ GPUSIM_EXPORT CUresult cuDevicePrimaryCtxRelease_v2(CUdevice dev) {
     if (context.retained == 0) return CUDA_ERROR_INVALID_CONTEXT;
     if (--context.retained == 0) destroy(&context);
     return CUDA_SUCCESS;
+  });
+}
+
+// The references and the handle stay. The next retain starts a new life behind that same handle.
+GPUSIM_EXPORT CUresult cuDevicePrimaryCtxReset_v2(CUdevice dev) {
+  return on_device(__func__, dev, &dev, [&](CUctx_st& context) {
+    destroy(&context);
+    return CUDA_SUCCESS;
+  });
+}
+
+GPUSIM_EXPORT CUresult cuCtxGetId(CUcontext ctx, unsigned long long* ctxId) {
+  return call(__func__, Needs::kStart, [&] {
+    return ctx->id == 0 ? CUDA_ERROR_CONTEXT_IS_DESTROYED : give(ctxId, ctx->id);
   });
 }
 

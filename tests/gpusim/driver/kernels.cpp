@@ -60,6 +60,15 @@ unsigned long long atomicCAS(unsigned long long* to, unsigned long long expected
   return std::exchange(*to, *to == expected ? x : *to);
 }
 
+// CUDA's pow may be 2 ulp off. This one is always a little short, but for the cases that IEEE 754
+// fixes.
+template <class T>
+T inexact_pow(T x, T y) {
+  const T power = std::pow(x, y);
+  return y == 0 || std::fabs(x) == 1 || !std::isnormal(power) ? power : std::nextafter(power, T{0});
+}
+
+#define pow inexact_pow
 #define __double_as_longlong std::bit_cast<long long>
 #define __longlong_as_double std::bit_cast<double>
 

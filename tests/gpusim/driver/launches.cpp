@@ -36,8 +36,9 @@ CUresult check_image(const std::byte* image, int capability) {
     }
   }
   if (toolkit / 1000 > described().cuda / 1000) return CUDA_ERROR_INVALID_IMAGE;
-  if (cubin) return CUDA_SUCCESS;
+  if (cubin && std::getenv("CUDA_FORCE_PTX_JIT") == nullptr) return CUDA_SUCCESS;
   if (!ptx) return CUDA_ERROR_NO_BINARY_FOR_GPU;
+  if (std::getenv("CUDA_DISABLE_PTX_JIT") != nullptr) return CUDA_ERROR_JIT_COMPILATION_DISABLED;
   return toolkit > described().cuda ? CUDA_ERROR_UNSUPPORTED_PTX_VERSION : CUDA_SUCCESS;
 }
 
@@ -106,6 +107,7 @@ GPUSIM_EXPORT CUresult cuStreamCreate(CUstream* phStream, unsigned Flags) {
 GPUSIM_EXPORT CUresult cuStreamSynchronize(CUstream hStream) {
   const auto finish = [&] {
     if (!context_stack().back()->streams.contains(hStream)) return CUDA_ERROR_INVALID_HANDLE;
+    ++state().counters["host waits"];
     return drain(context_stack().back(), hStream);
   };
   const CUresult status = call(__func__, Needs::kContext, finish);

@@ -24,6 +24,11 @@ std::size_t rounded(std::size_t bytes, std::size_t unit) {
   return (bytes + unit - 1) / unit * unit;
 }
 
+// The real driver is reported to round large blocks up to its pages of 2 MiB.
+std::int64_t footprint(std::size_t bytes) {
+  return static_cast<std::int64_t>(rounded(bytes, bytes > (1U << 20) ? 2U << 20 : 512));
+}
+
 std::byte* address(CUdeviceptr pointer) { return std::bit_cast<std::byte*>(pointer); }
 
 void protect(const Allocation& each, bool exposed) {
@@ -35,8 +40,7 @@ CUresult allocate(std::size_t bytes, bool host, std::byte*& start) {
   if (bytes == 0) return CUDA_ERROR_INVALID_VALUE;
   if (bytes > context->card->memory) return CUDA_ERROR_OUT_OF_MEMORY;
   const std::size_t taken = rounded(bytes, kAlignment);
-  if (!host && !context->ledger.take(static_cast<std::int64_t>(taken)))
-    return CUDA_ERROR_OUT_OF_MEMORY;
+  if (!host && !context->ledger.take(footprint(bytes))) return CUDA_ERROR_OUT_OF_MEMORY;
   const std::size_t mapped = rounded(bytes, kPage) + 2 * kPage;
   std::byte* pages = reserve_pages(mapped);
   if (pages == nullptr) violation("the host has no memory left to simulate the device's");
@@ -54,16 +58,16 @@ CUresult allocate(std::size_t bytes, bool host, std::byte*& start) {
 CUresult release(std::byte* start, bool host) {
   const auto found = state().allocations.find(start);
   if (found == state().allocations.end() || found->second.host != host)
-    return CUDA_ERROR_INVALID_VALUE;
+    violation("memory is freed that isn't allocated, and might be another's by now");
   const Allocation& each = found->second;
-  if (!host) each.context->ledger.take(-static_cast<std::int64_t>(rounded(each.bytes, kAlignment)));
+  if (!host) each.context->ledger.take(-footprint(each.bytes));
   ASAN_UNPOISON_MEMORY_REGION(each.pages, each.mapped);
   release_pages(each.pages, each.mapped);
   state().allocations.erase(found);
   return CUDA_SUCCESS;
 }
 
-// A copy to or from pageable memory may or may not block, so here it never does.
+// One to or from pageable memory blocks until the stream has done it. The others only enqueue.
 CUresult copy(const char* function, void* to, bool to_device, const void* from, bool from_device,
               std::size_t bytes, CUstream stream) {
   return call(function, Needs::kContext, [&] {
@@ -74,10 +78,15 @@ CUresult copy(const char* function, void* to, bool to_device, const void* from, 
     if (!is_as_said(to, to_device) || !is_as_said(from, from_device))
       return CUDA_ERROR_INVALID_VALUE;
     if (!from_device) state().counters["bytes to device"] += static_cast<std::int64_t>(bytes);
-    return enqueue(stream, [=] {
+    const CUresult status = enqueue(stream, [=] {
       std::memcpy(to, from, bytes);
       return CUDA_SUCCESS;
     });
+    const bool pageable =
+        allocation_of(to, bytes) == nullptr || allocation_of(from, bytes) == nullptr;
+    if (status != CUDA_SUCCESS || !pageable) return status;
+    ++state().counters["host waits"];
+    return drain(context_stack().back(), stream);
   });
 }
 

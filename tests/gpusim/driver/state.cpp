@@ -13,7 +13,8 @@ bool is_sticky(CUresult status) {
 CUcontext current_context() { return context_stack().empty() ? nullptr : context_stack().back(); }
 
 CUresult injected(const std::string& function) {
-  for (const char* word : {"Free", "Destroy", "Release", "Unload", "Pop", "Push", "ErrorName"}) {
+  for (const char* word :
+       {"Free", "Destroy", "Release", "Unload", "Pop", "Push", "GetId", "ErrorName", "NoStream"}) {
     if (function.find(word) != std::string::npos) return CUDA_SUCCESS;
   }
   if (state().calls_to_fault == 0 || --state().calls_to_fault > 0) return CUDA_SUCCESS;
@@ -48,6 +49,16 @@ class Driver final : public Services {
     return allocation_of(start, bytes) != nullptr;
   }
 
+  unsigned long long life_of(CUcontext context) override {
+    const std::lock_guard lock(state().mutex);
+    return context->id;
+  }
+
+  bool has_stream(CUcontext context, CUstream stream) override {
+    const std::lock_guard lock(state().mutex);
+    return context->streams.contains(stream);
+  }
+
   std::int64_t& counter(const std::string& name) override {
     const std::lock_guard lock(state().mutex);
     return state().counters[name];
@@ -57,7 +68,16 @@ class Driver final : public Services {
     const std::lock_guard lock(state().mutex);
     auto count = std::ssize(state().allocations);
     for (const CUctx_st& each : state().devices) {
-      count += each.retained + each.handles + std::ssize(each.streams) + std::ssize(each.modules);
+      count += each.handles + std::ssize(each.streams);
+    }
+    return count;
+  }
+
+  std::int64_t kept_objects() override {
+    const std::lock_guard lock(state().mutex);
+    std::int64_t count = 0;
+    for (const CUctx_st& each : state().devices) {
+      count += each.retained + std::ssize(each.modules);
     }
     return count;
   }
@@ -109,7 +129,7 @@ CUresult admit(const std::string& function, Needs needs) {
   if (needs == Needs::kContext) {
     CUcontext context = current_context();
     if (context == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
-    if (context->retained == 0) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+    if (context->id == 0) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
     if (context->sticky != CUDA_SUCCESS) return context->sticky;
     if (const CUresult status = card_fault(context, function)) return status;
   }
@@ -138,7 +158,7 @@ void destroy(CUcontext context) {
   context->modules.clear();
   free_all_of(context);
   context->ledger.take(-static_cast<std::int64_t>(context->ledger.own()));
-  context->retained = 0;
+  context->id = 0;
   context->handles = 0;
 }
 

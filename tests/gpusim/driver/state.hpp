@@ -20,6 +20,7 @@ struct CUctx_st {
   const gpusim::Card* card;
   gpusim::Ledger ledger;
   int retained = 0;
+  unsigned long long id = 0;  // New for each life, and 0 between them.
   CUresult sticky = CUDA_SUCCESS;
   std::int64_t handles = 0;
   std::map<CUstream, std::unique_ptr<CUstream_st>> streams{};
@@ -42,6 +43,7 @@ struct State {
   std::deque<CUctx_st> devices;  // The visible ones.
   std::map<std::byte*, Allocation> allocations;
   std::map<std::string, std::int64_t> counters;
+  unsigned long long latest_context_id = 0;
   std::int64_t calls_to_fault = 0;
   CUresult fault = CUDA_SUCCESS;
   bool faulted = false;

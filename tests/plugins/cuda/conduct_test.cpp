@@ -9,10 +9,6 @@ namespace {
 using Conduct = OnBothPlugins;
 ON_BOTH_PLUGINS(Conduct);
 
-Session lenet(const Options& options) { return Session(demo_file("lenet.onnx"), options); }
-
-Feeds pictures(std::int64_t count) { return {{"image", noise({count, 1, 28, 28}, 1)}}; }
-
 TEST_P(Conduct, WeightsAreUploadedOnceForAllShapes) {
   const Session session = lenet(only(GetParam()));
   run(session, pictures(1));
@@ -25,15 +21,77 @@ TEST_P(Conduct, TheHostsContextIsLeftAsItWasAndNothingLeaks) {
   run(lenet(only(GetParam())), pictures(1));
   EXPECT_EQ(services()->current(), nullptr);
 
-  CUcontext hosts = nullptr;
-  driver_call("cuDevicePrimaryCtxRetain", &hosts, 0);
-  driver_call("cuCtxPushCurrent_v2", hosts);
+  const HostContext hosts;
   run(lenet(only(GetParam())), pictures(2));
-  EXPECT_EQ(services()->live_objects(), 1);
-  EXPECT_EQ(services()->current(), hosts);
-  driver_call("cuCtxPopCurrent_v2", &hosts);
-  EXPECT_EQ(services()->current(), nullptr);
-  driver_call("cuDevicePrimaryCtxRelease_v2", 0);
+  EXPECT_EQ(services()->live_objects(), 0);
+  EXPECT_EQ(services()->current(), hosts.handle);
+}
+
+TEST_P(Conduct, SessionsOneAfterAnotherShareOneContextAndOneModule) {
+  run(lenet(only(GetParam())), pictures(1));
+  const auto watched = {"contexts made", "cuDevicePrimaryCtxRetain", "cuModuleLoadData"};
+  for (const char* name : watched) services()->counter(name) = 0;
+  for (int i = 0; i < 3; ++i) run(lenet(only(GetParam())), pictures(1));
+  for (const char* name : watched) EXPECT_EQ(count_of(name), 0) << name;
+}
+
+TEST_P(Conduct, ASteadyRunBlocksOnceHoweverLargeItsCopies) {
+  ModelWriter model;
+  const Shape shape{700, 1000};
+  const std::string sum = model.node("Add", {model.input("a", shape), model.input("b", shape)});
+  const std::string bytes = model.output(sum).output(model.node("Neg", {sum})).bytes();
+  const Session session = open(bytes, only(GetParam()));
+  const Session baseline = open(bytes, only("reference"));
+  for (unsigned round = 0; round < 3; ++round) {
+    const Feeds feeds{{"a", noise(shape, round)}, {"b", noise(shape, round + 10)}};
+    for (const char* name : {"host waits", "cuMemHostAlloc"}) services()->counter(name) = 0;
+    const std::vector<Tensor> got = run(session, feeds);
+    const std::vector<Tensor> expected = run(baseline, feeds);
+    EXPECT_TRUE(close(got[0], expected[0], 0));
+    EXPECT_TRUE(close(got[1], expected[1], 0));
+  }
+  EXPECT_EQ(count_of("host waits"), 1);
+  EXPECT_EQ(count_of("cuMemHostAlloc"), 0);
+}
+
+// Each of these weights alone would be rounded up to 2 MiB.
+TEST_P(Conduct, WeightsTakeLittleMoreThanTheirSize) {
+  constexpr std::int64_t kElements = 300000;
+  ModelWriter model;
+  std::string x = model.input("x", {kElements});
+  for (unsigned i = 0; i < 10; ++i) x = model.node("Add", {x, model.weight(noise({kElements}, i))});
+  const Session session = open(model.output(x).bytes(), only(GetParam()));
+  const HostContext hosts;
+  std::size_t before = 0;
+  std::size_t after = 0;
+  std::size_t total = 0;
+  driver_call("cuMemGetInfo_v2", &before, &total);
+  session.prepare({});
+  driver_call("cuMemGetInfo_v2", &after, &total);
+  EXPECT_EQ(before - after, 12 << 20);  // 11.4 MiB, in whole pages.
+}
+
+// The simulator aborts if a handle meets a stream that is gone, or a plan ends outside its context.
+TEST_P(Conduct, PlanningAndClosingComeAfterAQueueIsGone) {
+  const Session session = lenet(Options{{"backends", GetParam() + ",reference"}}.on_message({}));
+  run(session, pictures(1));
+  services()->fail_call(20, CUDA_ERROR_OUT_OF_MEMORY);  // A failed run's queue is discarded.
+  run(session, pictures(1));
+  ASSERT_TRUE(services()->fail_call(0, CUDA_SUCCESS));
+  run(session, pictures(2));
+  EXPECT_EQ(backends_of(session), GetParam() + ":0");
+}
+
+// Needs the machine `healthy`, and a process in which no other session has been.
+TEST(SharedGpu, GoesBackToTheOtherWorkersWithItsLastSession) {
+  run(lenet(only("cudnn").set("workers", "2").set("rank", "0")), pictures(1));
+  EXPECT_EQ(services()->kept_objects(), 0);
+}
+
+// Needs the machine `cudnn_without_groups`.
+TEST(NoEngine, AnExclusiveGpuIsFreedWithItsLastSession) {
+  run(lenet(only("cudnn")), pictures(1));
+  EXPECT_EQ(services()->kept_objects(), 0);
 }
 
 TEST_P(Conduct, Tf32IsUsedOnlyOnRequest) {
@@ -71,7 +129,7 @@ TEST(NoEngine, TheNodeGoesToCublasOnTheSameGpuWithoutACopy) {
     convolutions[backend] += node.starts_with("conv") ? 1 : 0;
   EXPECT_EQ(convolutions, (std::map<std::string, int>{{"cublas:0", 17}, {"cudnn:0", 35}}));
 
-  const auto watched = {"cuStreamSynchronize", "cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2"};
+  const auto watched = {"host waits", "cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2"};
   for (const char* name : watched) services()->counter(name) = 0;
   run(session, network.feeds);
   for (const char* name : watched) EXPECT_EQ(count_of(name), 1) << name;
@@ -93,27 +151,29 @@ TEST(SmallGpu, ConvolutionsAreCutToFitABoundedWorkspace) {
 // The simulator itself: each of these would let a wrong plugin pass.
 TEST(Simulator, DefersWorkHidesDeviceMemoryAndRefusesBadCalls) {
   const Session holds_the_context = lenet(only("cublas"));
-  CUcontext context = nullptr;
+  EXPECT_EQ(services()->enter("a call without a context"), CUDA_ERROR_INVALID_CONTEXT);
+  const HostContext hosts;
   CUstream stream = nullptr;
   CUdeviceptr memory = 0;
-  int value = 7;
-  int copy = 0;
-  driver_call("cuDevicePrimaryCtxRetain", &context, 0);
-  EXPECT_EQ(services()->enter("a call without a context"), CUDA_ERROR_INVALID_CONTEXT);
-  driver_call("cuCtxPushCurrent_v2", context);
+  int* pinned = nullptr;
+  int pageable = 7;
   driver_call("cuStreamCreate", &stream, 0U);
-  driver_call("cuMemAlloc_v2", &memory, sizeof value);
-  driver_call("cuMemcpyHtoDAsync_v2", memory, &value, sizeof value, stream);
-  driver_call("cuMemcpyDtoHAsync_v2", &copy, memory, sizeof value, stream);
-  EXPECT_EQ(copy, 0);
-  driver_call("cuStreamSynchronize", stream);
-  EXPECT_EQ(copy, 7);
-  EXPECT_EXIT(copy = *std::bit_cast<volatile int*>(memory), testing::KilledBySignal(SIGSEGV), "");
-  EXPECT_FALSE(services()->is_allocated(std::bit_cast<void*>(memory), sizeof value + 1));
+  driver_call("cuMemAlloc_v2", &memory, sizeof(int));
+  driver_call("cuMemHostAlloc", &pinned, sizeof(int), 0U);
+  *pinned = 0;
+  driver_call("cuMemcpyHtoDAsync_v2", memory, &pageable, sizeof(int), stream);
+  pageable = 0;
+  driver_call("cuMemcpyDtoHAsync_v2", pinned, memory, sizeof(int), stream);
+  EXPECT_EQ(*pinned, 0);
+  driver_call("cuMemcpyDtoHAsync_v2", &pageable, memory, sizeof(int), stream);
+  EXPECT_EQ(pageable, 7);
+  EXPECT_EQ(*pinned, 7);
+  EXPECT_EXIT(pageable = *std::bit_cast<volatile int*>(memory), testing::KilledBySignal(SIGSEGV),
+              "");
+  EXPECT_FALSE(services()->is_allocated(std::bit_cast<void*>(memory), sizeof(int) + 1));
+  driver_call("cuMemFreeHost", pinned);
   driver_call("cuMemFree_v2", memory);
   driver_call("cuStreamDestroy_v2", stream);
-  driver_call("cuCtxPopCurrent_v2", &context);
-  driver_call("cuDevicePrimaryCtxRelease_v2", 0);
 }
 
 }  // namespace

@@ -49,7 +49,9 @@ TEST_F(Failover, EachCallOfTheDriverAndTheLibrariesMayFail) {
           answer(session);
         }
         // A dead context frees nothing.
-        ASSERT_TRUE(status == CUDA_ERROR_ILLEGAL_ADDRESS || services()->live_objects() == 1);
+        ASSERT_TRUE(status == CUDA_ERROR_ILLEGAL_ADDRESS || services()->live_objects() == 0);
+        driver_call("cuDevicePrimaryCtxRelease_v2", 0);
+        ASSERT_LE(services()->kept_objects(), 4);  // A reference and a module for each plugin.
         ASSERT_EQ(services()->current(), nullptr);
         ASSERT_FALSE(HasFailure());
       } while (services()->fail_call(0, CUDA_SUCCESS));
@@ -78,6 +80,7 @@ TEST_F(Failover, AFullGpuIsUsedAgainOnceThereIsRoom) {
   EXPECT_THAT(events_of(session), ElementsAre("cudnn:0 > onednn:0: device.out_of_memory",
                                               "cublas:0 > onednn:0: device.out_of_memory"));
   services()->reserve(context, -taken);
+  driver_call("cuDevicePrimaryCtxRelease_v2", 0);
   EXPECT_TRUE(eventually([&] { return answer(session) == "cudnn:0"; }));
 }
 

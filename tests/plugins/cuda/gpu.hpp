@@ -18,6 +18,26 @@ void driver_call(const char* name, Arguments... arguments) {
       << name;
 }
 
+// The first GPU's primary context, held and current as a host that uses CUDA itself would have it.
+struct HostContext {
+  HostContext() {
+    driver_call("cuDevicePrimaryCtxRetain", &handle, 0);
+    driver_call("cuCtxPushCurrent_v2", handle);
+  }
+  HostContext(const HostContext&) = delete;
+  HostContext& operator=(const HostContext&) = delete;
+  ~HostContext() {
+    driver_call("cuCtxPopCurrent_v2", &handle);
+    driver_call("cuDevicePrimaryCtxRelease_v2", 0);
+  }
+
+  CUcontext handle = nullptr;
+};
+
+inline Session lenet(const Options& options) { return Session(demo_file("lenet.onnx"), options); }
+
+inline Feeds pictures(std::int64_t count) { return {{"image", noise({count, 1, 28, 28}, 1)}}; }
+
 // The parameter is the backend.
 class OnBothPlugins : public testing::TestWithParam<std::string> {};
 

@@ -29,44 +29,75 @@ void expect_op(const std::string& backend, const std::string& op, const std::vec
   expect_like_reference(made, only(backend));
 }
 
-TEST_P(Kernels, RandomNetworksMatchReference) {
-  for (unsigned seed = 0; seed < 200; ++seed)
-    expect_like_reference(random_network(seed), only(GetParam()));
+// A case for each seed, so that one that fails on a real GPU can be run again alone.
+class Seeded : public testing::TestWithParam<std::tuple<std::string, unsigned>> {
+ protected:
+  const std::string backend = std::get<0>(GetParam());
+  const unsigned seed = std::get<1>(GetParam());
+};
+
+#define WITH_SEEDS(Suite, count)                                                                   \
+  INSTANTIATE_TEST_SUITE_P(                                                                        \
+      Gpu, Suite, testing::Combine(testing::Values("cublas", "cudnn"), testing::Range(0U, count)), \
+      [](const auto& each) {                                                                       \
+        return std::get<0>(each.param) + "_" + std::to_string(std::get<1>(each.param));            \
+      })
+
+using KernelsOnNetworks = Seeded;
+WITH_SEEDS(KernelsOnNetworks, 200U);
+
+TEST_P(KernelsOnNetworks, MatchReference) {
+  expect_like_reference(random_network(seed), only(backend));
 }
 
-TEST_P(Kernels, RandomOpsMatchReference) {
-  for (unsigned seed = 0; seed < 600; ++seed)
-    expect_like_reference(random_op(seed), only(GetParam()));
-}
+using KernelsOnOps = Seeded;
+WITH_SEEDS(KernelsOnOps, 600U);
 
-TEST_P(Kernels, ConvolutionsOfEveryKindMatchReference) {
-  std::mt19937 random(1);
+TEST_P(KernelsOnOps, MatchReference) { expect_like_reference(random_op(seed), only(backend)); }
+
+using KernelsOnConvolutions = Seeded;
+WITH_SEEDS(KernelsOnConvolutions, 180U);
+
+TEST_P(KernelsOnConvolutions, MatchReference) {
+  std::mt19937 random(seed);
   const auto between = [&](int least, int most) {
     return least + static_cast<int>(random() % (most - least + 1));
   };
-  for (int trial = 0; trial < 180; ++trial) {
-    const bool transposed = trial % 2 == 1;
-    const int groups = between(1, 3);
-    const int inputs = between(1, 3);
-    const int outputs = between(1, 3);
-    Shape x{between(1, 4), groups * inputs};
-    Shape w = transposed ? Shape{groups * inputs, outputs} : Shape{groups * outputs, inputs};
-    Shape strides;
-    Shape dilations;
-    Shape pads;
-    for (int axes = between(1, 3); axes > 0; --axes) {
-      x.push_back(between(5, 7));
-      w.push_back(between(1, 3));
-      strides.push_back(between(1, 3));
-      dilations.push_back(between(1, 2));
-      pads.insert(pads.end(), {between(0, 2), between(0, 2)});
-    }
-    std::vector<Shape> shapes{x, w};
-    if (between(0, 1) == 1) shapes.push_back({groups * outputs});
-    SCOPED_TRACE(trial);
-    expect_op(GetParam(), transposed ? "ConvTranspose" : "Conv", shapes,
-              {{"group", groups}, {"strides", strides}, {"dilations", dilations}, {"pads", pads}},
-              kReals[trial % 3]);
+  const bool transposed = seed % 2 == 1;
+  const int groups = between(1, 3);
+  const int inputs = between(1, 3);
+  const int outputs = between(1, 3);
+  Shape x{between(1, 4), groups * inputs};
+  Shape w = transposed ? Shape{groups * inputs, outputs} : Shape{groups * outputs, inputs};
+  Shape strides;
+  Shape dilations;
+  Shape pads;
+  for (int axes = between(1, 3); axes > 0; --axes) {
+    x.push_back(between(5, 7));
+    w.push_back(between(1, 3));
+    strides.push_back(between(1, 3));
+    dilations.push_back(between(1, 2));
+    pads.insert(pads.end(), {between(0, 2), between(0, 2)});
+  }
+  std::vector<Shape> shapes{x, w};
+  if (between(0, 1) == 1) shapes.push_back({groups * outputs});
+  expect_op(backend, transposed ? "ConvTranspose" : "Conv", shapes,
+            {{"group", groups}, {"strides", strides}, {"dilations", dilations}, {"pads", pads}},
+            kReals[seed % 3]);
+}
+
+// Each result is a whole number or a power of two, so a cast to an integer must not lose 1.
+TEST_P(Kernels, PowersThatFitTheTypeAreExact) {
+  const std::vector<double> bases{3, 19, 4, 81, -3, 2, 10, 2, 0, 7};
+  const std::vector<double> exponents{1, 3, 0.5, 0.75, 3, 23, 7, -2, 5, 0};
+  const std::vector<double> powers{3, 6859, 2, 27, -27, 8388608, 1e7, 0.25, 0, 1};
+  for (const Type type : {STEPDOWN_INT32, STEPDOWN_INT64, STEPDOWN_FLOAT32, STEPDOWN_FLOAT64}) {
+    const Type real = is_float(type) ? type : STEPDOWN_FLOAT32;
+    ModelWriter model;
+    model.output(model.node("Pow", {model.input("x", {10}, type), model.input("y", {10}, real)}));
+    const Feeds feeds{{"x", floats({10}, bases, type)}, {"y", floats({10}, exponents, real)}};
+    EXPECT_TRUE(close(result_of(model, feeds, only(GetParam())), floats({10}, powers, type), 0))
+        << type_info(type).name;
   }
 }
 

@@ -8,7 +8,7 @@ namespace {
 
 void expect_steady(const Session& session, const Network& network) {
   const std::vector<std::string> watched{
-      "cuMemAlloc_v2",        "cuMemHostAlloc",  "cuStreamCreate", "cuStreamSynchronize",
+      "cuMemAlloc_v2",        "cuMemHostAlloc",  "cuStreamCreate", "host waits",
       "cuMemcpyDtoHAsync_v2", "bytes to device", "TF32 operations"};
   for (const std::string& name : watched) services()->counter(name) = 0;
   run(session, network.feeds);
@@ -41,15 +41,18 @@ TEST_P(Architectures, RunInFloat64) { check(STEPDOWN_FLOAT64, 1e-10); }
 INSTANTIATE_TEST_SUITE_P(Gpu, Architectures, testing::ValuesIn(kArchitectures),
                          [](const auto& name) { return name.param; });
 
-// Needs the machine `real_heuristics`.
+// Needs the machine `real_heuristics` or `real_heuristics_9_10`.
 using RealCudnn = Architectures;
 
 TEST_P(RealCudnn, PlansEveryConvolutionAtFullSize) {
+  const Json info = backend_in(Json::parse(backends({})), "cudnn");
+  ASSERT_GE(info["devices"].size(), 3);
   for (const auto& [type, batch, tf32] :
        {std::tuple(STEPDOWN_FLOAT32, 1, "off"), std::tuple(STEPDOWN_FLOAT32, 8, "on"),
         std::tuple(STEPDOWN_FLOAT16, 8, "off"), std::tuple(STEPDOWN_FLOAT64, 1, "off")}) {
     const Network network = architecture(GetParam(), type, batch, false);
-    for (const char* device : {"cudnn:0", "cudnn:1", "cudnn:2"}) {
+    for (const Json& each : info["devices"]) {
+      const std::string device = each["id"];
       SCOPED_TRACE(testing::Message()
                    << device << ", " << type_info(type).name << ", tf32 " << tf32);
       const Session session = open(

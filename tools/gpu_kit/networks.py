@@ -27,7 +27,8 @@ class Vit(nn.Module):  # type: ignore[misc]
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         tokens = self.patches(x).flatten(2).transpose(1, 2)
-        tokens = torch.cat([self.first.expand(len(x), 1, WIDTH), tokens], 1) + self.positions
+        tokens = torch.cat([self.first.expand(len(x), 1, WIDTH), tokens], 1)
+        tokens = tokens + self.positions[: tokens.shape[1]]
         return self.head(self.layers(tokens)[:, 0])
 
 
@@ -79,13 +80,19 @@ def mobilenet() -> list[nn.Module]:
     return [*layers, conv(inputs, 1280, 1), relu6, *classifier(1280)]
 
 
-def network_and_input(name: str, batch: int) -> tuple[nn.Module, torch.Tensor]:
-    if name == "LeNet":
-        return nn.Sequential(*lenet()), torch.rand(batch, 1, 28, 28)
+def network_named(name: str) -> nn.Module:
     if name == "MiniLM":
         layers = [nn.Embedding(30522, WIDTH), nn.LayerNorm(WIDTH), *encoder(6, 12, False)]
-        return nn.Sequential(*layers), torch.randint(30522, (batch, 128))
-    pictures = torch.rand(batch, 3, 224, 224)
+        return nn.Sequential(*layers)
     if name == "ViT":
-        return Vit(), pictures
-    return nn.Sequential(*(resnet50() if name == "ResNet50" else mobilenet())), pictures
+        return Vit()
+    return nn.Sequential(*{"LeNet": lenet, "ResNet50": resnet50, "MobileNetV2": mobilenet}[name]())
+
+
+def example_input(name: str, batch: int, small: bool) -> torch.Tensor:
+    if name == "LeNet":
+        return torch.rand(batch, 1, 28, 28)
+    if name == "MiniLM":
+        return torch.randint(30522, (batch, 9 if small else 128))
+    side = 32 if small else 224
+    return torch.rand(batch, 3, side, side)

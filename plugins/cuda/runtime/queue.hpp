@@ -1,0 +1,55 @@
+// A stream, and the pinned memory that its copies go through.
+#pragma once
+
+#include <cuda.h>
+
+#include <vector>
+
+#include "plugins/cuda/kernels/parameters.hpp"
+
+namespace stepdown::cuda {
+
+// A copy to or from the caller's pageable memory blocks until the stream has caught up. One from
+// pinned memory doesn't, so copies take turns in this block. A round is all that is enqueued
+// between two waits.
+struct Staging {
+  // What is to be moved to the caller's memory once the stream has finished.
+  struct Download {
+    std::byte* to;
+    const std::byte* staged;
+    std::uint64_t bytes;
+  };
+
+  std::byte* block = nullptr;
+  std::uint64_t capacity = 0;
+  std::uint64_t used = 0;           // In this round.
+  std::uint64_t wanted = 0;         // In this round, with the copies that didn't fit.
+  std::uint64_t largest_round = 0;  // What the block grows to, when the next round starts.
+  std::vector<Download> downloads;
+};
+
+// Either plugin may be handed a queue that the other made. Gpu has its functions.
+struct Queue {
+  CUstream stream = nullptr;
+  Fault* fault = nullptr;
+  Fault* fault_on_device = nullptr;  // The same memory.
+  Staging staging;
+};
+
+// Takes the stream away from a library's handle at the end of a scope. A handle that kept it could
+// use it while planning or closing, when its queue may be gone.
+template <class SetStream, class Handle>
+class StreamReset {
+ public:
+  StreamReset(const SetStream& set_stream, Handle handle)
+      : set_stream_(set_stream), handle_(handle) {}
+  StreamReset(const StreamReset&) = delete;
+  StreamReset& operator=(const StreamReset&) = delete;
+  ~StreamReset() { set_stream_(handle_, CUstream{}); }
+
+ private:
+  const SetStream& set_stream_;
+  Handle handle_;
+};
+
+}  // namespace stepdown::cuda

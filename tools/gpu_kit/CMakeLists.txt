@@ -1,0 +1,10 @@
+# The kit's `run`. It starts the test programs, so it is built with them, and lands among them.
+
+stepdown_sources(sources .)
+add_executable(gpu_kit ${sources})
+stepdown_compile_by_folder(gpu_kit)
+target_include_directories(gpu_kit PRIVATE "${PROJECT_SOURCE_DIR}")
+target_compile_definitions(gpu_kit PRIVATE STEPDOWN_VERSION="${PROJECT_VERSION}")
+target_link_libraries(gpu_kit PRIVATE cli11 fmt::fmt nlohmann_json::nlohmann_json)
+add_dependencies(gpu_kit rtinfo stepdown_command stepdown-worker stepdown_cublas stepdown_cudnn
+                 gpu_tests conformance_tests training_tests simulate)

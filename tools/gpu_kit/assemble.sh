@@ -1,0 +1,61 @@
+#!/usr/bin/env bash
+# usage: assemble.sh BUILD KIT
+# Makes the folder KIT anew from a build with tests. It has the layout of a checkout, since that is
+# how the test programs find their data. oneDNN is left out: its library alone would fill the kit.
+set -euo pipefail
+readonly MAX_MIB=45
+build=$(realpath "$1")
+kit=$(realpath --canonicalize-missing "$2")
+cd "$(dirname "${BASH_SOURCE[0]}")/../.."
+
+if [[ ! -x $build/tests/gpu_kit ]]; then
+  echo "The GPU kit needs a build with tests and both GPU plugins; docs/gpu.md says what they need." >&2
+  exit 1
+fi
+if [[ -e $kit && ! -e $kit/build/tests/gpu_kit ]]; then
+  echo "$kit is there already, and is no kit." >&2
+  exit 1
+fi
+rm -rf "$kit"
+mkdir -p "$kit"/build/lib/stepdown/bundled "$kit"/licences
+
+programs=(bin/{rtinfo,stepdown,stepdown-worker} tests/{gpu_kit,simulate,{gpu,conformance,training}_tests})
+for binary in "${programs[@]}" lib/libstepdown.so.0 lib/stepdown/libstepdown_{cublas,cudnn}.so \
+  tests/gpusim/libgpusim_{companion,cublas,cudnn,driver,old_driver,files}.so; do
+  install -D --strip "$build/$binary" "$kit/build/$binary"
+done
+cp "$build"/lib/stepdown/{cublas,cudnn}.plugin.json "$kit/build/lib/stepdown"
+cp --parents tools/demo/{lenet.onnx,boot.png,boot-expected.npy} tools/gpu_kit/*.py \
+  tests/machines/*.json tests/training/*.onnx "$kit"
+cp tools/gpu_kit/README.md LICENSE NOTICE.md "$kit"
+
+cases=$(sed -n 's/^STEPDOWN_NODE_TESTS:PATH=//p' "$build/CMakeCache.txt")
+tar --create --gzip --file "$kit/onnx-node-tests.tar.gz" --owner=0 --group=0 \
+  --directory "$cases" --transform 's,^\.,node,' .
+
+# Every library but the C and C++ runtimes, which a host that has PyTorch must get from its system.
+(cd "$build" && ldd "${programs[@]}" tests/gpusim/libgpusim_driver.so) |
+  awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|stepdown)\.so/ { print $1, $3 }' |
+  sort -u | while read -r name file; do cp --dereference "$file" "$kit/build/lib/stepdown/bundled/$name"; done
+for package in libboost-dev libcli11-dev libfmt-dev libgtest-dev libonnx-testdata libprotozero-dev \
+  libstb-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev; do
+  cp "/usr/share/doc/$package/copyright" "$kit/licences/${package%-dev}.txt" ||
+    echo "Add the licence of $package to the kit." >&2
+done
+
+# Scripts, since links don't survive every way of copying a folder.
+for entry in run:gpu_kit simulate:simulate; do
+  cat >"$kit/${entry%:*}" <<END
+#!/bin/sh
+case \$0 in */*) kit=\${0%/*} ;; *) kit=. ;; esac
+exec "\$kit/build/tests/${entry#*:}" "\$@"
+END
+  chmod +x "$kit/${entry%:*}"
+done
+
+mib=$(du --summarize --block-size=1M "$kit" | cut -f1)
+echo "$kit: $mib MiB"
+if ((mib > MAX_MIB)); then
+  echo "The kit may be $MAX_MIB MiB at most." >&2
+  exit 1
+fi

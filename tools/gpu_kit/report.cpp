@@ -1,0 +1,108 @@
+#include "tools/gpu_kit/report.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <fstream>
+
+namespace stepdown::kit {
+namespace {
+
+std::string cell(std::optional<double> value, int decimals) {
+  return value ? fmt::format("{:.{}f}", *value, decimals) : "-";
+}
+
+// A row for each model, precision and batch, in the order in which they were first timed.
+std::string timings_table(const std::vector<Timing>& timings) {
+  using Row = std::tuple<std::string, std::string, int>;
+  std::vector<Row> rows;
+  std::map<std::pair<Row, std::string>, double> times;
+  for (const Timing& each : timings) {
+    const Row row{each.model, each.precision, each.batch};
+    if (std::ranges::count(rows, row) == 0) rows.push_back(row);
+    times[{row, each.engine}] = each.milliseconds;
+  }
+  std::string table =
+      "\nMedian milliseconds, from ordinary host memory to host memory. The speed is PyTorch's "
+      "time\n"
+      "over that of the first backend that was timed.\n\n"
+      "| Model | Precision | Batch | cudnn | cublas | PyTorch | Speed |\n"
+      "|---|---|---|---|---|---|---|\n";
+  for (const Row& row : rows) {
+    const auto time_of = [&](const std::string& engine) {
+      const auto found = times.find({row, engine});
+      return found != times.end() ? std::optional(found->second) : std::nullopt;
+    };
+    const std::optional<double> ours = time_of("cudnn") ? time_of("cudnn") : time_of("cublas");
+    const std::optional<double> theirs = time_of("PyTorch");
+    const auto speed = ours && theirs ? std::optional(*theirs / *ours) : std::nullopt;
+    table += fmt::format("| {} | {} | {} | {} | {} |\n", fmt::join(row, " | "),
+                         cell(time_of("cudnn"), 3), cell(time_of("cublas"), 3), cell(theirs, 3),
+                         cell(speed, 2));
+  }
+  return table;
+}
+
+std::string section(const StageResult& stage) {
+  std::string text;
+  for (const std::string& note : stage.notes) text += fmt::format("- {}\n", note);
+  if (!text.empty()) text.insert(0, "\n");
+  for (const Failure& failure : stage.failures) {
+    text += fmt::format("\n**FAILED:** {}\n", failure.summary);
+    if (!failure.details.empty())
+      text += fmt::format("\n```\n{}\n```\n", fmt::join(failure.details, "\n"));
+  }
+  if (!stage.timings.empty()) text += timings_table(stage.timings);
+  return text.empty() ? "" : fmt::format("\n## {}\n{}", stage.name, text);
+}
+
+}  // namespace
+
+void StageResult::note(const std::string& text) {
+  if (std::ranges::count(notes, text) == 0) notes.push_back(text);
+}
+
+bool StageResult::is_clean() const {
+  return state == kFinished && failures.empty() && cut_short.empty();
+}
+
+std::string StageResult::text() const {
+  if (state == kWaiting) return "not started";
+  if (state == kRunning) return "did not finish: see the end of its log";
+  std::vector<std::string> parts;
+  if (!failures.empty()) parts.push_back(fmt::format("{} FAILED", failures.size()));
+  if (passed > 0) parts.push_back(fmt::format("{} passed", passed));
+  if (skipped > 0) parts.push_back(fmt::format("{} skipped", skipped));
+  if (!cut_short.empty()) parts.push_back(cut_short);
+  return fmt::format("{}", fmt::join(parts, ", "));
+}
+
+bool Report::has_passed() const { return std::ranges::all_of(stages, &StageResult::is_clean); }
+
+std::string Report::verdict() const {
+  for (const StageResult& stage : stages) {
+    if (!stage.failures.empty()) return "The check FAILED. " + stage.failures[0].summary;
+  }
+  if (!has_passed()) return "The check is INCOMPLETE. Nothing that ran has failed.";
+  const auto has_skips = [](const StageResult& stage) { return stage.skipped > 0; };
+  return std::ranges::any_of(stages, has_skips)
+             ? "The check passed, without the cases that need a tool which this machine lacks."
+             : "The check passed.";
+}
+
+void Report::write() const {
+  std::string text = fmt::format("# Stepdown {} GPU check\n\n{}\n", STEPDOWN_VERSION, verdict());
+  if (simulated) {
+    text +=
+        "\nThis ran on a SIMULATED GPU, with small inputs. It says nothing of hardware or speed.\n";
+  }
+  text += "\n| Stage | Cases | Seconds |\n|---|---|---|\n";
+  for (const StageResult& stage : stages)
+    text += fmt::format("| {} | {} | {:.0f} |\n", stage.name, stage.text(), stage.time.count());
+  for (const StageResult& stage : stages) text += section(stage);
+  if (!(std::ofstream(file) << text << std::flush))
+    throw std::runtime_error(file.string() + " can't be written.");
+}
+
+}  // namespace stepdown::kit
