@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import subprocess
+import time
 import zipfile
 from pathlib import Path
 
@@ -13,6 +15,7 @@ ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "build-windows"
 FAKES = BUILD / "tests/fakes"
 DEMO = ROOT / "tools/demo"
+WINES_OWN_ERROR = re.compile(r"^([0-9a-f]{4}:)?err:.*\n", re.MULTILINE)
 
 
 def windows_path(path):
@@ -29,7 +32,7 @@ class Wine:
             "HOME": str(folder),
             "LANG": "C.UTF-8",
             "WINEPREFIX": str(folder / "prefix"),
-            "WINEDEBUG": "-all",
+            "WINEDEBUG": "-all,err+all",
             "WINEDLLOVERRIDES": "winedbg.exe,mscoree,mshtml=d",
         }
 
@@ -38,13 +41,15 @@ class Wine:
         words = [windows_path(each) if isinstance(each, Path) else str(each) for each in command]
         given = {k: windows_path(v) if isinstance(v, Path) else v for k, v in variables.items()}
         errors = self.output.with_suffix(".errors")
+        for file in (self.output, errors):
+            file.unlink(missing_ok=True)  # Those services may still write to the last call's.
         with self.output.open("w") as out, errors.open("w") as err:
             done = subprocess.run(
                 words, stdin=subprocess.DEVNULL, stdout=out, stderr=err,
                 env=self.variables | given, cwd=cwd, timeout=300,
             )  # fmt: skip
-        self.errors = errors.read_text()
-        assert done.returncode == status, self.output.read_text() + self.errors
+        self.errors = WINES_OWN_ERROR.sub("", errors.read_text())
+        assert done.returncode == status, self.output.read_text() + errors.read_text()
         return self.output.read_text()
 
     def run(self, program, *arguments, **how):
@@ -63,7 +68,17 @@ class Wine:
         return {each["backend"] for each in result["report"]["placement"]}
 
     def workers(self):
-        return self.call("wine", "tasklist").count("stepdown-worker")
+        """Counts those that run now. Wine 8's tasklist lists nothing."""
+        return self.call("wine", BUILD / "tests/processes.exe").count("stepdown-worker.exe")
+
+    def workers_left(self):
+        """Counts those that stay, since a process takes a moment to end."""
+        deadline = time.monotonic() + 10
+        left = self.workers()
+        while left > 0 and time.monotonic() < deadline:
+            time.sleep(0.1)
+            left = self.workers()
+        return left
 
 
 @pytest.fixture(scope="session")

@@ -121,13 +121,16 @@ def test_the_940m_as_bought(wine, machine):
     ("fault", "code"), [("crash", "probe.crashed"), ("hang", "probe.timed_out")]
 )
 def test_a_bad_driver_is_survived(wine, machine, fault, code):
-    assert wine.classify() == {"onednn:0"}
     machine.driver(RTX_3060, faults={"cuInit": fault})
+    # A new file in System32 outdates every verdict. Only the driver should meet a short deadline.
+    assert wine.classify("--backends", "onednn") == {"onednn:0"}
+    deadline = {"STEPDOWN_PROBE_TIMEOUT": "3"} if fault == "hang" else {}
+    backends = wine.backends(**deadline)
+    assert backends["onednn"]["probe"]["cached"]
     for name in ("cudnn", "cublas"):
-        backend = wine.backends(STEPDOWN_PROBE_TIMEOUT="3")[name]
-        assert_reason(backend, code, "initialising NVIDIA's driver")
-    assert wine.classify(STEPDOWN_PROBE_TIMEOUT="3") == {"onednn:0"}
-    assert wine.workers() == 0
+        assert_reason(backends[name], code, "initialising NVIDIA's driver")
+    assert wine.classify(**deadline) == {"onednn:0"}
+    assert wine.workers_left() == 0
 
 
 @pytest.mark.parametrize(

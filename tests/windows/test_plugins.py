@@ -3,11 +3,13 @@
 import json
 import shutil
 import struct
+import subprocess
+import time
 
 import numpy as np
 import onnx
 import pytest
-from conftest import BUILD, FAKES, assert_reason
+from conftest import BUILD, FAKES, assert_reason, windows_path
 from onnx import helper
 
 
@@ -41,13 +43,35 @@ def test_a_bad_plugin_is_explained_and_passed_over(wine, tmp_path, manner, code,
     assert_reason(wine.backends(**variables)[manner], code, *says)
     assert wine.classify(**variables) == {"onednn:0"}
     assert code in wine.errors
-    assert wine.workers() == 0
+    assert wine.workers_left() == 0
 
 
 def test_what_a_plugin_starts_is_ended(wine, tmp_path):
     assert wine.backends(**rogue(tmp_path, "orphan_listing"))["orphan_listing"]["usable"]
     assert int((tmp_path / "liborphan_listing.dll.children").read_text()) > 0
-    assert wine.workers() == 0
+    assert wine.workers_left() == 0
+
+
+def test_workers_end_with_their_host(wine, tmp_path):
+    rogue(tmp_path, "hang_loading")
+    variables = wine.variables | {"STEPDOWN_PLUGIN_PATH": windows_path(tmp_path)}
+    with subprocess.Popen(["wine", wine.bin / "rtinfo.exe"], env=variables) as host:
+        while not (tmp_path / "libhang_loading.dll.log").exists():
+            assert host.poll() is None
+            time.sleep(0.1)
+        running = wine.workers()
+        host.kill()
+    assert running >= 2  # The worker, and the job that hangs.
+    assert wine.workers_left() == 0
+
+
+def test_a_check_that_is_not_started_gives_windows_own_error(wine, tmp_path):
+    """The plugin renames the program, so the next check's process meets ERROR_FILE_NOT_FOUND."""
+    rogue(tmp_path, "nospawn_loading")
+    shutil.copy(wine.bin / "stepdown.exe", wine.bin / "movable.exe")
+    plugin = tmp_path / "libnospawn_loading.dll"
+    result = json.loads(wine.run("movable", "check-plugin", plugin, "--json", status=1))
+    assert_reason(result["checks"][-1], "probe.unavailable", "no new process", "(error 2)")
 
 
 @pytest.mark.parametrize(("order", "code"), [(101, "backend.crashed"), (102, "backend.hung")])
@@ -60,7 +84,7 @@ def test_an_isolated_plugin_fails_in_mid_run(wine, tmp_path, order, code):
     printed = wine.run("stepdown", *command, STEPDOWN_HANG_TIMEOUT="3", **rogue(tmp_path, "touchy"))
     assert json.loads(printed)["outputs"][0]["values"] == [order, 0]
     assert json.loads(printed)["report"]["events"][0]["reason"]["code"] == code
-    assert wine.workers() == 0
+    assert wine.workers_left() == 0
 
 
 @pytest.fixture
@@ -123,3 +147,19 @@ def test_without_microsofts_runtime_the_remedy_names_it(wine, tmp_path):
     (tmp_path / "dnnl.dll").write_bytes(image.replace(b"VCOMP140.DLL", b"VCOMP149.DLL"))
     backend = wine.backends(STEPDOWN_PLUGIN_PATH=tmp_path)["other"]
     assert_reason(backend, "library.missing", "dnnl.dll needs VCOMP149", "C++ Redistributable")
+
+
+@pytest.mark.parametrize("minor", [29, 40])
+def test_an_old_cpp_runtime_is_named_when_a_dll_fails_to_start(wine, tmp_path, minor):
+    image = (FAKES / "libfussy.dll").read_bytes()
+    (tmp_path / "libfussy.dll").write_bytes(image.replace(b"libolder.dll", b"msvcp140.dll"))
+    runtime = bytearray((BUILD / "tests/libolder.dll").read_bytes())
+    struct.pack_into("<HH", runtime, runtime.index(struct.pack("<I", 0xFEEF04BD)) + 8, minor, 14)
+    (tmp_path / "msvcp140.dll").write_bytes(runtime)
+    how = {"STEPDOWN_PLUGIN_PATH": tmp_path, "WINEDLLOVERRIDES": "msvcp140=n"}
+    backend = wine.backends(**how)["fussy"]
+    if minor < 40:
+        assert_reason(backend, "library.unloadable", "1114", "version 14.29", "Replace Z:")
+    else:
+        assert_reason(backend, "plugin.invalid")
+        assert "msvcp140" not in backend["reason"]["found"]

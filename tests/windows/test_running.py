@@ -19,7 +19,7 @@ def test_the_demo(wine):
     assert wine.errors == ""
     assert wine.classify("--option", "onednn.kernels=library") == {"onednn:0"}
     assert wine.classify("--isolate") == {"onednn:0"}
-    assert wine.workers() == 0
+    assert wine.workers_left() == 0
 
 
 def test_names_in_any_script(wine, tmp_path):
