@@ -99,14 +99,16 @@ Reason backend_crashed(std::string found) {
           "report it; SIGKILL often means that the system ran out of memory."};
 }
 
-Reason no_worker(std::string found) {
+Reason no_worker(const os::Path& program, std::string found) {
+  std::error_code ignored;
+  const bool is_installed = std::filesystem::exists(program, ignored);
   return {.code = "probe.unavailable",
           .message = "The plugin can't be tried safely, since stepdown-worker doesn't run.",
           .found = std::move(found),
           .required = "stepdown-worker, and leave to start it",
-          .remedy =
-              "Install stepdown-worker with the library, and let this process start others. Or "
-              "set STEPDOWN_PROBE_IN_HOST=on, and accept that a bad driver can then crash it."};
+          .remedy = is_installed ? "Check that this process may start others, and that "
+                                   "stepdown-worker is the one that came with the library."
+                                 : "Install stepdown-worker with the library."};
 }
 
 }  // namespace stepdown::core

@@ -50,16 +50,17 @@ Verdict ask_worker(const ProbeRequest& request) {
                 .ask(archive::encode(request), os::deadline_in(request.timeout + kGrace),
                      archive::has_frame);
   } catch (const std::system_error& error) {
-    return {.reason = no_worker(fmt::format("{}: {}", worker, error.code().message()))};
+    const std::string found = fmt::format("{}: {}", worker, error.code().message());
+    return {.reason = no_worker(worker_file(), found)};
   }
   std::vector<Verdict> verdicts = archive::decode<Verdict>(reply.text);
   if (!verdicts.empty()) return std::move(verdicts[0]);
   // The worker says this before it loads anything. After that, the plugin is what to suspect.
   if (reply.text.find(kWorkerGreeting) == std::string::npos) {
     const std::vector<std::string> lines = split(reply.text, '\n');
-    return {.reason = no_worker(
-                fmt::format("{} gave no answer{}", worker,
-                            lines.empty() ? "" : ": " + printable(lines.back().substr(0, 240))))};
+    std::string found = worker + " gave no answer";
+    if (!lines.empty()) found += ": " + printable(lines.back().substr(0, 240));
+    return {.reason = no_worker(worker_file(), found)};
   }
   if (reply.timed_out) {
     return {.reason = reason_for_mishap({os::Outcome::kTimedOut}, "being probed", request.timeout)};
@@ -73,13 +74,18 @@ Verdict probe_afresh(const PluginEntry& entry, const Options& options,
                      const ProbeRequest& request) {
   const Verdict before = surroundings(request);
   Verdict verdict = ask_worker(request);
-  if (verdict.reason && verdict.reason->code == "probe.unavailable" && !options.isolate &&
-      (entry.safe_in_host || options.probe_in_host)) {
-    Reason warning = std::move(*verdict.reason);
-    warning.message = "The plugin was tried in this process, since stepdown-worker doesn't run.";
-    warning.remedy = "Install stepdown-worker with the library, and let this process start others.";
-    verdict = examine_here(request);
-    verdict.warning = std::move(warning);
+  // An isolated plugin is never loaded in the host, whatever else is allowed.
+  if (verdict.reason && verdict.reason->code == "probe.unavailable" && !options.isolate) {
+    if (entry.safe_in_host || options.probe_in_host) {
+      Reason warning = std::move(*verdict.reason);
+      warning.message = "The plugin was tried in this process, since no other could try it.";
+      verdict = examine_here(request);
+      verdict.warning = std::move(warning);
+    } else {
+      verdict.reason->remedy +=
+          " Or set STEPDOWN_PROBE_IN_HOST=on, and accept that a bad driver can then crash this "
+          "process.";
+    }
   }
   for (const Consulted& each : std::exchange(verdict.consulted, before.consulted))
     verdict.add(each);

@@ -61,9 +61,8 @@ class Watch {
 };
 
 [[noreturn]] void fail_to_start(const os::Path& program, const std::string& what) {
-  Reason reason = no_worker(fmt::format("{}: {}", os::utf8(program), what));
+  Reason reason = no_worker(program, fmt::format("{}: {}", os::utf8(program), what));
   reason.message = "The plugin can't be isolated, since stepdown-worker doesn't run.";
-  reason.remedy = "Install stepdown-worker with the library, and let this process start others.";
   throw Failure(STEPDOWN_FAILED, std::move(reason));
 }
 

@@ -108,9 +108,39 @@ TEST(WithoutAWorker, AMissingOrForeignProgramIsNamed) {
   };
   write_file(worker, "#!/bin/sh\necho no thanks\n");
   EXPECT_THAT(reason()["found"], HasSubstr("no thanks"));
+  EXPECT_THAT(reason()["remedy"], testing::Not(HasSubstr("Install")));
   remove(worker);
   EXPECT_EQ(reason()["code"], "probe.unavailable");
   EXPECT_THAT(reason()["found"], HasSubstr(worker.string()));
+  EXPECT_THAT(reason()["remedy"], HasSubstr("Install stepdown-worker"));
+}
+
+TEST(WithoutAWorker, OneThatRunsButCannotStartAProcessIsNotCalledMissing) {
+  const Rogue rogue("good");
+  const TemporaryFolder installed;
+  installed.add_installation();
+  const Path worker = installed / "bin/stepdown-worker";
+  copy_file(worker, installed / "bin/stepdown-worker.real");
+  // Too few files for a job's pipes.
+  write_file(worker, "#!/bin/sh\nexec prlimit --nofile=5 \"$0.real\"\n");
+  const Json info = Json::parse(rogue.start({installed / "bin/rtinfo", "--json"}).out);
+
+  const Json warning = backend_in(info, "onednn")["probe"]["warning"];
+  EXPECT_EQ(warning["found"], "no new process: Too many open files");
+  EXPECT_THAT(warning["remedy"], HasSubstr("open files"));
+  EXPECT_THAT(warning.dump(), testing::Not(HasSubstr("stepdown-worker")));
+  EXPECT_THAT(backend_in(info, "good")["reason"]["remedy"], HasSubstr("STEPDOWN_PROBE_IN_HOST"));
+}
+
+TEST(WithoutAWorker, AHostThatIsolatesIsNotToldToProbeInItself) {
+  const Rogue rogue("good");
+  const TemporaryFolder installed;
+  installed.add_installation();
+  remove(installed / "bin/stepdown-worker");
+  const Finished info = rogue.start({installed / "bin/rtinfo", "--isolate", "--json"},
+                                    {{"STEPDOWN_PROBE_IN_HOST", "on"}});
+  EXPECT_EQ(backend_in(Json::parse(info.out), "good")["reason"]["remedy"],
+            "Install stepdown-worker with the library.");
 }
 
 TEST(WithoutGeneratedCode, OnednnFailsItsSelfTestAndReferenceAnswers) {
