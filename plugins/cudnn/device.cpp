@@ -20,9 +20,6 @@ Problem problem_of(const Node& node, const GpuFacts& gpu, bool tf32) {
       .type = type,
       .kind = node.op == STEPDOWN_OP_CONV_TRANSPOSE ? Problem::kDataGradient : Problem::kForward,
       .tensor_cores = tensor_cores,
-      // Tensor cores read channels last; the other engines, float64's among them, prefer them
-      // first.
-      .channels_last = tensor_cores && type != STEPDOWN_FLOAT64,
       .x = node.inputs[0].shape,
       .w = node.inputs[1].shape,
       .y = node.output.shape,
@@ -85,9 +82,7 @@ class CudnnDevice final : public Device {
                               "an engine of cuDNN at full precision, with a workspace up to " +
                                   size_text(builder.workspace_limit())));
     }
-    const std::size_t rank = node.output.shape.size();
-    const auto order =
-        problem.channels_last ? strides::channels_last_order(rank) : strides::row_major_order(rank);
+    const strides::Order order = problem.axis_order(node.output.shape.size());
     std::vector<View> views{builder.workspace(planned->workspace_bytes),
                             builder.dense(node.inputs[0], order),
                             builder.dense(node.inputs[1], order),

@@ -1,7 +1,5 @@
 #include "plugins/cudnn/graph.hpp"
 
-#include "common/strides.hpp"
-
 namespace stepdown::cuda {
 namespace {
 
@@ -37,13 +35,11 @@ class GraphWriter {
   [[nodiscard]] Descriptor tensor(Index id, const Shape& shape) const {
     const bool is_virtual = id >= kFirstVirtual;
     const bool half = p_.type == STEPDOWN_FLOAT16 && !is_virtual;
-    const auto order = p_.channels_last ? strides::channels_last_order(shape.size())
-                                        : strides::row_major_order(shape.size());
     return Descriptor(cudnn_, CUDNN_BACKEND_TENSOR_DESCRIPTOR)
         .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, Shape{id})
         .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, half ? CUDNN_DATA_HALF : computed())
         .set(CUDNN_ATTR_TENSOR_DIMENSIONS, shape)
-        .set(CUDNN_ATTR_TENSOR_STRIDES, strides::dense_in(shape, order))
+        .set(CUDNN_ATTR_TENSOR_STRIDES, strides::dense_in(shape, p_.axis_order(shape.size())))
         .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, Shape{16})
         .set(CUDNN_ATTR_TENSOR_IS_VIRTUAL, CUDNN_TYPE_BOOLEAN, is_virtual)
         .finalize();
@@ -131,6 +127,12 @@ class GraphWriter {
 };
 
 }  // namespace
+
+// Tensor cores read channels last; the other engines, float64's among them, prefer them first.
+strides::Order Problem::axis_order(std::size_t rank) const {
+  const bool channels_last = tensor_cores && type != STEPDOWN_FLOAT64;
+  return channels_last ? strides::channels_last_order(rank) : strides::row_major_order(rank);
+}
 
 Descriptor operation_graph(const Cudnn& cudnn, const Problem& problem, cudnnHandle_t handle) {
   return GraphWriter(cudnn, problem).write(handle);

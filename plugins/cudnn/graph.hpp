@@ -1,6 +1,7 @@
 // A convolution as a cuDNN graph.
 #pragma once
 
+#include "common/strides.hpp"
 #include "plugins/cudnn/library.hpp"
 
 namespace stepdown::cuda {
@@ -12,10 +13,12 @@ struct Problem {
   // Whichever it is, x and w are the node's inputs and y is its result.
   enum Kind { kForward, kDataGradient, kWeightGradient } kind = kForward;
   bool tensor_cores = false;  // Whether its engine may use them.
-  bool channels_last = false;
   Shape x{}, w{}, y{};
   Shape strides{}, dilations{}, pads_before{}, pads_after{};
   bool bias = false, residual = false, relu = false;
+
+  // How x, w, y and the residual lie in memory.
+  [[nodiscard]] strides::Order axis_order(std::size_t rank) const;
 
   // NOLINTNEXTLINE(modernize-use-nullptr): clang-tidy 14 sees a pointer in the comparison with 0.
   auto operator<=>(const Problem&) const = default;
