@@ -113,22 +113,13 @@ class CaseRunner {
       CaseReader reader(result_, remaining);
       const Ending ending = stage_.log.run(
           command_for(remaining), [&](const std::string& line) { return reader.read(line); });
-      if (ending.kind == Ending::kOutOfTime && !reader.running().empty())
-        result_.note(reader.running() + " was running when the time ran out.");
-      if (ending.kind == Ending::kOutOfTime || (ending.is_success() && remaining.empty())) break;
-
-      hangs_ += ending.kind == Ending::kHung ? 1 : 0;
-      const std::string culprit = reader.running();
-      const std::string who = culprit.empty() ? "Outside its cases, " + cases_.program : culprit;
-      result_.failures.push_back({fmt::format("{} {}.", who, ending.text()), reader.last_words()});
-      kit_.report.write();
-      if (!culprit.empty()) {
-        std::erase(remaining, culprit);
-        result_.failures.back().summary += fmt::format(" Run again alone, it {}.", retry(culprit));
+      if (ending.kind == Ending::kOutOfTime) {
+        if (!reader.running().empty())
+          result_.note(reader.running() + " was running when the time ran out.");
+        break;
       }
-      // A process that dies between cases is held against the next.
-      if (!remaining.empty())
-        count_failure(Kind(culprit.empty() ? remaining[0] : culprit), remaining);
+      if (ending.is_success() && remaining.empty()) break;
+      handle_failure(reader, ending, remaining);
     }
     if (remaining.empty()) return;
     result_.cut_short =
@@ -137,6 +128,23 @@ class CaseRunner {
 
  private:
   [[nodiscard]] bool must_stop() const { return kit_.is_out_of_time() || hangs_ >= kMaxHangs; }
+
+  // Reports it, runs the case again alone, and takes off the list what is no longer worth running.
+  void handle_failure(const CaseReader& reader, const Ending& ending,
+                      std::vector<std::string>& remaining) {
+    if (ending.kind == Ending::kHung) ++hangs_;
+    const std::string& culprit = reader.running();
+    const std::string who = culprit.empty() ? "Outside its cases, " + cases_.program : culprit;
+    result_.failures.push_back({fmt::format("{} {}.", who, ending.text()), reader.last_words()});
+    kit_.report.write();
+    if (!culprit.empty()) {
+      std::erase(remaining, culprit);
+      result_.failures.back().summary += fmt::format(" Run again alone, it {}.", retry(culprit));
+    }
+    if (remaining.empty()) return;
+    // A process that dies between cases is held against the next.
+    count_failure(Kind(culprit.empty() ? remaining[0] : culprit), remaining);
+  }
 
   void count_failure(const Kind& kind, std::vector<std::string>& remaining) {
     if (++failures_[kind.text()] >= kMaxFailuresOfAKind) leave_out(kind.text(), remaining);

@@ -13,6 +13,23 @@ constexpr std::size_t kHeadBytes = std::size_t{640} << 10;
 constexpr std::size_t kTailBytes = std::size_t{128} << 10;
 constexpr std::size_t kLineBytes = std::size_t{8} << 10;
 
+// The latest lines, up to kTailBytes.
+struct Tail {
+  void add(const std::string& line) {
+    lines.push_back(line);
+    bytes += line.size() + 1;
+    while (bytes > kTailBytes) {
+      bytes -= lines.front().size() + 1;
+      lines.pop_front();
+      ++dropped_lines;
+    }
+  }
+
+  std::deque<std::string> lines;
+  std::size_t bytes = 0;
+  std::size_t dropped_lines = 0;
+};
+
 }  // namespace
 
 Log::Log(const Path& file) : file_(file) {
@@ -29,24 +46,21 @@ Ending Log::run(const Command& command, const LineReader& read_line) {
 
   const Clock::time_point start = Clock::now();
   std::size_t printed_bytes = 0;
-  std::deque<std::string> tail;
-  std::size_t tail_bytes = 0;
-  std::size_t dropped_lines = 0;
+  Tail tail;
   const Ending ending = run_process(command, [&](const std::string& line) {
     const std::string kept = line.size() > kLineBytes ? line.substr(0, kLineBytes) + " ..." : line;
     printed_bytes += kept.size() + 1;
     if (printed_bytes <= kHeadBytes) {
       write(kept);
-      return read_line(line);
+    } else {
+      tail.add(kept);
     }
-    tail_bytes += tail.emplace_back(kept).size() + 1;
-    for (; tail_bytes > kTailBytes; tail.pop_front(), ++dropped_lines)
-      tail_bytes -= tail.front().size() + 1;
     return read_line(line);
   });
 
-  if (dropped_lines > 0) write(fmt::format("# {} lines are left out here.", dropped_lines));
-  for (const std::string& line : tail) write(line);
+  if (tail.dropped_lines > 0)
+    write(fmt::format("# {} lines are left out here.", tail.dropped_lines));
+  for (const std::string& line : tail.lines) write(line);
   write(fmt::format("# It {} after {:.1f} s.\n", ending.text(),
                     Seconds(Clock::now() - start).count()));
   return ending;

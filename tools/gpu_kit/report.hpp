@@ -34,7 +34,7 @@ struct StageResult {
 
   void note(const std::string& text);  // Unless it is there already.
   [[nodiscard]] bool is_clean() const;
-  [[nodiscard]] std::string text() const;  // "passed: 60 cases"
+  [[nodiscard]] std::string text() const;  // "60 passed, 1 skipped"
 };
 
 struct Report {

@@ -23,31 +23,44 @@ __device__ bool multiply_exactly(T& product, T factor) {
   return std::fma(before, factor, -product) == 0;
 }
 
-// CUDA's pow may be 2 ulp off even where the true result fits the type, and a cast to an integer
-// then makes 3^1 into 2. So this first tries to get the result with no rounding at all: by square
-// roots until the exponent is whole, as in 16^0.75 = 4^1.5 = 2^3, and then by repeated squaring.
+// Keeps base^exponent the same while it makes the exponent whole, as in 16^0.75 = 4^1.5 = 2^3.
+// Returns false if a square root had to be rounded, or the exponent is still not whole.
 template <class T>
-__device__ T real_power(T x, T y) {
-  constexpr int kMaxRoots = 10;     // No number but 1 has more exact square roots in a row.
-  constexpr T kMaxExponent = 1074;  // That of the least double, as a power of 2.
-  T base = x;
-  T exponent = std::fabs(y);
-  bool exact = x != 0 && std::isfinite(x);
-  for (int roots = 0; exact && roots < kMaxRoots && exponent != std::floor(exponent); ++roots) {
+__device__ bool make_exponent_whole(T& base, T& exponent) {
+  constexpr int kMaxRoots = 10;  // No number but 1 has more exact square roots in a row.
+  for (int roots = 0; roots < kMaxRoots && exponent != std::floor(exponent); ++roots) {
     const T root = std::sqrt(base);
-    exact = std::fma(root, root, -base) == 0;
+    if (std::fma(root, root, -base) != 0) return false;
     base = root;
     exponent *= 2;
   }
-  exact = exact && exponent == std::floor(exponent) && exponent <= kMaxExponent;
+  return exponent == std::floor(exponent);
+}
 
-  T power = 1;
-  for (int bits = exact ? static_cast<int>(exponent) : 0; exact && bits != 0; bits >>= 1) {
-    if ((bits & 1) != 0) exact = multiply_exactly(power, base);
-    if (exact && bits > 1) exact = multiply_exactly(base, base);
+// Exponentiation by squaring. Returns false if a product had to be rounded.
+template <class T>
+__device__ bool raise_exactly(T base, int exponent, T& power) {
+  power = 1;
+  for (int bits = exponent; bits != 0; bits >>= 1) {
+    if ((bits & 1) != 0 && !multiply_exactly(power, base)) return false;
+    if (bits > 1 && !multiply_exactly(base, base)) return false;
   }
   // Near underflow, the checks above can't see what was lost.
-  if (!exact || std::fabs(power) < kLeastChecked<T>) return pow(x, y);
+  return std::fabs(power) >= kLeastChecked<T>;
+}
+
+// CUDA's pow may be 2 ulp off even where the true result fits the type, and a cast to an integer
+// then makes 3^1 into 2. So this first tries to get the result with no rounding at all.
+template <class T>
+__device__ T real_power(T x, T y) {
+  constexpr T kMaxExponent = 1074;  // That of the least double, as a power of 2.
+  T base = x;
+  T exponent = std::fabs(y);
+  T power = 0;
+  const bool exact = x != 0 && std::isfinite(x) && make_exponent_whole(base, exponent) &&
+                     exponent <= kMaxExponent &&
+                     raise_exactly(base, static_cast<int>(exponent), power);
+  if (!exact) return pow(x, y);
   return y < 0 ? 1 / power : power;
 }
 
