@@ -220,6 +220,7 @@ void Task::perform(const Observer& observer) const {
       const auto state = test.run(type) ? TypeProgress::kPassed : TypeProgress::kNotClaimed;
       observer({.self_test = TypeProgress{type, state}});
     }
+    // A task for only some types follows one in which something passed.
     if (types == types_to_test()) test.require_a_pass();
     examiner.step("closing the device");
   } catch (const Error& error) {

@@ -1,4 +1,4 @@
-// What hosts do around the plugins. These hold on a real GPU too.
+// What hosts do around the plugins. The GPU kit runs these cases too.
 
 #include <fmt/format.h>
 
