@@ -1,7 +1,8 @@
 stepdown_find_headers(protozero protozero/pbf_reader.hpp libprotozero-dev)
 stepdown_find_headers(xxhash xxhash.h libxxhash-dev)
 
-stepdown_sources(sources os graph reference onnx backends plan session train)
+stepdown_sources(sources os base graph reference onnx options plugin self_test probe isolation chain
+                 plan session train)
 if(WIN32)
   set(system stepdown_win32 advapi32)
 else()

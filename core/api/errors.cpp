@@ -5,7 +5,7 @@
 
 #include <stepdown/types.hpp>
 
-#include "core/graph/text.hpp"
+#include "core/base/text.hpp"
 
 struct stepdown_error {
   stepdown_reason flat;

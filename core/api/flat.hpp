@@ -2,8 +2,8 @@
 #pragma once
 
 #include "core/api/errors.hpp"
-#include "core/backends/abi.hpp"
-#include "core/backends/options.hpp"
+#include "core/options/options.hpp"
+#include "core/plugin/abi.hpp"
 #include "core/session/inputs.hpp"
 
 struct stepdown_options {

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/graph/errors.hpp"
-#include "core/graph/limits.hpp"
+#include "core/base/errors.hpp"
+#include "core/base/limits.hpp"
 
 namespace stepdown::core {
 namespace {

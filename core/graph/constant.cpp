@@ -7,7 +7,7 @@
 
 #include <cstring>
 
-#include "core/graph/limits.hpp"
+#include "core/base/limits.hpp"
 
 namespace stepdown::core {
 namespace {

@@ -5,7 +5,7 @@
 
 #include <algorithm>
 
-#include "core/graph/errors.hpp"
+#include "core/base/errors.hpp"
 
 namespace stepdown::core {
 namespace {

@@ -24,7 +24,7 @@ struct Signature {
 
 enum class OpClass {
   kCheap,
-  kComposite,  // Cheap too, and has parts: see composites.hpp.
+  kComposite,  // Cheap too, and has parts: see passes/composites.hpp.
   kHeavy,      // Worth a copy to another memory domain.
   kHeavyComposite,
 };

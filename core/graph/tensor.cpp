@@ -7,7 +7,7 @@
 #include <stepdown/plugin/memory.hpp>
 
 #include "common/numbers.hpp"
-#include "core/graph/errors.hpp"
+#include "core/base/errors.hpp"
 #include "core/os/machine.hpp"
 
 namespace stepdown::core {

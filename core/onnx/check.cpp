@@ -6,9 +6,9 @@
 #include <map>
 #include <queue>
 
-#include "core/graph/errors.hpp"
-#include "core/graph/limits.hpp"
-#include "core/graph/text.hpp"
+#include "core/base/errors.hpp"
+#include "core/base/limits.hpp"
+#include "core/base/text.hpp"
 #include "core/onnx/flatten.hpp"
 #include "core/onnx/operators.hpp"
 #include "core/onnx/quantised.hpp"

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "core/graph/errors.hpp"
-#include "core/graph/limits.hpp"
+#include "core/base/errors.hpp"
+#include "core/base/limits.hpp"
 #include "core/onnx/operators.hpp"
 
 namespace stepdown::core::onnx {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/graph/text.hpp"
+#include "core/base/text.hpp"
 
 namespace stepdown::core::onnx {
 

@@ -6,9 +6,9 @@
 
 #include <stepdown/ops.h>
 
-#include "core/graph/errors.hpp"
-#include "core/graph/limits.hpp"
-#include "core/graph/text.hpp"
+#include "core/base/errors.hpp"
+#include "core/base/limits.hpp"
+#include "core/base/text.hpp"
 #include "core/onnx/tensor_reader.hpp"
 
 // The field numbers are those of onnx.proto.

@@ -6,7 +6,7 @@
 #include <charconv>
 #include <system_error>
 
-#include "core/graph/errors.hpp"
+#include "core/base/errors.hpp"
 
 namespace stepdown::core::onnx {
 

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "core/graph/errors.hpp"
+#include "core/base/errors.hpp"
 
 namespace stepdown::core::onnx {
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "core/graph/errors.hpp"
-#include "core/graph/text.hpp"
+#include "core/base/errors.hpp"
+#include "core/base/text.hpp"
 
 namespace stepdown::core {
 

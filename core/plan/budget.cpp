@@ -6,7 +6,7 @@
 
 #include <stepdown/plugin/memory.hpp>
 
-#include "core/graph/text.hpp"
+#include "core/base/text.hpp"
 
 namespace stepdown::core {
 

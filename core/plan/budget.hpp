@@ -2,7 +2,7 @@
 // memory that it doesn't have, and kill the host when that is touched.
 #pragma once
 
-#include "core/backends/sharing.hpp"
+#include "core/chain/sharing.hpp"
 #include "core/plan/specialise.hpp"
 
 namespace stepdown::core {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "core/graph/composites.hpp"
-#include "core/graph/widen.hpp"
+#include "core/graph/passes/composites.hpp"
+#include "core/graph/passes/widen.hpp"
 #include "core/reference/reference.hpp"
 
 namespace stepdown::core {

@@ -1,7 +1,7 @@
 // Which backend gets each node.
 #pragma once
 
-#include "core/plan/roster.hpp"
+#include "core/plan/plan_backends.hpp"
 
 namespace stepdown::core {
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/graph/composites.hpp"
-#include "core/graph/errors.hpp"
-#include "core/graph/rewrite.hpp"
-#include "core/graph/widen.hpp"
+#include "core/base/errors.hpp"
+#include "core/graph/passes/composites.hpp"
+#include "core/graph/passes/rewrite.hpp"
+#include "core/graph/passes/widen.hpp"
 #include "core/os/machine.hpp"
 #include "core/reference/reference.hpp"
 

@@ -7,9 +7,9 @@
 #include <map>
 #include <set>
 
-#include "core/graph/errors.hpp"
-#include "core/graph/limits.hpp"
-#include "core/graph/simplify.hpp"
+#include "core/base/errors.hpp"
+#include "core/base/limits.hpp"
+#include "core/graph/passes/simplify.hpp"
 #include "core/onnx/operators.hpp"
 #include "core/reference/reference.hpp"
 

@@ -1,6 +1,6 @@
 #include "core/reference/kernel.hpp"
 
-#include "core/graph/composites.hpp"
+#include "core/graph/passes/composites.hpp"
 #include "core/reference/reference.hpp"
 
 namespace stepdown::core::reference {

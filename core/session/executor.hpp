@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/plan/plan.hpp"
-#include "core/session/control.hpp"
+#include "core/session/cancellation.hpp"
 #include "core/session/state.hpp"
 #include "core/session/trace.hpp"
 

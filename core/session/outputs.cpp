@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "core/graph/text.hpp"
+#include "core/base/text.hpp"
 
 namespace stepdown::core {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/graph/text.hpp"
+#include "core/base/text.hpp"
 #include "core/os/environment.hpp"
 #include "core/os/machine.hpp"
 

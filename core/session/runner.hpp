@@ -2,9 +2,9 @@
 // many threads.
 #pragma once
 
-#include "core/session/executors.hpp"
+#include "core/session/executor_pool.hpp"
 #include "core/session/outputs.hpp"
-#include "core/session/plans.hpp"
+#include "core/session/plan_cache.hpp"
 
 namespace stepdown::core {
 

@@ -1,7 +1,7 @@
 #include "core/session/session.hpp"
 
 #include "core/onnx/check.hpp"
-#include "core/session/flow.hpp"
+#include "core/session/control_flow.hpp"
 
 namespace stepdown::core {
 

@@ -2,7 +2,7 @@
 // host.
 #pragma once
 
-#include "core/backends/device.hpp"
+#include "core/plugin/device.hpp"
 
 namespace stepdown::core {
 

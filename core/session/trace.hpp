@@ -4,7 +4,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "core/session/journal.hpp"
+#include "core/session/event_log.hpp"
 
 namespace stepdown::core {
 

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/backends/options.hpp"
-#include "core/graph/text.hpp"
+#include "core/base/text.hpp"
+#include "core/options/options.hpp"
 
 namespace stepdown::core {
 namespace {

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/base/errors.hpp"
+#include "core/base/text.hpp"
 #include "core/graph/algebra.hpp"
-#include "core/graph/errors.hpp"
-#include "core/graph/gradients.hpp"
-#include "core/graph/text.hpp"
+#include "core/graph/passes/gradients.hpp"
 #include "core/reference/reference.hpp"
 
 namespace stepdown::core {

@@ -8,7 +8,7 @@
 
 #include <stepdown/plugin/memory.hpp>
 
-#include "core/graph/text.hpp"
+#include "core/base/text.hpp"
 #include "core/onnx/check.hpp"
 #include "core/onnx/operators.hpp"
 

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <cstring>
 
-#include "core/graph/errors.hpp"
-#include "core/graph/text.hpp"
+#include "core/base/errors.hpp"
+#include "core/base/text.hpp"
 #include "core/onnx/reader.hpp"
 #include "core/onnx/tensor_reader.hpp"
 #include "core/onnx/writer.hpp"

@@ -5,7 +5,7 @@
 #include <regex>
 #include <set>
 
-#include "core/graph/text.hpp"
+#include "core/base/text.hpp"
 #include "core/onnx/operators.hpp"
 #include "core/onnx/reader.hpp"
 #include "tests/conformance/newer_cases.hpp"

@@ -1,8 +1,8 @@
-#include "core/backends/options.hpp"
+#include "core/options/options.hpp"
 
-#include "core/backends/catalog.hpp"
 #include "core/os/linux/cgroup.hpp"
 #include "core/os/machine.hpp"
+#include "core/plugin/catalog.hpp"
 #include "tests/support/sessions.hpp"
 #include "tests/support/system.hpp"
 

@@ -1,10 +1,10 @@
 // What exporters spell in parts reaches a backend whole, and still computes the same.
 
-#include "core/graph/rewrite.hpp"
+#include "core/graph/passes/rewrite.hpp"
 
 #include <cmath>
 
-#include "core/graph/composites.hpp"
+#include "core/graph/passes/composites.hpp"
 #include "core/onnx/check.hpp"
 #include "core/onnx/reader.hpp"
 #include "core/plan/specialise.hpp"

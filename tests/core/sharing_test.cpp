@@ -1,11 +1,11 @@
 // Dividing a machine among workers: the arithmetic. tests/machines has real processes.
 
-#include "core/backends/sharing.hpp"
+#include "core/chain/sharing.hpp"
 
 #include <sys/wait.h>
 
-#include "core/backends/launcher.hpp"
-#include "core/backends/options.hpp"
+#include "core/options/launcher.hpp"
+#include "core/options/options.hpp"
 #include "core/os/slot.hpp"
 #include "tests/support/sessions.hpp"
 #include "tests/support/system.hpp"

@@ -3,10 +3,10 @@
 #include <regex>
 #include <set>
 
-#include "core/backends/options.hpp"
-#include "core/backends/samples.hpp"
-#include "core/graph/text.hpp"
+#include "core/base/text.hpp"
 #include "core/onnx/operators.hpp"
+#include "core/options/options.hpp"
+#include "core/self_test/samples.hpp"
 #include "tests/support/sessions.hpp"
 #include "tests/support/system.hpp"
 

@@ -1,10 +1,10 @@
 // What comes from a worker, where a plugin may have scribbled on it, and what goes to one. The
 // input is read as it is, and laid over a sound message of each kind.
 
-#include "core/backends/archive.hpp"
-#include "core/backends/examine.hpp"
-#include "core/backends/flat_graph.hpp"
-#include "core/backends/isolation/protocol.hpp"
+#include "core/isolation/protocol.hpp"
+#include "core/plugin/flat_graph.hpp"
+#include "core/probe/probe_task.hpp"
+#include "core/probe/serialise.hpp"
 
 namespace {
 

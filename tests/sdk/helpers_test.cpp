@@ -3,8 +3,8 @@
 #include <stepdown/plugin.hpp>
 
 #include "common/numbers.hpp"
-#include "core/backends/device.hpp"
 #include "core/graph/algebra.hpp"
+#include "core/plugin/device.hpp"
 #include "core/reference/reference.hpp"
 #include "tests/support/sessions.hpp"
 

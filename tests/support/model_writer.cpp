@@ -5,7 +5,7 @@
 
 #include <random>
 
-#include "core/graph/text.hpp"
+#include "core/base/text.hpp"
 
 namespace stepdown::test {
 namespace {

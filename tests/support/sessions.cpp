@@ -4,7 +4,7 @@
 #include <set>
 #include <thread>
 
-#include "core/graph/text.hpp"
+#include "core/base/text.hpp"
 #include "tests/support/system.hpp"
 
 namespace stepdown {

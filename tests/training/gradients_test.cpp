@@ -1,14 +1,14 @@
 // Gradients against finite differences, and whole steps against PyTorch's.
 
-#include "core/graph/gradients.hpp"
+#include "core/graph/passes/gradients.hpp"
 
 #include <cmath>
 #include <numeric>
 #include <set>
 
-#include "core/backends/samples.hpp"
 #include "core/graph/algebra.hpp"
 #include "core/reference/reference.hpp"
+#include "core/self_test/samples.hpp"
 #include "tests/support/machine.hpp"
 #include "tests/training/cases.hpp"
 

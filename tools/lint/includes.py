@@ -5,7 +5,23 @@ import sys
 from pathlib import Path, PurePosixPath
 
 # From the bottom up.
-CORE = ["os", "graph", "reference", "onnx", "backends", "plan", "session", "train", "api"]
+CORE = [
+    "os",
+    "base",
+    "graph",
+    "reference",
+    "onnx",
+    "options",
+    "plugin",
+    "self_test",
+    "probe",
+    "isolation",
+    "chain",
+    "plan",
+    "session",
+    "train",
+    "api",
+]
 CUDA = ["kernels", "survey", "runtime", "compiler"]
 GPU_PLUGINS = ("cublas", "cudnn")
 

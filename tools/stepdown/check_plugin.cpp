@@ -4,10 +4,10 @@
 
 #include <iostream>
 
-#include "core/backends/archive.hpp"
-#include "core/backends/mishaps.hpp"
-#include "core/backends/probe.hpp"
-#include "core/graph/text.hpp"
+#include "core/base/text.hpp"
+#include "core/probe/crash_reasons.hpp"
+#include "core/probe/probe.hpp"
+#include "core/probe/serialise.hpp"
 #include "tools/stepdown/commands.hpp"
 #include "tools/stepdown/conformance.hpp"
 #include "tools/stepdown/files.hpp"

@@ -4,9 +4,9 @@
 
 #include <future>
 
-#include "core/backends/trial.hpp"
 #include "core/os/library.hpp"
 #include "core/os/machine.hpp"
+#include "core/self_test/sample_run.hpp"
 
 namespace stepdown::tools {
 namespace {

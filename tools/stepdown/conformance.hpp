@@ -2,7 +2,7 @@
 // own.
 #pragma once
 
-#include "core/backends/examine.hpp"
+#include "core/probe/probe_task.hpp"
 
 namespace stepdown::tools {
 

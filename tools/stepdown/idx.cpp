@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-#include "core/graph/errors.hpp"
+#include "core/base/errors.hpp"
 #include "core/os/machine.hpp"
 
 namespace stepdown::tools {

@@ -4,7 +4,7 @@
 
 #include <iostream>
 
-#include "core/graph/text.hpp"
+#include "core/base/text.hpp"
 #include "core/os/library.hpp"
 #include "tools/stepdown/commands.hpp"
 #include "tools/stepdown/files.hpp"

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "core/graph/text.hpp"
+#include "core/base/text.hpp"
 #include "core/reference/reference.hpp"
 
 namespace stepdown::tools {

@@ -8,7 +8,7 @@
 #include <set>
 #include <sstream>
 
-#include "core/graph/text.hpp"
+#include "core/base/text.hpp"
 #include "tools/stepdown/npy.hpp"
 
 namespace stepdown::tools {

@@ -1,6 +1,6 @@
 #include "tools/stepdown/trials.hpp"
 
-#include "core/backends/options.hpp"
+#include "core/options/options.hpp"
 
 namespace stepdown::tools {
 

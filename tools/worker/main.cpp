@@ -7,10 +7,10 @@
 
 #include <iostream>
 
-#include "core/backends/archive.hpp"
-#include "core/backends/examine.hpp"
-#include "core/backends/isolation/server.hpp"
-#include "core/backends/mishaps.hpp"
+#include "core/isolation/server.hpp"
+#include "core/probe/crash_reasons.hpp"
+#include "core/probe/probe_task.hpp"
+#include "core/probe/serialise.hpp"
 
 namespace stepdown::core {
 namespace {

@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "core/graph/errors.hpp"
-#include "core/graph/limits.hpp"
+#include "core/base/errors.hpp"
+#include "core/base/limits.hpp"
 #include "core/onnx/operators.hpp"
 
 namespace stepdown::core::onnx {

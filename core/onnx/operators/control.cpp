@@ -1,6 +1,6 @@
 // The ops of core/onnx/flatten.cpp, whose graphs are gone from their attributes by now.
 
-#include "core/graph/limits.hpp"
+#include "core/base/limits.hpp"
 #include "core/onnx/operators.hpp"
 
 namespace stepdown::core::onnx {

@@ -2,7 +2,7 @@
 
 #include "common/axes.hpp"
 #include "common/numbers.hpp"
-#include "core/graph/errors.hpp"
+#include "core/base/errors.hpp"
 #include "core/onnx/window.hpp"
 
 namespace stepdown::core::onnx {

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <sstream>
 
-#include "core/graph/errors.hpp"
+#include "core/base/errors.hpp"
 #include "core/onnx/quantised.hpp"
 
 namespace stepdown::core::onnx {

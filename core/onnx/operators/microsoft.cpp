@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/graph/errors.hpp"
+#include "core/base/errors.hpp"
 #include "core/onnx/operators.hpp"
 
 namespace stepdown::core::onnx {

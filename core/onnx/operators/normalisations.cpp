@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "common/axes.hpp"
-#include "core/graph/errors.hpp"
+#include "core/base/errors.hpp"
 #include "core/onnx/operators.hpp"
 
 namespace stepdown::core::onnx {

@@ -1,4 +1,4 @@
-#include "core/graph/errors.hpp"
+#include "core/base/errors.hpp"
 #include "core/onnx/quantised.hpp"
 #include "core/onnx/window.hpp"
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/graph/errors.hpp"
-#include "core/graph/limits.hpp"
-#include "core/graph/text.hpp"
+#include "core/base/errors.hpp"
+#include "core/base/limits.hpp"
+#include "core/base/text.hpp"
 #include "core/onnx/operators.hpp"
 
 namespace stepdown::core::onnx {

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "common/numbers.hpp"
-#include "core/graph/errors.hpp"
-#include "core/graph/limits.hpp"
+#include "core/base/errors.hpp"
+#include "core/base/limits.hpp"
 #include "core/onnx/operators.hpp"
 
 namespace stepdown::core::onnx {

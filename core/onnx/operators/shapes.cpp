@@ -7,7 +7,7 @@
 #include <cmath>
 
 #include "common/axes.hpp"
-#include "core/graph/errors.hpp"
+#include "core/base/errors.hpp"
 #include "core/onnx/operators.hpp"
 
 namespace stepdown::core::onnx {

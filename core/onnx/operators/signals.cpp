@@ -2,7 +2,7 @@
 #include <numbers>
 
 #include "common/axes.hpp"
-#include "core/graph/limits.hpp"
+#include "core/base/limits.hpp"
 #include "core/onnx/operators.hpp"
 
 namespace stepdown::core::onnx {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/graph/errors.hpp"
+#include "core/base/errors.hpp"
 #include "core/onnx/operators.hpp"
 
 namespace stepdown::core::onnx {

@@ -1,5 +1,4 @@
-#include "core/backends/cache.hpp"
-
+#include "core/probe/verdict_cache.hpp"
 #include "tests/core/probing/rogue.hpp"
 
 namespace stepdown::test {

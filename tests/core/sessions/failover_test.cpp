@@ -1,6 +1,6 @@
 // Failures in the middle of a run, and stopping one.
 
-#include "core/backends/backoff.hpp"
+#include "core/base/backoff.hpp"
 #include "tests/core/sessions/touchy.hpp"
 
 namespace stepdown::test {

@@ -1,0 +1,35 @@
+#include "core/base/errors.hpp"
+
+#include "core/base/text.hpp"
+
+namespace stepdown::core {
+
+void fail_shape(std::string message, std::string found, std::string required) {
+  throw Error({"input.shape", std::move(message), std::move(found), std::move(required),
+               "Give the inputs shapes that the model was made for."});
+}
+
+void fail_invalid(std::string message, std::string found, std::string required) {
+  throw Error(
+      {"model.invalid", std::move(message), std::move(found), std::move(required), kExportAgain});
+}
+
+void fail_unsupported(std::string message, std::string found, std::string required) {
+  throw Error({"model.unsupported", std::move(message), std::move(found), std::move(required),
+               "Export the model without it; docs/operators.md lists what Stepdown runs."});
+}
+
+void fail_limit(std::string message, std::string found, std::string required) {
+  throw Error({"limit.exceeded", std::move(message), std::move(found), std::move(required),
+               "Use smaller inputs, or check the values that decide this size."});
+}
+
+Reason over_budget(const std::string& what, std::uint64_t needed, std::uint64_t available) {
+  return {.code = "memory.over_budget",
+          .message = what + " needs more memory than there is.",
+          .found = bytes_text(available),
+          .required = bytes_text(needed),
+          .remedy = "Use a smaller batch or smaller inputs."};
+}
+
+}  // namespace stepdown::core

@@ -1,0 +1,267 @@
+#include "core/graph/passes/composites.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+#include "common/axes.hpp"
+#include "core/graph/algebra.hpp"
+
+namespace stepdown::core {
+namespace {
+
+constexpr double kTanhScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+constexpr double kTanhCubic = 0.044715;
+
+// ---- Gated activations: x * outer(gate(inner(x))) ----
+//
+// Exporters order and group the arithmetic around the gate in many ways. Rather than list them,
+// the arithmetic is evaluated at a few points and compared with the formula.
+
+struct Gated {
+  Op op;
+  Op gate;
+  double (*inner)(double x);
+  double (*outer)(double gate);
+  double clip_high = 0;
+};
+
+constexpr Gated kGated[] = {
+    {STEPDOWN_OP_GELU, STEPDOWN_OP_ERF, [](double x) { return x / std::numbers::sqrt2; },
+     [](double gate) { return (1 + gate) / 2; }},
+    {STEPDOWN_OP_GELU_TANH, STEPDOWN_OP_TANH,
+     [](double x) { return kTanhScale * (x + kTanhCubic * x * x * x); },
+     [](double gate) { return (1 + gate) / 2; }},
+    {STEPDOWN_OP_SWISH, STEPDOWN_OP_SIGMOID, [](double x) { return x; },
+     [](double gate) { return gate; }},
+    {STEPDOWN_OP_HARD_SWISH, STEPDOWN_OP_CLIP, [](double x) { return x / 6 + 0.5; },
+     [](double gate) { return gate; }, 1},
+    {STEPDOWN_OP_HARD_SWISH, STEPDOWN_OP_CLIP, [](double x) { return x + 3; },
+     [](double gate) { return gate / 6; }, 6},
+};
+
+constexpr int kDeepestFormula = 6;
+
+bool is_arithmetic(Value value) {
+  return value.op() >= STEPDOWN_OP_ADD && value.op() <= STEPDOWN_OP_DIV;
+}
+
+struct Point {
+  Value x;
+  double x_is;
+  Value gate;
+  double gate_is;
+};
+
+// NaN if `value` depends on anything but the point and scalars.
+double evaluate(Value value, const Point& at, int depth = kDeepestFormula) {
+  if (value == at.x) return at.x_is;
+  if (value == at.gate) return at.gate_is;
+  if (!is_arithmetic(value) || depth == 0) return value.scalar().value_or(NAN);
+  const double a = evaluate(value.input(0), at, depth - 1);
+  if (std::isnan(a)) return a;
+  const double b = evaluate(value.input(1), at, depth - 1);
+  switch (value.op()) {
+    case STEPDOWN_OP_ADD: return a + b;
+    case STEPDOWN_OP_SUB: return a - b;
+    case STEPDOWN_OP_MUL: return a * b;
+    default: return a / b;
+  }
+}
+
+bool computes(const Gated& form, Value root, Value gate, Value x) {
+  if (x.node().type != root.node().type) return false;
+  // The model's constants are rounded to its type.
+  const std::size_t bytes = type_info(x.type()).bytes;
+  const double tolerance = bytes == 2 ? 4e-3 : (bytes == 4 ? 1e-6 : 1e-14);
+  const auto close = [&](double got, double wanted) {
+    return std::fabs(got - wanted) <= tolerance * std::fabs(wanted);
+  };
+  constexpr std::array<std::array<double, 2>, 5> kPoints{
+      {{1e-4, 0.9}, {0.37, -0.41}, {-1.3, 0.23}, {41, 1e-3}, {-3e4, 0.61}}};
+  return std::all_of(kPoints.begin(), kPoints.end(), [&](const auto& numbers) {
+    const Point at{x, numbers[0], gate, numbers[1]};
+    return close(evaluate(gate.input(0), at), form.inner(at.x_is)) &&
+           close(evaluate(root, at), at.x_is * form.outer(at.gate_is));
+  });
+}
+
+Value gated_by(Value root, Value gate) {
+  for (const Gated& form : kGated) {
+    if (form.gate != gate.op()) continue;
+    const Attributes& attributes = gate.node().attributes;
+    if (form.gate == STEPDOWN_OP_CLIP && (attributes.real(STEPDOWN_ATTR_ALPHA) != 0 ||
+                                          attributes.real(STEPDOWN_ATTR_BETA) != form.clip_high)) {
+      continue;
+    }
+    // Every path from the gate leads to x.
+    Value x = gate.input(0);
+    for (int depth = 0; depth <= kDeepestFormula; ++depth) {
+      if (computes(form, root, gate, x)) return apply(form.op, x);
+      if (!is_arithmetic(x)) break;
+      x = x.input(x.input(0).is_constant() ? 1 : 0);
+    }
+  }
+  return {};
+}
+
+Value gated_activation(Value root, Value part, int depth = 4) {
+  if (!is_arithmetic(part)) return gated_by(root, part);
+  if (depth == 0) return {};
+  const Value found = gated_activation(root, part.input(0), depth - 1);
+  return found ? found : gated_activation(root, part.input(1), depth - 1);
+}
+
+// ---- Normalisations ----
+
+// The one axis that `value` reduces with `op`.
+std::optional<std::size_t> reduced_axis(Value value, Op op) {
+  if (value.op() != op) return std::nullopt;
+  const Shape& axes = value.node().attributes.list(STEPDOWN_ATTR_AXES);
+  if (axes.size() != 1) return std::nullopt;
+  return static_cast<std::size_t>(axes[0]);
+}
+
+// x, if `value` is x - op(x) along the axis.
+Value centred(Value value, Op op, std::size_t axis) {
+  const bool matches = value.op() == STEPDOWN_OP_SUB && reduced_axis(value.input(1), op) == axis &&
+                       value.input(1).input(0) == value.input(0);
+  return matches ? value.input(0) : Value();
+}
+
+Value softmax(Value top, Value bottom) {
+  const std::optional<std::size_t> axis = reduced_axis(bottom, STEPDOWN_OP_REDUCE_SUM);
+  if (!axis || top.op() != STEPDOWN_OP_EXP || bottom.input(0) != top) return {};
+  const Value x = centred(top.input(0), STEPDOWN_OP_REDUCE_MAX, *axis);
+  return x ? along(STEPDOWN_OP_SOFTMAX, x, *axis) : Value();
+}
+
+Value plain_layer_norm(Value top, Value bottom) {
+  if (top.rank() == 0 || bottom.op() != STEPDOWN_OP_SQRT) return {};
+  const std::size_t last = top.rank() - 1;
+  const Value x = centred(top, STEPDOWN_OP_REDUCE_MEAN, last);
+  const Value sum = bottom.input(0);
+  if (!x || sum.op() != STEPDOWN_OP_ADD) return {};
+  const std::size_t side = sum.input(0).is_constant() ? 1 : 0;
+  const Value variance = sum.input(side);
+  const std::optional<double> epsilon = sum.input(1 - side).scalar();
+  if (!epsilon || reduced_axis(variance, STEPDOWN_OP_REDUCE_MEAN) != last) return {};
+  const Value square = variance.input(0);
+  if (square.op() != STEPDOWN_OP_MUL) return {};
+  for (const Value factor : {square.input(0), square.input(1)}) {
+    if (centred(factor, STEPDOWN_OP_REDUCE_MEAN, last) != x) return {};
+  }
+  return layer_norm(x, *epsilon);
+}
+
+Value normalisation(Value root) {
+  const auto quotient = [&](Value top, Value bottom) {
+    if (top.shape() != root.shape()) return Value();
+    const Value found = softmax(top, bottom);
+    return found ? found : plain_layer_norm(top, bottom);
+  };
+  if (root.op() == STEPDOWN_OP_DIV) return quotient(root.input(0), root.input(1));
+  for (const std::size_t side : {0, 1}) {
+    const Value reciprocal = root.input(side);
+    if (reciprocal.op() == STEPDOWN_OP_DIV && reciprocal.input(0).scalar() == 1.0) {
+      return quotient(root.input(1 - side), reciprocal.input(1));
+    }
+  }
+  return {};
+}
+
+Value quantised_parts(Value value) {
+  const auto real = [&](std::size_t input) { return cast(value.input(input), STEPDOWN_FLOAT32); };
+  switch (value.op()) {
+    case STEPDOWN_OP_QUANTIZE:
+      return cast(apply(STEPDOWN_OP_ROUND, real(0) / real(1)) + real(2), value.type());
+    case STEPDOWN_OP_DEQUANTIZE: return (real(0) - real(2)) * real(1);
+    case STEPDOWN_OP_QUANTIZED_MATMUL:
+      return matmul(real(0) - real(2), real(1)) * real(3) + real(4);
+    default: {
+      Shape channels(value.rank() - 1, 1);
+      channels[0] = value.shape()[1];
+      const Value sums = value.builder().emit(STEPDOWN_OP_CONV, {real(0) - real(2), real(1)},
+                                              value.node().attributes);
+      return sums * reshape(real(3), channels) + reshape(real(4), channels);
+    }
+  }
+}
+
+// A convolution in which batch and channels have changed places, and so have strides and dilations.
+Value weight_gradient_parts(Value value) {
+  Attributes attributes = value.node().attributes;
+  const Shape strides = attributes.list(STEPDOWN_ATTR_STRIDES);
+  attributes.set({STEPDOWN_ATTR_STRIDES, attributes.list(STEPDOWN_ATTR_DILATIONS)});
+  attributes.set({STEPDOWN_ATTR_DILATIONS, strides});
+  const std::int64_t groups = attributes.integer(STEPDOWN_ATTR_GROUPS);
+  Shape shape = value.input(1).shape();
+  const plugin::AxisSplit split(shape, 1);
+  shape[0] = split.size / groups;
+  shape[1] = groups * split.outer;
+  const Value x =
+      reshape(transpose(reshape(value.input(1), {split.outer, groups, shape[0], split.inner}),
+                        {2, 1, 0, 3}),
+              shape);
+  const Value sums = moved_axis(
+      value.builder().emit(STEPDOWN_OP_CONV, {x, moved_axis(value.input(0), 0, 1)}, attributes), 0,
+      1);
+  return slice(sums, Shape(shape.size(), 0), Shape(shape.size(), 1), value.shape());
+}
+
+Value pool_gradient_parts(Value value) {
+  Builder& builder = value.builder();
+  const Value winners =
+      builder.emit(STEPDOWN_OP_MAX_POOL_INDICES, {value.input(1)}, value.node().attributes);
+  return reshape(builder.emit(STEPDOWN_OP_GATHER_GRADIENT, {value.input(0), winners},
+                              {{STEPDOWN_ATTR_AXIS, {0}}}, {value.type(), {value.count()}}),
+                 value.shape());
+}
+
+Value parts_of(Value value, Value x) {
+  const Attributes& attributes = value.node().attributes;
+  switch (value.op()) {
+    case STEPDOWN_OP_GELU:
+      return x * 0.5 * (apply(STEPDOWN_OP_ERF, x * (1 / std::numbers::sqrt2)) + 1);
+    case STEPDOWN_OP_GELU_TANH:
+      return x * 0.5 * (apply(STEPDOWN_OP_TANH, (x + x * x * x * kTanhCubic) * kTanhScale) + 1);
+    case STEPDOWN_OP_SWISH: return x * apply(STEPDOWN_OP_SIGMOID, x);
+    case STEPDOWN_OP_HARD_SWISH: return x * clip(x * (1.0 / 6) + 0.5, 0, 1);
+    case STEPDOWN_OP_LAYER_NORM: {
+      const Shape last{std::ssize(x.shape()) - 1};
+      const Value centre = x - reduce(STEPDOWN_OP_REDUCE_MEAN, x, last);
+      const Value variance = reduce(STEPDOWN_OP_REDUCE_MEAN, centre * centre, last);
+      const Value spread =
+          apply(STEPDOWN_OP_SQRT, variance + attributes.real(STEPDOWN_ATTR_EPSILON));
+      return centre / spread * widened(value.input(1)) + widened(value.input(2));
+    }
+    default: {
+      const Shape& axis = attributes.list(STEPDOWN_ATTR_AXIS);
+      const Value shifted = x - reduce(STEPDOWN_OP_REDUCE_MAX, x, axis);
+      const Value powers = apply(STEPDOWN_OP_EXP, shifted);
+      const Value sum = reduce(STEPDOWN_OP_REDUCE_SUM, powers, axis);
+      return value.op() == STEPDOWN_OP_SOFTMAX ? powers / sum
+                                               : shifted - apply(STEPDOWN_OP_LOG, sum);
+    }
+  }
+}
+
+}  // namespace
+
+Value recognise_composite(Value root) {
+  if (!is_float(root.type()) || (root.op() != STEPDOWN_OP_MUL && root.op() != STEPDOWN_OP_DIV)) {
+    return {};
+  }
+  const Value found = normalisation(root);
+  return found ? found : gated_activation(root, root);
+}
+
+Value decompose(Value value) {
+  if (!op_info(value.op()).has_parts()) return {};
+  if (value.op() == STEPDOWN_OP_CONV_WEIGHT_GRADIENT) return weight_gradient_parts(value);
+  if (value.op() == STEPDOWN_OP_MAX_POOL_GRADIENT) return pool_gradient_parts(value);
+  if (is_quantised(value.op())) return quantised_parts(value);
+  return cast(parts_of(value, widened(value.input(0))), value.type());
+}
+
+}  // namespace stepdown::core

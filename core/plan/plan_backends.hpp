@@ -1,0 +1,49 @@
+// The chain as one plan sees it: which backends are left for it, each opened when it is first
+// asked.
+#pragma once
+
+#include "core/chain/chain.hpp"
+#include "core/plan/budget.hpp"
+
+namespace stepdown::core {
+
+// Devices that have failed to run a plan, by id.
+using Bars = std::map<std::string, Failure>;
+
+struct Offer {
+  const Link& link;
+  const Device* device;  // Null if it takes no part in this plan.
+  Reason reason;         // Why not.
+  bool declines;         // It is usable, for other plans.
+};
+
+class Roster {
+ public:
+  // Borrows all of these. `bindings` are null unless the graph starts at the model's inputs.
+  Roster(Chain& chain, const Bars& bars, const Bindings* bindings, const Graph& graph)
+      : chain_(chain), bars_(bars), bindings_(bindings), graph_(graph) {}
+
+  [[nodiscard]] const Options& options() const { return chain_.options(); }
+  // Where to start. Under `strict`, that is the only one.
+  [[nodiscard]] std::size_t first() const { return options().strict ? chain_.first() : 0; }
+
+  // Null past the end.
+  const Offer* at(std::size_t position);
+
+  [[nodiscard]] const std::map<std::size_t, Offer>& reached() const { return offers_; }
+  // Of the first shared backend that was reached.
+  [[nodiscard]] const std::optional<Crowd>& crowd() const { return crowd_; }
+
+ private:
+  std::optional<Reason> crowded_out(const Link& link);
+
+  Chain& chain_;
+  const Bars& bars_;
+  const Bindings* bindings_;
+  const Graph& graph_;
+  std::map<std::size_t, Offer> offers_;
+  std::optional<Crowd> crowd_;
+  std::map<std::string, Reason> crowded_;  // By domain.
+};
+
+}  // namespace stepdown::core

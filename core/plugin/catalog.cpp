@@ -1,0 +1,128 @@
+#include "core/plugin/catalog.hpp"
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <set>
+
+#include "core/base/text.hpp"
+#include "core/os/library.hpp"
+#include "core/reference/reference.hpp"
+
+namespace stepdown::core {
+namespace {
+
+constexpr std::int64_t kFirst = INT64_MAX;
+
+// libstepdown_acme.so is "acme".
+std::string name_from_file(const os::Path& file) {
+  std::string name = normalised(os::utf8(file.stem()));
+  for (const std::string_view prefix : {"lib", "stepdown_", "stepdown-"}) {
+    if (name.starts_with(prefix) && name != prefix) name.erase(0, prefix.size());
+  }
+  std::replace_if(
+      name.begin(), name.end(), [](char c) { return c == ':' || c == ',' || c == '.'; }, '_');
+  return name;
+}
+
+PluginEntry invalid_manifest(const os::Path& path, const std::string& problem) {
+  return {.name = name_from_file(path.stem()),
+          .priority = kFirst,
+          .file = path,
+          .reason = Reason{.code = "plugin.invalid",
+                           .message = "The plugin's manifest can't be read.",
+                           .found = fmt::format("{} in {}", problem, os::utf8(path)),
+                           .required = R"({"name": TEXT, "priority": NUMBER, "library": FILE})",
+                           .remedy = "Reinstall the plugin, or correct or remove that file."}};
+}
+
+PluginEntry read_manifest(const os::Path& path) {
+  const auto json = nlohmann::json::parse(os::read_text(path).value_or(""), nullptr, false);
+  if (!json.is_object()) return invalid_manifest(path, "no JSON object");
+  PluginEntry entry;
+  std::string remedy;
+  try {
+    entry = {
+        .name = normalised(json.at("name").get<std::string>()),
+        .priority = json.value("priority", kFirst),
+        .file = path.parent_path() / os::path_from_utf8(json.at("library").get<std::string>())};
+    entry.safe_in_host = json.value("safe_in_host", false);
+    remedy = json.value("not_built", "");
+  } catch (const nlohmann::json::exception&) {
+    return invalid_manifest(path, "a field that is missing or of the wrong type");
+  }
+  if (entry.name.empty() || entry.name.find_first_of(":,.") != std::string::npos) {
+    return invalid_manifest(path, "a name that is empty or has ':', ',' or '.'");
+  }
+  std::error_code ignored;
+  if (!remedy.empty()) {
+    entry.reason = {.code = "plugin.not_built",
+                    .message = "This plugin was left out of this build.",
+                    .remedy = remedy};
+  } else if (!std::filesystem::exists(entry.file, ignored)) {
+    entry.reason = {.code = "library.missing",
+                    .message = "The plugin's file is missing.",
+                    .found = fmt::format("only its manifest, {}", os::utf8(path)),
+                    .required = os::utf8(entry.file),
+                    .remedy = "Put the file back, or rebuild or reinstall the plugin."};
+  }
+  return entry;
+}
+
+// What a plugin links may lie beside it, and on Windows has to.
+bool is_a_dependency(const os::Path& library, const std::set<os::Path>& files) {
+  return std::any_of(files.begin(), files.end(), [&](const os::Path& other) {
+    if (other == library || other.extension() != os::kLibrarySuffix) return false;
+    try {
+      return std::ranges::any_of(os::needed_libraries(other),
+                                 [&](const auto& name) { return os::is_named(library, name); });
+    } catch (const os::LoadError&) {
+      return false;
+    }
+  });
+}
+
+std::vector<PluginEntry> entries_in(const os::Path& folder) {
+  std::set<os::Path> files;
+  std::error_code error;
+  for (std::filesystem::directory_iterator each(folder, error), end; !error && each != end;
+       each.increment(error)) {
+    files.insert(each->path());
+  }
+  std::vector<PluginEntry> entries;
+  std::set<os::Path> claimed;
+  for (const os::Path& file : files) {
+    if (!os::utf8(file.filename()).ends_with(".plugin.json")) continue;
+    entries.push_back(read_manifest(file));
+    claimed.insert(entries.back().file);
+  }
+  for (const os::Path& file : files) {
+    if (file.extension() != os::kLibrarySuffix || claimed.contains(file)) continue;
+    if (!is_a_dependency(file, files)) entries.push_back({name_from_file(file), kFirst, file});
+  }
+  return entries;
+}
+
+}  // namespace
+
+std::vector<os::Path> plugin_folders(std::vector<os::Path> configured) {
+  if (!os::own_folder().empty()) configured.push_back(os::own_folder() / "stepdown");
+  return configured;
+}
+
+std::vector<PluginEntry> find_plugins(const std::vector<os::Path>& folders) {
+  std::vector<PluginEntry> plugins;
+  std::set<std::string> names{reference::kName};
+  for (const os::Path& folder : folders) {
+    for (PluginEntry& entry : entries_in(folder)) {
+      if (names.insert(entry.name).second) plugins.push_back(std::move(entry));
+    }
+  }
+  std::stable_sort(plugins.begin(), plugins.end(),
+                   [](const auto& a, const auto& b) { return a.priority > b.priority; });
+  plugins.push_back({reference::kName});
+  return plugins;
+}
+
+}  // namespace stepdown::core

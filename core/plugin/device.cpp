@@ -1,0 +1,218 @@
+#include "core/plugin/device.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include <stepdown/plugin/memory.hpp>
+
+#include "core/os/machine.hpp"
+#include "core/reference/reference.hpp"
+
+namespace stepdown::core {
+namespace {
+
+// Serves a subgraph's constants to `prepare`, and keeps what a source throws from crossing C.
+struct ConstantServer {
+  std::unordered_map<std::uint64_t, const Constant*> constants;
+  std::exception_ptr thrown;
+
+  static stepdown_status read(void* context, std::uint64_t id, void* destination,
+                              std::uint64_t bytes) noexcept {
+    auto& self = *static_cast<ConstantServer*>(context);
+    try {
+      const auto found = self.constants.find(id);
+      if (found == self.constants.end() || found->second->type().bytes() != bytes) {
+        throw Failure(
+            STEPDOWN_FAILED,
+            completed({.message = "The plugin asked for a weight that it wasn't offered."}));
+      }
+      found->second->read(static_cast<std::byte*>(destination));
+      return STEPDOWN_OK;
+    } catch (...) {
+      self.thrown = std::current_exception();
+      return STEPDOWN_FAILED;
+    }
+  }
+};
+
+bool uses_type(const stepdown_node& node, Type type) {
+  const auto has_type = [type](const stepdown_value* value) { return value->type == type; };
+  return has_type(node.output) ||
+         std::ranges::any_of(std::span(node.inputs, node.input_count), has_type);
+}
+
+int count_open(const std::string& domain, int change) {
+  // Never destroyed: threads may outlive main.
+  static auto& mutex = *new std::mutex();
+  static auto& counts = *new std::map<std::string, int>();
+  const std::lock_guard lock(mutex);
+  return counts[domain] += change;
+}
+
+}  // namespace
+
+Handle allocate_on_host(std::uint64_t bytes) {
+  plugin::HostBytes block = plugin::allocate_host(bytes);
+  os::prefer_large_pages(block.get(), bytes);
+  return {block.release(),
+          [](void* made) { plugin::HostBytes::deleter_type()(static_cast<std::byte*>(made)); }};
+}
+
+template <class Function, class... Arguments>
+void Device::call(Function function, Arguments... arguments) const {
+  try {
+    call_plugin(function, arguments...);
+  } catch (const Failure& failure) {
+    if (failure.status() == STEPDOWN_DEVICE_LOST) give_up(failure.reason());
+    throw;
+  }
+}
+
+void Program::prepare(const Graph& graph, const Subgraph& subgraph) {
+  ConstantServer server;
+  for (const NodeId node : subgraph.nodes) {
+    for (const NodeId input : graph.nodes[node].inputs) {
+      const Constant* constant = graph.nodes[input].constant.get();
+      if (constant != nullptr) server.constants[constant->id()] = constant;
+    }
+  }
+  try {
+    prepare({sizeof(stepdown_constants), &server, ConstantServer::read});
+  } catch (const Failure&) {
+    if (!server.thrown) throw;
+  }
+  if (server.thrown) std::rethrow_exception(server.thrown);
+}
+
+void Program::prepare(const stepdown_constants& constants) {
+  if (device_->table_.prepare == nullptr) return;
+  device_->call(device_->table_.prepare, static_cast<stepdown_program*>(handle_.get()), &constants);
+}
+
+void Program::run(const stepdown_run& run) const {
+  device_->call(device_->table_.run, static_cast<const stepdown_program*>(handle_.get()), &run);
+}
+
+Device::Device(const stepdown_plugin& table, std::string id, plugin::DeviceInfo info,
+               const plugin::Settings& settings)
+    : table_(table), id_(std::move(id)), info_(std::move(info)), domain_(info_.domain) {
+  if (!in_host_memory() && table.memory == nullptr) {
+    throw Failure(STEPDOWN_FAILED,
+                  completed({.code = "plugin.invalid",
+                             .message = "The device has its own memory, but no way to reach it.",
+                             .found = "domain '" + info_.domain + "' without stepdown_memory"}));
+  }
+  stepdown_device* device = nullptr;
+  call_plugin(table.open, info_.token.c_str(), FlatSettings(settings).get(), &device);
+  count_open(domain_, 1);
+  handle_ = own(device, [this](void* open) {
+    table_.close(static_cast<stepdown_device*>(open));
+    count_open(domain_, -1);
+  });
+}
+
+Device::Device(const stepdown_plugin& table, std::string id, plugin::DeviceInfo info,
+               std::string domain, stepdown_device* proxy)
+    : table_(table),
+      id_(std::move(id)),
+      info_(std::move(info)),
+      domain_(std::move(domain)),
+      handle_(
+          own(proxy, [this](void* open) { table_.close(static_cast<stepdown_device*>(open)); })) {}
+
+bool Device::is_open_in(const std::string& domain) { return count_open(domain, 0) > 0; }
+
+Handle Device::own(void* made, std::function<void(void*)> free) const {
+  return {made, [this, free = std::move(free)](void* owned) {
+            if (!is_inherited()) free(owned);
+          }};
+}
+
+Reason Device::why_lost() const {
+  if (is_inherited()) {
+    return {.code = "process.forked",
+            .message = "The device belongs to the process that this one was forked from.",
+            .found = "a session that was opened before a fork",
+            .required = "a process that opens the device itself",
+            .remedy = "Spawn workers instead of forking them, or open sessions after the fork."};
+  }
+  const std::lock_guard lock(mutex_);
+  return loss_;
+}
+
+void Device::give_up(const Reason& reason) const {
+  const std::lock_guard lock(mutex_);
+  if (!lost_) loss_ = reason;
+  lost_ = true;
+}
+
+void Device::decline_failed_types(const std::vector<Tier>& tiers) {
+  for (const TypeInfo& type : kTypes) {
+    const auto tier = std::ranges::find(tiers, type.name, &Tier::name);
+    if (tier != tiers.end() && tier->reason) declined_types_[type.type] = *tier->reason;
+  }
+}
+
+std::optional<Reason> Device::refusal(const stepdown_node& node) const {
+  for (const auto& [type, reason] : declined_types_) {
+    if (uses_type(node, type)) return reason;
+  }
+  if (is_rare(node.op) && &table_ != reference::plugin_table()) {
+    return Reason{.code = "op.unsupported",
+                  .message = "The op is a rare one, which only `reference` computes.",
+                  .found = std::string(op_info(node.op).name),
+                  .remedy = "None is needed, unless this node is slow."};
+  }
+  Report report;
+  const stepdown_status status = table_.supports(get(), &node, report.errors());
+  if (status == STEPDOWN_OK) return std::nullopt;
+  if (status != STEPDOWN_DEVICE_LOST) return report.failure(status).reason();
+  give_up(report.failure(status).reason());
+  throw report.failure(status);
+}
+
+Program Device::compile(const FlatGraph& graph, const Subgraph& subgraph) const {
+  std::vector<const stepdown_node*> nodes;
+  nodes.reserve(subgraph.nodes.size());
+  for (const NodeId id : subgraph.nodes) nodes.push_back(&graph.node(id));
+  const auto values = [&](const std::vector<NodeId>& ids) {
+    std::vector<const stepdown_value*> pointers;
+    pointers.reserve(ids.size());
+    for (const NodeId id : ids) pointers.push_back(graph.node(id).output);
+    return pointers;
+  };
+  const auto inputs = values(subgraph.inputs);
+  const auto outputs = values(subgraph.outputs);
+  return compile({sizeof(stepdown_subgraph), nodes.size(), nodes.data(), inputs.size(),
+                  inputs.data(), outputs.size(), outputs.data()});
+}
+
+Program Device::compile(const stepdown_subgraph& subgraph) const {
+  stepdown_program* program = nullptr;
+  stepdown_cost cost{sizeof(stepdown_cost), 0, 0};
+  call(table_.compile, get(), &subgraph, &program, &cost);
+  const auto destroy = [this](void* made) { table_.destroy(static_cast<stepdown_program*>(made)); };
+  return {*this, own(program, destroy), {cost.weight_bytes, cost.scratch_bytes}};
+}
+
+Handle Device::allocate(std::uint64_t bytes) const {
+  if (in_host_memory()) return allocate_on_host(bytes);
+  void* memory = nullptr;
+  call(table_.memory->allocate, get(), bytes, &memory);
+  return own(memory, [this](void* made) { table_.memory->release(get(), made); });
+}
+
+Handle Device::create_queue() const {
+  void* queue = nullptr;
+  call(table_.memory->create_queue, get(), &queue);
+  return own(queue, [this](void* made) { table_.memory->destroy_queue(get(), made); });
+}
+
+void Device::copy(void* queue, stepdown_direction direction, Buffer to, Buffer from,
+                  std::uint64_t bytes) const {
+  call(table_.memory->copy, get(), queue, direction, to, from, bytes);
+}
+
+void Device::wait(void* queue) const { call(table_.memory->wait, get(), queue); }
+
+}  // namespace stepdown::core

@@ -1,0 +1,176 @@
+#include "core/probe/probe.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <system_error>
+
+#include "core/base/text.hpp"
+#include "core/os/library.hpp"
+#include "core/os/machine.hpp"
+#include "core/os/storage.hpp"
+#include "core/plugin/device.hpp"
+#include "core/probe/crash_reasons.hpp"
+#include "core/probe/serialise.hpp"
+#include "core/probe/verdict_cache.hpp"
+
+namespace stepdown::core {
+namespace {
+
+using Seconds = std::chrono::duration<double>;
+
+// The worker keeps the deadline itself. This is for a worker that is stuck too.
+constexpr double kGrace = 3;
+
+double now() { return Seconds(os::Clock::now().time_since_epoch()).count(); }
+
+// What every verdict depends on, noted before the probe so that a change during it shows.
+Verdict surroundings(const ProbeRequest& request) {
+  Verdict verdict;
+  const auto note = [&](stepdown_source source, const std::string& name, const char* what) {
+    Consulted consulted{source, name, what};
+    consulted.state = consulted.current_state({});
+    verdict.add(consulted);
+  };
+  note(STEPDOWN_SOURCE_PATH, os::utf8(os::boot_marker()), "the boot");
+  note(STEPDOWN_SOURCE_PATH, request.plugin, "the plugin");
+  note(STEPDOWN_SOURCE_PATH, os::utf8(worker_file()), "the worker");
+  const os::LoaderInputs loader = os::loader_inputs();
+  for (const std::string& name : loader.variables) note(STEPDOWN_SOURCE_VARIABLE, name, "");
+  for (const os::Path& path : loader.paths)
+    note(STEPDOWN_SOURCE_PATH, os::utf8(path), "the loader's");
+  return verdict;
+}
+
+Verdict ask_worker(const ProbeRequest& request) {
+  const std::string worker = os::utf8(worker_file());
+  os::Reply reply;
+  try {
+    reply = os::Child(worker_file())
+                .ask(archive::encode(request), os::deadline_in(request.timeout + kGrace),
+                     archive::has_frame);
+  } catch (const std::system_error& error) {
+    const std::string found = fmt::format("{}: {}", worker, error.code().message());
+    return {.reason = no_worker(worker_file(), found)};
+  }
+  std::vector<Verdict> verdicts = archive::decode<Verdict>(reply.text);
+  if (!verdicts.empty()) return std::move(verdicts[0]);
+  // The worker says this before it loads anything. After that, the plugin is what to suspect.
+  if (reply.text.find(kWorkerGreeting) == std::string::npos) {
+    const std::vector<std::string> lines = split(reply.text, '\n');
+    std::string found = worker + " gave no answer";
+    if (!lines.empty()) found += ": " + printable(lines.back().substr(0, 240));
+    return {.reason = no_worker(worker_file(), found)};
+  }
+  if (reply.timed_out) {
+    return {.reason = reason_for_mishap({os::Outcome::kTimedOut}, "being probed", request.timeout)};
+  }
+  Reason reason = reason_for_mishap({os::Outcome::kExited}, "being probed", request.timeout);
+  reason.found = "stepdown-worker was killed";
+  return {.reason = std::move(reason)};
+}
+
+Verdict probe_afresh(const PluginEntry& entry, const Options& options,
+                     const ProbeRequest& request) {
+  const Verdict before = surroundings(request);
+  Verdict verdict = ask_worker(request);
+  // An isolated plugin is never loaded in the host, whatever else is allowed.
+  if (verdict.reason && verdict.reason->code == "probe.unavailable" && !options.isolate) {
+    if (entry.safe_in_host || options.probe_in_host) {
+      Reason warning = std::move(*verdict.reason);
+      warning.message = "The plugin was tried in this process, since no other could try it.";
+      verdict = examine_here(request);
+      verdict.warning = std::move(warning);
+    } else {
+      verdict.reason->remedy +=
+          " Or set STEPDOWN_PROBE_IN_HOST=on, and accept that a bad driver can then crash this "
+          "process.";
+    }
+  }
+  for (const Consulted& each : std::exchange(verdict.consulted, before.consulted))
+    verdict.add(each);
+  return verdict;
+}
+
+Verdict probe_plugin(const PluginEntry& entry, const Options& options,
+                     const ProbeRequest& request) {
+  const VerdictCache cache(options.cache_dir, request);
+  const auto cached = [&] { return options.refresh ? std::nullopt : cache.find(now()); };
+  if (auto verdict = cached()) return std::move(*verdict);
+  // Of many processes that start at once, one probes and the rest take its verdict. They would
+  // otherwise crowd each other off the device. The plugin's file is there to lock even where the
+  // cache can't be written.
+  const os::FileLock lock(entry.file, os::deadline_in(request.timeout + kGrace));
+  if (auto verdict = cached()) return std::move(*verdict);
+  Verdict verdict = probe_afresh(entry, options, request);
+  if (!verdict.warning) cache.store(verdict, now());
+  return verdict;
+}
+
+// A device that serves one process at a time looks busy to the worker while this one holds it.
+void retest_busy_devices(const ProbeRequest& request, const Options& options, Verdict& verdict) {
+  for (ProbedDevice& device : verdict.devices) {
+    if (!device.reason || device.reason->code != "device.busy") continue;
+    if (!options.probe_in_host && !Device::is_open_in(device.domain)) continue;
+    retest_here(request, device);
+  }
+}
+
+// The user's mistakes are errors, not reasons to step down.
+void check_options(const std::string& backend, const plugin::Settings& settings,
+                   const Verdict& verdict) {
+  for (const auto& [name, value] : settings.options) {
+    if (verdict.options &&
+        std::count(verdict.options->begin(), verdict.options->end(), name) == 0) {
+      fail_unknown_name(backend + " option", name, *verdict.options);
+    }
+  }
+  if (verdict.reason && verdict.reason->code == "option.invalid") throw Error(*verdict.reason);
+  for (const plugin::DeviceInfo& device : verdict.devices) {
+    if (device.reason && device.reason->code == "option.invalid") throw Error(*device.reason);
+  }
+}
+
+}  // namespace
+
+os::Path worker_file() {
+  const std::string name = fmt::format("stepdown-worker{}", os::kProgramSuffix);
+  // With no folder of our own, the paths below would be relative to the current one.
+  if (os::own_folder().empty()) return {};
+  std::error_code ignored;
+  const os::Path beside = os::own_folder() / name;
+  return std::filesystem::exists(beside, ignored) ? beside
+                                                  : os::own_folder().parent_path() / "bin" / name;
+}
+
+plugin::Settings settings_for(const std::string& backend, const Options& options) {
+  plugin::Settings settings{.threads = options.threads};
+  if (options.backend_options.contains(backend)) {
+    settings.options = options.backend_options.at(backend);
+  }
+  for (const os::Path& folder : options.library_path) {
+    settings.library_folders.push_back(os::utf8(folder));
+  }
+  return settings;
+}
+
+Verdict probe(const PluginEntry& entry, const Options& options) {
+  if (entry.reason) return {.reason = entry.reason};
+  // An isolated plugin never meets the host's libraries.
+  const ProbeRequest request{os::utf8(entry.file), settings_for(entry.name, options),
+                             options.isolate ? std::vector<std::string>() : os::loaded_libraries(),
+                             options.probe_timeout};
+  Verdict verdict;
+  if (entry.file.empty()) {
+    // `reference` is what the others are tested against.
+    Task{request}.perform(
+        [&](const Progress& progress) { verdict = progress.result.value_or(verdict); });
+  } else {
+    verdict = probe_plugin(entry, options, request);
+    if (!options.isolate) retest_busy_devices(request, options, verdict);
+  }
+  check_options(entry.name, request.settings, verdict);
+  return verdict;
+}
+
+}  // namespace stepdown::core

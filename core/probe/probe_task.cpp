@@ -1,0 +1,253 @@
+#include "core/probe/probe_task.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "core/os/library.hpp"
+#include "core/os/process.hpp"
+#include "core/self_test/self_test.hpp"
+
+namespace stepdown::core {
+namespace {
+
+std::string text(const char* string) { return string != nullptr ? string : ""; }
+
+class Examiner {
+ public:
+  Examiner(const ProbeRequest& request, const Observer& observer)
+      : request_(request), observer_(observer) {}
+
+  // Whatever has been loaded so far is something that the verdict depends on.
+  void step(std::string doing, std::optional<Verdict> result = {}) {
+    Progress progress{.step = std::move(doing), .result = std::move(result)};
+    for (const std::string& library : os::loaded_libraries()) {
+      if (seen_.insert(library).second)
+        progress.consulted.push_back(observe(STEPDOWN_SOURCE_PATH, library, "loaded"));
+    }
+    observer_(progress);
+  }
+
+  const stepdown_plugin& load() {
+    step("loading the plugin");
+    if (!request_.plugin.empty()) adopt_the_hosts_libraries();
+    return load_plugin(os::path_from_utf8(request_.plugin));
+  }
+
+  Verdict list() {
+    try {
+      const stepdown_plugin& table = load();
+      verdict_.options.emplace(table.options, table.options + table.option_count);
+      step("listing devices");
+      const FlatSettings settings(request_.settings);
+      const std::vector<const char*> loaded = c_strings(request_.loaded);
+      const stepdown_probe probe{sizeof(stepdown_probe), this,      settings.get(), loaded.size(),
+                                 loaded.data(),          on_device, on_consulted,   on_step};
+      call_plugin(table.list_devices, &probe);
+    } catch (const Error& error) {
+      verdict_.reason = error.reason();
+      verdict_.devices.clear();
+    }
+    return verdict_;
+  }
+
+ private:
+  [[nodiscard]] Consulted observe(stepdown_source source, std::string name,
+                                  std::string note) const {
+    Consulted consulted{source, std::move(name), std::move(note)};
+    consulted.state = consulted.current_state(request_.loaded);
+    return consulted;
+  }
+
+  // In the host the plugin will bind to the copies that are there already, so test those.
+  void adopt_the_hosts_libraries() const {
+    try {
+      for (const std::string& name : os::needed_libraries(os::path_from_utf8(request_.plugin))) {
+        const auto has_the_name = [&](const std::string& path) {
+          return os::is_named(os::path_from_utf8(path), name);
+        };
+        observer_({.consulted = {observe(STEPDOWN_SOURCE_LOADED, name, "")}});
+        const auto hosts =
+            std::find_if(request_.loaded.begin(), request_.loaded.end(), has_the_name);
+        if (hosts != request_.loaded.end() &&
+            std::none_of(seen_.begin(), seen_.end(), has_the_name)) {
+          os::load_symbol(os::path_from_utf8(*hosts), "");
+        }
+      }
+    } catch (const os::LoadError&) {
+      return;  // If it matters, loading the plugin fails too, and explains.
+    }
+  }
+
+  static void on_device(void* self, const stepdown_device_info* from) noexcept {
+    plugin::DeviceInfo info{text(from->kind),   text(from->name),   text(from->facts),
+                            text(from->domain), from->memory_bytes, from->precision};
+    info.token = text(from->token);
+    info.overhead_bytes = from->overhead_bytes;
+    info.machine_count = from->machine_count;
+    for (const stepdown_library* each : std::span(from->libraries, from->library_count)) {
+      info.libraries.push_back({text(each->name), text(each->version), text(each->path)});
+    }
+    if (from->reason != nullptr) info.reason = completed(Reason::from_c(*from->reason));
+    static_cast<Examiner*>(self)->verdict_.devices.push_back({std::move(info)});
+  }
+
+  static void on_consulted(void* context, stepdown_source source, const char* name,
+                           const char* note) noexcept {
+    const auto& self = *static_cast<Examiner*>(context);
+    self.observer_({.consulted = {self.observe(source, text(name), text(note))}});
+  }
+
+  static void on_step(void* self, const char* doing) noexcept {
+    static_cast<Examiner*>(self)->step(text(doing));
+  }
+
+  const ProbeRequest& request_;
+  const Observer& observer_;
+  std::set<std::string> seen_;
+  Verdict verdict_;
+};
+
+// Adds what a task consulted and printed to `whole`, and returns the task's own result.
+Verdict absorb(const TaskRecord& record, Verdict& whole) {
+  Verdict result;
+  for (const Progress& progress : record.progress) {
+    for (const Consulted& each : progress.consulted) whole.add(each);
+    if (progress.result) result = *progress.result;
+  }
+  whole.output += record.output;
+  return record.mishap ? Verdict{.reason = record.mishap} : result;
+}
+
+void turn_off(ProbedDevice& device, Type type, Reason reason) {
+  const std::string name(type_info(type).name);
+  reason.message = fmt::format("This backend's {} is turned off. {}", name, reason.message);
+  device.tiers.push_back({name, std::move(reason)});
+}
+
+// One device's self-test, which may take several tasks. A task ends at its first failure, since
+// that may have been a crash. The type that it was testing is then turned off, and a new task goes
+// on with the rest. The whole device is refused if nothing had passed before the failure, or if no
+// type is to blame, as when it doesn't open.
+class DeviceTest {
+ public:
+  explicit DeviceTest(ProbedDevice& device) : device_(&device) {}
+
+  [[nodiscard]] bool is_done() const { return done_; }
+  [[nodiscard]] Task next_task(const ProbeRequest& request) const {
+    return {request, *device_, untested_};
+  }
+
+  // Unless it is done afterwards, one more type is off, so the tasks come to an end.
+  void take_result(const TaskRecord& record, const std::optional<Reason>& failure) {
+    const Type interrupted = note_progress(record);
+    done_ = true;
+    if (!failure) return;
+    if (interrupted == 0 || device_->tiers.empty()) {
+      device_->reason = failure;
+      device_->tiers.clear();
+      return;
+    }
+    turn_off(*device_, interrupted, *failure);
+    if (failure->code != "probe.timed_out") {
+      done_ = false;
+      return;
+    }
+    Reason too_late = *failure;
+    too_late.message = "The probe had no time left to test it.";
+    for (const Type type : untested_) turn_off(*device_, type, too_late);
+  }
+
+ private:
+  // Returns the type that was begun and not finished, or 0.
+  Type note_progress(const TaskRecord& record) {
+    Type current = 0;
+    for (const Progress& progress : record.progress) {
+      if (!progress.self_test) continue;
+      const auto [type, state] = *progress.self_test;
+      std::erase(untested_, type);
+      current = state == TypeProgress::kBegun ? type : 0;
+      if (state == TypeProgress::kPassed)
+        device_->tiers.push_back({std::string(type_info(type).name)});
+    }
+    return current;
+  }
+
+  ProbedDevice* device_;
+  std::vector<Type> untested_ = types_to_test();
+  bool done_ = false;
+};
+
+// Each has its own tasks, so that one bad device can't condemn its neighbours.
+void test_devices(const ProbeRequest& request, const TaskRunner& perform, Verdict& verdict) {
+  std::vector<DeviceTest> tests;
+  for (ProbedDevice& device : verdict.devices) {
+    if (!device.reason) tests.emplace_back(device);
+  }
+  while (!tests.empty()) {
+    std::vector<Task> tasks;
+    tasks.reserve(tests.size());
+    for (const DeviceTest& test : tests) tasks.push_back(test.next_task(request));
+    const std::vector<TaskRecord> records = perform(tasks);
+    for (std::size_t i = 0; i < tests.size(); ++i)
+      tests[i].take_result(records[i], absorb(records[i], verdict).reason);
+    std::erase_if(tests, [](const DeviceTest& test) { return test.is_done(); });
+  }
+}
+
+std::vector<TaskRecord> perform_here(const std::vector<Task>& tasks) {
+  std::vector<TaskRecord> records(tasks.size());
+  for (std::size_t i = 0; i < tasks.size(); ++i) {
+    tasks[i].perform([&](const Progress& progress) { records[i].progress.push_back(progress); });
+  }
+  return records;
+}
+
+}  // namespace
+
+void Task::perform(const Observer& observer) const {
+  Examiner examiner(request, observer);
+  if (!device) return examiner.step("exiting", examiner.list());
+  Verdict result;
+  try {
+    const stepdown_plugin& table = examiner.load();
+    examiner.step("opening the device");
+    const Device opened(table, "", *device, request.settings);
+    SelfTest test(opened, [&](const std::string& doing) { examiner.step(doing); });
+    for (const Type type : types) {
+      observer({.self_test = TypeProgress{type, TypeProgress::kBegun}});
+      const auto state = test.run(type) ? TypeProgress::kPassed : TypeProgress::kNotClaimed;
+      observer({.self_test = TypeProgress{type, state}});
+    }
+    // A task for only some types follows one in which something passed.
+    if (types == types_to_test()) test.require_a_pass();
+    examiner.step("closing the device");
+  } catch (const Error& error) {
+    result.reason = error.reason();
+  }
+  examiner.step("exiting", std::move(result));
+}
+
+Verdict examine(const ProbeRequest& request, const TaskRunner& perform) {
+  const os::Clock::time_point start = os::Clock::now();
+  Verdict verdict;
+  Verdict listed = absorb(perform({Task{request}}).front(), verdict);
+  verdict.reason = std::move(listed.reason);
+  verdict.devices = std::move(listed.devices);
+  verdict.options = std::move(listed.options);
+  test_devices(request, perform, verdict);
+  verdict.seconds = std::chrono::duration<double>(os::Clock::now() - start).count();
+  return verdict;
+}
+
+Verdict examine_here(const ProbeRequest& request) { return examine(request, perform_here); }
+
+void retest_here(const ProbeRequest& request, ProbedDevice& device) {
+  Verdict alone{.devices = {device}};
+  alone.devices[0].reason.reset();
+  test_devices(request, perform_here, alone);
+  device = std::move(alone.devices[0]);
+}
+
+}  // namespace stepdown::core

@@ -1,0 +1,75 @@
+// The work of a probe. It loads the plugin into this process, which is therefore stepdown-worker
+// unless there is no other way.
+#pragma once
+
+#include <functional>
+
+#include "core/probe/verdict.hpp"
+
+namespace stepdown::core {
+
+// What the worker prints once it has understood a request, before it loads anything. A request
+// without a plugin asks it to serve: see isolation/protocol.hpp.
+inline constexpr std::string_view kWorkerGreeting = "stepdown-worker is ready\n";
+
+struct ProbeRequest {
+  std::string plugin{};  // Its file.
+  plugin::Settings settings{};
+  std::vector<std::string> loaded{};  // The host's libraries.
+  double timeout = 0;
+
+  auto fields() { return std::tie(plugin, settings, loaded, timeout); }
+};
+
+// How far the self-test has come with one element type.
+struct TypeProgress {
+  enum State : std::int32_t { kBegun, kPassed, kNotClaimed };
+
+  Type type = 0;
+  State state = kBegun;
+
+  auto fields() { return std::tie(type, state); }
+};
+
+// What a probe tells as it goes, so that a crash loses nothing but the result.
+struct Progress {
+  std::string step{};
+  std::vector<Consulted> consulted{};
+  std::optional<Verdict> result{};
+  std::optional<TypeProgress> self_test{};
+
+  auto fields() { return std::tie(step, consulted, result, self_test); }
+};
+
+using Observer = std::function<void(const Progress&)>;
+
+// Tests a device or, without one, lists the devices.
+struct Task {
+  ProbeRequest request{};
+  std::optional<plugin::DeviceInfo> device{};
+  std::vector<Type> types{};  // To test the device in, up to the first that fails.
+
+  // Ends with a result. That of a device's test has only a reason, or none if it passed.
+  void perform(const Observer& observer) const;
+
+  auto fields() { return std::tie(request, device, types); }
+};
+
+// What a task told, and how it ended if that was not with a result.
+struct TaskRecord {
+  std::vector<Progress> progress{};
+  std::optional<Reason> mishap{};
+  std::string output{};
+};
+
+using TaskRunner = std::function<std::vector<TaskRecord>(const std::vector<Task>&)>;
+
+// Lists the devices and tests those that may serve, as tasks that `perform` carries out.
+Verdict examine(const ProbeRequest& request, const TaskRunner& perform);
+
+// With the tasks in this process, where nothing guards against a crash or a hang.
+Verdict examine_here(const ProbeRequest& request);
+// Likewise for one device, whose reason and tiers it replaces.
+void retest_here(const ProbeRequest& request, ProbedDevice& device);
+
+}  // namespace stepdown::core

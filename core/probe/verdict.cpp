@@ -1,0 +1,75 @@
+#include "core/probe/verdict.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "core/base/text.hpp"
+#include "core/os/environment.hpp"
+#include "core/os/library.hpp"
+#include "core/os/storage.hpp"
+
+namespace stepdown::core {
+namespace {
+
+// How much stands between a device and being used: waiting, a change of software, or new hardware.
+int distance(const std::optional<Reason>& reason) {
+  const std::string code = reason ? reason->code : "";
+  if (code == "device.busy" || code == "device.out_of_memory") return 0;
+  return code == "device.too_old" ? 2 : 1;
+}
+
+}  // namespace
+
+std::string Consulted::current_state(const std::vector<std::string>& loaded) const {
+  if (source == STEPDOWN_SOURCE_PATH) return os::fingerprint(os::path_from_utf8(name));
+  if (source == STEPDOWN_SOURCE_VARIABLE) {
+    const std::optional<std::string> value = os::variable(name);
+    return value ? fmt::format("'{}'", *value) : "unset";
+  }
+  std::vector<std::string> matches;
+  for (const std::string& path : loaded) {
+    const std::string start = path.substr(path.find_last_of("/\\") + 1, name.size());
+    if (os::is_named(os::path_from_utf8(start), name)) matches.push_back(path);
+  }
+  return matches.empty() ? "none" : join(matches);
+}
+
+void Verdict::add(const Consulted& source) {
+  const auto known = std::find_if(consulted.begin(), consulted.end(), [&](const Consulted& each) {
+    return each.source == source.source && each.name == source.name;
+  });
+  if (known == consulted.end()) return consulted.push_back(source);
+  if (known->note.find(source.note) == std::string::npos) {
+    known->note += (known->note.empty() ? "" : "; ") + source.note;
+  }
+}
+
+std::optional<std::size_t> Verdict::usable_device(std::optional<std::size_t> wanted) const {
+  for (std::size_t i = 0; i < devices.size(); ++i) {
+    if (!devices[i].reason && wanted.value_or(i) == i) return i;
+  }
+  return std::nullopt;
+}
+
+Reason Verdict::why_unusable(std::optional<std::size_t> wanted) const {
+  if (reason) return *reason;
+  if (devices.empty()) {
+    return {.code = "device.none",
+            .message = "The backend found no device.",
+            .remedy = "None is needed on a machine without one."};
+  }
+  if (wanted >= devices.size()) {
+    return {.code = "device.unknown",
+            .message = "The backend has no device of this number.",
+            .found = fmt::format("{} device{}", devices.size(), devices.size() == 1 ? "" : "s"),
+            .required = fmt::format("a device {}, counting from 0", wanted.value_or(0)),
+            .remedy = "Choose one of the devices that rtinfo lists, or leave the number out."};
+  }
+  const auto closest = std::min_element(
+      devices.begin(), devices.end(),
+      [](const auto& a, const auto& b) { return distance(a.reason) < distance(b.reason); });
+  return (wanted ? devices[*wanted] : *closest).reason.value_or(Reason{});
+}
+
+}  // namespace stepdown::core

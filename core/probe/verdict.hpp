@@ -1,0 +1,47 @@
+// What probing found out about one backend.
+#pragma once
+
+#include <stepdown/plugin/backend.hpp>
+
+#include "core/plugin/tier.hpp"
+
+namespace stepdown::core {
+
+// Something that a verdict depends on.
+struct Consulted {
+  stepdown_source source = STEPDOWN_SOURCE_PATH;
+  std::string name{};
+  std::string note{};
+  std::string state{};  // At the time of the probe.
+
+  // `loaded` are the host's libraries.
+  [[nodiscard]] std::string current_state(const std::vector<std::string>& loaded) const;
+};
+
+// What the plugin says of a device, and what the self-test adds.
+struct ProbedDevice : plugin::DeviceInfo {
+  std::vector<Tier> tiers{};
+};
+
+struct Verdict {
+  std::optional<Reason> reason{};  // Why there are no devices.
+  std::vector<ProbedDevice> devices{};
+  std::optional<std::vector<std::string>> options{};  // Those it declares, if it got that far.
+  std::vector<Consulted> consulted{};
+  std::string output{};  // The last of what the probe printed.
+  double seconds = 0;    // What the probe took.
+  bool cached = false;
+  std::optional<Reason> warning{};  // About how it was probed.
+
+  // Unless it is there already, in which case the notes are joined.
+  void add(const Consulted& source);
+
+  // The device asked for, or else the first usable one.
+  [[nodiscard]] std::optional<std::size_t> usable_device(
+      std::optional<std::size_t> wanted = {}) const;
+
+  // Why there is none: the backend's own reason, or that of the device that came closest.
+  [[nodiscard]] Reason why_unusable(std::optional<std::size_t> wanted = {}) const;
+};
+
+}  // namespace stepdown::core

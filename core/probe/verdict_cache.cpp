@@ -1,0 +1,151 @@
+#include "core/probe/verdict_cache.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <mutex>
+
+#include "core/graph/constant.hpp"
+#include "core/os/library.hpp"
+#include "core/os/machine.hpp"
+#include "core/os/storage.hpp"
+#include "core/probe/serialise.hpp"
+
+namespace stepdown::core {
+namespace {
+
+// One file serves processes that differ in their variables, their libraries or even their machine.
+constexpr std::size_t kMostEntries = 16;
+constexpr std::string_view kExtension = ".verdict";
+
+bool has_code(const Verdict& verdict, std::initializer_list<std::string_view> codes) {
+  const auto listed = [&](const std::optional<Reason>& reason) {
+    return reason && std::find(codes.begin(), codes.end(), reason->code) != codes.end();
+  };
+  for (const ProbedDevice& device : verdict.devices) {
+    if (listed(device.reason) || std::ranges::any_of(device.tiers, listed, &Tier::reason))
+      return true;
+  }
+  return listed(verdict.reason);
+}
+
+bool is_strike(const Verdict& verdict) {
+  return has_code(verdict, {"probe.timed_out", "probe.crashed"});
+}
+
+// This process's latest entry for each key, encoded. Never destroyed: threads may outlive main.
+struct Memory {
+  std::mutex mutex;
+  std::map<std::string, std::string> entries;
+
+  static Memory& get() {
+    static auto* const memory = new Memory();
+    return *memory;
+  }
+};
+
+// Containers come and go with new host names, and would leave files for ever.
+void sweep(const os::Path& folder) {
+  namespace fs = std::filesystem;
+  const auto long_ago = fs::file_time_type::clock::now() - std::chrono::days(30);
+  std::error_code error;
+  for (fs::directory_iterator each(folder, error), end; !error && each != end;
+       each.increment(error)) {
+    std::error_code ignored;
+    if (each->path().extension() == kExtension && each->last_write_time(ignored) < long_ago &&
+        !ignored) {
+      fs::remove(each->path(), ignored);
+    }
+  }
+}
+
+}  // namespace
+
+std::optional<double> shelf_life(const Verdict& verdict, int strikes) {
+  // What a plugin needs in order to load can be mended in places that we can't list.
+  if (!verdict.options && !is_strike(verdict)) return 0;
+  if (has_code(verdict, {"probe.unavailable"})) return 0;
+  // These pass, or are mended, without a change to any file.
+  if (has_code(verdict, {"device.busy", "device.out_of_memory", "device.lost", "driver.not_ready",
+                         "device.no_instance", "driver.failed", "process.address_space",
+                         "backend.failed", "memory.exhausted", "selftest.failed"})) {
+    return 30;
+  }
+  if (is_strike(verdict)) return std::min(60 * std::exp2(strikes - 1), 3600.0);
+  return std::nullopt;
+}
+
+VerdictCache::VerdictCache(const os::Path& folder, const ProbeRequest& request)
+    : request_(request) {
+  const std::string identity = archive::encode(ProbeRequest{request.plugin, request.settings}) +
+                               os::machine_and_user() + os::utf8(os::own_folder());
+  key_ = fmt::format("{}-{:016x}", os::utf8(os::path_from_utf8(request.plugin).stem()),
+                     hash_bytes(identity.data(), identity.size()));
+  if (!folder.empty()) file_ = folder / os::path_from_utf8(key_ + std::string(kExtension));
+  key_ += os::utf8(folder);
+}
+
+std::optional<Verdict> VerdictCache::find(double now) const {
+  std::optional<Entry> entry = matching();
+  if (!entry) return std::nullopt;
+  const std::optional<double> life = shelf_life(entry->verdict, entry->strikes);
+  if (life && (now < entry->stored || now >= entry->stored + *life)) return std::nullopt;
+  if (request_.timeout > entry->timeout && has_code(entry->verdict, {"probe.timed_out"}))
+    return std::nullopt;
+  entry->verdict.cached = true;
+  return std::move(entry->verdict);
+}
+
+void VerdictCache::store(Verdict verdict, double now) const {
+  const std::optional<Entry> before = matching();
+  const int strikes = is_strike(verdict) ? 1 + (before ? before->strikes : 0) : 0;
+  if (!before && shelf_life(verdict, strikes) == 0.0) return;
+  std::string contents = archive::encode(Entry{std::move(verdict), now, request_.timeout, strikes});
+  {
+    const std::lock_guard lock(Memory::get().mutex);
+    Memory::get().entries[key_] = contents;
+  }
+  if (file_.empty()) return;
+  std::size_t count = 1;
+  for (Entry& other : on_file()) {
+    if (!holds(other, false) && ++count <= kMostEntries)
+      contents += archive::encode(std::move(other));
+  }
+  os::replace_private(file_, contents);
+  sweep(file_.parent_path());
+}
+
+std::vector<VerdictCache::Entry> VerdictCache::on_file() const {
+  return archive::decode<Entry>(file_.empty() ? "" : os::read_private(file_).value_or(""));
+}
+
+std::optional<VerdictCache::Entry> VerdictCache::matching() const {
+  // Once the plugin is in this process, the libraries that came with it are no news.
+  const bool pinned =
+      std::count(request_.loaded.begin(), request_.loaded.end(), request_.plugin) > 0;
+  std::vector<Entry> remembered;
+  {
+    const std::lock_guard lock(Memory::get().mutex);
+    remembered = archive::decode<Entry>(Memory::get().entries[key_]);
+  }
+  std::optional<Entry> latest;
+  if (!remembered.empty() && holds(remembered[0], pinned)) latest = std::move(remembered[0]);
+  for (Entry& entry : on_file()) {
+    if ((latest && entry.stored <= latest->stored) || !holds(entry, false)) continue;
+    const std::lock_guard lock(Memory::get().mutex);
+    Memory::get().entries[key_] = archive::encode(entry);
+    return std::move(entry);
+  }
+  return latest;
+}
+
+bool VerdictCache::holds(const Entry& entry, bool pinned) const {
+  return std::all_of(entry.verdict.consulted.begin(), entry.verdict.consulted.end(),
+                     [&](const Consulted& each) {
+                       return (pinned && each.source == STEPDOWN_SOURCE_LOADED) ||
+                              each.state == each.current_state(request_.loaded);
+                     });
+}
+
+}  // namespace stepdown::core

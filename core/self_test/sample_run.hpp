@@ -1,0 +1,36 @@
+// One sample on one device, through the real compile and run calls.
+#pragma once
+
+#include "core/plugin/device.hpp"
+#include "core/self_test/samples.hpp"
+
+namespace stepdown::core {
+
+// All of a graph.
+Subgraph whole(const Graph& graph);
+
+// Why the device declines one of the graph's nodes, if it does.
+std::optional<Reason> refusal_of(const Device& device, const Graph& graph);
+
+class Trial {
+ public:
+  // Compiles and prepares. What the plugin was only lent is overwritten afterwards.
+  Trial(const Device& device, const Graph& graph);
+
+  [[nodiscard]] const plugin::Cost& cost() const { return program_.cost(); }
+
+  // Runs with guard bytes around each tensor, and garbage in the outputs and the scratch. Returns
+  // `selftest.wrong_result` unless it gives what `sample`, one of the same graph, expects, to
+  // `tolerance` of the largest value. Of `hooks`, only the callbacks count. Safe from many threads.
+  [[nodiscard]] std::optional<Reason> run(const Sample& sample, double tolerance,
+                                          stepdown_run hooks = {}) const;
+
+ private:
+  const Device& device_;
+  Program program_;
+};
+
+// What the device declares, but no more than float32 can promise, and no way out of the test.
+double tolerance_of(const Device& device);
+
+}  // namespace stepdown::core

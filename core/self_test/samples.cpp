@@ -1,0 +1,360 @@
+#include "core/self_test/samples.hpp"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include "core/graph/algebra.hpp"
+#include "core/reference/reference.hpp"
+
+namespace stepdown::core {
+namespace {
+
+using Size = std::int64_t;
+
+bool is_binary(Op op) { return op >= STEPDOWN_OP_ADD && op <= STEPDOWN_OP_LESS_OR_EQUAL; }
+
+class SampleMaker {
+ public:
+  SampleMaker(Op op, Type type, unsigned form, unsigned draw)
+      : op_(op),
+        type_(type),
+        form_(form),
+        shapes_(1000 * op + form),
+        weights_(op),
+        inputs_(op + 1000 * (draw + 1)) {}
+
+  Sample make(std::span<const Op> followers) {
+    std::vector<Value> results{node()};
+    for (const Op next : followers) {
+      const Value x = results.back();
+      if (!chance(false, false, 25)) results.pop_back();
+      results.push_back(follow(next, x));
+    }
+    results.erase(std::unique(results.begin(), results.end()), results.end());
+    // Every input is to be read.
+    const Graph whole = builder_.finish(results);
+    const std::vector<std::size_t> uses = use_counts(whole);
+    sample_.graph = whole;
+    for (std::size_t i = whole.inputs.size(); i-- > 0;) {
+      if (uses[whole.inputs[i]] > 0) continue;
+      sample_.graph.inputs.erase(sample_.graph.inputs.begin() + static_cast<std::ptrdiff_t>(i));
+      sample_.inputs.erase(sample_.inputs.begin() + static_cast<std::ptrdiff_t>(i));
+    }
+    sample_.graph = prune(std::move(sample_.graph));
+    return std::move(sample_);
+  }
+
+ private:
+  // The choice of form 0, that of form 1, or else one at random.
+  Size pick(Size odd, Size round, Size least, Size most) {
+    if (form_ < 2) return form_ == 0 ? odd : round;
+    return least + static_cast<Size>(shapes_() % static_cast<std::uint64_t>(most - least + 1));
+  }
+  bool chance(bool odd, bool round, Size percent) {
+    return pick(odd ? 0 : 100, round ? 0 : 100, 0, 99) < percent;
+  }
+  Size size(Size odd, Size round) {
+    return chance(false, false, 20) ? 1 : pick(odd, round, 1, form_);
+  }
+  std::size_t axis_of(Value x, Size fixed) {
+    return static_cast<std::size_t>(pick(fixed, fixed, 0, std::ssize(x.shape()) - 1));
+  }
+
+  Shape any_shape() {
+    Shape shape{size(5, 16), size(7, 32)};
+    if (chance(false, false, 20)) shape.pop_back();
+    while (shape.size() < 5 && chance(false, false, 40))
+      shape.insert(shape.begin(), pick(1, 1, 1, 3));
+    return shape;
+  }
+
+  // One that broadcasts to `shape`.
+  Shape stretchable(Shape shape) {
+    for (Size& each : shape) each = chance(false, false, 25) ? 1 : each;
+    if (!shape.empty() && chance(false, true, 40)) shape.erase(shape.begin());
+    return shape;
+  }
+
+  Value operand(Shape shape, Type type, double least, double most = 2) {
+    const bool is_weight = !sample_.inputs.empty() && chance(false, true, 50);
+    const Tensor tensor =
+        random_tensor({type, std::move(shape)}, least, most, is_weight ? weights_ : inputs_);
+    return is_weight ? builder_.constant(tensor)
+                     : builder_.input(sample_.inputs.emplace_back(tensor).type());
+  }
+
+  Value operand(Shape shape) {
+    const bool positive = op_ == STEPDOWN_OP_SQRT || op_ == STEPDOWN_OP_LOG ||
+                          op_ == STEPDOWN_OP_POW || op_ == STEPDOWN_OP_DIV ||
+                          op_ == STEPDOWN_OP_REMAINDER;
+    if (type_ == STEPDOWN_BOOL) return operand(std::move(shape), type_, 0);
+    if (!is_float(type_)) return operand(std::move(shape), type_, positive ? 1 : -3, 4);
+    // Or a long product would be all zeros.
+    if (op_ == STEPDOWN_OP_REDUCE_PRODUCT) return operand(std::move(shape), type_, 0.9, 1.1);
+    return operand(std::move(shape), type_, positive ? 0.5 : -2);
+  }
+
+  Value follow(Op next, Value x) {
+    if (is_binary(next))
+      return apply(next, x, chance(false, false, 20) ? x : operand(stretchable(x.shape())));
+    if (next != STEPDOWN_OP_MATMUL) return apply(next, x);
+    return x.rank() < 2 ? x : matmul(x, operand({x.shape().back(), size(3, 16)}));
+  }
+
+  Value bytes(Shape shape, Type type = STEPDOWN_UINT8) {
+    return type == STEPDOWN_INT8 ? operand(std::move(shape), type, -128, 128)
+                                 : operand(std::move(shape), type, 0, 256);
+  }
+
+  std::vector<Value> with_weights(Value x, const Shape& w, Size outputs) {
+    return {x, bytes(w, STEPDOWN_INT8), bytes({}), operand({outputs}, STEPDOWN_FLOAT32, 1e-4, 2e-4),
+            operand({outputs})};
+  }
+
+  Value quantised() {
+    const Type small = chance(false, true, 50) ? STEPDOWN_INT8 : STEPDOWN_UINT8;
+    Shape shape = any_shape();
+    if (op_ != STEPDOWN_OP_QUANTIZED_MATMUL) {
+      return builder_.emit(op_, {op_ == STEPDOWN_OP_QUANTIZE ? operand(shape) : bytes(shape, small),
+                                 operand({}, STEPDOWN_FLOAT32, 0.01, 0.02), bytes({}, small)});
+    }
+    if (shape.size() < 2) shape.push_back(3);
+    const Size columns = size(3, 64);
+    return builder_.emit(op_, with_weights(bytes(shape), {shape.back(), columns}, columns));
+  }
+
+  Value window() {
+    const bool convolves = op_info(op_).is_heavy();
+    const Size groups = chance(false, false, 30) ? pick(1, 1, 2, 4) : 1;
+    const Size inputs = size(3, 16);
+    const Size outputs = size(3, 16);
+    Shape x{pick(2, 2, 1, 3), groups * inputs};
+    Shape kernel, strides, dilations, before, after;
+    for (Size axes = chance(false, false, 40) ? pick(2, 2, 1, 3) : 2; axes > 0; --axes) {
+      kernel.push_back(pick(3, 3, 1, 3));
+      strides.push_back(pick(3 - axes, 1, 1, 2));
+      dilations.push_back(chance(false, false, 20) ? 2 : 1);
+      before.push_back(pick(1, 1, 0, kernel.back() / 2));
+      after.push_back(pick(1, 1, 0, (kernel.back() - 1) / 2));
+      x.push_back(window_extent(kernel.back(), dilations.back()) +
+                  pick(3 + axes, 5, 0, std::min<Size>(form_ / 4, 5)));
+    }
+    Attributes attributes{{STEPDOWN_ATTR_STRIDES, strides},
+                          {STEPDOWN_ATTR_DILATIONS, dilations},
+                          {STEPDOWN_ATTR_PADS_BEFORE, before},
+                          {STEPDOWN_ATTR_PADS_AFTER, after}};
+    const bool quantised = op_ == STEPDOWN_OP_QUANTIZED_CONV;
+    std::vector<Value> operands{quantised ? bytes(x) : operand(x)};
+    if (convolves) {
+      Shape w = op_ != STEPDOWN_OP_CONV_TRANSPOSE ? Shape{groups * outputs, inputs}
+                                                  : Shape{groups * inputs, outputs};
+      w.insert(w.end(), kernel.begin(), kernel.end());
+      if (quantised) operands = with_weights(operands[0], w, groups * outputs);
+      if (!quantised) operands.push_back(operand(w));
+      if (!quantised && chance(true, true, 60)) operands.push_back(operand({groups * outputs}));
+    }
+    attributes.set(convolves ? Attribute{STEPDOWN_ATTR_GROUPS, {groups}}
+                             : Attribute{STEPDOWN_ATTR_KERNEL, kernel});
+    if (op_ == STEPDOWN_OP_AVERAGE_POOL)
+      attributes.set({STEPDOWN_ATTR_COUNT_PADS, {pick(0, 0, 0, 1)}});
+    return builder_.emit(op_, operands, attributes);
+  }
+
+  Value product() {
+    Shape batch;
+    while (batch.size() < 2 && chance(false, false, 35)) batch.push_back(pick(1, 1, 1, 3));
+    const auto matrix = [&](Size rows, Size columns, bool transposed) {
+      Shape shape = stretchable(batch);
+      shape.insert(shape.end(), {transposed ? columns : rows, transposed ? rows : columns});
+      return operand(shape);
+    };
+    const Size depth = size(7, 32);
+    const bool transpose_a = chance(false, false, 25);
+    const bool transpose_b = chance(false, false, 35);
+    const Value a = matrix(size(5, 16), depth, transpose_a);
+    return matmul(a, matrix(depth, size(3, 64), transpose_b), transpose_a, transpose_b);
+  }
+
+  // These use `emit`, since the shorthands add no node for what would change nothing.
+  Value movement(Value x) {
+    const std::size_t axis = axis_of(x, op_ == STEPDOWN_OP_GATHER ? 0 : 1);
+    const Size length = x.shape()[axis];
+    Shape shape = x.shape();
+    Shape first(x.rank(), 0);
+    Shape second(x.rank(), op_ == STEPDOWN_OP_SLICE ? 1 : 0);
+    switch (op_) {
+      case STEPDOWN_OP_RESHAPE: return builder_.emit(op_, {x}, {}, {type_, {1, x.count(), 1}});
+      case STEPDOWN_OP_TRANSPOSE:
+        first = sequence(x.rank());
+        for (std::size_t i = 1; i < x.rank(); ++i)
+          std::swap(first[i], first[pick(0, 0, 0, static_cast<Size>(i))]);
+        return builder_.emit(op_, {x}, {{STEPDOWN_ATTR_AXES, first}});
+      case STEPDOWN_OP_SLICE:
+        first[axis] = pick(1, 1, 0, length - 1);
+        second[axis] = pick(2, 1, 1, 2) * (chance(false, false, 30) ? -1 : 1);
+        shape[axis] =
+            (second[axis] > 0 ? length - 1 - first[axis] : -first[axis]) / second[axis] + 1;
+        return builder_.emit(op_, {x},
+                             {{STEPDOWN_ATTR_STARTS, first}, {STEPDOWN_ATTR_STRIDES, second}},
+                             {type_, shape});
+      case STEPDOWN_OP_EXPAND:
+        std::replace(shape.begin(), shape.end(), 1, 3);
+        shape.insert(shape.begin(), 2);
+        return expand(x, shape);
+      case STEPDOWN_OP_CONCAT:
+        shape[axis] = size(length, length);
+        return concat({x, operand(shape)}, axis);
+      case STEPDOWN_OP_PAD:
+        first[0] = pick(1, 1, 0, 2);
+        second[axis] = pick(2, 2, 1, 2);
+        return pad(x, first, second, operand({}));
+      default:
+        return gather(
+            x,
+            operand({size(6, 6)}, chance(false, false, 30) ? STEPDOWN_INT32 : STEPDOWN_INT64,
+                    static_cast<double>(-length), static_cast<double>(length)),
+            axis);
+    }
+  }
+
+  Value reduction(Value x) {
+    const auto sure = static_cast<Size>(axis_of(x, form_));
+    Shape axes = sequence(x.rank());
+    std::erase_if(axes, [&](Size axis) { return axis != sure && !chance(false, false, 30); });
+    return builder_.emit(op_, {x}, {{STEPDOWN_ATTR_AXES, axes}});
+  }
+
+  Value cast_of(Value x) {
+    const Type other = is_float(type_) ? STEPDOWN_INT32 : STEPDOWN_FLOAT32;
+    const Type drawn = kTypes[pick(0, 0, 0, std::ssize(kTypes) - 1)].type;
+    return cast(x, form_ < 2 || drawn == type_ ? other : drawn);
+  }
+
+  // Takes its shapes from a node of the op that it is the gradient of, which is then left unused.
+  Value gradient(Op of, std::size_t kept, std::size_t wanted) {
+    const Op op = std::exchange(op_, of);
+    const Value forward = node();
+    return builder_.emit(
+        op,
+        {builder_.input(
+             sample_.inputs.emplace_back(random_tensor({type_, forward.shape()}, -2, 2, inputs_))
+                 .type()),
+         forward.input(kept)},
+        forward.node().attributes, forward.input(wanted).node().type);
+  }
+
+  Value node() {
+    if (op_ == STEPDOWN_OP_GATHER_GRADIENT) return gradient(STEPDOWN_OP_GATHER, 1, 0);
+    if (op_ == STEPDOWN_OP_CONV_WEIGHT_GRADIENT) return gradient(STEPDOWN_OP_CONV, 0, 1);
+    if (op_ == STEPDOWN_OP_MAX_POOL_GRADIENT) return gradient(STEPDOWN_OP_MAX_POOL, 0, 0);
+    if ((op_ >= STEPDOWN_OP_CONV && op_ <= STEPDOWN_OP_AVERAGE_POOL) ||
+        op_ == STEPDOWN_OP_QUANTIZED_CONV)
+      return window();
+    if (is_quantised(op_)) return quantised();
+    if (op_ == STEPDOWN_OP_MATMUL) return product();
+    const Shape shape = any_shape();
+    const bool stretches = (is_binary(op_) || op_ == STEPDOWN_OP_WHERE) && chance(false, false, 30);
+    const Shape own = stretches ? stretchable(shape) : shape;
+    const Value x = op_ == STEPDOWN_OP_WHERE ? operand(own, STEPDOWN_BOOL, 0) : operand(own);
+    if (is_binary(op_)) return apply(op_, x, operand(stretchable(shape)));
+    if (op_ >= STEPDOWN_OP_RESHAPE && op_ <= STEPDOWN_OP_GATHER) return movement(x);
+    if (op_ >= STEPDOWN_OP_REDUCE_SUM && op_ <= STEPDOWN_OP_REDUCE_MAX) return reduction(x);
+    switch (op_) {
+      case STEPDOWN_OP_LEAKY_RELU:
+      case STEPDOWN_OP_ELU: return builder_.emit(op_, {x}, {{STEPDOWN_ATTR_ALPHA, {}, 0.25}});
+      case STEPDOWN_OP_CLIP: return clip(x, -0.5, 1.25);
+      case STEPDOWN_OP_CAST: return cast_of(x);
+      case STEPDOWN_OP_WHERE:
+        return builder_.emit(op_, {x, operand(shape), operand(stretchable(shape))});
+      case STEPDOWN_OP_ARG_MIN:
+      case STEPDOWN_OP_ARG_MAX:
+      case STEPDOWN_OP_CUMULATIVE_SUM:
+      case STEPDOWN_OP_SOFTMAX:
+      case STEPDOWN_OP_LOG_SOFTMAX: return along(op_, x, axis_of(x, 1));
+      case STEPDOWN_OP_LAYER_NORM: {
+        const Value scale = operand({shape.back()});
+        return layer_norm(x, scale, operand({shape.back()}), 1e-2);
+      }
+      default: return apply(op_, x);
+    }
+  }
+
+  Op op_;
+  Type type_;
+  unsigned form_;
+  std::mt19937 shapes_;
+  std::minstd_rand weights_;
+  std::minstd_rand inputs_;
+  Builder builder_{reference::evaluate};
+  Sample sample_;
+};
+
+}  // namespace
+
+void Sample::compute_expected() {
+  std::vector<Tensor> values;
+  auto input = inputs.begin();
+  for (const Node& node : graph.nodes) {
+    if (node.op == kLeaf) {
+      values.push_back(node.constant ? node.constant->load() : *input++);
+      continue;
+    }
+    std::vector<Tensor> operands;
+    operands.reserve(node.inputs.size());
+    for (const NodeId id : node.inputs) operands.push_back(values[id]);
+    const Tensor& result = values.emplace_back(node.type);
+    reference::evaluate(node.op, node.attributes, operands, node.type, result.data());
+  }
+  for (const NodeId id : graph.outputs) expected.push_back(values[id]);
+}
+
+std::string Sample::text() const {
+  std::vector<std::string> lines;
+  auto input = inputs.begin();
+  for (const Node& node : graph.nodes) {
+    std::string line = fmt::format("v{}: {} = ", lines.size(), node.type.text());
+    if (node.op == kLeaf) {
+      const Tensor values = node.constant ? node.constant->load() : *input++;
+      line += node.constant ? "constant" : "input";
+      if (values.type().count() <= 12)
+        line += fmt::format(" [{:.6g}]", fmt::join(values.reals(), ", "));
+    } else {
+      line += fmt::format("{}(v{})", op_info(node.op).name, fmt::join(node.inputs, ", v"));
+    }
+    for (const Attribute& each : node.attributes.all()) {
+      line += each.id >= STEPDOWN_ATTR_ALPHA
+                  ? fmt::format(" {}={}", attribute_name(each.id), each.real)
+                  : fmt::format(" {}={}", attribute_name(each.id), fmt::join(each.integers, ","));
+    }
+    const bool is_output = std::count(graph.outputs.begin(), graph.outputs.end(), lines.size()) > 0;
+    lines.push_back(is_output ? line + ", an output" : line);
+  }
+  return fmt::format("{}", fmt::join(lines, "\n"));
+}
+
+Tensor random_tensor(TensorType type, double least, double most, std::minstd_rand& random) {
+  std::vector<double> all(static_cast<std::size_t>(type.count()));
+  for (double& number : all) {
+    number = least + (most - least) * static_cast<double>(random() - 1) / std::minstd_rand::max();
+    if (!is_float(type.type)) number = std::floor(number);
+  }
+  return Tensor::of(std::move(type), all);
+}
+
+bool takes_type(Op op, Type type) {
+  if (is_quantised(op)) return type == STEPDOWN_FLOAT32;
+  return op == STEPDOWN_OP_WHERE ||
+         op_info(op).kinds.find(type_info(type).kind) != std::string_view::npos;
+}
+
+Sample make_sample(Op op, Type type, unsigned form, std::span<const Op> followers, unsigned draw) {
+  Sample sample = SampleMaker(op, type, form, draw).make(followers);
+  sample.compute_expected();
+  return sample;
+}
+
+Sample make_unsolved_sample(Op op, Type type, unsigned form) {
+  return SampleMaker(op, type, form, 0).make({});
+}
+
+}  // namespace stepdown::core

@@ -1,0 +1,184 @@
+#include "core/session/control_flow.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "common/axes.hpp"
+#include "core/base/errors.hpp"
+#include "core/onnx/operators.hpp"
+#include "core/os/machine.hpp"
+#include "core/reference/reference.hpp"
+
+namespace stepdown::core {
+namespace {
+
+using onnx::kOmitted;
+
+// A node with the values of all its inputs.
+class Present {
+ public:
+  Present(const onnx::Node& node, const Bindings& bindings)
+      : context(builder_, node, constants(node, bindings), resolver_) {}
+
+ private:
+  std::vector<Value> constants(const onnx::Node& node, const Bindings& bindings) {
+    std::vector<Value> values;
+    values.reserve(node.inputs.size());
+    for (const onnx::Slot slot : node.inputs)
+      values.push_back(slot != kOmitted ? builder_.constant(bindings.tensor(slot)) : Value());
+    return values;
+  }
+
+  Builder builder_{reference::evaluate};
+  onnx::Context::Resolver resolver_ = [](Value value) {
+    if (!value.is_constant())
+      fail_limit("A result is too large.", value.node().type.text(),
+                 "one near the size of the inputs");
+    return value.node().constant->load();
+  };
+
+ public:
+  onnx::Context context;
+};
+
+bool is_true(const Tensor& condition) {
+  if (condition.type().count() != 1)
+    fail_shape("A condition is no scalar.", shape_text(condition.type().shape), "one element");
+  return condition.integers()[0] != 0;
+}
+
+// Copies between step `index` along an axis of `whole`, and `step`.
+void exchange_step(const Tensor& whole, std::size_t axis, std::int64_t index, const Tensor& step,
+                   bool into_whole) {
+  const plugin::AxisSplit split(whole.type().shape, axis);
+  const auto bytes = split.inner * static_cast<std::int64_t>(type_info(whole.type().type).bytes);
+  for (std::int64_t outer = 0; outer < split.outer && bytes > 0; ++outer) {
+    std::byte* there = whole.data() + (outer * split.size + index) * bytes;
+    std::byte* here = step.data() + outer * bytes;
+    std::copy_n(into_whole ? here : there, bytes, into_whole ? there : here);
+  }
+}
+
+}  // namespace
+
+std::size_t Flow::perform(std::size_t position) try {
+  const onnx::Node& node = nodes_[position];
+  if (node.mark == onnx::Mark::kNone) {
+    compute(node);
+    return position + 1;
+  }
+  node.mark == onnx::Mark::kLoop ? enter(position) : take_results(node);
+  const Loop& loop = loops_.back();
+  return loop.goes_on && loop.trip < loop.most_trips ? next_trip() : leave();
+} catch (const Error& error) {
+  throw Error(at_node(error.reason(), bindings_, position));
+}
+
+void Flow::compute(const onnx::Node& node) {
+  const Present present(node, bindings_);
+  const onnx::Results results = node.translator->translate(present.context);
+  if (node.outputs.size() > results.size()) fail_invalid("It has too many outputs.");
+  for (std::size_t i = 0; i < node.outputs.size(); ++i)
+    bindings_.bind(node.outputs[i], present.context.known(results[i]));
+}
+
+void Flow::enter(std::size_t position) {
+  const onnx::Node& node = nodes_[position];
+  const Present present(node, bindings_);
+  const onnx::Context& in = present.context;
+  Loop loop{position, node.op_type == "Scan"};
+  const std::size_t count = node.outputs.size();
+  const std::size_t first = loop.is_scan ? 0 : 2;
+  const std::size_t end =
+      count - (loop.is_scan ? onnx::within(in.integer("num_scan_inputs"), 1,
+                                           std::ssize(node.outputs), "num_scan_inputs")
+                            : 0);
+  const auto scanned = [&](const std::string& side, std::size_t index) {
+    const Shape axes = in.list("scan_" + side + "_axes", Shape());
+    const Shape directions = in.list("scan_" + side + "_directions", Shape());
+    return Scanned{index < axes.size() ? axes[index] : 0,
+                   index < directions.size() && directions[index] != 0};
+  };
+  for (std::size_t i = first; i < count; ++i) {
+    if (!in[i]) fail_invalid(fmt::format("Its input {} is missing.", i));
+    (i < end ? loop.carried : loop.inputs.emplace_back(scanned("input", i - end)).steps)
+        .push_back(in.known(i));
+    if (i < end) continue;
+    std::int64_t& axis = loop.inputs.back().axis;
+    axis = static_cast<std::int64_t>(onnx::resolve_axis(axis, in[i].rank()));
+    if (i == end) loop.most_trips = in[i].shape()[axis];
+    if (in[i].shape()[axis] != loop.most_trips)
+      fail_shape("Its inputs differ in length.", shape_text(in[i].shape()),
+                 fmt::format("{} steps", loop.most_trips));
+  }
+  if (!loop.is_scan && in[0]) loop.most_trips = in.one_integer(0);
+  if (!loop.is_scan && in[1]) loop.goes_on = is_true(in.known(1));
+  const std::size_t results = nodes_[position + node.nested].inputs.size() - (loop.is_scan ? 0 : 1);
+  if (results < loop.carried.size()) fail_invalid("Its body has too few outputs.");
+  while (loop.carried.size() + loop.outputs.size() < results)
+    loop.outputs.push_back(scanned("output", loop.outputs.size()));
+  loops_.push_back(std::move(loop));
+}
+
+void Flow::take_results(const onnx::Node& end) {
+  Loop& loop = loops_.back();
+  auto slot = end.inputs.begin();
+  if (!loop.is_scan) loop.goes_on = is_true(bindings_.tensor(*slot++));
+  for (Tensor& each : loop.carried) each = bindings_.tensor(*slot++);
+  for (Scanned& each : loop.outputs) {
+    const TensorType& type = each.steps.emplace_back(bindings_.tensor(*slot++)).type();
+    if (type != each.steps[0].type())
+      fail_shape("Its steps give results of different shapes.", type.text(),
+                 each.steps[0].type().text());
+    loop.gathered_bytes += 2 * type.bytes() + 256;
+  }
+  if (loop.gathered_bytes > os::usable_memory())
+    throw Error(over_budget("Its output", loop.gathered_bytes, os::usable_memory()));
+  ++loop.trip;
+}
+
+std::size_t Flow::next_trip() {
+  const Loop& loop = loops_.back();
+  auto slot = nodes_[loop.start].outputs.begin();
+  if (!loop.is_scan) {
+    bindings_.bind(*slot++, Tensor::of({STEPDOWN_INT64, {}}, Shape{loop.trip}));
+    bindings_.bind(*slot++, Tensor::of({STEPDOWN_BOOL, {}}, Shape{1}));
+  }
+  for (const Tensor& each : loop.carried) bindings_.bind(*slot++, each);
+  for (const auto& [axis, backwards, whole] : loop.inputs) {
+    TensorType type = whole[0].type();
+    type.shape.erase(type.shape.begin() + axis);
+    const Tensor step(std::move(type));
+    exchange_step(whole[0], axis, backwards ? loop.most_trips - 1 - loop.trip : loop.trip, step,
+                  false);
+    bindings_.bind(*slot++, step);
+  }
+  return loop.start + 1;
+}
+
+std::size_t Flow::leave() {
+  Loop loop = std::move(loops_.back());
+  loops_.pop_back();
+  const std::size_t position = loop.start + nodes_[loop.start].nested;
+  const onnx::Node& end = nodes_[position];
+  std::vector<Tensor> results = std::move(loop.carried);
+  for (const auto& [given_axis, backwards, steps] : loop.outputs) {
+    const onnx::Port& declared = std::get<onnx::BodyPtr>(end.attributes[0].value)
+                                     ->outputs[results.size() + (loop.is_scan ? 0 : 1)];
+    TensorType type{declared.type != 0 ? declared.type : STEPDOWN_FLOAT32,
+                    declared.shape.value_or(Shape())};
+    std::ranges::replace(type.shape, -1, 0);
+    if (!steps.empty()) type = steps[0].type();
+    const std::size_t axis = onnx::resolve_axis(given_axis, type.rank() + 1);
+    type.shape.insert(type.shape.begin() + static_cast<std::ptrdiff_t>(axis), loop.trip);
+    check_size(type.shape);
+    const Tensor& whole = results.emplace_back(std::move(type));
+    for (std::int64_t i = 0; i < loop.trip; ++i)
+      exchange_step(whole, axis, backwards ? loop.trip - 1 - i : i, steps[i], true);
+  }
+  for (std::size_t i = 0; i < end.outputs.size(); ++i) bindings_.bind(end.outputs[i], results[i]);
+  return position + 1;
+}
+
+}  // namespace stepdown::core
