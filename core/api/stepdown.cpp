@@ -27,7 +27,7 @@ std::vector<core::Destination> destinations(const stepdown_run_options* options)
   return all;
 }
 
-core::Control control_of(const stepdown_run_options* given) {
+core::Cancellation control_of(const stepdown_run_options* given) {
   if (given == nullptr) return {};
   element(given, 0, offsetof(stepdown_run_options, buffers) + sizeof(void*), "options");
   if (!(given->timeout >= 0))
@@ -144,9 +144,9 @@ stepdown_error* stepdown_session_run(stepdown_session* session, const stepdown_t
   return guarded([&] {
     auto*& made = result(outputs, "outputs");
     core::Session& open = required(session, "session").session;
-    const core::Control control = control_of(options);
-    made = new stepdown_outputs(open.run(arguments(inputs, count), control, destinations(options)),
-                                open.model());
+    const core::Cancellation cancellation = control_of(options);
+    made = new stepdown_outputs(
+        open.run(arguments(inputs, count), cancellation, destinations(options)), open.model());
   });
 }
 

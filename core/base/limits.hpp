@@ -7,17 +7,17 @@
 
 namespace stepdown::core {
 
-inline constexpr std::size_t kMostNodes = 1'000'000;  // And as many weights.
-inline constexpr std::size_t kMostExpandedNodes = 8 * kMostNodes;
+inline constexpr std::size_t kMaxNodes = 1'000'000;  // And as many weights.
+inline constexpr std::size_t kMaxExpandedNodes = 8 * kMaxNodes;
 // The inputs, outputs and attributes of all nodes together.
-inline constexpr std::size_t kMostNodeParts = 16 * kMostNodes;
-inline constexpr std::size_t kMostPorts = 65'536;
-inline constexpr std::size_t kMostAttributes = 256;
-inline constexpr std::size_t kMostNesting = 32;
+inline constexpr std::size_t kMaxNodeParts = 16 * kMaxNodes;
+inline constexpr std::size_t kMaxPorts = 65'536;
+inline constexpr std::size_t kMaxAttributes = 256;
+inline constexpr std::size_t kMaxNesting = 32;
 // Of a list of numbers that isn't stored as raw bytes.
-inline constexpr std::size_t kLongestList = std::size_t{1} << 28;
+inline constexpr std::size_t kMaxListLength = std::size_t{1} << 28;
 // Of a tensor that shapes are computed from, or by which folding may exceed the weights it reads.
-inline constexpr std::size_t kMostMadeUpBytes = std::size_t{64} << 20;
+inline constexpr std::size_t kMaxMadeUpBytes = std::size_t{64} << 20;
 
 // Throws `limit.exceeded`. `things` is plural.
 void check_count(std::size_t count, std::size_t most, std::string_view things);

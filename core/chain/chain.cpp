@@ -25,7 +25,7 @@ bool has_own_memory(const plugin::DeviceInfo& device) {
 }
 
 // Of a probe's reasons, those that are worth another probe in the life of a session.
-bool passes_by_itself(const Reason& reason) {
+bool is_transient(const Reason& reason) {
   return reason.code == "device.busy" || reason.code == "device.out_of_memory" ||
          reason.code == "driver.not_ready";
 }
@@ -115,8 +115,7 @@ void Chain::choose(std::size_t position) {
   Link link{.id = candidate.choice.text(), .listed = position < listed_};
   if (found.usable_device(candidate.choice.device)) {
     choose_device(candidate, found, link);
-  } else if (link.reason = found.why_unusable(candidate.choice.device);
-             passes_by_itself(link.reason)) {
+  } else if (link.reason = found.why_unusable(candidate.choice.device); is_transient(link.reason)) {
     rest(candidate.entry.name, link.reason, os::Clock::duration());
   }
   const Link before = std::exchange(links_[position], link);
@@ -141,8 +140,8 @@ void Chain::choose_device(const Candidate& candidate, const Verdict& found, Link
   for (std::size_t i = 0; i < found.devices.size(); ++i) {
     if (!found.usable_device(i) || wanted.value_or(i) != i) continue;
     link.id = BackendChoice{candidate.entry.name, i}.text();
-    const std::optional<Reason>& own = rests_[link.id].reason;
-    link.reason = own.value_or(rests_[found.devices[i].domain].reason.value_or(Reason()));
+    const std::optional<Reason>& own = cooldowns_[link.id].reason;
+    link.reason = own.value_or(cooldowns_[found.devices[i].domain].reason.value_or(Reason()));
     if (!link.reason.code.empty()) continue;
     link.info = found.devices[i];
     return;
@@ -165,7 +164,7 @@ std::optional<int> Chain::rank(const Verdict& found) {
 // Without `wasted`, for good.
 void Chain::rest(const std::string& what, const Reason& reason,
                  std::optional<os::Clock::duration> wasted) {
-  Rest& rest = rests_[what];
+  Cooldown& rest = cooldowns_[what];
   if (rest.reason) return;
   rest.reason = reason;
   rest.until = wasted ? rest.backoff.after_failure(*wasted) : kNever;
@@ -256,13 +255,14 @@ void Chain::retire_lost(os::Clock::duration wasted) {
 
 Time Chain::next_return() const {
   Time next = kNever;
-  for (const auto& [what, rest] : rests_) next = std::min(next, rest.reason ? rest.until : kNever);
+  for (const auto& [what, rest] : cooldowns_)
+    next = std::min(next, rest.reason ? rest.until : kNever);
   return next;
 }
 
-bool Chain::revive(Time due) {
+bool Chain::resume(Time due) {
   if (next_return() == kNever || next_return() > due) return false;
-  for (auto& [what, rest] : rests_) {
+  for (auto& [what, rest] : cooldowns_) {
     if (rest.until == kNever || rest.until > due) continue;
     if (std::exchange(rest.reason, {})) verdicts_.erase(what);
   }

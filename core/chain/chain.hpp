@@ -62,13 +62,13 @@ class Chain {
   // When the next link that may recover is due for another try.
   [[nodiscard]] Time next_return() const;
   // Gives it to those due by then. Returns whether there were any.
-  bool revive(Time due);
+  bool resume(Time due);
   // Closes the shared devices that no plan uses, so that they take nothing from other workers.
   void close_unused();
 
  private:
   // Why a backend, a device or a memory domain is out of use, and until when.
-  struct Rest {
+  struct Cooldown {
     std::optional<Reason> reason;
     Time until = kNever;
     Backoff backoff;
@@ -89,7 +89,7 @@ class Chain {
   std::deque<Link> links_;
   std::size_t first_ = 0;
   std::vector<Notice> notices_;
-  std::map<std::string, Rest> rests_;
+  std::map<std::string, Cooldown> cooldowns_;
   std::set<std::string> unfit_for_host_;  // Backends and domains that work only in a worker.
   std::map<std::string, std::weak_ptr<isolation::Worker>> workers_;  // By domain.
   std::shared_ptr<const int> slot_;

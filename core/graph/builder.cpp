@@ -96,7 +96,7 @@ Value Builder::emit(Op op, const std::vector<Value>& inputs, Attributes attribut
 }
 
 Value Builder::append(Node node) {
-  check_count(graph_.nodes.size() + 1, kMostExpandedNodes, "nodes once its ops are spelt out");
+  check_count(graph_.nodes.size() + 1, kMaxExpandedNodes, "nodes once its ops are spelt out");
   graph_.nodes.push_back(std::move(node));
   return {*this, graph_.nodes.size() - 1};
 }

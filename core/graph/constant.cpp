@@ -13,7 +13,7 @@ namespace stepdown::core {
 namespace {
 
 // Recipes share their ingredients, so reading a deep one could repeat work exponentially.
-constexpr std::size_t kMostEffort = 32;
+constexpr std::size_t kMaxEffort = 32;
 constexpr std::size_t kLargestMadeAtOnce = std::size_t{64} << 10;
 
 }  // namespace
@@ -48,14 +48,14 @@ std::size_t Constant::stored_behind(std::span<const ConstantPtr> ingredients) {
 }
 
 bool Constant::is_affordable(const TensorType& type, std::span<const ConstantPtr> ingredients) {
-  if (effort_of(ingredients) > kMostEffort) return type.bytes() <= kLargestMadeAtOnce;
-  return type.bytes() <= kMostMadeUpBytes + 8 * stored_behind(ingredients);
+  if (effort_of(ingredients) > kMaxEffort) return type.bytes() <= kLargestMadeAtOnce;
+  return type.bytes() <= kMaxMadeUpBytes + 8 * stored_behind(ingredients);
 }
 
 ConstantPtr Constant::deferred(TensorType type, std::uint64_t identity, Source source,
                                std::span<const ConstantPtr> ingredients) {
   const std::size_t effort = effort_of(ingredients);
-  if (type.count() <= STEPDOWN_INLINE_ELEMENTS || effort > kMostEffort) {
+  if (type.count() <= STEPDOWN_INLINE_ELEMENTS || effort > kMaxEffort) {
     Tensor tensor(std::move(type));
     source(tensor.data());
     return of(std::move(tensor));

@@ -68,13 +68,13 @@ class Servant {
         response_ = {.status = status, .reason = failure.reason(), .node = failure.node()};
       }
       objects_.publish();
-      if (!channel_.send(archive::pack(std::move(response_)))) return;
+      if (!channel_.send(serialise::pack(std::move(response_)))) return;
     }
   }
 
  private:
   [[nodiscard]] std::optional<Request> next() const {
-    return archive::unpack<Request>(channel_.receive(SIZE_MAX).value_or(""));
+    return serialise::unpack<Request>(channel_.receive(SIZE_MAX).value_or(""));
   }
 
   void handle(const Request& request) {
@@ -116,7 +116,8 @@ class Servant {
   static stepdown_status read_constant(void* context, std::uint64_t id, void* destination,
                                        std::uint64_t bytes) noexcept try {
     const auto& self = *static_cast<Servant*>(context);
-    if (!self.channel_.send(archive::pack(Response{.wanted_constant = id}))) return STEPDOWN_FAILED;
+    if (!self.channel_.send(serialise::pack(Response{.wanted_constant = id})))
+      return STEPDOWN_FAILED;
     if (self.next().value_or(Request()).bytes != bytes) return STEPDOWN_FAILED;
     std::memcpy(destination, self.channel_.block(bytes), bytes);
     return STEPDOWN_OK;

@@ -10,7 +10,7 @@
 namespace stepdown::core::isolation {
 namespace {
 
-constexpr std::size_t kLongestResponse = std::size_t{256} << 20;
+constexpr std::size_t kMaxResponseBytes = std::size_t{256} << 20;
 // How long a kernel may go on after its run was cancelled.
 constexpr double kGrace = 1;
 
@@ -79,7 +79,7 @@ Worker::Worker(const os::Path& program, double patience) : patience_(patience) {
   const auto greets = [](std::string_view text) {
     return text.find(kWorkerGreeting) != std::string_view::npos;
   };
-  if (!greets(child_->ask(archive::encode(ProbeRequest()), os::deadline_in(patience + 3), greets)
+  if (!greets(child_->ask(serialise::encode(ProbeRequest()), os::deadline_in(patience + 3), greets)
                   .text)) {
     fail_to_start(program, "no answer");
   }
@@ -94,7 +94,7 @@ void Worker::fail(std::optional<Reason> reason) {
   const std::lock_guard lock(mutex_);
   if (!death_ && !reason) {
     const auto told =
-        archive::decode<Reason>(child_->ask("", os::deadline_in(1), archive::has_frame).text);
+        serialise::decode<Reason>(child_->ask("", os::deadline_in(1), serialise::has_frame).text);
     reason = told.empty() ? backend_crashed("stepdown-worker was killed") : told[0];
   }
   if (!death_) death_ = reason;
@@ -123,17 +123,17 @@ Worker::Line::~Line() {
 }
 
 Response Worker::Line::ask(Request request, const std::function<bool()>& should_stop) const {
-  const std::string packed = archive::pack(std::move(request));
+  const std::string packed = serialise::pack(std::move(request));
   Watch watch(channel().signals(), worker_.patience_);
   const os::Channel::Patience patience = [&] { return watch.keep_waiting(should_stop); };
   std::optional<std::string> message;
   try {
-    if (channel().send(packed, patience)) message = channel().receive(kLongestResponse, patience);
+    if (channel().send(packed, patience)) message = channel().receive(kMaxResponseBytes, patience);
   } catch (const std::bad_alloc&) {
     worker_.fail(backend_crashed("no memory for its answer"));
   }
   if (!message) worker_.fail(watch.hung() ? std::optional(watch.reason()) : std::nullopt);
-  std::optional<Response> response = archive::unpack<Response>(*message);
+  std::optional<Response> response = serialise::unpack<Response>(*message);
   if (!response) worker_.fail(backend_crashed("an answer that makes no sense"));
   if (response->status == STEPDOWN_OK) return std::move(*response);
   throw Failure(response->status, completed(response->reason.value_or(Reason())), response->node);

@@ -209,7 +209,7 @@ Model check(Model model) {
   if (model.outputs.empty()) fail_invalid("The model has no outputs.");
   flatten_model(model);
   const std::vector<std::size_t> writers = find_writers(model);
-  check_count(model.inputs.size(), kMostPorts, "inputs");
+  check_count(model.inputs.size(), kMaxPorts, "inputs");
   const std::vector<std::size_t> units = find_units(model);
   const Needed needed = find_needed(model, writers, units);
   sort_nodes(model, writers, units, needed.units);

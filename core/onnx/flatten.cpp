@@ -23,7 +23,7 @@ struct Scope {
   std::size_t depth = 0;
 
   [[nodiscard]] Scope inner(const std::string& name) const {
-    check_count(depth + 1, kMostNesting, "levels of graphs and functions within each other");
+    check_count(depth + 1, kMaxNesting, "levels of graphs and functions within each other");
     return {this,     {},
             false,    name.substr(name.size() - std::min<std::size_t>(name.size(), 200)) + "/",
             opset,    arguments,
@@ -74,14 +74,14 @@ class Flattener {
  private:
   void append(Node node) {
     check_count(parts_ += node.inputs.size() + node.outputs.size() + node.attributes.size(),
-                kMostNodeParts, "inputs, outputs and attributes of nodes");
+                kMaxNodeParts, "inputs, outputs and attributes of nodes");
     model_.nodes.push_back(std::move(node));
   }
 
   Slot define(Scope& scope, Slot slot) {
     const auto [entry, is_new] = scope.slots.try_emplace(slot, model_.names.size());
     if (is_new) model_.names.push_back(model_.names[slot].substr(0, 200));
-    check_count(model_.names.size(), kMostNodeParts, "tensors");
+    check_count(model_.names.size(), kMaxNodeParts, "tensors");
     return entry->second;
   }
 
@@ -112,7 +112,7 @@ class Flattener {
   }
 
   void add(Node node, std::size_t number, const Scope& scope) {
-    check_count(++seen_, kMostNodes, "nodes once its functions are spelt out");
+    check_count(++seen_, kMaxNodes, "nodes once its functions are spelt out");
     if (node.name.empty()) node.name = fmt::format("{}#{}", node.op_type, number);
     node.name.insert(0, scope.prefix);
     node.opset = scope.opset;

@@ -98,15 +98,15 @@ class ModelReader {
           break;
         default: fields.skip();
       }
-      check_count(body.initializers.size() + body.unreadable.size(), kMostNodes, "weights");
+      check_count(body.initializers.size() + body.unreadable.size(), kMaxNodes, "weights");
       // Old files list every weight among the inputs.
-      check_count(body.inputs.size(), kMostNodes, "inputs");
-      check_count(body.outputs.size(), kMostPorts, "outputs");
+      check_count(body.inputs.size(), kMaxNodes, "inputs");
+      check_count(body.outputs.size(), kMaxPorts, "outputs");
     }
   }
 
   BodyPtr read_nested(Bytes message) {
-    check_count(++depth_, kMostNesting, "levels of graphs within graphs");
+    check_count(++depth_, kMaxNesting, "levels of graphs within graphs");
     const auto body = std::make_shared<Body>();
     read_graph(message, *body);
     --depth_;
@@ -128,11 +128,11 @@ class ModelReader {
         case 13: key[2] = fields.text(); break;
         default: fields.skip();
       }
-      check_count(function.defaults.size(), kMostAttributes, "attributes in one function");
-      check_count(++parts_, kMostNodeParts, "inputs, outputs and attributes of nodes");
+      check_count(function.defaults.size(), kMaxAttributes, "attributes in one function");
+      check_count(++parts_, kMaxNodeParts, "inputs, outputs and attributes of nodes");
     }
     model_.functions[key] = std::move(function);
-    check_count(model_.functions.size(), kMostNodes, "functions");
+    check_count(model_.functions.size(), kMaxNodes, "functions");
   }
 
   void read_initializer(Bytes message, Body& body) {
@@ -146,7 +146,7 @@ class ModelReader {
 
   Node read_node(Bytes message) {
     Node node;
-    check_count(++nodes_, kMostNodes, "nodes");
+    check_count(++nodes_, kMaxNodes, "nodes");
     for (Fields fields(message); fields.next();) {
       switch (fields.number()) {
         case 1: node.inputs.push_back(slot(fields.text())); break;
@@ -158,9 +158,9 @@ class ModelReader {
         case 8: node.overload = fields.text(); break;
         default: fields.skip();
       }
-      check_count(node.attributes.size(), kMostAttributes, "attributes in one node");
+      check_count(node.attributes.size(), kMaxAttributes, "attributes in one node");
       check_count(parts_ + node.inputs.size() + node.outputs.size() + node.attributes.size(),
-                  kMostNodeParts, "inputs, outputs and attributes of nodes");
+                  kMaxNodeParts, "inputs, outputs and attributes of nodes");
     }
     parts_ += node.inputs.size() + node.outputs.size() + node.attributes.size();
     if (node.domain == "ai.onnx") node.domain.clear();
@@ -188,7 +188,7 @@ class ModelReader {
         case 8: fields.append_to(integers); break;
         case 9:
           texts.push_back(fields.text());
-          check_count(++parts_, kMostNodeParts, "inputs, outputs and attributes of nodes");
+          check_count(++parts_, kMaxNodeParts, "inputs, outputs and attributes of nodes");
           break;
         case 20: kind = fields.integer(); break;
         case 21: attribute.reference = fields.text(); break;

@@ -30,7 +30,7 @@ class Fields {
   void append_to(std::vector<std::int64_t>& values) {
     if (!is_packed()) return values.push_back(integer());
     const auto packed = reader_.get_packed_int64();
-    check_count(values.size() + packed.size(), kLongestList, "numbers in one list");
+    check_count(values.size() + packed.size(), kMaxListLength, "numbers in one list");
     values.insert(values.end(), packed.begin(), packed.end());
   }
   void append_to(std::vector<float>& values) {

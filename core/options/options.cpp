@@ -13,7 +13,7 @@
 namespace stepdown::core {
 namespace {
 
-constexpr int kMostCount = 1024;  // Of threads and of workers.
+constexpr int kMaxCount = 1024;  // Of threads and of workers.
 
 // Thrown by parsers, which don't know where their text came from.
 struct Malformed {
@@ -80,8 +80,8 @@ void add_backend_options(Options& options, std::string_view text) {
 
 int parse_count(std::string_view text, int least) {
   const int count = parse_number<int>(text).value_or(-1);
-  if (count < least || count > kMostCount)
-    throw Malformed{fmt::format("a whole number from {} to {}", least, kMostCount)};
+  if (count < least || count > kMaxCount)
+    throw Malformed{fmt::format("a whole number from {} to {}", least, kMaxCount)};
   return count;
 }
 
@@ -169,7 +169,7 @@ void take_launchers_word(Options& options) {
       options.workers > 1 && options.environment &&
       (launcher.chose_devices || os::differs_from_parent("_VISIBLE_DEVICES"));
   if (options.threads == 0)
-    options.threads = std::min(launcher.threads_for(options.workers), kMostCount);
+    options.threads = std::min(launcher.threads_for(options.workers), kMaxCount);
 }
 
 }  // namespace

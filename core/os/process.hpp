@@ -24,8 +24,8 @@ struct Reply {
   bool timed_out = false;
 
   void add(std::string_view more) {
-    constexpr std::size_t kLongest = std::size_t{8} << 20;
-    if (text.size() > kLongest) text.erase(0, kLongest / 2);
+    constexpr std::size_t kMaxLength = std::size_t{8} << 20;
+    if (text.size() > kMaxLength) text.erase(0, kMaxLength / 2);
     text += more;
   }
 };

@@ -31,7 +31,7 @@ std::uint64_t estimated_need(const Graph& graph) {
   return saturated_sum(weights, plugin::plan_memory(lifetimes).bytes);
 }
 
-void Crowd::find_largest_batch(const onnx::Model& model, std::span<const Feed> feeds) {
+void SharedGpuBudget::find_largest_batch(const onnx::Model& model, std::span<const Feed> feeds) {
   std::vector<Feed> trial(feeds.begin(), feeds.end());
   std::vector<std::int64_t*> batches;
   for (std::size_t i = 0; i < trial.size(); ++i) {
@@ -57,7 +57,7 @@ void Crowd::find_largest_batch(const onnx::Model& model, std::span<const Feed> f
   largest_batch = fits;
 }
 
-Reason Crowd::reason() const {
+Reason SharedGpuBudget::reason() const {
   const int keeping = share.keeping(need);
   std::vector<std::string> changes;
   if (largest_batch > 0)

@@ -16,7 +16,7 @@ inline std::uint64_t saturated_sum(std::uint64_t a, std::uint64_t b) {
 std::uint64_t estimated_need(const Graph& graph);
 
 // How workers fare on a backend's devices with one plan.
-struct Crowd {
+struct SharedGpuBudget {
   std::string backend;
   Share share;
   std::uint64_t need;

@@ -43,10 +43,10 @@ bool takes_widened(const Device& device, const Graph& graph, NodeId id) {
 
 class Placer {
  public:
-  Placer(const FlatGraph& flat, Roster& roster, const Refusals& refusals)
+  Placer(const FlatGraph& flat, PlanBackends& backends, const Refusals& refusals)
       : flat_(flat),
         graph_(flat.graph()),
-        roster_(roster),
+        backends_(backends),
         refusals_(refusals),
         placement_{std::vector<Assignment>(graph_.nodes.size()), {}, {}} {}
 
@@ -54,7 +54,7 @@ class Placer {
     for (NodeId id = 0; id < graph_.nodes.size(); ++id) {
       if (computes(id)) placement_.nodes[id] = assign(id, [](const Device&) { return true; });
     }
-    if (!roster_.options().strict) dissolve_islands();
+    if (!backends_.options().strict) dissolve_islands();
     for (NodeId id = 0; id < graph_.nodes.size(); ++id) {
       if (graph_.nodes[id].op == STEPDOWN_OP_RESHAPE) place_reshape(id);
     }
@@ -80,10 +80,10 @@ class Placer {
     Assignment assignment;
     std::vector<Decline> every_reason;
     bool only_unsupported = true;
-    for (std::size_t position = roster_.first(); const Offer* offer = roster_.at(position);
+    for (std::size_t position = backends_.first(); const Offer* offer = backends_.at(position);
          ++position) {
       if (offer->device == nullptr) {
-        if (roster_.options().strict) fail_strict(id, offer->link.id, offer->reason);
+        if (backends_.options().strict) fail_strict(id, offer->link.id, offer->reason);
         every_reason.push_back({offer->link.id, offer->reason});
         if (offer->declines) assignment.declined.push_back(every_reason.back());
         only_unsupported = only_unsupported && !offer->declines;
@@ -110,7 +110,7 @@ class Placer {
         assignment.device = &device;
         return assignment;
       }
-      if (roster_.options().strict) fail_strict(id, device.id(), std::move(*reason));
+      if (backends_.options().strict) fail_strict(id, device.id(), std::move(*reason));
       every_reason.push_back({device.id(), std::move(*reason)});
       assignment.declined.push_back(every_reason.back());
     }
@@ -124,7 +124,7 @@ class Placer {
   }
 
   [[nodiscard]] const Device* first_device() const {
-    for (std::size_t position = roster_.first(); const Offer* offer = roster_.at(position);
+    for (std::size_t position = backends_.first(); const Offer* offer = backends_.at(position);
          ++position) {
       if (offer->device != nullptr && offer->link.listed) return offer->device;
     }
@@ -197,15 +197,15 @@ class Placer {
 
   const FlatGraph& flat_;
   const Graph& graph_;
-  Roster& roster_;
+  PlanBackends& backends_;
   const Refusals& refusals_;
   Placement placement_;
 };
 
 }  // namespace
 
-Placement place(const FlatGraph& graph, Roster& roster, const Refusals& refusals) {
-  return Placer(graph, roster, refusals).run();
+Placement place(const FlatGraph& graph, PlanBackends& backends, const Refusals& refusals) {
+  return Placer(graph, backends, refusals).run();
 }
 
 }  // namespace stepdown::core

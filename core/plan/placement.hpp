@@ -23,6 +23,6 @@ using Refusals = std::map<std::pair<NodeId, const Device*>, Failure>;
 
 // Gives each node to the first backend that takes it, except that an island of cheap nodes stays
 // with its neighbours. Throws Failure for a node that can't be placed.
-Placement place(const FlatGraph& graph, Roster& roster, const Refusals& refusals);
+Placement place(const FlatGraph& graph, PlanBackends& backends, const Refusals& refusals);
 
 }  // namespace stepdown::core

@@ -16,11 +16,11 @@ namespace {
 class Planner {
  public:
   Planner(Graph graph, const Residency& residency, const Bindings* whole, Chain& chain,
-          const Bars& bars)
+          const FailedDevices& failed_devices)
       : graph_(std::move(graph)),
         residency_(residency),
-        bars_(bars),
-        roster_(chain, bars, whole, graph_) {}
+        failed_devices_(failed_devices),
+        backends_(chain, failed_devices, whole, graph_) {}
 
   [[nodiscard]] const Graph& graph() const { return graph_; }
 
@@ -34,7 +34,7 @@ class Planner {
  private:
   std::optional<Plan> attempt() {
     const FlatGraph flat(graph_);
-    Placement placement = place(flat, roster_, refusals_);
+    Placement placement = place(flat, backends_, refusals_);
     if (!placement.to_widen.empty()) {
       const Device* device = placement.nodes[*placement.to_widen.begin()].device;
       graph_ = widen(std::move(graph_), reference::evaluate, [&](NodeId id) {
@@ -70,7 +70,7 @@ class Planner {
       if (!accepts(parts[i], prepare)) return std::nullopt;
     }
 
-    note_setbacks(plan);
+    note_fallback_reasons(plan);
     note_declined_types(plan, placement);
     for (NodeId id = 0; id < graph_.nodes.size(); ++id) {
       plan.nodes.push_back({std::move(graph_.nodes[id].origins), std::move(placement.nodes[id])});
@@ -147,12 +147,12 @@ class Planner {
 
   [[nodiscard]] std::uint64_t available_in(const std::string& domain) const {
     std::uint64_t bytes = domain == STEPDOWN_HOST_DOMAIN ? os::usable_memory() : UINT64_MAX;
-    for (const auto& [position, offer] : roster_.reached()) {
+    for (const auto& [position, offer] : backends_.reached()) {
       const Link& link = offer.link;
       if (!link.info || link.info->domain != domain || link.info->memory_bytes == 0) continue;
       bytes = link.share ? link.share->ceiling() : link.info->memory_bytes;
     }
-    return std::min(bytes, roster_.options().memory_limit.value_or(bytes));
+    return std::min(bytes, backends_.options().memory_limit.value_or(bytes));
   }
 
   bool within_budget(Plan& plan, const std::vector<Part>& parts) {
@@ -162,11 +162,11 @@ class Planner {
       const std::uint64_t needed = saturated_sum(use.weights(), use.per_run);
       if (needed <= available) {
         if (use.per_run != 0)
-          plan.most_runs = std::min(plan.most_runs, (available - use.weights()) / use.per_run);
+          plan.max_runs = std::min(plan.max_runs, (available - use.weights()) / use.per_run);
         continue;
       }
       Reason reason = over_budget("Running the model on these shapes", needed, available);
-      if (available == roster_.options().memory_limit) {
+      if (available == backends_.options().memory_limit) {
         reason.found += ", as `memory_limit` says";
         reason.remedy += " Or raise `memory_limit`.";
       }
@@ -179,39 +179,39 @@ class Planner {
     return true;
   }
 
-  void note_setbacks(Plan& plan) const {
-    plan.crowd = roster_.crowd();
-    for (const auto& [position, offer] : roster_.reached()) {
-      if (offer.declines) plan.setbacks.push_back({offer.link.id, offer.reason});
+  void note_fallback_reasons(Plan& plan) const {
+    plan.gpu_budget = backends_.gpu_budget();
+    for (const auto& [position, offer] : backends_.reached()) {
+      if (offer.declines) plan.fallback_reasons.push_back({offer.link.id, offer.reason});
       std::set<std::string> codes;
       for (const auto& [key, failure] : refusals_) {
         if (key.second != offer.device || !codes.insert(failure.reason().code).second) continue;
-        plan.setbacks.push_back({offer.link.id, failure.reason()});
+        plan.fallback_reasons.push_back({offer.link.id, failure.reason()});
         plan.provisional |= failure.status() != STEPDOWN_UNSUPPORTED &&
                             failure.reason().code != "memory.over_budget";
       }
     }
-    plan.provisional |= !bars_.empty();
+    plan.provisional |= !failed_devices_.empty();
   }
 
   // The user hears of a type that is off only when it costs a model its backend.
   void note_declined_types(Plan& plan, const Placement& placement) const {
-    for (const auto& [position, offer] : roster_.reached()) {
+    for (const auto& [position, offer] : backends_.reached()) {
       if (offer.device == nullptr) continue;
       for (const auto& [type, reason] : offer.device->declined_types()) {
         const Decline decline{offer.link.id, reason};
         const auto met_it = [&](const Assignment& node) {
           return std::ranges::count(node.declined, decline) > 0;
         };
-        if (std::ranges::any_of(placement.nodes, met_it)) plan.setbacks.push_back(decline);
+        if (std::ranges::any_of(placement.nodes, met_it)) plan.fallback_reasons.push_back(decline);
       }
     }
   }
 
   Graph graph_;
   const Residency& residency_;
-  const Bars& bars_;
-  Roster roster_;
+  const FailedDevices& failed_devices_;
+  PlanBackends backends_;
   Refusals refusals_;
 };
 
@@ -227,13 +227,14 @@ bool Plan::uses(const std::string& id) const {
                      [&](const auto& device) { return device->id() == id; });
 }
 
-Plan make_plan(Specialised specialised, const Bindings& bindings, Chain& chain, const Bars& bars) {
-  const bool is_plain_start = specialised.stretch.start == 0 && specialised.residency.bytes == 0;
+Plan make_plan(Specialised specialised, const Bindings& bindings, Chain& chain,
+               const FailedDevices& failed_devices) {
+  const bool is_plain_start = specialised.segment.start == 0 && specialised.residency.bytes == 0;
   Planner planner(std::move(specialised.graph), specialised.residency,
-                  is_plain_start ? &bindings : nullptr, chain, bars);
+                  is_plain_start ? &bindings : nullptr, chain, failed_devices);
   try {
     Plan plan = planner.run();
-    plan.stretch = std::move(specialised.stretch);
+    plan.segment = std::move(specialised.segment);
     return plan;
   } catch (const Failure& failure) {
     const auto& nodes = planner.graph().nodes;

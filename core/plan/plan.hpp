@@ -1,4 +1,4 @@
-// All that running a stretch of a model on one set of input shapes takes.
+// All that running a segment of a model on one set of input shapes takes.
 #pragma once
 
 #include "core/plan/schedule.hpp"
@@ -15,14 +15,14 @@ struct PlacedNode {
 struct Plan {
   std::vector<std::shared_ptr<const Device>> devices;  // By part. They outlive the programs.
   std::vector<Program> programs;                       // By part.
-  Stretch stretch;
+  Segment segment;
   std::vector<TensorType> outputs;
   std::vector<PlacedNode> nodes;  // By NodeId.
   Schedule schedule;
-  std::size_t most_runs = SIZE_MAX;  // At once, within the memory that it may take.
-  std::optional<Crowd> crowd;
-  std::vector<Decline> setbacks;  // Usable backends that lost work by failing at it.
-  bool provisional = false;       // One of those may succeed another time.
+  std::size_t max_runs = SIZE_MAX;  // At once, within the memory that it may take.
+  std::optional<SharedGpuBudget> gpu_budget;
+  std::vector<Decline> fallback_reasons;  // Usable backends that lost work by failing at it.
+  bool provisional = false;               // One of those may succeed another time.
 
   [[nodiscard]] bool has_lost_device() const;
   [[nodiscard]] bool uses(const std::string& id) const;
@@ -30,6 +30,7 @@ struct Plan {
 
 // Places and compiles. What a backend refuses to compile goes to the next. Throws a
 // Failure of class STEPDOWN_DEVICE_LOST if a device is lost meanwhile.
-Plan make_plan(Specialised specialised, const Bindings& bindings, Chain& chain, const Bars& bars);
+Plan make_plan(Specialised specialised, const Bindings& bindings, Chain& chain,
+               const FailedDevices& failed_devices);
 
 }  // namespace stepdown::core

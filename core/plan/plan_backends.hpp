@@ -8,7 +8,7 @@
 namespace stepdown::core {
 
 // Devices that have failed to run a plan, by id.
-using Bars = std::map<std::string, Failure>;
+using FailedDevices = std::map<std::string, Failure>;
 
 struct Offer {
   const Link& link;
@@ -17,11 +17,12 @@ struct Offer {
   bool declines;         // It is usable, for other plans.
 };
 
-class Roster {
+class PlanBackends {
  public:
   // Borrows all of these. `bindings` are null unless the graph starts at the model's inputs.
-  Roster(Chain& chain, const Bars& bars, const Bindings* bindings, const Graph& graph)
-      : chain_(chain), bars_(bars), bindings_(bindings), graph_(graph) {}
+  PlanBackends(Chain& chain, const FailedDevices& failed_devices, const Bindings* bindings,
+               const Graph& graph)
+      : chain_(chain), failed_devices_(failed_devices), bindings_(bindings), graph_(graph) {}
 
   [[nodiscard]] const Options& options() const { return chain_.options(); }
   // Where to start. Under `strict`, that is the only one.
@@ -32,18 +33,18 @@ class Roster {
 
   [[nodiscard]] const std::map<std::size_t, Offer>& reached() const { return offers_; }
   // Of the first shared backend that was reached.
-  [[nodiscard]] const std::optional<Crowd>& crowd() const { return crowd_; }
+  [[nodiscard]] const std::optional<SharedGpuBudget>& gpu_budget() const { return gpu_budget_; }
 
  private:
-  std::optional<Reason> crowded_out(const Link& link);
+  std::optional<Reason> over_shared_budget(const Link& link);
 
   Chain& chain_;
-  const Bars& bars_;
+  const FailedDevices& failed_devices_;
   const Bindings* bindings_;
   const Graph& graph_;
   std::map<std::size_t, Offer> offers_;
-  std::optional<Crowd> crowd_;
-  std::map<std::string, Reason> crowded_;  // By domain.
+  std::optional<SharedGpuBudget> gpu_budget_;
+  std::map<std::string, Reason> over_budget_;  // By domain.
 };
 
 }  // namespace stepdown::core

@@ -28,11 +28,11 @@ class Specialiser {
  public:
   Specialiser(const Bindings& bindings, std::size_t start)
       : bindings_(bindings), model_(bindings.model()), values_(model_.names.size()) {
-    stretch_.start = stretch_.end = start;
+    segment_.start = segment_.end = start;
   }
 
   Specialised run() {
-    for (std::size_t& at = stretch_.end; at < model_.nodes.size();) {
+    for (std::size_t& at = segment_.end; at < model_.nodes.size();) {
       try {
         const std::size_t distance = add(at);
         if (distance == 0) break;
@@ -44,8 +44,8 @@ class Specialiser {
       }
     }
     const std::vector<Value> outputs =
-        stretch_.end == model_.nodes.size() ? model_outputs() : still_needed();
-    return {simplify(builder_.finish(outputs), reference::evaluate), std::move(stretch_)};
+        segment_.end == model_.nodes.size() ? model_outputs() : still_needed();
+    return {simplify(builder_.finish(outputs), reference::evaluate), std::move(segment_)};
   }
 
  private:
@@ -53,12 +53,12 @@ class Specialiser {
     if (slot == onnx::kOmitted) return {};
     if (values_[slot]) return values_[slot];
     if (const ConstantPtr& constant = bindings_.constant(slot)) {
-      if (!model_.uses[slot].weight) stretch_.given.emplace_back(slot, constant);
+      if (!model_.uses[slot].weight) segment_.given.emplace_back(slot, constant);
       return values_[slot] = builder_.constant(constant);
     }
     const Feed* feed = bindings_.feed(slot);
-    stretch_.inputs.push_back({slot, feed != nullptr ? feed->type : bindings_.tensor(slot).type()});
-    return values_[slot] = builder_.input(stretch_.inputs.back().type);
+    segment_.inputs.push_back({slot, feed != nullptr ? feed->type : bindings_.tensor(slot).type()});
+    return values_[slot] = builder_.input(segment_.inputs.back().type);
   }
 
   // Returns the distance to the next node, or 0 if the graph ends before this one.
@@ -103,11 +103,11 @@ class Specialiser {
   std::vector<Value> still_needed() {
     std::vector<Value> outputs;
     for (const onnx::Slot slot : written_) {
-      if (model_.uses[slot].last_reader < stretch_.end) continue;
+      if (model_.uses[slot].last_reader < segment_.end) continue;
       if (values_[slot].is_constant()) {
-        stretch_.left.emplace_back(slot, values_[slot].node().constant);
+        segment_.left.emplace_back(slot, values_[slot].node().constant);
       } else {
-        stretch_.outputs.push_back(slot);
+        segment_.outputs.push_back(slot);
         outputs.push_back(values_[slot]);
       }
     }
@@ -118,9 +118,9 @@ class Specialiser {
   [[nodiscard]] Reason blamed(Reason reason, Origin node) const {
     const std::vector<std::size_t> inputs = inputs_behind(model_, node);
     const auto is_free = [&](std::size_t input) { return !model_.inputs[input].is_fixed(); };
-    const auto decided = [](const Stretch::Input& input) { return input.values.has_value(); };
-    if ((reason.code == "input.shape" || reason.code == "input.index") && stretch_.start == 0 &&
-        std::ranges::none_of(stretch_.inputs, decided) && std::ranges::none_of(inputs, is_free)) {
+    const auto decided = [](const Segment::Input& input) { return input.values.has_value(); };
+    if ((reason.code == "input.shape" || reason.code == "input.index") && segment_.start == 0 &&
+        std::ranges::none_of(segment_.inputs, decided) && std::ranges::none_of(inputs, is_free)) {
       reason.code = "model.invalid";
       reason.remedy = kExportAgain;
     }
@@ -143,7 +143,7 @@ class Specialiser {
     }
     for (const NodeId id : missing) {
       const Node& node = graph.nodes[id];
-      check_count(made_up_ += node.type.bytes(), kMostMadeUpBytes,
+      check_count(made_up_ += node.type.bytes(), kMaxMadeUpBytes,
                   "bytes of tensors that shapes are computed from");
       if (node.op == kLeaf) {
         resolved_[id] = node.constant ? node.constant->load() : decide_by(id);
@@ -160,7 +160,7 @@ class Specialiser {
 
   Tensor decide_by(NodeId id) {
     const std::vector<NodeId>& ids = builder_.graph().inputs;
-    Stretch::Input& input = stretch_.inputs[std::ranges::find(ids, id) - ids.begin()];
+    Segment::Input& input = segment_.inputs[std::ranges::find(ids, id) - ids.begin()];
     const std::byte* data = bindings_.feed(input.slot)->data;
     if (data == nullptr) {
       const std::string& name = model_.names[input.slot];
@@ -176,7 +176,7 @@ class Specialiser {
   const Bindings& bindings_;
   const onnx::Model& model_;
   Builder builder_{reference::evaluate};
-  Stretch stretch_;
+  Segment segment_;
   std::vector<Value> values_;  // By slot.
   std::vector<onnx::Slot> written_;
   std::map<NodeId, Tensor> resolved_;
@@ -186,7 +186,7 @@ class Specialiser {
 
 }  // namespace
 
-bool Stretch::fits(const Bindings& bindings) const {
+bool Segment::fits(const Bindings& bindings) const {
   const auto is_as_then = [&](const Input& input) {
     const Feed* feed = bindings.feed(input.slot);
     if (feed == nullptr || feed->type != input.type) return false;

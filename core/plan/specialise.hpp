@@ -8,7 +8,7 @@
 namespace stepdown::core {
 
 // A run of the model's nodes, and all that its graph took for granted.
-struct Stretch {
+struct Segment {
   struct Input {
     onnx::Slot slot;
     TensorType type;
@@ -18,7 +18,7 @@ struct Stretch {
 
   std::size_t start = 0;
   std::vector<Input> inputs;  // The graph's.
-  Constants given;            // That earlier stretches left.
+  Constants given;            // That earlier segments left.
 
   std::size_t end = 0;              // Past the last node if the graph's outputs are the model's.
   std::vector<onnx::Slot> outputs;  // Otherwise.
@@ -37,7 +37,7 @@ struct Residency {
 
 struct Specialised {
   Graph graph;  // Its origins are positions in model.nodes.
-  Stretch stretch;
+  Segment segment;
   Residency residency{};
 };
 

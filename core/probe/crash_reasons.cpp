@@ -32,7 +32,7 @@ std::string ending(const os::Outcome& outcome) {
 
 }  // namespace
 
-Reason reason_for_mishap(const os::Outcome& outcome, const std::string& step, double timeout) {
+Reason reason_for_crash(const os::Outcome& outcome, const std::string& step, double timeout) {
   using os::Outcome;
   if (outcome.end == Outcome::kNotStarted) {
     return {.code = "probe.unavailable",
@@ -84,7 +84,7 @@ Reason reason_for_mishap(const os::Outcome& outcome, const std::string& step, do
 }
 
 Reason reason_for_death(const os::Outcome& outcome) {
-  if (outcome.end == os::Outcome::kNotStarted) return reason_for_mishap(outcome, "", 0);
+  if (outcome.end == os::Outcome::kNotStarted) return reason_for_crash(outcome, "", 0);
   return backend_crashed(ending(outcome));
 }
 

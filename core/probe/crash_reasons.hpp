@@ -8,7 +8,7 @@
 namespace stepdown::core {
 
 // For a process that ended in any way but cleanly and with a result, during `step`.
-Reason reason_for_mishap(const os::Outcome& outcome, const std::string& step, double timeout);
+Reason reason_for_crash(const os::Outcome& outcome, const std::string& step, double timeout);
 
 // `probe.unavailable`, for a worker that didn't start or gave no answer.
 Reason no_worker(const os::Path& program, std::string found);

@@ -47,13 +47,13 @@ Verdict ask_worker(const ProbeRequest& request) {
   os::Reply reply;
   try {
     reply = os::Child(worker_file())
-                .ask(archive::encode(request), os::deadline_in(request.timeout + kGrace),
-                     archive::has_frame);
+                .ask(serialise::encode(request), os::deadline_in(request.timeout + kGrace),
+                     serialise::has_frame);
   } catch (const std::system_error& error) {
     const std::string found = fmt::format("{}: {}", worker, error.code().message());
     return {.reason = no_worker(worker_file(), found)};
   }
-  std::vector<Verdict> verdicts = archive::decode<Verdict>(reply.text);
+  std::vector<Verdict> verdicts = serialise::decode<Verdict>(reply.text);
   if (!verdicts.empty()) return std::move(verdicts[0]);
   // The worker says this before it loads anything. After that, the plugin is what to suspect.
   if (reply.text.find(kWorkerGreeting) == std::string::npos) {
@@ -63,9 +63,9 @@ Verdict ask_worker(const ProbeRequest& request) {
     return {.reason = no_worker(worker_file(), found)};
   }
   if (reply.timed_out) {
-    return {.reason = reason_for_mishap({os::Outcome::kTimedOut}, "being probed", request.timeout)};
+    return {.reason = reason_for_crash({os::Outcome::kTimedOut}, "being probed", request.timeout)};
   }
-  Reason reason = reason_for_mishap({os::Outcome::kExited}, "being probed", request.timeout);
+  Reason reason = reason_for_crash({os::Outcome::kExited}, "being probed", request.timeout);
   reason.found = "stepdown-worker was killed";
   return {.reason = std::move(reason)};
 }
@@ -79,7 +79,7 @@ Verdict probe_afresh(const PluginEntry& entry, const Options& options,
     if (entry.safe_in_host || options.probe_in_host) {
       Reason warning = std::move(*verdict.reason);
       warning.message = "The plugin was tried in this process, since no other could try it.";
-      verdict = examine_here(request);
+      verdict = run_probe_in_this_process(request);
       verdict.warning = std::move(warning);
     } else {
       verdict.reason->remedy +=
@@ -112,7 +112,7 @@ void retest_busy_devices(const ProbeRequest& request, const Options& options, Ve
   for (ProbedDevice& device : verdict.devices) {
     if (!device.reason || device.reason->code != "device.busy") continue;
     if (!options.probe_in_host && !Device::is_open_in(device.domain)) continue;
-    retest_here(request, device);
+    retest_in_this_process(request, device);
   }
 }
 

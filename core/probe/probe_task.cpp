@@ -14,9 +14,9 @@ namespace {
 
 std::string text(const char* string) { return string != nullptr ? string : ""; }
 
-class Examiner {
+class TaskContext {
  public:
-  Examiner(const ProbeRequest& request, const Observer& observer)
+  TaskContext(const ProbeRequest& request, const Observer& observer)
       : request_(request), observer_(observer) {}
 
   // Whatever has been loaded so far is something that the verdict depends on.
@@ -90,17 +90,17 @@ class Examiner {
       info.libraries.push_back({text(each->name), text(each->version), text(each->path)});
     }
     if (from->reason != nullptr) info.reason = completed(Reason::from_c(*from->reason));
-    static_cast<Examiner*>(self)->verdict_.devices.push_back({std::move(info)});
+    static_cast<TaskContext*>(self)->verdict_.devices.push_back({std::move(info)});
   }
 
   static void on_consulted(void* context, stepdown_source source, const char* name,
                            const char* note) noexcept {
-    const auto& self = *static_cast<Examiner*>(context);
+    const auto& self = *static_cast<TaskContext*>(context);
     self.observer_({.consulted = {self.observe(source, text(name), text(note))}});
   }
 
   static void on_step(void* self, const char* doing) noexcept {
-    static_cast<Examiner*>(self)->step(text(doing));
+    static_cast<TaskContext*>(self)->step(text(doing));
   }
 
   const ProbeRequest& request_;
@@ -117,7 +117,7 @@ Verdict absorb(const TaskRecord& record, Verdict& whole) {
     if (progress.result) result = *progress.result;
   }
   whole.output += record.output;
-  return record.mishap ? Verdict{.reason = record.mishap} : result;
+  return record.crash ? Verdict{.reason = record.crash} : result;
 }
 
 void turn_off(ProbedDevice& device, Type type, Reason reason) {
@@ -196,7 +196,7 @@ void test_devices(const ProbeRequest& request, const TaskRunner& perform, Verdic
   }
 }
 
-std::vector<TaskRecord> perform_here(const std::vector<Task>& tasks) {
+std::vector<TaskRecord> perform_in_this_process(const std::vector<Task>& tasks) {
   std::vector<TaskRecord> records(tasks.size());
   for (std::size_t i = 0; i < tasks.size(); ++i) {
     tasks[i].perform([&](const Progress& progress) { records[i].progress.push_back(progress); });
@@ -207,14 +207,14 @@ std::vector<TaskRecord> perform_here(const std::vector<Task>& tasks) {
 }  // namespace
 
 void Task::perform(const Observer& observer) const {
-  Examiner examiner(request, observer);
-  if (!device) return examiner.step("exiting", examiner.list());
+  TaskContext context(request, observer);
+  if (!device) return context.step("exiting", context.list());
   Verdict result;
   try {
-    const stepdown_plugin& table = examiner.load();
-    examiner.step("opening the device");
+    const stepdown_plugin& table = context.load();
+    context.step("opening the device");
     const Device opened(table, "", *device, request.settings);
-    SelfTest test(opened, [&](const std::string& doing) { examiner.step(doing); });
+    SelfTest test(opened, [&](const std::string& doing) { context.step(doing); });
     for (const Type type : types) {
       observer({.self_test = TypeProgress{type, TypeProgress::kBegun}});
       const auto state = test.run(type) ? TypeProgress::kPassed : TypeProgress::kNotClaimed;
@@ -222,14 +222,14 @@ void Task::perform(const Observer& observer) const {
     }
     // A task for only some types follows one in which something passed.
     if (types == types_to_test()) test.require_a_pass();
-    examiner.step("closing the device");
+    context.step("closing the device");
   } catch (const Error& error) {
     result.reason = error.reason();
   }
-  examiner.step("exiting", std::move(result));
+  context.step("exiting", std::move(result));
 }
 
-Verdict examine(const ProbeRequest& request, const TaskRunner& perform) {
+Verdict run_probe(const ProbeRequest& request, const TaskRunner& perform) {
   const os::Clock::time_point start = os::Clock::now();
   Verdict verdict;
   Verdict listed = absorb(perform({Task{request}}).front(), verdict);
@@ -241,12 +241,14 @@ Verdict examine(const ProbeRequest& request, const TaskRunner& perform) {
   return verdict;
 }
 
-Verdict examine_here(const ProbeRequest& request) { return examine(request, perform_here); }
+Verdict run_probe_in_this_process(const ProbeRequest& request) {
+  return run_probe(request, perform_in_this_process);
+}
 
-void retest_here(const ProbeRequest& request, ProbedDevice& device) {
+void retest_in_this_process(const ProbeRequest& request, ProbedDevice& device) {
   Verdict alone{.devices = {device}};
   alone.devices[0].reason.reset();
-  test_devices(request, perform_here, alone);
+  test_devices(request, perform_in_this_process, alone);
   device = std::move(alone.devices[0]);
 }
 

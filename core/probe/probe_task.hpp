@@ -58,18 +58,18 @@ struct Task {
 // What a task told, and how it ended if that was not with a result.
 struct TaskRecord {
   std::vector<Progress> progress{};
-  std::optional<Reason> mishap{};
+  std::optional<Reason> crash{};
   std::string output{};
 };
 
 using TaskRunner = std::function<std::vector<TaskRecord>(const std::vector<Task>&)>;
 
 // Lists the devices and tests those that may serve, as tasks that `perform` carries out.
-Verdict examine(const ProbeRequest& request, const TaskRunner& perform);
+Verdict run_probe(const ProbeRequest& request, const TaskRunner& perform);
 
 // With the tasks in this process, where nothing guards against a crash or a hang.
-Verdict examine_here(const ProbeRequest& request);
+Verdict run_probe_in_this_process(const ProbeRequest& request);
 // Likewise for one device, whose reason and tiers it replaces.
-void retest_here(const ProbeRequest& request, ProbedDevice& device);
+void retest_in_this_process(const ProbeRequest& request, ProbedDevice& device);
 
 }  // namespace stepdown::core

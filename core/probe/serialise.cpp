@@ -2,7 +2,7 @@
 
 #include "core/graph/constant.hpp"
 
-namespace stepdown::core::archive {
+namespace stepdown::core::serialise {
 namespace {
 
 // Raise the number when a struct changes. Older frames are then skipped, and at worst a backend is
@@ -36,4 +36,4 @@ std::vector<std::string_view> payloads(std::string_view stream) {
   return found;
 }
 
-}  // namespace stepdown::core::archive
+}  // namespace stepdown::core::serialise

@@ -12,7 +12,7 @@
 
 #include "core/probe/verdict.hpp"
 
-namespace stepdown::core::archive {
+namespace stepdown::core::serialise {
 
 inline auto fields(Reason& r) { return std::tie(r.code, r.message, r.found, r.required, r.remedy); }
 inline auto fields(plugin::Library& l) { return std::tie(l.name, l.version, l.path); }
@@ -147,4 +147,4 @@ std::vector<T> decode(std::string_view stream) {
   return values;
 }
 
-}  // namespace stepdown::core::archive
+}  // namespace stepdown::core::serialise

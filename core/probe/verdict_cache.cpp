@@ -16,7 +16,7 @@ namespace stepdown::core {
 namespace {
 
 // One file serves processes that differ in their variables, their libraries or even their machine.
-constexpr std::size_t kMostEntries = 16;
+constexpr std::size_t kMaxEntries = 16;
 constexpr std::string_view kExtension = ".verdict";
 
 bool has_code(const Verdict& verdict, std::initializer_list<std::string_view> codes) {
@@ -78,7 +78,7 @@ std::optional<double> shelf_life(const Verdict& verdict, int strikes) {
 
 VerdictCache::VerdictCache(const os::Path& folder, const ProbeRequest& request)
     : request_(request) {
-  const std::string identity = archive::encode(ProbeRequest{request.plugin, request.settings}) +
+  const std::string identity = serialise::encode(ProbeRequest{request.plugin, request.settings}) +
                                os::machine_and_user() + os::utf8(os::own_folder());
   key_ = fmt::format("{}-{:016x}", os::utf8(os::path_from_utf8(request.plugin).stem()),
                      hash_bytes(identity.data(), identity.size()));
@@ -101,7 +101,8 @@ void VerdictCache::store(Verdict verdict, double now) const {
   const std::optional<Entry> before = matching();
   const int strikes = is_strike(verdict) ? 1 + (before ? before->strikes : 0) : 0;
   if (!before && shelf_life(verdict, strikes) == 0.0) return;
-  std::string contents = archive::encode(Entry{std::move(verdict), now, request_.timeout, strikes});
+  std::string contents =
+      serialise::encode(Entry{std::move(verdict), now, request_.timeout, strikes});
   {
     const std::lock_guard lock(Memory::get().mutex);
     Memory::get().entries[key_] = contents;
@@ -109,15 +110,15 @@ void VerdictCache::store(Verdict verdict, double now) const {
   if (file_.empty()) return;
   std::size_t count = 1;
   for (Entry& other : on_file()) {
-    if (!holds(other, false) && ++count <= kMostEntries)
-      contents += archive::encode(std::move(other));
+    if (!holds(other, false) && ++count <= kMaxEntries)
+      contents += serialise::encode(std::move(other));
   }
   os::replace_private(file_, contents);
   sweep(file_.parent_path());
 }
 
 std::vector<VerdictCache::Entry> VerdictCache::on_file() const {
-  return archive::decode<Entry>(file_.empty() ? "" : os::read_private(file_).value_or(""));
+  return serialise::decode<Entry>(file_.empty() ? "" : os::read_private(file_).value_or(""));
 }
 
 std::optional<VerdictCache::Entry> VerdictCache::matching() const {
@@ -127,14 +128,14 @@ std::optional<VerdictCache::Entry> VerdictCache::matching() const {
   std::vector<Entry> remembered;
   {
     const std::lock_guard lock(Memory::get().mutex);
-    remembered = archive::decode<Entry>(Memory::get().entries[key_]);
+    remembered = serialise::decode<Entry>(Memory::get().entries[key_]);
   }
   std::optional<Entry> latest;
   if (!remembered.empty() && holds(remembered[0], pinned)) latest = std::move(remembered[0]);
   for (Entry& entry : on_file()) {
     if ((latest && entry.stored <= latest->stored) || !holds(entry, false)) continue;
     const std::lock_guard lock(Memory::get().mutex);
-    Memory::get().entries[key_] = archive::encode(entry);
+    Memory::get().entries[key_] = serialise::encode(entry);
     return std::move(entry);
   }
   return latest;

@@ -94,10 +94,11 @@ double tolerance_of(const Device& device) {
                                              : std::clamp(device.info().precision, 1e-6, 2e-2);
 }
 
-Trial::Trial(const Device& device, const Graph& graph)
+SampleRun::SampleRun(const Device& device, const Graph& graph)
     : device_(device), program_(compile_a_copy(device, graph)) {}
 
-std::optional<Reason> Trial::run(const Sample& sample, double tolerance, stepdown_run hooks) const {
+std::optional<Reason> SampleRun::run(const Sample& sample, double tolerance,
+                                     stepdown_run hooks) const {
   const bool away = !device_.in_host_memory();
   Block block;
   for (const auto* tensors : {&sample.inputs, &sample.expected}) {

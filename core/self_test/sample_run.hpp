@@ -12,10 +12,10 @@ Subgraph whole(const Graph& graph);
 // Why the device declines one of the graph's nodes, if it does.
 std::optional<Reason> refusal_of(const Device& device, const Graph& graph);
 
-class Trial {
+class SampleRun {
  public:
   // Compiles and prepares. What the plugin was only lent is overwritten afterwards.
-  Trial(const Device& device, const Graph& graph);
+  SampleRun(const Device& device, const Graph& graph);
 
   [[nodiscard]] const plugin::Cost& cost() const { return program_.cost(); }
 

@@ -82,7 +82,7 @@ bool SelfTest::takes(const Graph& graph) {
 bool SelfTest::try_sample(const Sample& sample, const std::string& what, double tolerance) {
   std::optional<Reason> wrong;
   try {
-    wrong = Trial(device_, sample.graph).run(sample, tolerance);
+    wrong = SampleRun(device_, sample.graph).run(sample, tolerance);
   } catch (const Failure& failure) {
     if (failure.status() != STEPDOWN_UNSUPPORTED) throw;
     latest_refusal_ = failure.reason().found;

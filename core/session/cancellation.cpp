@@ -6,12 +6,12 @@
 
 namespace stepdown::core {
 
-Control::Control(double timeout, std::function<bool()> is_cancelled)
+Cancellation::Cancellation(double timeout, std::function<bool()> is_cancelled)
     : timeout_(timeout),
       deadline_(timeout > 0 ? os::deadline_in(std::min(timeout, 1e9)) : kNever),
       is_cancelled_(std::move(is_cancelled)) {}
 
-bool Control::should_stop() const {
+bool Cancellation::should_stop() const {
   if (why_ == Why::kNot && timeout_ > 0 && os::Clock::now() >= deadline_) why_ = Why::kTimedOut;
   if (why_ == Why::kNot && is_cancelled_) {
     const os::OutOfCall out;
@@ -20,7 +20,7 @@ bool Control::should_stop() const {
   return why_ != Why::kNot;
 }
 
-void Control::check() const {
+void Cancellation::check() const {
   if (!should_stop()) return;
   if (why_ == Why::kCancelled) {
     throw Error({.code = "run.cancelled",

@@ -7,11 +7,11 @@
 
 namespace stepdown::core {
 
-class Control {
+class Cancellation {
  public:
-  Control() = default;
+  Cancellation() = default;
   // No timeout if it is 0.
-  Control(double timeout, std::function<bool()> is_cancelled);
+  Cancellation(double timeout, std::function<bool()> is_cancelled);
 
   [[nodiscard]] bool can_stop() const { return timeout_ > 0 || is_cancelled_; }
   // Once true, it stays so. Call it without a lock.

@@ -62,7 +62,7 @@ void exchange_step(const Tensor& whole, std::size_t axis, std::int64_t index, co
 
 }  // namespace
 
-std::size_t Flow::perform(std::size_t position) try {
+std::size_t ControlFlow::perform(std::size_t position) try {
   const onnx::Node& node = nodes_[position];
   if (node.mark == onnx::Mark::kNone) {
     compute(node);
@@ -70,12 +70,12 @@ std::size_t Flow::perform(std::size_t position) try {
   }
   node.mark == onnx::Mark::kLoop ? enter(position) : take_results(node);
   const Loop& loop = loops_.back();
-  return loop.goes_on && loop.trip < loop.most_trips ? next_trip() : leave();
+  return loop.goes_on && loop.trip < loop.max_trips ? next_trip() : leave();
 } catch (const Error& error) {
   throw Error(at_node(error.reason(), bindings_, position));
 }
 
-void Flow::compute(const onnx::Node& node) {
+void ControlFlow::compute(const onnx::Node& node) {
   const Present present(node, bindings_);
   const onnx::Results results = node.translator->translate(present.context);
   if (node.outputs.size() > results.size()) fail_invalid("It has too many outputs.");
@@ -83,7 +83,7 @@ void Flow::compute(const onnx::Node& node) {
     bindings_.bind(node.outputs[i], present.context.known(results[i]));
 }
 
-void Flow::enter(std::size_t position) {
+void ControlFlow::enter(std::size_t position) {
   const onnx::Node& node = nodes_[position];
   const Present present(node, bindings_);
   const onnx::Context& in = present.context;
@@ -107,12 +107,12 @@ void Flow::enter(std::size_t position) {
     if (i < end) continue;
     std::int64_t& axis = loop.inputs.back().axis;
     axis = static_cast<std::int64_t>(onnx::resolve_axis(axis, in[i].rank()));
-    if (i == end) loop.most_trips = in[i].shape()[axis];
-    if (in[i].shape()[axis] != loop.most_trips)
+    if (i == end) loop.max_trips = in[i].shape()[axis];
+    if (in[i].shape()[axis] != loop.max_trips)
       fail_shape("Its inputs differ in length.", shape_text(in[i].shape()),
-                 fmt::format("{} steps", loop.most_trips));
+                 fmt::format("{} steps", loop.max_trips));
   }
-  if (!loop.is_scan && in[0]) loop.most_trips = in.one_integer(0);
+  if (!loop.is_scan && in[0]) loop.max_trips = in.one_integer(0);
   if (!loop.is_scan && in[1]) loop.goes_on = is_true(in.known(1));
   const std::size_t results = nodes_[position + node.nested].inputs.size() - (loop.is_scan ? 0 : 1);
   if (results < loop.carried.size()) fail_invalid("Its body has too few outputs.");
@@ -121,7 +121,7 @@ void Flow::enter(std::size_t position) {
   loops_.push_back(std::move(loop));
 }
 
-void Flow::take_results(const onnx::Node& end) {
+void ControlFlow::take_results(const onnx::Node& end) {
   Loop& loop = loops_.back();
   auto slot = end.inputs.begin();
   if (!loop.is_scan) loop.goes_on = is_true(bindings_.tensor(*slot++));
@@ -138,7 +138,7 @@ void Flow::take_results(const onnx::Node& end) {
   ++loop.trip;
 }
 
-std::size_t Flow::next_trip() {
+std::size_t ControlFlow::next_trip() {
   const Loop& loop = loops_.back();
   auto slot = nodes_[loop.start].outputs.begin();
   if (!loop.is_scan) {
@@ -150,14 +150,14 @@ std::size_t Flow::next_trip() {
     TensorType type = whole[0].type();
     type.shape.erase(type.shape.begin() + axis);
     const Tensor step(std::move(type));
-    exchange_step(whole[0], axis, backwards ? loop.most_trips - 1 - loop.trip : loop.trip, step,
+    exchange_step(whole[0], axis, backwards ? loop.max_trips - 1 - loop.trip : loop.trip, step,
                   false);
     bindings_.bind(*slot++, step);
   }
   return loop.start + 1;
 }
 
-std::size_t Flow::leave() {
+std::size_t ControlFlow::leave() {
   Loop loop = std::move(loops_.back());
   loops_.pop_back();
   const std::size_t position = loop.start + nodes_[loop.start].nested;

@@ -7,9 +7,9 @@
 namespace stepdown::core {
 
 // For one run.
-class Flow {
+class ControlFlow {
  public:
-  explicit Flow(Bindings& bindings) : bindings_(bindings), nodes_(bindings.model().nodes) {}
+  explicit ControlFlow(Bindings& bindings) : bindings_(bindings), nodes_(bindings.model().nodes) {}
 
   // For a node that lies_between_plans. Returns the position of the next one.
   std::size_t perform(std::size_t position);
@@ -26,7 +26,7 @@ class Flow {
     std::size_t start;
     bool is_scan;
     std::int64_t trip = 0;
-    std::int64_t most_trips = INT64_MAX;
+    std::int64_t max_trips = INT64_MAX;
     bool goes_on = true;
     std::vector<Tensor> carried{};
     std::vector<Scanned> inputs{};

@@ -31,11 +31,11 @@ bool is_expected(const Reason& reason, const std::string& to) {
 
 }  // namespace
 
-void Journal::note(Chain& chain, const Plan* plan) {
+void EventLog::note(Chain& chain, const Plan* plan) {
   const std::deque<Link>& links = chain.reached();
   std::vector<Notice> notices = chain.take_notices();
   for (std::size_t position = 0; plan != nullptr && position < links.size(); ++position) {
-    for (const auto& [id, reason] : plan->setbacks) {
+    for (const auto& [id, reason] : plan->fallback_reasons) {
       if (id == links[position].id) notices.push_back({Notice::kUnusable, position, id, reason});
     }
   }
@@ -50,11 +50,11 @@ void Journal::note(Chain& chain, const Plan* plan) {
   }
 }
 
-void Journal::record(const Notice& notice, const std::string& to) {
+void EventLog::record(const Notice& notice, const std::string& to) {
   const Reason& reason = notice.reason;
   if (notice.kind != Notice::kWarning)
     state_.events.push_back({os::timestamp(), notice.id, to, reason});
-  if (state_.events.size() > kMostEvents) state_.events.pop_front();
+  if (state_.events.size() > kMaxEvents) state_.events.pop_front();
 
   // Once per backend and cause, since new shapes may meet the same one for ever. Two backends that
   // fail for the very same reason take one line.
@@ -68,7 +68,7 @@ void Journal::record(const Notice& notice, const std::string& to) {
   waiting_.emplace_back(printable(fmt::format("stepdown: {}. {}", what, reason.line())), reason);
 }
 
-void Journal::tell() {
+void EventLog::tell() {
   std::unique_lock lock(mutex_);
   const auto lines = std::exchange(waiting_, {});
   lock.unlock();
@@ -77,7 +77,7 @@ void Journal::tell() {
   for (const auto& [line, reason] : lines) sink_ ? sink_(line, reason) : os::print_line(line);
 }
 
-Snapshot Journal::snapshot() const {
+Snapshot EventLog::snapshot() const {
   const std::lock_guard lock(mutex_);
   return state_;
 }

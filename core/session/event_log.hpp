@@ -18,18 +18,18 @@ struct Event {
 
 // What a report is made of.
 struct Snapshot {
-  std::vector<std::shared_ptr<const Plan>> plans;  // The latest of each stretch.
+  std::vector<std::shared_ptr<const Plan>> plans;  // The latest of each segment.
   std::vector<Decline> chain;  // Every backend reached, in order; no reason if it is usable.
   std::deque<Event> events;
 };
 
-class Journal {
+class EventLog {
  public:
-  static constexpr std::size_t kMostEvents = 100;
+  static constexpr std::size_t kMaxEvents = 100;
 
-  explicit Journal(MessageSink sink) : sink_(std::move(sink)) {}
+  explicit EventLog(MessageSink sink) : sink_(std::move(sink)) {}
 
-  // Takes the chain's news, and the setbacks of a plan that was just made, if any.
+  // Takes the chain's news, and the fallback reasons of a plan that was just made, if any.
   void note(Chain& chain, const Plan* plan);
 
   // Passes on the lines that are waiting. Call it without a lock: this runs the host's code.

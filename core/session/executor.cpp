@@ -52,7 +52,7 @@ Executor::Domain& Executor::provide(const Arena& arena) {
 }
 
 std::int32_t Executor::should_stop(void* self) {
-  return static_cast<Executor*>(self)->work_->control.should_stop() ? 1 : 0;
+  return static_cast<Executor*>(self)->work_->cancellation.should_stop() ? 1 : 0;
 }
 
 void Executor::trace_kernel(void* context, const char* kernel, std::uint64_t node,
@@ -81,14 +81,15 @@ void Executor::perform(const Step& step) {
     buffers_.clear();
     for (const Location& input : run->inputs) buffers_.push_back(buffer(input));
     for (const Location& output : run->outputs) buffers_.push_back(buffer(output));
-    plan.programs[run->part].run({.struct_size = sizeof(stepdown_run),
-                                  .inputs = buffers_.data(),
-                                  .outputs = buffers_.data() + run->inputs.size(),
-                                  .scratch = buffer(run->scratch),
-                                  .queue = domain.queue.get(),
-                                  .context = this,
-                                  .should_stop = work_->control.can_stop() ? should_stop : nullptr,
-                                  .trace = tracing_ ? trace_kernel : nullptr});
+    plan.programs[run->part].run(
+        {.struct_size = sizeof(stepdown_run),
+         .inputs = buffers_.data(),
+         .outputs = buffers_.data() + run->inputs.size(),
+         .scratch = buffer(run->scratch),
+         .queue = domain.queue.get(),
+         .context = this,
+         .should_stop = work_->cancellation.can_stop() ? should_stop : nullptr,
+         .trace = tracing_ ? trace_kernel : nullptr});
     // Or the copy that follows would seem to take the time of the kernels.
     if (tracing_ && domain.device) domain.device->wait(domain.queue.get());
   } else if (const auto* constant = std::get_if<ConstantStep>(&step.action)) {
@@ -134,7 +135,7 @@ Buffer Executor::buffer(const Location& location) const {
     // The ABI has one type for both, and promises that inputs aren't written.
     case Location::kInput:
       return {const_cast<std::byte*>(
-                  work_->bindings.feed(work_->plan.stretch.inputs[location.index].slot)->data),
+                  work_->bindings.feed(work_->plan.segment.inputs[location.index].slot)->data),
               0};
     case Location::kOutput: return {work_->outputs[location.index].data(), 0};
     case Location::kState: return work_->state->current(location.offset);

@@ -12,7 +12,7 @@ struct Work {
   const Bindings& bindings;
   const Plan& plan;
   std::span<const Tensor> outputs;
-  const Control& control;
+  const Cancellation& cancellation;
   Trace& trace;
   State* state;  // If the plan has residents.
 };
@@ -25,7 +25,7 @@ class Executor {
   void run(const Work& work);
 
   // The device that was at work when `run` threw, if any.
-  [[nodiscard]] const Device* culprit() const { return working_; }
+  [[nodiscard]] const Device* failed_device() const { return working_; }
 
  private:
   struct Domain {

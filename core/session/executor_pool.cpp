@@ -4,14 +4,15 @@
 
 namespace stepdown::core {
 
-Executors::Loan::Loan(Executors& pool, std::size_t most, const Control& control) : pool_(pool) {
+ExecutorPool::Lease::Lease(ExecutorPool& pool, std::size_t most, const Cancellation& cancellation)
+    : pool_(pool) {
   std::list<Executor> surplus;
   std::unique_lock lock(pool.mutex_);
   // The threads that had loans are not in a forked child.
   if (std::exchange(pool.generation_, os::generation()) != os::generation()) pool.lent_ = 0;
   while (pool.lent_ >= most) {
     lock.unlock();
-    control.check();
+    cancellation.check();
     {
       const os::OutOfCall out;
       std::this_thread::sleep_for(std::chrono::microseconds(200));
@@ -25,13 +26,13 @@ Executors::Loan::Loan(Executors& pool, std::size_t most, const Control& control)
     surplus.splice(surplus.end(), pool.idle_, pool.idle_.begin());
 }
 
-Executors::Loan::~Loan() {
+ExecutorPool::Lease::~Lease() {
   const std::lock_guard lock(pool_.mutex_);
   pool_.idle_.splice(pool_.idle_.begin(), held_);
   if (pool_.lent_ > 0) --pool_.lent_;
 }
 
-void Executors::Loan::discard() {
+void ExecutorPool::Lease::discard() {
   std::list<Executor> discarded = std::exchange(held_, {});
   const std::lock_guard lock(pool_.mutex_);
   discarded.splice(discarded.end(), pool_.idle_);

@@ -7,15 +7,15 @@
 
 namespace stepdown::core {
 
-class Executors {
+class ExecutorPool {
  public:
-  class Loan {
+  class Lease {
    public:
     // Waits while `most` runs are under way, since one more would not fit in memory.
-    Loan(Executors& pool, std::size_t most, const Control& control);
-    Loan(const Loan&) = delete;
-    Loan& operator=(const Loan&) = delete;
-    ~Loan();
+    Lease(ExecutorPool& pool, std::size_t most, const Cancellation& cancellation);
+    Lease(const Lease&) = delete;
+    Lease& operator=(const Lease&) = delete;
+    ~Lease();
 
     Executor* operator->() { return &held_.front(); }
 
@@ -23,7 +23,7 @@ class Executors {
     void discard();
 
    private:
-    Executors& pool_;
+    ExecutorPool& pool_;
     std::list<Executor> held_;
   };
 

@@ -11,25 +11,25 @@ namespace stepdown::core {
 
 // What one call has met so far.
 struct Attempt {
-  Bars bars;
+  FailedDevices failed_devices;
   os::Clock::duration wasted{};
-  bool recalled = false;  // It has cut a backend's rest short, which it may do once.
-  Backoff backoff;        // Of the plan for its shapes.
+  bool retried_early = false;  // It has cut a backend's rest short, which it may do once.
+  Backoff backoff;             // Of the plan for its shapes.
   // The provisional plan that it is trying to better, kept so that its weights are.
   std::shared_ptr<const Plan> fallback;
 };
 
-class Plans {
+class PlanCache {
  public:
-  static constexpr std::size_t kMost = 64;  // That start at one node.
+  static constexpr std::size_t kMax = 64;  // That start at one node.
 
-  Plans(const Options& options, Specialising specialising);
+  PlanCache(const Options& options, Specialising specialising);
 
   [[nodiscard]] const Options& options() const { return chain_.options(); }
 
   // One that uses no device that is lost, or barred by the attempt.
   std::shared_ptr<const Plan> get(const Bindings& bindings, std::size_t start, Attempt& attempt,
-                                  const Control& control);
+                                  const Cancellation& cancellation);
 
   // For one that has failed.
   void drop(const Plan& plan);
@@ -51,7 +51,7 @@ class Plans {
   void drop_if(std::optional<std::size_t> start, const std::function<bool(const Plan&)>& test);
 
   Specialising specialising_;
-  Journal journal_;
+  EventLog event_log_;
 
   std::mutex planning_;  // Guards the chain. Taken before `mutex_`.
   Chain chain_;

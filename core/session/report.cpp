@@ -67,17 +67,18 @@ Json placement_json(const onnx::Model& model, const Snapshot& snapshot) {
 Json sharing_json(const Options& options, const Plan* plan) {
   if (options.workers == 1) return nullptr;
   Json json{{"workers", options.workers}, {"threads", options.threads}, {"memory", nullptr}};
-  if (plan == nullptr || !plan->crowd) return json;
-  const Crowd& crowd = *plan->crowd;
-  const int keeping = crowd.share.keeping(crowd.need);
-  json["memory"] = {{"backend", BackendChoice::parse(crowd.backend).name},
-                    {"devices", crowd.share.devices()},
-                    {"need", crowd.need},
-                    {"share", crowd.share.even_share()},
-                    {"overhead", crowd.share.overhead()},
-                    {"fit", keeping},
-                    {"largest_batch", crowd.largest_batch ? Json(*crowd.largest_batch) : Json()},
-                    {"reason", keeping < options.workers ? reason_json(crowd.reason()) : Json()}};
+  if (plan == nullptr || !plan->gpu_budget) return json;
+  const SharedGpuBudget& gpu_budget = *plan->gpu_budget;
+  const int keeping = gpu_budget.share.keeping(gpu_budget.need);
+  json["memory"] = {
+      {"backend", BackendChoice::parse(gpu_budget.backend).name},
+      {"devices", gpu_budget.share.devices()},
+      {"need", gpu_budget.need},
+      {"share", gpu_budget.share.even_share()},
+      {"overhead", gpu_budget.share.overhead()},
+      {"fit", keeping},
+      {"largest_batch", gpu_budget.largest_batch ? Json(*gpu_budget.largest_batch) : Json()},
+      {"reason", keeping < options.workers ? reason_json(gpu_budget.reason()) : Json()}};
   return json;
 }
 

@@ -24,12 +24,12 @@ class Runner {
 
   void prepare(const Bindings& bindings);
   // `destinations` are for the model's outputs.
-  Outcome run(const Bindings& bindings, std::size_t start, const Control& control,
+  Outcome run(const Bindings& bindings, std::size_t start, const Cancellation& cancellation,
               std::span<const Destination> destinations, State* state = nullptr);
 
  private:
-  Plans plans_;
-  Executors executors_;
+  PlanCache plans_;
+  ExecutorPool executors_;
   Trace trace_;
 };
 

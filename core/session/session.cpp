@@ -18,25 +18,26 @@ void Session::prepare(std::span<const Argument> arguments) {
   runner_.prepare(bindings);
 }
 
-std::vector<Tensor> Session::run(std::span<const Argument> arguments, const Control& control,
+std::vector<Tensor> Session::run(std::span<const Argument> arguments,
+                                 const Cancellation& cancellation,
                                  std::span<const Destination> destinations) {
   const Traced call(runner_.trace(), "run");
   const BoundInputs inputs = bind_inputs(model_, arguments, Purpose::kRun);
   Bindings bindings(model_, inputs.feeds);
-  Flow flow(bindings);
+  ControlFlow flow(bindings);
   for (std::size_t position = 0;; bindings.advance(position)) {
     if (position < model_.nodes.size() && lies_between_plans(model_.nodes[position])) {
-      control.check();
+      cancellation.check();
       position = flow.perform(position);
       continue;
     }
     if (model_.draw != onnx::kOmitted) bindings.bind_draw(draws_++, nonce_);
-    auto [plan, outputs] = runner_.run(bindings, position, control, destinations);
-    position = plan->stretch.end;
+    auto [plan, outputs] = runner_.run(bindings, position, cancellation, destinations);
+    position = plan->segment.end;
     if (position == model_.nodes.size()) return std::move(outputs);
     for (std::size_t i = 0; i < outputs.size(); ++i)
-      bindings.bind(plan->stretch.outputs[i], std::move(outputs[i]));
-    for (const auto& [slot, constant] : plan->stretch.left) bindings.bind(slot, constant);
+      bindings.bind(plan->segment.outputs[i], std::move(outputs[i]));
+    for (const auto& [slot, constant] : plan->segment.left) bindings.bind(slot, constant);
   }
 }
 

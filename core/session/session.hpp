@@ -16,7 +16,8 @@ class Session {
   // As far as the shapes don't depend on data.
   void prepare(std::span<const Argument> arguments);
   // If a backend fails, the same call goes on with the next.
-  std::vector<Tensor> run(std::span<const Argument> arguments, const Control& control = {},
+  std::vector<Tensor> run(std::span<const Argument> arguments,
+                          const Cancellation& cancellation = {},
                           std::span<const Destination> destinations = {});
 
   [[nodiscard]] Snapshot snapshot() const { return runner_.snapshot(); }

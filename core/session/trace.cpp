@@ -17,7 +17,7 @@ void Trace::add(std::vector<Span> spans) {
   const std::lock_guard lock(mutex_);
   for (Span& span : spans) {
     span.thread = thread;
-    if (on_ && spans_.size() < kMostSpans) {
+    if (on_ && spans_.size() < kMaxSpans) {
       spans_.push_back(std::move(span));
     } else if (on_) {
       ++dropped_;

@@ -10,7 +10,7 @@ namespace stepdown::core {
 
 class Trace {
  public:
-  static constexpr std::size_t kMostSpans = 1'000'000;
+  static constexpr std::size_t kMaxSpans = 1'000'000;
 
   struct Span {
     const char* category;

@@ -96,8 +96,8 @@ class StepBuilder {
  public:
   StepBuilder(const Trainable& model, const Bindings& bindings)
       : model_(model), bindings_(bindings), made_(specialise(bindings)) {
-    if (made_.stretch.end != bindings.model().nodes.size()) {
-      fail_no_gradient(bindings.model(), {made_.stretch.end},
+    if (made_.segment.end != bindings.model().nodes.size()) {
+      fail_no_gradient(bindings.model(), {made_.segment.end},
                        "it is a loop, or a shape or a choice depends on data there");
     }
     builder_.graph() = std::move(made_.graph);
@@ -109,8 +109,8 @@ class StepBuilder {
   [[nodiscard]] Value output() const { return outputs_[0]; }
 
   Value input(onnx::Slot slot) {
-    std::vector<Stretch::Input>& inputs = made_.stretch.inputs;
-    const auto found = std::ranges::find(inputs, slot, &Stretch::Input::slot);
+    std::vector<Segment::Input>& inputs = made_.segment.inputs;
+    const auto found = std::ranges::find(inputs, slot, &Segment::Input::slot);
     if (found != inputs.end()) return {builder_, builder_.graph().inputs[found - inputs.begin()]};
     inputs.push_back({slot, bindings_.feed(slot)->type});
     return builder_.input(inputs.back().type);
@@ -170,9 +170,9 @@ class StepBuilder {
   }
 
   Specialised finish(const std::vector<Value>& scalars, Pass pass) {
-    const std::vector<Stretch::Input>& inputs = made_.stretch.inputs;
+    const std::vector<Segment::Input>& inputs = made_.segment.inputs;
     for (const Variable& each : model_.variables) {
-      const auto found = std::ranges::find(inputs, each.slot, &Stretch::Input::slot);
+      const auto found = std::ranges::find(inputs, each.slot, &Segment::Input::slot);
       if (found != inputs.end()) made_.residency.inputs[found - inputs.begin()] = each.offset;
     }
     std::vector<Value> parts;
@@ -180,7 +180,7 @@ class StepBuilder {
     for (const Value& each : scalars) parts.push_back(reshape(each, {1}));
     residents_.insert(residents_.begin(), concat(parts, 0));
     made_.graph = builder_.finish(residents_);
-    made_.stretch.start = pass;
+    made_.segment.start = pass;
     return std::move(made_);
   }
 

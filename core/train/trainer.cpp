@@ -18,7 +18,7 @@ namespace stepdown::core {
 namespace {
 
 // A snapshot is taken after so many steps, or once their batches take more memory than it and this.
-constexpr std::size_t kMostUnsavedSteps = 100;
+constexpr std::size_t kMaxUnsavedSteps = 100;
 constexpr std::uint64_t kUnsavedBytes = std::uint64_t{64} << 20;
 
 std::string read_whole(const os::Path& path, const std::string& what) {
@@ -100,8 +100,8 @@ void Trainer::start_from(const std::function<const std::byte*(const Variable&)>&
 
 template <class Action>
 auto Trainer::up_to_date(const Action& action) {
-  constexpr int kMostLosses = 32;
-  for (int losses = 0; losses < kMostLosses; ++losses) {
+  constexpr int kMaxLosses = 32;
+  for (int losses = 0; losses < kMaxLosses; ++losses) {
     try {
       while (state_->version() < progress_.steps) run(unsaved_.at(state_->version()), kLearning);
       return action();
@@ -165,7 +165,7 @@ void Trainer::remember(const Batch& batch) {
   unsaved_.erase(unsaved_.begin(), unsaved_.lower_bound(state_->saved_version()));
   std::uint64_t bytes = batch.targets.type().bytes();
   for (const Tensor& each : batch.inputs) bytes += each.type().bytes();
-  if (unsaved_.size() >= kMostUnsavedSteps ||
+  if (unsaved_.size() >= kMaxUnsavedSteps ||
       unsaved_.size() * bytes > std::max(kUnsavedBytes, model_.bytes)) {
     state_->read();
     unsaved_.clear();

@@ -13,16 +13,16 @@ using namespace stepdown::core;
 
 template <class T>
 std::optional<T> try_as(const T& sound, std::string_view input) {
-  archive::unpack<T>(input);
-  archive::decode<T>(archive::frame("") + std::string(input));
-  std::string damaged = archive::pack(sound);
+  serialise::unpack<T>(input);
+  serialise::decode<T>(serialise::frame("") + std::string(input));
+  std::string damaged = serialise::pack(sound);
   for (std::size_t i = 0; i + 2 < input.size(); i += 3) {
     damaged[(static_cast<std::uint8_t>(input[i]) << 8 | static_cast<std::uint8_t>(input[i + 1])) %
             damaged.size()] = input[i + 2];
   }
-  std::optional<T> read = archive::unpack<T>(damaged);
+  std::optional<T> read = serialise::unpack<T>(damaged);
   // Whatever is accepted survives another trip.
-  if (read && archive::decode<T>(archive::encode(*read)).size() != 1) std::abort();
+  if (read && serialise::decode<T>(serialise::encode(*read)).size() != 1) std::abort();
   return read;
 }
 

@@ -41,21 +41,22 @@ struct Job {
 };
 
 void perform(const std::string& packed, const core::os::Send& send) {
-  const Job job = core::archive::unpack<Job>(packed).value_or(Job());
-  const Subject subject{job.request, job.device,
-                        [&](const std::string& text) { send(core::archive::encode(Word{text})); }};
+  const Job job = core::serialise::unpack<Job>(packed).value_or(Job());
+  const Subject subject{job.request, job.device, [&](const std::string& text) {
+                          send(core::serialise::encode(Word{text}));
+                        }};
   try {
-    send(core::archive::encode(Word{conformance_checks()[job.check].perform(subject), {}, 1}));
+    send(core::serialise::encode(Word{conformance_checks()[job.check].perform(subject), {}, 1}));
   } catch (const Error& error) {
-    send(core::archive::encode(Word{"", error.reason(), 1}));
+    send(core::serialise::encode(Word{"", error.reason(), 1}));
   }
 }
 
 Json check_apart(const Job& job, double timeout) {
   const Check& check = conformance_checks()[job.check];
   const core::os::Outcome outcome =
-      core::os::run_apart({core::archive::pack(job)}, core::os::deadline_in(timeout))[0];
-  std::vector<Word> words = core::archive::decode<Word>(outcome.sent);
+      core::os::run_apart({core::serialise::pack(job)}, core::os::deadline_in(timeout))[0];
+  std::vector<Word> words = core::serialise::decode<Word>(outcome.sent);
   Word end;
   if (!words.empty() && words.back().last != 0) {
     end = words.back();
@@ -64,7 +65,7 @@ Json check_apart(const Job& job, double timeout) {
   if (!end.failure &&
       (end.last == 0 || outcome.end != core::os::Outcome::kExited || outcome.number != 0)) {
     end.failure =
-        core::reason_for_mishap(outcome, end.last != 0 ? "exiting" : "being checked", timeout);
+        core::reason_for_crash(outcome, end.last != 0 ? "exiting" : "being checked", timeout);
     if (outcome.end != core::os::Outcome::kNotStarted) {
       end.failure->remedy =
           "Run this command under a debugger that follows forks, or build with -fsanitize=address.";

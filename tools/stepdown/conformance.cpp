@@ -15,7 +15,7 @@ using core::Device;
 using core::Failure;
 using core::Op;
 using core::Sample;
-using core::Trial;
+using core::SampleRun;
 
 constexpr unsigned kForms = 36;
 
@@ -36,17 +36,17 @@ class Bench {
         subject_(subject) {}
 
   // Nothing if the plugin declines it, which it may do as late as `compile`.
-  [[nodiscard]] std::optional<Trial> compile(const Sample& sample) const try {
+  [[nodiscard]] std::optional<SampleRun> compile(const Sample& sample) const try {
     subject_.announce(sample.text());
     return core::refusal_of(device, sample.graph) ? std::nullopt
-                                                  : std::optional(Trial(device, sample.graph));
+                                                  : std::optional(SampleRun(device, sample.graph));
   } catch (const Failure& failure) {
     if (failure.status() != STEPDOWN_UNSUPPORTED) throw;
     return std::nullopt;
   }
 
   // Sums are longer here than in the self-test.
-  void run(const Trial& trial, const Sample& sample, const stepdown_run& hooks = {}) const {
+  void run(const SampleRun& trial, const Sample& sample, const stepdown_run& hooks = {}) const {
     if (auto reason = trial.run(sample, 8 * core::tolerance_of(device), hooks)) {
       reason->remedy = "Mend the kernel for this case.";
       throw Error(*reason);
@@ -54,7 +54,7 @@ class Bench {
   }
 
   [[nodiscard]] bool passes(const Sample& sample) const {
-    const std::optional<Trial> trial = compile(sample);
+    const std::optional<SampleRun> trial = compile(sample);
     if (trial) run(*trial, sample);
     return trial.has_value();
   }
@@ -182,7 +182,7 @@ std::string check_graphs(const Subject& subject) {
   return fmt::format("{} subgraphs of several nodes", cases);
 }
 
-void check_trace(const Bench& bench, const Trial& trial, const Sample& sample) {
+void check_trace(const Bench& bench, const SampleRun& trial, const Sample& sample) {
   struct Log {
     std::uint64_t nodes;
     std::uint64_t since = now();
@@ -212,8 +212,8 @@ std::string check_programs(const Subject& subject) {
   for (const auto& [op, type, form] : Bench(subject).claims({1, 0})) {
     const Bench bench(subject);
     const Sample sample = core::make_sample(op, type, form);
-    std::optional<Trial> first = bench.compile(sample);
-    const std::optional<Trial> second = bench.compile(sample);
+    std::optional<SampleRun> first = bench.compile(sample);
+    const std::optional<SampleRun> second = bench.compile(sample);
     if (!first || !second) continue;
     const auto is_large = [](const core::Node& node) {
       return node.constant && node.constant->tiny() == nullptr;
@@ -237,7 +237,7 @@ std::string check_threads(const Subject& subject) {
   const auto patience = std::chrono::milliseconds(1500) / std::max<std::size_t>(claims.size(), 1);
   for (const auto& [op, type, form] : claims) {
     const Sample first = core::make_sample(op, type, form);
-    const std::optional<Trial> trial = bench.compile(first);
+    const std::optional<SampleRun> trial = bench.compile(first);
     subject.announce(fmt::format("{} threads in one program, each with its own inputs:\n{}",
                                  kThreads, first.text()));
     const auto end = core::os::Clock::now() + patience;
@@ -294,7 +294,7 @@ void expect_status(stepdown_status wanted, const char* name, const std::function
 
 void check_bad_index(const Subject& subject, const Bench& bench, Type type) {
   const Sample sample = core::make_sample(STEPDOWN_OP_GATHER, type, 0);
-  const std::optional<Trial> trial = bench.compile(sample);
+  const std::optional<SampleRun> trial = bench.compile(sample);
   if (!trial) return;
   for (const std::int64_t index : {sample.inputs[0].type().shape[0],
                                    -sample.inputs[0].type().shape[0] - 1, std::int64_t{1} << 40}) {
@@ -333,7 +333,7 @@ std::string check_failures(const Subject& subject) {
     const Sample sample = core::make_sample(op, type, form);
     check_unreadable_weights(subject, bench, sample);
     if (op == STEPDOWN_OP_GATHER) check_bad_index(subject, bench, type);
-    const std::optional<Trial> trial = bench.compile(sample);
+    const std::optional<SampleRun> trial = bench.compile(sample);
     if (!trial) continue;
     subject.announce("after a failed `prepare` of its twin, and with `should_stop` saying yes:\n" +
                      sample.text());

@@ -93,7 +93,7 @@ Results attend_linearly(const Context& in) {
   Value state = in[3] ? widened(in[3]) : filled(in.builder(), {q.type(), shape}, 0);
   require_shape(state, shape, "Its past state");
   Results outputs;
-  for (Size time = 0; time < within(q.shape()[2], 1, kMostNodes, "count of steps"); ++time) {
+  for (Size time = 0; time < within(q.shape()[2], 1, kMaxNodes, "count of steps"); ++time) {
     const auto now = [&](Value x) {
       return slice_axis(x, 2, within(time, 0, x.shape()[2] - 1, "count of steps"), 1);
     };

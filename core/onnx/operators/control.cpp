@@ -8,7 +8,7 @@ namespace {
 
 constexpr Operator kControlOperators[] = {
     {"If", 1, 1, "", nullptr},
-    {"Loop", 0, kMostPorts, "", nullptr},
+    {"Loop", 0, kMaxPorts, "", nullptr},
     {"Scan", 1, kMany,
      "num_scan_inputs scan_input_axes scan_input_directions scan_output_axes "
      "scan_output_directions",

@@ -198,7 +198,7 @@ Results layer(const Context& in) {
   const std::string_view way = in.choice("direction", {"forward", "reverse", "bidirectional"});
   const Size directions = way == "bidirectional" ? 2 : 1;
   const Size hidden = in[2].shape()[2];
-  within(x.shape()[0], 1, kMostNodes, "count of steps");
+  within(x.shape()[0], 1, kMaxNodes, "count of steps");
   require_shape(in[1], {directions, Gates * hidden, x.shape()[2]}, "Its matrix for the input");
   require_shape(in[2], {directions, Gates * hidden, hidden}, "Its matrix for the state");
   if (in[3]) require_shape(in[3], {directions, 2 * Gates * hidden}, "Its bias");

@@ -82,7 +82,7 @@ class Resizer {
       const auto to = plugin::convert<Size>(
           keeps_ratio ? exact + 0.5 : (sizes.empty() ? static_cast<float>(exact) : exact));
       all.push_back({static_cast<std::size_t>(indices[i]), within(from, 1, kMaxElements, "size"),
-                     within(to, 0, kMostTaps, "new size"), scales[i], exact});
+                     within(to, 0, kMaxTaps, "new size"), scales[i], exact});
       if (region.empty()) continue;
       all.back().start = region[i];
       all.back().end = region[i + indices.size()];
@@ -127,7 +127,7 @@ class Resizer {
     const Size taps = mode_ == "nearest"
                           ? 1
                           : within(plugin::convert<Size>(2 * reach), 2,
-                                   kMostTaps / std::max<Size>(axis.to, 1), "filter's width");
+                                   kMaxTaps / std::max<Size>(axis.to, 1), "filter's width");
     const double a = in_.real("cubic_coeff_a", -0.75);
     const bool only_inside = in_.flag("exclude_outside");
     const auto last = static_cast<double>(axis.from - 1);
@@ -167,7 +167,7 @@ class Resizer {
                  scalar_like(x, in_.real("extrapolation_value", 0)), sum);
   }
 
-  static constexpr Size kMostTaps = kMostMadeUpBytes / 16;
+  static constexpr Size kMaxTaps = kMaxMadeUpBytes / 16;
 
   const Context& in_;
   bool is_old_;

@@ -83,10 +83,10 @@ Results blackman(const Context& in) { return cosine_window(in, 0.42, 0.5, 0.08);
 
 // Triangles whose corners are evenly spaced in mels, and then rounded down to whole bins.
 Results mel_weights(const Context& in) {
-  constexpr Size kMost = kMostMadeUpBytes / sizeof(double);
-  const Size length = within(in.one_integer(1), 1, kMost, "dft_length");
+  constexpr Size kMax = kMaxMadeUpBytes / sizeof(double);
+  const Size length = within(in.one_integer(1), 1, kMax, "dft_length");
   const Size bins = length / 2 + 1;
-  const Size bands = within(in.one_integer(0), 0, kMost / bins, "num_mel_bins");
+  const Size bands = within(in.one_integer(0), 0, kMax / bins, "num_mel_bins");
   const double low = std::log1p(in.one_real(3) / 700);
   const double step = (std::log1p(in.one_real(4) / 700) - low) / static_cast<double>(bands + 2);
   const double bins_per_hertz = static_cast<double>(length + 1) / in.one_real(2);
