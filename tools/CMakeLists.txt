@@ -20,7 +20,7 @@ add_executable(rtinfo ${sources})
 target_link_libraries(rtinfo PRIVATE stepdown_tools)
 
 # The core serves to read tensor files, and for `verify` and `check-plugin`, which look inside.
-file(GLOB sources CONFIGURE_DEPENDS stepdown/*.cpp)
+stepdown_sources(sources stepdown)
 add_executable(stepdown_command ${sources})
 set_target_properties(stepdown_command PROPERTIES OUTPUT_NAME stepdown)
 target_link_libraries(stepdown_command PRIVATE stepdown_tools stepdown_core protozero ZLIB::ZLIB

@@ -66,7 +66,7 @@ find_program(STEPDOWN_BIN2C bin2c HINTS "${beside_nvcc}" ${toolkits} PATH_SUFFIX
 add_custom_command(OUTPUT kernels.c DEPENDS "${fatbin}"
   COMMAND "${STEPDOWN_BIN2C}" --const --type longlong --padd 0,0,0,0,0,0,0 --name embedded_fatbin "${fatbin}" > kernels.c)
 
-stepdown_sources(sources survey runtime compiler)
+stepdown_sources(sources discovery runtime compiler)
 add_library(stepdown_cuda STATIC ${sources} "${CMAKE_CURRENT_BINARY_DIR}/image.cpp" kernels.c)
 stepdown_compile_by_folder(stepdown_cuda)
 if(WIN32)

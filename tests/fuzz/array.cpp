@@ -1,8 +1,8 @@
 // The readers of .npy, IDX and .pb files. An array that is accepted can be read to its end.
 
 #include "core/onnx/reader.hpp"
-#include "tools/stepdown/idx.hpp"
-#include "tools/stepdown/npy.hpp"
+#include "tools/stepdown/formats/idx.hpp"
+#include "tools/stepdown/formats/npy.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) try {
   const std::string_view contents(reinterpret_cast<const char*>(data), size);

@@ -22,7 +22,8 @@ CORE = [
     "train",
     "api",
 ]
-CUDA = ["kernels", "survey", "runtime", "compiler"]
+CUDA = ["kernels", "discovery", "runtime", "compiler"]
+STEPDOWN_COMMAND = ["formats", "plugin_check", "commands"]
 GPU_PLUGINS = ("cublas", "cudnn")
 
 SYSTEM = re.compile(
@@ -42,6 +43,9 @@ def own_folders(file: PurePosixPath) -> list[str]:
     if top == "plugins":
         shared = ["plugins/cuda/"] if folder in GPU_PLUGINS else []
         return [f"plugins/{folder}/", *shared]
+    if top == "tools" and folder == "stepdown" and file.name != "main.cpp":
+        layers = STEPDOWN_COMMAND[: STEPDOWN_COMMAND.index(file.parts[2]) + 1]
+        return [*(f"tools/stepdown/{layer}/" for layer in layers), "tools/common/", "core/"]
     if top == "tools":
         internal = ["core/"] if folder in ("stepdown", "worker") else []
         return [f"tools/{folder}/", "tools/common/", *internal]

@@ -1,4 +1,4 @@
-#include "tools/stepdown/commands.hpp"
+#include "tools/stepdown/commands/commands.hpp"
 
 namespace stepdown::tools {
 namespace {

@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "plugins/cuda/survey/system.hpp"
+#include "plugins/cuda/discovery/system.hpp"
 
 namespace stepdown::cuda {
 namespace {

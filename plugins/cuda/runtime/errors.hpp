@@ -3,7 +3,7 @@
 
 #include <stepdown/plugin/failure.hpp>
 
-#include "plugins/cuda/survey/facts.hpp"
+#include "plugins/cuda/discovery/facts.hpp"
 
 namespace stepdown::cuda {
 

@@ -4,9 +4,9 @@
 
 #include <thread>
 
+#include "plugins/cuda/discovery/diagnosis.hpp"
+#include "plugins/cuda/discovery/nvml.hpp"
 #include "plugins/cuda/runtime/errors.hpp"
-#include "plugins/cuda/survey/diagnosis.hpp"
-#include "plugins/cuda/survey/nvml.hpp"
 
 namespace stepdown::cuda {
 namespace {

@@ -4,9 +4,9 @@
 #include <bit>
 #include <mutex>
 
+#include "plugins/cuda/discovery/discovery.hpp"
+#include "plugins/cuda/discovery/driver.hpp"
 #include "plugins/cuda/runtime/queue.hpp"
-#include "plugins/cuda/survey/driver.hpp"
-#include "plugins/cuda/survey/survey.hpp"
 
 namespace stepdown::cuda {
 

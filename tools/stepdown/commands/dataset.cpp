@@ -1,0 +1,104 @@
+#include "tools/stepdown/commands/dataset.hpp"
+
+#include <fmt/format.h>
+
+#include <cstring>
+#include <numeric>
+#include <random>
+
+#include <stepdown/plugin/graph.hpp>
+
+#include "common/axes.hpp"
+
+namespace stepdown::tools {
+namespace {
+
+bool are_pixels(const Tensor& values, const Port& port) {
+  return values.type().type == STEPDOWN_UINT8 && is_float(port.type);
+}
+
+// The model's own shape for one example, if that differs from the file's only by axes of size 1.
+Shape item_shape(const Tensor& values, const Port& port) {
+  Shape given(values.type().shape.begin() + 1, values.type().shape.end());
+  if (!port.shape || port.shape->empty()) return given;
+  const Shape wanted(port.shape->begin() + 1, port.shape->end());
+  const auto without_ones = [](Shape shape) { return std::erase(shape, 1), shape; };
+  const bool is_flat = wanted.size() == 1 && wanted[0] == element_count(given);
+  return is_flat || without_ones(given) == without_ones(wanted) ? wanted : given;
+}
+
+Tensor rows_of(const Tensor& all, Shape shape, std::span<const std::int64_t> numbers) {
+  shape.insert(shape.begin(), std::ssize(numbers));
+  Tensor rows({all.type().type, std::move(shape)});
+  const std::size_t bytes = rows.type().bytes() / numbers.size();
+  for (std::size_t i = 0; i < numbers.size() && bytes > 0; ++i)
+    std::memcpy(rows.data() + i * bytes, all.data() + numbers[i] * bytes, bytes);
+  return rows;
+}
+
+}  // namespace
+
+Examples::Examples(const std::vector<Port>& ports, const InputFlags& inputs,
+                   const std::string& targets)
+    : normalisation_(inputs.normalisation), targets_(read_array(targets, {}, {})) {
+  const auto require_count = [](const Tensor& values, const std::string& file,
+                                std::int64_t wanted) {
+    const std::int64_t found = values.type().rank() > 0 ? values.type().shape[0] : 0;
+    if (found > 0 && (wanted == 0 || found == wanted)) return;
+    throw Error({"input.shape", fmt::format("File '{}' has the wrong number of examples.", file),
+                 std::to_string(found),
+                 wanted == 0 ? "1 or more" : fmt::format("{}, as the targets have", wanted),
+                 "Give files whose first axis counts the same examples."});
+  };
+  require_count(targets_, targets, 0);
+  for (const auto& [name, file] : inputs.named(ports)) {
+    const auto found = std::ranges::find(ports, name, &Port::name);
+    const Port port = found != ports.end() ? *found : Port{name};  // The library explains.
+    const Tensor values = read_array(file, port, normalisation_);
+    require_count(values, file, count());
+    columns_.push_back({port, values, item_shape(values, port)});
+    if (are_pixels(values, port))
+      note(fmt::format("taking the bytes of '{}' for pixels, and dividing them by 255.", name));
+  }
+}
+
+Tensor Examples::as_pixels(const Tensor& bytes, Type type) const {
+  const plugin::AxisSplit split(bytes.type().shape, bytes.type().rank() > 2 ? 1 : 0);
+  const auto of_channel = [&](const std::vector<float>& values, std::int64_t channel) {
+    if (values.size() != 1 && (bytes.type().rank() <= 2 || std::ssize(values) != split.size))
+      fail_usage("--mean and --std don't fit the channels.",
+                 std::to_string(values.size()) + " values", "one, or one for each channel");
+    return values[values.size() == 1 ? 0 : channel];
+  };
+  const Tensor pixels({STEPDOWN_FLOAT32, bytes.type().shape});
+  for (std::int64_t plane = 0; plane < split.outer * split.size; ++plane) {
+    const float mean = of_channel(normalisation_.mean, plane % split.size);
+    const float deviation = of_channel(normalisation_.deviation, plane % split.size);
+    for (std::int64_t i = plane * split.inner; i < (plane + 1) * split.inner; ++i) {
+      reinterpret_cast<float*>(pixels.data())[i] =
+          (static_cast<float>(std::to_integer<int>(bytes.data()[i])) / 255 - mean) / deviation;
+    }
+  }
+  return type == STEPDOWN_FLOAT32 ? pixels : Tensor::of({type, bytes.type().shape}, pixels.reals());
+}
+
+Examples::Batch Examples::batch(std::span<const std::int64_t> numbers) const {
+  Batch made{{}, rows_of(targets_, item_shape(targets_, {}), numbers)};
+  for (const auto& [port, values, item] : columns_) {
+    const Tensor rows = rows_of(values, item, numbers);
+    made.inputs.add(port.name, are_pixels(rows, port) ? as_pixels(rows, port.type) : rows);
+  }
+  return made;
+}
+
+// std::shuffle differs between libraries, and the generator doesn't.
+Shape Examples::shuffled(std::uint64_t seed, std::uint64_t epoch) const {
+  std::seed_seq seeds{seed, seed >> 32, epoch};
+  std::mt19937_64 random(seeds);
+  Shape order(count());
+  std::iota(order.begin(), order.end(), 0);
+  for (std::size_t i = 1; i < order.size(); ++i) std::swap(order[i], order[random() % (i + 1)]);
+  return order;
+}
+
+}  // namespace stepdown::tools

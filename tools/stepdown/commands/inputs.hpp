@@ -1,0 +1,43 @@
+// The flags that give a model its inputs.
+#pragma once
+
+#include "tools/common/command.hpp"
+#include "tools/stepdown/formats/array.hpp"
+
+namespace stepdown::tools {
+
+// Owns the elements of its views.
+struct Inputs {
+  std::vector<Tensor> arrays;
+  std::vector<TensorView> views;
+
+  void add(std::string name, Tensor array) {
+    views.push_back(view_of(std::move(name), arrays.emplace_back(std::move(array))));
+  }
+};
+
+// The name of each input, and its file.
+using Files = std::vector<std::pair<std::string, std::string>>;
+
+// If some are folders: one set for each file in or under those, by its path there without the
+// extension, which is how the folders' files are matched. Hidden ones and `skipped` are left out.
+std::optional<std::map<std::string, Files>> sets_in_folders(const Files& given,
+                                                            const std::filesystem::path& skipped);
+
+struct InputFlags {
+  std::vector<std::string> files;
+  std::vector<std::string> shapes;
+  Normalisation normalisation;
+
+  void add_to(CLI::App& app);
+  void add_with_shapes_to(CLI::App& app);
+
+  // Files without a name go to the inputs that are left, in the model's order.
+  [[nodiscard]] Files named(const std::vector<Port>& ports) const;
+  [[nodiscard]] Inputs read(const Session& session, const Files& given) const;
+  // Without files: floats from -1 to 1, the same each time, and zeros for other types, which may be
+  // indices.
+  [[nodiscard]] Inputs read_or_make_up(const Session& session) const;
+};
+
+}  // namespace stepdown::tools
