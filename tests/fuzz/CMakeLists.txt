@@ -13,6 +13,6 @@ function(stepdown_add_fuzzer name)
 endfunction()
 
 stepdown_add_fuzzer(model)
-stepdown_add_fuzzer(array ../../tools/stepdown/formats/npy.cpp ../../tools/stepdown/files.cpp
+stepdown_add_fuzzer(array ../../tools/stepdown/formats/npy.cpp ../../tools/stepdown/formats/files.cpp
                     ../../tools/stepdown/formats/idx.cpp)
 stepdown_add_fuzzer(channel)

@@ -98,7 +98,7 @@ class Reader:
 
     def schema(self, text):
         """Each field is one that some program writes."""
-        sources = [*CHECKOUT.glob("tools/*/*.cpp"), *CHECKOUT.glob("core/*/*.cpp")]
+        sources = [*CHECKOUT.glob("tools/**/*.cpp"), *CHECKOUT.glob("core/**/*.cpp")]
         code = "".join(each.read_text() for each in sources)
         assert [key for key in re.findall(r'[{,]\s*("\w+")', text) if key not in code] == []
 
