@@ -2,6 +2,9 @@
 
 #include <unistd.h>
 
+#include <iostream>
+
+#include "tests/support/filter.hpp"
 #include "tests/support/machine.hpp"
 
 int main(int argc, char** argv) try {
@@ -13,6 +16,7 @@ int main(int argc, char** argv) try {
     return ::execv(std::filesystem::read_symlink("/proc/self/exe").c_str(), argv);
   }
   testing::InitGoogleMock(&argc, argv);
+  check_filter();
   for (const char* variable : {"STEPDOWN_BACKENDS", "STEPDOWN_THREADS", "STEPDOWN_PLUGIN_PATH",
                                "STEPDOWN_PROBE_IN_HOST"}) {
     ::unsetenv(variable);
