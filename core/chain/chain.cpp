@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/reason_codes.hpp"
 #include "core/base/text.hpp"
 #include "core/os/machine.hpp"
 #include "core/os/slot.hpp"
@@ -24,16 +25,11 @@ bool has_own_memory(const plugin::DeviceInfo& device) {
   return device.domain != STEPDOWN_HOST_DOMAIN && device.memory_bytes != 0;
 }
 
-// Of a probe's reasons, those that are worth another probe in the life of a session.
 bool is_transient(const Reason& reason) {
-  return reason.code == "device.busy" || reason.code == "device.out_of_memory" ||
-         reason.code == "driver.not_ready";
+  return policy_for(reason.code).retry == Retry::kProbeAgain;
 }
 
-// What stops a plugin in the host, though it passed its probe in a process without the host's past.
-bool is_clash(const Reason& reason) {
-  return reason.code.starts_with("library.") || reason.code.starts_with("process.");
-}
+bool is_clash(const Reason& reason) { return policy_for(reason.code).retry == Retry::kInWorker; }
 
 Reason no_slot(int workers) {
   return {.code = "device.busy",
@@ -239,8 +235,8 @@ void Chain::retire_lost(os::Clock::duration wasted) {
       continue;
     }
     // A worker that died says nothing against the other backends of its device.
-    const bool alone =
-        !own_memory || (device->is_isolated() && reason.code.starts_with("backend."));
+    const bool alone = !own_memory || (device->is_isolated() &&
+                                       policy_for(reason.code).retry == Retry::kThisBackendOnly);
     rest(alone ? device->id() : device->info().domain, reason,
          device->is_isolated() ? std::optional(wasted) : std::nullopt);
   }
@@ -286,7 +282,7 @@ Reason none_usable(std::string message, const std::vector<Decline>& declines) {
     if (!reason.found.empty()) line += fmt::format(" (found {})", reason.found);
     if (!reason.required.empty()) line += fmt::format(" (required {})", reason.required);
     found.push_back(std::move(line));
-    if (reason.code != "device.none")
+    if (policy_for(reason.code).warn != Warn::kNot)
       remedies.push_back(fmt::format("{}: {}", backend, reason.remedy));
   }
   remedies.emplace_back(remedies.empty() ? "Allow more backends." : "Or allow more backends.");

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/base/errors.hpp"
+#include "core/base/reason_codes.hpp"
 #include "core/base/text.hpp"
 
 namespace stepdown::core {
@@ -68,7 +69,7 @@ std::vector<std::size_t> inputs_behind(const onnx::Model& model, std::size_t nod
 Reason at_node(Reason reason, const Bindings& bindings, std::size_t node) {
   const onnx::Model& model = bindings.model();
   reason.message = fmt::format("{}: {}", model.nodes[node].label(), reason.message);
-  if (!reason.code.starts_with("input.") && reason.code != "limit.exceeded") return reason;
+  if (policy_for(reason.code).fault != Fault::kInputs) return reason;
   std::vector<std::string> inputs;
   for (const std::size_t i : inputs_behind(model, node)) {
     inputs.push_back(fmt::format("'{}' ({})", model.inputs[i].name,

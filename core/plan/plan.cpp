@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "core/base/errors.hpp"
+#include "core/base/reason_codes.hpp"
 #include "core/graph/passes/composites.hpp"
 #include "core/graph/passes/rewrite.hpp"
 #include "core/graph/passes/widen.hpp"
@@ -188,7 +189,7 @@ class Planner {
         if (key.second != offer.device || !codes.insert(failure.reason().code).second) continue;
         plan.fallback_reasons.push_back({offer.link.id, failure.reason()});
         plan.provisional |= failure.status() != STEPDOWN_UNSUPPORTED &&
-                            failure.reason().code != "memory.over_budget";
+                            policy_for(failure.reason().code).retry != Retry::kNotForTheseShapes;
       }
     }
     plan.provisional |= !failed_devices_.empty();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/reason_codes.hpp"
 #include "core/base/text.hpp"
 #include "core/os/environment.hpp"
 #include "core/os/library.hpp"
@@ -12,11 +13,8 @@
 namespace stepdown::core {
 namespace {
 
-// How much stands between a device and being used: waiting, a change of software, or new hardware.
-int distance(const std::optional<Reason>& reason) {
-  const std::string code = reason ? reason->code : "";
-  if (code == "device.busy" || code == "device.out_of_memory") return 0;
-  return code == "device.too_old" ? 2 : 1;
+Cure cure_for(const ProbedDevice& device) {
+  return device.reason ? policy_for(device.reason->code).cure : Cure::kSoftware;
 }
 
 }  // namespace
@@ -66,10 +64,9 @@ Reason Verdict::why_unusable(std::optional<std::size_t> wanted) const {
             .required = fmt::format("a device {}, counting from 0", wanted.value_or(0)),
             .remedy = "Choose one of the devices that rtinfo lists, or leave the number out."};
   }
-  const auto closest = std::min_element(
-      devices.begin(), devices.end(),
-      [](const auto& a, const auto& b) { return distance(a.reason) < distance(b.reason); });
-  return (wanted ? devices[*wanted] : *closest).reason.value_or(Reason{});
+  const ProbedDevice& device =
+      wanted ? devices[*wanted] : *std::ranges::min_element(devices, {}, cure_for);
+  return device.reason.value_or(Reason{});
 }
 
 }  // namespace stepdown::core

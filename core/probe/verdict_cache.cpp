@@ -6,6 +6,7 @@
 #include <cmath>
 #include <mutex>
 
+#include "core/base/reason_codes.hpp"
 #include "core/graph/constant.hpp"
 #include "core/os/library.hpp"
 #include "core/os/machine.hpp"
@@ -19,19 +20,33 @@ namespace {
 constexpr std::size_t kMaxEntries = 16;
 constexpr std::string_view kExtension = ".verdict";
 
-bool has_code(const Verdict& verdict, std::initializer_list<std::string_view> codes) {
-  const auto listed = [&](const std::optional<Reason>& reason) {
-    return reason && std::find(codes.begin(), codes.end(), reason->code) != codes.end();
+constexpr double kBriefSeconds = 30;
+constexpr double kFirstBackoffSeconds = 60;
+constexpr double kMaxBackoffSeconds = 3600;
+
+// Of the backend, of its devices and of their tiers.
+std::vector<std::string> codes_in(const Verdict& verdict) {
+  std::vector<std::string> codes;
+  const auto add = [&](const std::optional<Reason>& reason) {
+    if (reason) codes.push_back(reason->code);
   };
+  add(verdict.reason);
   for (const ProbedDevice& device : verdict.devices) {
-    if (listed(device.reason) || std::ranges::any_of(device.tiers, listed, &Tier::reason))
-      return true;
+    add(device.reason);
+    for (const Tier& tier : device.tiers) add(tier.reason);
   }
-  return listed(verdict.reason);
+  return codes;
 }
 
+bool has_timed_out(const Verdict& verdict) {
+  return std::ranges::count(codes_in(verdict), "probe.timed_out") > 0;
+}
+
+// A strike is a probe in which something crashed or timed out.
 bool is_strike(const Verdict& verdict) {
-  return has_code(verdict, {"probe.timed_out", "probe.crashed"});
+  return std::ranges::any_of(codes_in(verdict), [](const std::string& code) {
+    return policy_for(code).keep == Keep::kWithBackoff;
+  });
 }
 
 // This process's latest entry for each key, encoded. Never destroyed: threads may outlive main.
@@ -64,15 +79,18 @@ void sweep(const os::Path& folder) {
 
 std::optional<double> shelf_life(const Verdict& verdict, int strikes) {
   // What a plugin needs in order to load can be mended in places that we can't list.
-  if (!verdict.options && !is_strike(verdict)) return 0;
-  if (has_code(verdict, {"probe.unavailable"})) return 0;
-  // These pass, or are mended, without a change to any file.
-  if (has_code(verdict, {"device.busy", "device.out_of_memory", "device.lost", "driver.not_ready",
-                         "device.no_instance", "driver.failed", "process.address_space",
-                         "backend.failed", "memory.exhausted", "selftest.failed"})) {
-    return 30;
+  const bool plugin_loaded = verdict.options.has_value();
+  if (!plugin_loaded && !is_strike(verdict)) return 0;
+
+  Keep keep = Keep::kUntilChanged;
+  for (const std::string& code : codes_in(verdict)) keep = std::max(keep, policy_for(code).keep);
+  switch (keep) {
+    case Keep::kNotAtAll: return 0;
+    case Keep::kBriefly: return kBriefSeconds;
+    case Keep::kWithBackoff:
+      return std::min(kFirstBackoffSeconds * std::exp2(strikes - 1), kMaxBackoffSeconds);
+    case Keep::kUntilChanged: break;
   }
-  if (is_strike(verdict)) return std::min(60 * std::exp2(strikes - 1), 3600.0);
   return std::nullopt;
 }
 
@@ -91,8 +109,7 @@ std::optional<Verdict> VerdictCache::find(double now) const {
   if (!entry) return std::nullopt;
   const std::optional<double> life = shelf_life(entry->verdict, entry->strikes);
   if (life && (now < entry->stored || now >= entry->stored + *life)) return std::nullopt;
-  if (request_.timeout > entry->timeout && has_code(entry->verdict, {"probe.timed_out"}))
-    return std::nullopt;
+  if (request_.timeout > entry->timeout && has_timed_out(entry->verdict)) return std::nullopt;
   entry->verdict.cached = true;
   return std::move(entry->verdict);
 }

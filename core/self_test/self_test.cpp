@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/reason_codes.hpp"
 #include "core/os/machine.hpp"
 #include "core/self_test/large_samples.hpp"
 #include "core/self_test/sample_run.hpp"
@@ -98,9 +99,7 @@ bool SelfTest::try_sample(const Sample& sample, const std::string& what, double 
 
 void SelfTest::fail(const std::string& what, const Reason& said) const {
   // A plugin that knows what is wrong with the machine says it better.
-  for (const std::string_view area : {"device.", "driver.", "library."}) {
-    if (said.code.starts_with(area)) throw Error(said);
-  }
+  if (policy_for(said.code).fault == Fault::kMachine) throw Error(said);
   Reason reason{
       .code = "selftest.failed",
       .message = fmt::format("The backend failed to compute {}, which it claims.", what),

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/base/reason_codes.hpp"
 #include "core/base/text.hpp"
 #include "core/os/environment.hpp"
 #include "core/reference/reference.hpp"
@@ -25,8 +26,9 @@ std::string successor(const std::deque<Link>& links, const Notice& notice, const
 // Nobody needs telling that a machine has no GPU, or that a build without CUDA has no GPU plugin.
 // And if nothing is left, the call's error tells.
 bool is_expected(const Reason& reason, const std::string& to) {
-  return reason.code == "device.none" || to == "none" ||
-         (reason.code == "plugin.not_built" && !to.starts_with(reference::kName));
+  const Warn warn = policy_for(reason.code).warn;
+  if (to == "none" || warn == Warn::kNot) return true;
+  return warn == Warn::kIfOnReference && !to.starts_with(reference::kName);
 }
 
 }  // namespace

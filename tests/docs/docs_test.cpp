@@ -3,6 +3,7 @@
 #include <regex>
 #include <set>
 
+#include "core/base/reason_codes.hpp"
 #include "core/base/text.hpp"
 #include "core/onnx/operators.hpp"
 #include "core/options/options.hpp"
@@ -22,6 +23,8 @@ Names matches(const std::string& text, const std::regex& pattern) {
   return {std::sregex_token_iterator(text.begin(), text.end(), pattern, 1), {}};
 }
 
+Names documented_codes() { return matches(page("reasons.md"), std::regex("\n## (.*)\n\n\\S")); }
+
 TEST(Docs, HaveASectionForEachReasonCodeAndNoOther) {
   const std::regex code(R"re("([a-z]{2,}\.[a-z][a-z_]+)")re");
   const std::regex file_name(
@@ -31,14 +34,21 @@ TEST(Docs, HaveASectionForEachReasonCodeAndNoOther) {
     for (const Path& file :
          std::filesystem::recursive_directory_iterator(source_folder() / folder)) {
       if (file.extension() != ".cpp" && file.extension() != ".hpp") continue;
+      // The table of policies has every code, and would hide one that nothing gives any more.
+      if (file.stem() == "reason_codes") continue;
       for (const std::string& line : lines_of(read_file(file))) {
         if (line.find('"') != std::string::npos) used.merge(matches(line, code));
       }
     }
   }
   std::erase_if(used, [&](const std::string& name) { return std::regex_match(name, file_name); });
-  EXPECT_THAT(matches(page("reasons.md"), std::regex("\n## (.*)\n\n\\S")),
-              testing::ContainerEq(used));
+  EXPECT_THAT(documented_codes(), testing::ContainerEq(used));
+}
+
+TEST(Docs, HaveASectionForEachRowOfThePolicyTableInItsOrder) {
+  std::vector<std::string> rows;
+  for (const core::ReasonPolicy& row : core::reason_policies()) rows.emplace_back(row.code);
+  EXPECT_THAT(rows, testing::ElementsAreArray(documented_codes()));
 }
 
 TEST(Docs, ListEveryOperator) {
