@@ -1,6 +1,7 @@
-// ONNX's own node tests. A case whose ops Stepdown has must pass, on each backend; any
-// other must be refused. STEPDOWN_NODE_TESTS names another folder of cases.
+// ONNX's own node tests, and our cases of what they lack. A case whose ops Stepdown has must pass,
+// on each backend; any other must be refused. STEPDOWN_NODE_TESTS names another folder of ONNX's.
 
+#include <algorithm>
 #include <cmath>
 #include <regex>
 #include <set>
@@ -8,7 +9,7 @@
 #include "core/base/text.hpp"
 #include "core/onnx/operators.hpp"
 #include "core/onnx/reader.hpp"
-#include "tests/conformance/newer_cases.hpp"
+#include "tests/conformance/op_cases.hpp"
 #include "tests/support/machine.hpp"
 
 namespace stepdown::test {
@@ -43,7 +44,7 @@ std::vector<Path> all_cases() {
 
 void add_ops(const core::onnx::Body& body, std::set<std::string>& ops) {
   for (const core::onnx::Node& node : body.nodes) {
-    ops.insert(node.domain + node.op_type);
+    ops.insert(node.domain.empty() ? node.op_type : node.domain + "." + node.op_type);
     for (const core::onnx::Attribute& each : node.attributes) {
       if (const auto* inner = std::get_if<core::onnx::BodyPtr>(&each.value)) add_ops(**inner, ops);
     }
@@ -54,6 +55,19 @@ std::set<std::string> ops_of(const Path& folder) {
   std::set<std::string> ops;
   add_ops(core::onnx::read_model(folder / "model.onnx"), ops);
   return ops;
+}
+
+// Whether Stepdown has a case's ops, in the form that the case uses.
+bool is_supported(const Path& folder) {
+  const std::string name = folder.filename();
+  if (std::regex_match(name, refused_forms) && !std::regex_match(name, plain_forms)) return false;
+  return std::ranges::all_of(ops_of(folder), core::onnx::find_operator);
+}
+
+// If not, only the types and shapes of a case's outputs are compared.
+bool has_comparable_values(const Path& folder) {
+  const std::string name = folder.filename();
+  return !std::regex_match(name, random_cases) && !std::regex_match(name, corrected_cases);
 }
 
 Tensor read_tensor(const Path& folder, const std::string& kind, std::size_t index, Type declared) {
@@ -122,26 +136,36 @@ void run_case(const Path& folder, Tally& tally) {
   }
   const std::vector<Tensor> outputs = run(session, feeds);
   const bool is_rounded = std::regex_match(folder.filename().string(), rounded_cases);
-  const bool is_random = std::regex_match(folder.filename().string(), random_cases);
-  const bool is_disputed = std::regex_match(folder.filename().string(), corrected_cases);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     const Tensor expected = read_tensor(data, "output", i, session.outputs()[i].type);
     EXPECT_EQ(outputs[i].type().text(), expected.type().text());
-    if (!is_random && !is_disputed) expect_matches(outputs[i], expected, is_rounded ? 2e-4 : 1e-7);
+    if (has_comparable_values(folder))
+      expect_matches(outputs[i], expected, is_rounded ? 2e-4 : 1e-7);
   }
   tally.note(session);
 }
 
-// Returns whether Stepdown has its ops, in that form. If not, it must be refused.
+// Returns whether the case is supported. If it is not, it must be refused.
 bool expect_case(const Path& folder, Tally& tally) {
-  const std::string name = folder.filename();
-  SCOPED_TRACE(name);
-  const std::set<std::string> ops = ops_of(folder);
-  const bool ours = std::all_of(ops.begin(), ops.end(), core::onnx::find_operator) &&
-                    (!std::regex_match(name, refused_forms) || std::regex_match(name, plain_forms));
+  SCOPED_TRACE(folder.filename());
+  const bool supported = is_supported(folder);
   const Reason reason = failure_of([&] { run_case(folder, tally); });
-  EXPECT_EQ(reason.code, ours ? "no error" : "model.unsupported") << reason.line();
-  return ours;
+  EXPECT_EQ(reason.code, supported ? "no error" : "model.unsupported") << reason.line();
+  return supported;
+}
+
+void expect_op_case(const OpCase& each, Tally& tally) {
+  SCOPED_TRACE(each.name);
+  const Reason reason = failure_of([&] {
+    const Session session = open(each.model, tally.options());
+    const std::vector<Tensor> outputs = run(session, each.feeds);
+    ASSERT_EQ(outputs.size(), each.expected.size());
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      EXPECT_TRUE(close(outputs[i], each.expected[i], each.tolerance)) << "output " << i;
+    }
+    tally.note(session);
+  });
+  EXPECT_EQ(reason.code, "no error") << reason.line();
 }
 
 // For the GPU kit, which runs a case that fails again by itself.
@@ -171,13 +195,7 @@ TEST_P(NodeTests, EveryCaseOfAnImplementedOpPassesWhereTheDocsSay) {
   int ran = 0;
   int refused = 0;
   for (const Path& folder : all_cases()) ++(expect_case(folder, tally) ? ran : refused);
-  for (const NewerCase& each : newer_cases()) {
-    SCOPED_TRACE(each.op);
-    const Session session = open(each.bytes, tally.options());
-    EXPECT_TRUE(close(run(session, each.feeds)[0],
-                      run(open(each.bytes, only("reference")), each.feeds)[0], 1e-4));
-    tally.note(session);
-  }
+  for (const OpCase& each : op_cases()) expect_op_case(each, tally);
   std::cout << GetParam() << ": " << ran << " cases run, " << refused << " refused\n";
   EXPECT_GT(ran, 800);
 
@@ -193,12 +211,18 @@ INSTANTIATE_TEST_SUITE_P(Strictly, NodeTests,
                                                       : testing::Values("cublas", "cudnn"),
                          [](const auto& backend) { return backend.param; });
 
-TEST(NodeCases, CoverEveryOp) {
+// All backends share an op's translator, so comparing them with each other can't show it wrong.
+TEST(NodeCases, GiveEveryOpValuesFromOutside) {
   std::set<std::string> covered;
-  for (const NewerCase& each : newer_cases()) covered.insert(each.op);
-  for (const Path& folder : all_cases()) covered.merge(ops_of(folder));
+  for (const Path& folder : all_cases()) {
+    if (is_supported(folder) && has_comparable_values(folder)) covered.merge(ops_of(folder));
+  }
+  for (const OpCase& each : op_cases()) {
+    add_ops(core::onnx::read_model(std::as_bytes(std::span(each.model))), covered);
+  }
   for (const core::onnx::Operator* each : core::onnx::all_operators()) {
-    EXPECT_TRUE(covered.contains(std::string(each->name))) << each->name;
+    EXPECT_TRUE(covered.contains(std::string(each->name)))
+        << each->name << " needs a case in tests/conformance/make_op_cases.py";
   }
 }
 

@@ -138,6 +138,19 @@ TEST_P(Operators, CastsSaturateAndRoundToEven) {
               ElementsAre(2048, 2052, 65504, HUGE_VAL));
 }
 
+TEST_P(Operators, AQuantisedResultHasTheTypeOfItsZeroPoint) {
+  const Tensor a = integers({1, 2}, {3, 4}, STEPDOWN_UINT8);
+  const Tensor b = integers({2, 1}, {-2, -1}, STEPDOWN_INT8);
+  const Tensor scale = floats({}, {1});
+  const Tensor unsigned_zero = integers({}, {0}, STEPDOWN_UINT8);
+  const Tensor signed_zero = integers({}, {0}, STEPDOWN_INT8);
+  const Tensor bias = integers({1}, {1}, STEPDOWN_INT32);
+  const Tensor y =
+      apply(21, "com.microsoft.QGemm",
+            {a, scale, unsigned_zero, b, scale, signed_zero, bias, scale, signed_zero});
+  EXPECT_TRUE(close(y, integers({1, 1}, {-9}, STEPDOWN_INT8)));
+}
+
 TEST_P(Operators, EmptyTensors) {
   const Tensor none = floats({2, 0}, {});
   EXPECT_TRUE(close(apply(13, "MatMul", {none, floats({0, 1}, {})}), floats({2, 1}, {0, 0})));

@@ -31,8 +31,9 @@ Value with_alpha(Op op, Value x, double alpha) {
 }
 
 Results mean(const Context& in) {
-  return {binary<STEPDOWN_OP_ADD>(in)[0] /
-          scalar_like(in[0], static_cast<double>(in.inputs().size()))};
+  Value sum;
+  for (const Value& next : in.inputs()) sum = plus(widened(next), sum);
+  return {cast(sum / scalar_like(sum, static_cast<double>(in.inputs().size())), in[0].type())};
 }
 
 Results modulo(const Context& in) {

@@ -78,8 +78,12 @@ Value visible(Value mask, const Shape& scores) {
                      apply(STEPDOWN_OP_LESS_OR_EQUAL, bound(scores[0]), keys));
 }
 
-Value attend(const Context& in, const std::array<Value, 3>& heads, Value mask, Value bias) {
-  const auto& [q, k, v] = heads;
+Value attend(const Context& in, const std::array<Value, 3>& heads, Value mask, Value bias,
+             Size past) {
+  const Value q = widened(heads[0]);
+  const Value k = widened(heads[1]);
+  const Value v = widened(heads[2]);
+  if (bias) bias = widened(bias);
   const double scale = in.real("scale", 0) != 0 ? in.real("scale", 0)
                                                 : 1 / std::sqrt(static_cast<double>(q.shape()[3]));
   const Value scores = matmul(q, k, false, true) * scale;
@@ -89,12 +93,12 @@ Value attend(const Context& in, const std::array<Value, 3>& heads, Value mask, V
     bias = plus(
         where(visible(mask, shape), zero, scalar_like(q, in.real("mask_filter_value", -10000))),
         bias);
-  if (in.flag("unidirectional")) {
-    bias = where(
-        causal_mask(in.builder(), shape[2], shape[3], integer(in.builder(), shape[3] - shape[2])),
-        bias ? bias : zero, scalar_like(q, -HUGE_VAL));
+  if (in.flag("unidirectional") && shape[2] > 1) {
+    bias = where(causal_mask(in.builder(), shape[2], shape[3], integer(in.builder(), past)),
+                 bias ? bias : zero, scalar_like(q, -HUGE_VAL));
   }
-  return merge_heads(matmul(along(STEPDOWN_OP_SOFTMAX, plus(scores, bias), 3), v));
+  return merge_heads(
+      cast(matmul(along(STEPDOWN_OP_SOFTMAX, plus(scores, bias), 3), v), heads[0].type()));
 }
 
 Value with_past(Value past, Value x) {
@@ -123,7 +127,7 @@ Results self_attention(const Context& in) {
           heads.at(i));
   }
   return {
-      attend(in, heads, in[3], in[5]),
+      attend(in, heads, in[3], in[5], in[4] ? in[4].shape()[3] : 0),
       in.wants_output(1) ? concat({unsqueezed(heads[1], 0), unsqueezed(heads[2], 0)}, 0) : Value()};
 }
 
@@ -143,7 +147,8 @@ Results multi_head_attention(const Context& in) {
                             split_heads(plus(in[i], bias), in.integer("num_heads")));
     start += size;
   }
-  return {attend(in, heads, in[4], in[5]), heads[1], heads[2]};
+  const Size past = in[1].rank() == 3 ? heads[1].shape()[2] - in[1].shape()[1] : 0;
+  return {attend(in, heads, in[4], in[5], past), heads[1], heads[2]};
 }
 
 constexpr Operator kMicrosoftOperators[] = {

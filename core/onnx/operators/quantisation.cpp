@@ -67,13 +67,16 @@ Results dynamic_product(const Context& in) {
 }
 
 Results product_to_reals(const Context& in) {
-  return {plus(cast(multiply({in[0], in[2], in[4], -2}, {in[1], in[3], in[5], -1}), in[2].type()),
-               in[6])};
+  const bool is_per_tensor = in[2].count() == 1;
+  Value y =
+      multiply({in[0], is_per_tensor ? in[2] : Value(), in[4], -2}, {in[1], in[3], in[5], -1});
+  if (!is_per_tensor) y = expand(y * cast(in[2], y.type()), y.shape());
+  return {plus(cast(y, in[2].type()), in[6])};
 }
 
 Value requantised(const Context& in, Value x, std::size_t scale) {
   if (!in[scale]) fail_invalid("It lacks a scale.");
-  return quantise({x, in[scale], in[scale + 1]}, in[0].type());
+  return quantise({x, in[scale], in[scale + 1]}, in[in[scale + 1] ? scale + 1 : 0].type());
 }
 
 template <Op op>

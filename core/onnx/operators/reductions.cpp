@@ -90,8 +90,8 @@ Results global_norm(const Context& in) {
   require_rank(in[0], 2);
   const Shape axes = sequence(in[0].rank());
   const auto p = static_cast<double>(in.integer("p", 2));
-  return {
-      power(sum(power(apply(STEPDOWN_OP_ABS, in[0]), p), {axes.begin() + 2, axes.end()}), 1 / p)};
+  const Value powers = power(apply(STEPDOWN_OP_ABS, widened(in[0])), p);
+  return {cast(power(sum(powers, {axes.begin() + 2, axes.end()}), 1 / p), in[0].type())};
 }
 
 constexpr std::string_view kReducing = "axes keepdims noop_with_empty_axes";
