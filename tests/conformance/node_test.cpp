@@ -9,6 +9,7 @@
 #include "core/base/text.hpp"
 #include "core/onnx/operators.hpp"
 #include "core/onnx/reader.hpp"
+#include "tests/conformance/cross_backend_cases.hpp"
 #include "tests/conformance/op_cases.hpp"
 #include "tests/support/machine.hpp"
 
@@ -168,6 +169,14 @@ void expect_op_case(const OpCase& each, Tally& tally) {
   EXPECT_EQ(reason.code, "no error") << reason.line();
 }
 
+void expect_like_reference(const CrossBackendCase& each, Tally& tally) {
+  SCOPED_TRACE(each.op);
+  const Session session = open(each.bytes, tally.options());
+  const Session reference = open(each.bytes, only("reference"));
+  EXPECT_TRUE(close(run(session, each.feeds)[0], run(reference, each.feeds)[0], 1e-4));
+  tally.note(session);
+}
+
 // For the GPU kit, which runs a case that fails again by itself.
 using OneNodeTest = testing::TestWithParam<std::tuple<std::string, Path>>;
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(OneNodeTest);
@@ -196,6 +205,7 @@ TEST_P(NodeTests, EveryCaseOfAnImplementedOpPassesWhereTheDocsSay) {
   int refused = 0;
   for (const Path& folder : all_cases()) ++(expect_case(folder, tally) ? ran : refused);
   for (const OpCase& each : op_cases()) expect_op_case(each, tally);
+  for (const CrossBackendCase& each : cross_backend_cases()) expect_like_reference(each, tally);
   std::cout << GetParam() << ": " << ran << " cases run, " << refused << " refused\n";
   EXPECT_GT(ran, 800);
 

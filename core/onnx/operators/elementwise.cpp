@@ -32,7 +32,7 @@ Value with_alpha(Op op, Value x, double alpha) {
 
 Results mean(const Context& in) {
   Value sum;
-  for (const Value& next : in.inputs()) sum = plus(widened(next), sum);
+  for (const Value& next : in.inputs()) sum = sum ? sum + widened(next) : widened(next);
   return {cast(sum / scalar_like(sum, static_cast<double>(in.inputs().size())), in[0].type())};
 }
 
