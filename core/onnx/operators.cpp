@@ -45,31 +45,35 @@ std::string_view Context::choice(std::string_view name,
   return *value;
 }
 
-Shape Context::integers(std::size_t index) const {
-  if (!(*this)[index]) fail_invalid(fmt::format("Its input {} is missing.", index));
-  if (is_float(inputs_[index].type())) {
-    fail_invalid(fmt::format("Its input {} has the wrong type.", index),
-                 inputs_[index].node().type.text(), "integers");
+std::ptrdiff_t Context::position_of(Value input) const {
+  return std::find(inputs_.begin(), inputs_.end(), input) - inputs_.begin();
+}
+
+Shape Context::integers(Value input) const {
+  if (!input) fail_invalid(fmt::format("Its input {} is missing.", position_of(input)));
+  if (is_float(input.type())) {
+    fail_invalid(fmt::format("Its input {} has the wrong type.", position_of(input)),
+                 input.node().type.text(), "integers");
   }
-  return known(index).integers();
+  return known(input).integers();
 }
 
-double Context::one_real(std::size_t index) const {
-  as_scalar(inputs_[index]);
-  return known(index).reals()[0];
+double Context::one_real(Value input) const {
+  as_scalar(input);
+  return known(input).reals()[0];
 }
 
-std::int64_t Context::one_integer(std::size_t index) const {
-  const Shape values = integers(index);
+std::int64_t Context::one_integer(Value input) const {
+  const Shape values = integers(input);
   if (values.size() != 1) {
-    fail_shape(fmt::format("Its input {} is no scalar.", index), shape_text(inputs_[index].shape()),
-               "one element");
+    fail_shape(fmt::format("Its input {} is no scalar.", position_of(input)),
+               shape_text(input.shape()), "one element");
   }
   return values[0];
 }
 
-std::optional<Shape> Context::integers(std::string_view attribute, std::size_t index) const {
-  if ((*this)[index]) return integers(index);
+std::optional<Shape> Context::integers(std::string_view attribute, Value input) const {
+  if (input) return integers(input);
   if (const auto* values = find<Shape>(attribute)) return *values;
   return std::nullopt;
 }

@@ -20,7 +20,8 @@ class Context {
   [[nodiscard]] std::int64_t opset() const { return node_.opset; }
   [[nodiscard]] const std::vector<Value>& inputs() const { return inputs_; }
 
-  // Empty if the input was omitted.
+  // Empty if the input was omitted. A translator that has several gives them names in its first
+  // lines.
   Value operator[](std::size_t index) const {
     return index < inputs_.size() ? inputs_[index] : Value();
   }
@@ -51,16 +52,17 @@ class Context {
                                         std::initializer_list<std::string_view> choices) const;
 
   // The elements of an input that decides a shape.
-  [[nodiscard]] Tensor known(std::size_t index) const { return resolver_(inputs_[index]); }
-  [[nodiscard]] Tensor known(Value value) const { return resolver_(value); }
-  [[nodiscard]] double one_real(std::size_t index) const;
-  [[nodiscard]] Shape integers(std::size_t index) const;
-  [[nodiscard]] std::int64_t one_integer(std::size_t index) const;
+  [[nodiscard]] Tensor known(Value input) const { return resolver_(input); }
+  [[nodiscard]] double one_real(Value input) const;
+  [[nodiscard]] Shape integers(Value input) const;
+  [[nodiscard]] std::int64_t one_integer(Value input) const;
 
-  // For a list that older opsets have as an attribute, and newer ones as an input.
-  [[nodiscard]] std::optional<Shape> integers(std::string_view attribute, std::size_t index) const;
+  // For a list that older opsets have as an attribute, and newer ones as an input, which may be
+  // empty.
+  [[nodiscard]] std::optional<Shape> integers(std::string_view attribute, Value input) const;
 
  private:
+  [[nodiscard]] std::ptrdiff_t position_of(Value input) const;
   [[noreturn]] static void fail_attribute(std::string_view name, std::string_view problem);
 
   Builder& builder_;
@@ -139,6 +141,10 @@ Value checked_indices(Value indices, std::int64_t size);
 // [batch, tokens, heads * depth] to [batch, heads, tokens, depth], and back.
 Value split_heads(Value x, Size heads);
 Value merge_heads(Value x);
+// Keys or values, split into heads, after those of earlier calls if there are any.
+Value after_past(Value past, Value x);
+// For the ops in which a `scale` of 0 stands for 1 / sqrt(depth).
+double scale_or_default(const Context& in, Size depth);
 // Whether each of `queries` may see each of `keys`, if the first query is key number `past`.
 Value causal_mask(Builder& builder, Size queries, Size keys, Value past);
 // On a Reshape in a model that was exported for one batch size only: that size. Its third input

@@ -94,11 +94,17 @@ const Attribute* attribute_of(const Node& node, std::string_view name) {
   return found != node.attributes.end() ? &*found : nullptr;
 }
 
+// The layer's input and its weights, as they were before their DequantizeLinear nodes.
 std::optional<std::array<Quantised, 2>> linked(const Context& in) {
-  if (!in[kFirstLinked] || in[0].type() != STEPDOWN_FLOAT32 || in[1].type() != STEPDOWN_FLOAT32)
+  const Value x = in[0];
+  const Value weights = in[1];
+  if (!in[kFirstLinked] || x.type() != STEPDOWN_FLOAT32 || weights.type() != STEPDOWN_FLOAT32)
     return std::nullopt;
-  const auto from = [&](std::size_t i) {
-    return Quantised{in[i], in[i + 1], in[i + 2], in.integer(kWeightsAxis, 1)};
+  const auto from = [&](std::size_t first) {
+    return Quantised{.values = in[first],
+                     .scale = in[first + 1],
+                     .zero = in[first + 2],
+                     .axis = in.integer(kWeightsAxis, 1)};
   };
   return std::array{from(kFirstLinked), from(kFirstLinked + 3)};
 }
@@ -194,8 +200,11 @@ void link_quantised(Model& model, const std::vector<Node*>& nodes) {
 
 Value quantised_layer(const Context& in, bool transposed) {
   auto operands = linked(in);
-  if (!operands || in[0].rank() < 2 || in[1].rank() != 2) return {};
+  if (!operands) return {};
   auto& [x, w] = *operands;
+  const Value left = in[0];
+  const Value right = in[1];
+  if (left.rank() < 2 || right.rank() != 2) return {};
   if (!suits(x, w, transposed ? 0 : 1)) return {};
   if (transposed) w = {transpose(w.values, {1, 0}), w.scale, w.zero};
   return multiply(x, w);
@@ -203,10 +212,11 @@ Value quantised_layer(const Context& in, bool transposed) {
 
 Value quantised_convolution(const Context& in, const Attributes& attributes) {
   const auto operands = linked(in);
-  if (!operands || !suits((*operands)[0], (*operands)[1], 0) ||
-      (in[2] && in[2].type() != STEPDOWN_FLOAT32))
-    return {};
-  return convolve((*operands)[0], (*operands)[1], in[2], attributes);
+  if (!operands) return {};
+  const auto& [x, w] = *operands;
+  const Value bias = in[2];
+  if (!suits(x, w, 0) || (bias && bias.type() != STEPDOWN_FLOAT32)) return {};
+  return convolve(x, w, bias, attributes);
 }
 
 }  // namespace stepdown::core::onnx

@@ -73,7 +73,10 @@ class Specialiser {
       return 0;
     builder_.set_origins({origin});
     const onnx::Context context(builder_, node, std::move(inputs), resolver_);
-    if (node.mark == Mark::kIf) return context.one_integer(0) != 0 ? 1 : node.to_next_mark + 1;
+    if (node.mark == Mark::kIf) {
+      const bool takes_then_branch = context.one_integer(context[0]) != 0;
+      return takes_then_branch ? 1 : node.to_next_mark + 1;
+    }
     const onnx::Results results =
         node.mark == Mark::kNone ? node.translator->translate(context) : context.inputs();
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {

@@ -102,9 +102,12 @@ void ControlFlow::enter(std::size_t position) {
   };
   for (std::size_t i = first; i < count; ++i) {
     if (!in[i]) fail_invalid(fmt::format("Its input {} is missing.", i));
-    (i < end ? loop.carried : loop.inputs.emplace_back(scanned("input", i - end)).steps)
-        .push_back(in.known(i));
-    if (i < end) continue;
+    if (i < end) {
+      loop.carried.push_back(in.known(in[i]));
+      continue;
+    }
+    loop.inputs.push_back(scanned("input", i - end));
+    loop.inputs.back().steps.push_back(in.known(in[i]));
     std::int64_t& axis = loop.inputs.back().axis;
     axis = static_cast<std::int64_t>(onnx::resolve_axis(axis, in[i].rank()));
     if (i == end) loop.max_trips = in[i].shape()[axis];
@@ -112,8 +115,12 @@ void ControlFlow::enter(std::size_t position) {
       fail_shape("Its inputs differ in length.", shape_text(in[i].shape()),
                  fmt::format("{} steps", loop.max_trips));
   }
-  if (!loop.is_scan && in[0]) loop.max_trips = in.one_integer(0);
-  if (!loop.is_scan && in[1]) loop.goes_on = is_true(in.known(1));
+  if (!loop.is_scan) {
+    const Value trip_count = in[0];
+    const Value condition = in[1];
+    if (trip_count) loop.max_trips = in.one_integer(trip_count);
+    if (condition) loop.goes_on = is_true(in.known(condition));
+  }
   const std::size_t results = nodes_[position + node.nested].inputs.size() - (loop.is_scan ? 0 : 1);
   if (results < loop.carried.size()) fail_invalid("Its body has too few outputs.");
   while (loop.carried.size() + loop.outputs.size() < results)

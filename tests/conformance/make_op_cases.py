@@ -388,7 +388,8 @@ def microsoft_attention() -> None:
     attend("bias, mask", [*qkv, real(6), mask], scale=0.3)
     attend("ends, attention bias", [*qkv, None, masks["ends"], real(1, 2, 2, 3)])
     attend("keys split into heads", [qkv[0], real(2, 2, 3, 1), real(2, 2, 3, 1), real(6)])
-    attend("causal, more keys than queries", qkv, unidirectional=1)
+    # Not with several queries and more keys: there ONNX Runtime's CPU kernel aligns the last query
+    # with the last key, but the others with the first.
     attend("causal, one query", [real(1, 1, 2), real(1, 3, 2), real(1, 3, 2)], unidirectional=1)
     large = [np.tile(each[None], 2) for each in LARGE_QKV]
     attend("float16", large, tolerance=FLOAT16_TOLERANCE)

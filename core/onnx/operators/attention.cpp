@@ -1,3 +1,4 @@
+#include <array>
 #include <cmath>
 
 #include "core/base/errors.hpp"
@@ -18,120 +19,151 @@ Value repeated_heads(Value x, Size heads) {
   return reshape(copies, shape);
 }
 
-// What is added to the scores, if anything.
-Value bias_of(const Context& in, Value scores, Size past) {
-  const Shape& shape = scores.shape();
+// What is added to the scores, if anything. `mask` and `key_lengths` may be empty. A causal mask
+// aligns the first query with key number `first_query`.
+Value bias_of(const Context& in, Value scores, Value mask, Value key_lengths, Value first_query) {
+  const Size queries = scores.shape()[2];
+  const Size keys = scores.shape()[3];
   const Value never = scalar_like(scores, -HUGE_VAL);
   const Value zero = scalar_like(scores, 0);
-  Value bias = in[3] && in[3].type() == STEPDOWN_BOOL ? where(in[3], zero, never) : in[3];
+  Value bias = mask && mask.type() == STEPDOWN_BOOL ? where(mask, zero, never) : mask;
   if (bias) {
+    // A mask that is too short hides the keys that it leaves out.
     require_rank(bias, 1, 4);
     Shape after(bias.rank(), 0);
-    after.back() = shape[3] - within(bias.shape().back(), 0, shape[3], "length of the mask");
+    after.back() = keys - within(bias.shape().back(), 0, keys, "length of the mask");
     bias = pad(cast(bias, scores.type()), Shape(bias.rank(), 0), after, never);
   }
-  const auto allow = [&](Value allowed) { bias = where(allowed, bias ? bias : zero, never); };
-  const Value lengths = in[6] ? reshape(in[6], {shape[0], 1, 1, 1}) : Value();
-  if (in.flag("is_causal")) {
-    allow(causal_mask(in.builder(), shape[2], shape[3],
-                      lengths && !in[4] ? lengths - integer(in.builder(), shape[2])
-                                        : integer(in.builder(), past)));
-  }
-  if (lengths) allow(less(iota(in.builder(), shape[3]), lengths));
+  const auto allow_only = [&](Value allowed) { bias = where(allowed, bias ? bias : zero, never); };
+  if (in.flag("is_causal")) allow_only(causal_mask(in.builder(), queries, keys, first_query));
+  if (key_lengths) allow_only(less(iota(in.builder(), keys), key_lengths));
   return bias;
 }
 
 Results attend(const Context& in) {
-  const bool is_packed = in[0].rank() == 3;
-  const auto heads = [&](std::size_t input) {
-    require_rank(in[input], is_packed ? 3 : 4, is_packed ? 3 : 4);
-    const Value x =
-        is_packed ? split_heads(in[input], in.integer(input == 0 ? "q_num_heads" : "kv_num_heads"))
-                  : in[input];
-    if (input == 0 || !in[input + 3]) return x;
-    require_rank(in[input + 3], 4, 4);
-    return concat({in[input + 3], x}, 2);
+  const Value query = in[0];
+  const Value key = in[1];
+  const Value value = in[2];
+  const Value mask = in[3];
+  const Value past_key = in[4];
+  const Value past_value = in[5];
+  const Value unpadded_lengths = in[6];
+
+  const bool heads_are_merged = query.rank() == 3;
+  const auto by_heads = [&](Value x, std::string_view count) {
+    const std::size_t rank = heads_are_merged ? 3 : 4;
+    require_rank(x, rank, rank);
+    return heads_are_merged ? split_heads(x, in.integer(count)) : x;
   };
-  const Value q = heads(0);
-  const Value k = heads(1);
-  const Value v = heads(2);
+  const Value q = by_heads(query, "q_num_heads");
+  const Value k = after_past(past_key, by_heads(key, "kv_num_heads"));
+  const Value v = after_past(past_value, by_heads(value, "kv_num_heads"));
+  const Size heads = q.shape()[1];
+
   const double scale = in.real("scale", 1 / std::sqrt(static_cast<double>(q.shape()[3])));
-  Results stages{matmul(widened(q), repeated_heads(widened(k), q.shape()[1]), false, true) * scale};
+  const Value scores = matmul(widened(q), repeated_heads(widened(k), heads), false, true) * scale;
   const double cap = in.real("softcap", 0);
-  stages.push_back(cap != 0 ? apply(STEPDOWN_OP_TANH, stages[0] * (1 / cap)) * cap : stages[0]);
-  const Value bias = bias_of(in, stages[1], in[4] ? in[4].shape()[2] : 0);
-  stages.push_back(bias ? stages[1] + bias : stages[1]);
-  Value weights = along(STEPDOWN_OP_SOFTMAX, stages[2], 3);
-  if (in[3] || in[6])
-    weights = where(equal(weights, weights), weights,
-                    scalar_like(weights, 0));  // A query may see nothing.
-  stages.push_back(weights);
-  const Value y =
-      cast(matmul(weights, repeated_heads(cast(v, weights.type()), q.shape()[1])), q.type());
-  return {
-      is_packed ? merge_heads(y) : y, k, v,
-      cast(stages[within(in.integer("qk_matmul_output_mode", 0), 0, 3, "qk_matmul_output_mode")],
-           q.type())};
+  const Value capped = cap != 0 ? apply(STEPDOWN_OP_TANH, scores * (1 / cap)) * cap : scores;
+
+  // The queries follow the past. Without one, they are the last of the keys that aren't padding.
+  const Value key_lengths =
+      unpadded_lengths ? reshape(unpadded_lengths, {scores.shape()[0], 1, 1, 1}) : Value();
+  Value first_query = integer(in.builder(), past_key ? past_key.shape()[2] : 0);
+  if (key_lengths && !past_key) first_query = key_lengths - integer(in.builder(), q.shape()[2]);
+  const Value masked = plus(capped, bias_of(in, capped, mask, key_lengths, first_query));
+
+  Value weights = along(STEPDOWN_OP_SOFTMAX, masked, 3);
+  // A query that may see nothing gets zeros, in place of NaNs.
+  if (mask || key_lengths)
+    weights = where(equal(weights, weights), weights, scalar_like(weights, 0));
+  const Value mixed = matmul(weights, repeated_heads(cast(v, weights.type()), heads));
+  const Value y = cast(mixed, q.type());
+
+  const std::array stages{scores, capped, masked, weights};
+  const Size shown = within(in.integer("qk_matmul_output_mode", 0), 0, 3, "qk_matmul_output_mode");
+  return {heads_are_merged ? merge_heads(y) : y, k, v, cast(stages.at(shown), q.type())};
 }
 
+// Each head keeps a matrix from keys to values. With each token it decays, if the rule is gated,
+// and gains the token's key times its value; by the delta rule, times only what it had wrong of
+// that.
 Results attend_linearly(const Context& in) {
+  const Value query = in[0];
+  const Value key = in[1];
+  const Value value = in[2];
+  const Value past_state = in[3];
+  const Value log_decay = in[4];
+  const Value beta = in[5];
+
   const Size heads = in.integer("kv_num_heads");
   const std::string_view rule =
       in.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
-  const auto split = [&](std::size_t input, Size count) {
-    if (!in[input]) fail_invalid("It lacks an input that its update rule needs.");
-    return split_heads(widened(in[input]), count);
+  const auto by_heads = [&](Value x, Size count) {
+    if (!x) fail_invalid("It lacks an input that its update rule needs.");
+    return split_heads(widened(x), count);
   };
-  const Value q = split(0, in.integer("q_num_heads"));
-  const Value k = split(1, heads);
-  const Value v = split(2, heads);
-  const Value decay = rule.starts_with("gated") ? apply(STEPDOWN_OP_EXP, split(4, heads)) : Value();
-  const Value rate = rule.ends_with("delta")
-                         ? split(5, in[5] && in[5].rank() == 3 ? in[5].shape()[2] : 1)
-                         : Value();
-  const Shape shape{q.shape()[0], heads, k.shape()[3], v.shape()[3]};
-  Value state = in[3] ? widened(in[3]) : filled(in.builder(), {q.type(), shape}, 0);
-  require_shape(state, shape, "Its past state");
+  const Value q = by_heads(query, in.integer("q_num_heads"));
+  const Value k = by_heads(key, heads);
+  const Value v = by_heads(value, heads);
+  const Value decay =
+      rule.starts_with("gated") ? apply(STEPDOWN_OP_EXP, by_heads(log_decay, heads)) : Value();
+  const Size rates = beta && beta.rank() == 3 ? beta.shape()[2] : 1;
+  const Value rate = rule.ends_with("delta") ? by_heads(beta, rates) : Value();
+
+  const Size key_depth = k.shape()[3];
+  const Shape state_shape{q.shape()[0], heads, key_depth, v.shape()[3]};
+  Value state = past_state ? widened(past_state) : filled(in.builder(), {q.type(), state_shape}, 0);
+  require_shape(state, state_shape, "Its past state");
+  const Size steps = within(q.shape()[2], 1, kMaxNodes, "count of steps");
   Results outputs;
-  for (Size time = 0; time < within(q.shape()[2], 1, kMaxNodes, "count of steps"); ++time) {
+  for (Size time = 0; time < steps; ++time) {
     const auto now = [&](Value x) {
       return slice_axis(x, 2, within(time, 0, x.shape()[2] - 1, "count of steps"), 1);
     };
     if (decay) state = state * moved_axis(now(decay), 3, 2);
-    const Value news = rate ? now(rate) * (now(v) - matmul(now(k), state)) : now(v);
-    state = state + moved_axis(now(k), 3, 2) * news;
+    const Value update = rate ? now(rate) * (now(v) - matmul(now(k), state)) : now(v);
+    state = state + moved_axis(now(k), 3, 2) * update;
     outputs.push_back(matmul(now(q), repeated_heads(state, q.shape()[1])));
   }
-  const double scale =
-      in.real("scale", 0) != 0 ? in.real("scale", 0) : 1 / std::sqrt(static_cast<double>(shape[2]));
-  return {cast(merge_heads(concat(outputs, 2) * scale), in[0].type()),
-          cast(state, in[in[3] ? 3 : 0].type())};
+
+  const Value y = merge_heads(concat(outputs, 2) * scale_or_default(in, key_depth));
+  return {cast(y, query.type()), cast(state, past_state ? past_state.type() : query.type())};
 }
 
+// Turns pairs of a head's channels by angles that depend on the token's position. A pair is two
+// neighbours if `interleaved`, and otherwise one channel from each half.
 Results rotate(const Context& in) {
-  require_rank(in[0], 3, 4);
-  const Value x = in[0].rank() == 3 ? split_heads(in[0], in.integer("num_heads")) : in[0];
+  const Value input = in[0];
+  const Value cos_cache = in[1];
+  const Value sin_cache = in[2];
+  const Value positions = in[3];
+
+  require_rank(input, 3, 4);
+  const bool heads_are_merged = input.rank() == 3;
+  const Value x = heads_are_merged ? split_heads(input, in.integer("num_heads")) : input;
   const Size depth = x.shape()[3];
   const Size turned =
       within(in.integer("rotary_embedding_dim", 0), 0, depth, "rotary_embedding_dim");
   const Size half = (turned != 0 ? turned : depth) / 2;
-  const auto angles = [&](Value cache) {
-    const Value own = in[3] ? gather(cache, in[3], 0) : cache;
-    require_rank(own, 3, 3);
-    return unsqueezed(own, 1);
+  const auto for_each_token = [&](Value cache) {
+    const Value rows = positions ? gather(cache, positions, 0) : cache;
+    require_rank(rows, 3, 3);
+    return unsqueezed(rows, 1);
   };
-  const Value cosine = angles(in[1]);
-  const Value sine = angles(in[2]);
-  const bool is_woven = in.flag("interleaved");
-  const Value a = slice_axis(x, 3, 0, half, is_woven ? 2 : 1);
-  const Value b = slice_axis(x, 3, is_woven ? 1 : half, half, is_woven ? 2 : 1);
-  const std::size_t axis = is_woven ? 4 : 3;
-  const Value pairs = concat(
-      {unsqueezed(a * cosine - b * sine, axis), unsqueezed(a * sine + b * cosine, axis)}, axis);
-  const Value y = concat({reshape(pairs, {x.shape()[0], x.shape()[1], x.shape()[2], 2 * half}),
-                          slice_axis(x, 3, 2 * half, depth - 2 * half)},
-                         3);
-  return {in[0].rank() == 3 ? merge_heads(y) : y};
+  const Value cosine = for_each_token(cos_cache);
+  const Value sine = for_each_token(sin_cache);
+
+  const bool interleaved = in.flag("interleaved");
+  const Size step = interleaved ? 2 : 1;
+  const Value a = slice_axis(x, 3, 0, half, step);
+  const Value b = slice_axis(x, 3, interleaved ? 1 : half, half, step);
+  const std::size_t pair_axis = interleaved ? 4 : 3;
+  const Value turned_a = unsqueezed(a * cosine - b * sine, pair_axis);
+  const Value turned_b = unsqueezed(a * sine + b * cosine, pair_axis);
+  const Value pairs = reshape(concat({turned_a, turned_b}, pair_axis),
+                              {x.shape()[0], x.shape()[1], x.shape()[2], 2 * half});
+  const Value y = concat({pairs, slice_axis(x, 3, 2 * half, depth - 2 * half)}, 3);
+  return {heads_are_merged ? merge_heads(y) : y};
 }
 
 constexpr Operator kAttentionOperators[] = {
@@ -156,6 +188,17 @@ Value split_heads(Value x, Size heads) {
 Value merge_heads(Value x) {
   const Shape& shape = x.shape();
   return reshape(moved_axis(x, 1, 2), {shape[0], shape[2], shape[1] * shape[3]});
+}
+
+Value after_past(Value past, Value x) {
+  if (!past) return x;
+  require_rank(past, 4, 4);
+  return concat({past, x}, 2);
+}
+
+double scale_or_default(const Context& in, Size depth) {
+  const double scale = in.real("scale", 0);
+  return scale != 0 ? scale : 1 / std::sqrt(static_cast<double>(depth));
 }
 
 Value causal_mask(Builder& builder, Size queries, Size keys, Value past) {

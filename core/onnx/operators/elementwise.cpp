@@ -23,7 +23,9 @@ Results binary(const Context& in) {
 
 template <Op op>
 Results swapped(const Context& in) {
-  return {apply(op, in[1], in[0])};
+  const Value a = in[0];
+  const Value b = in[1];
+  return {apply(op, b, a)};
 }
 
 Value with_alpha(Op op, Value x, double alpha) {
@@ -37,37 +39,46 @@ Results mean(const Context& in) {
 }
 
 Results modulo(const Context& in) {
-  const Value rest = apply(STEPDOWN_OP_REMAINDER, in[0], in[1]);
+  const Value dividend = in[0];
+  const Value divisor = in[1];
+
+  const Value rest = apply(STEPDOWN_OP_REMAINDER, dividend, divisor);
   if (in.flag("fmod") || type_info(rest.type()).kind == 'u') return {rest};
   // The result takes the divisor's sign, a zero too.
   const Value zero = scalar_like(rest, 0);
-  const Value moved = where(equal(less(rest, zero), less(in[1], zero)), rest, rest + in[1]);
-  return {where(equal(rest, zero), apply(STEPDOWN_OP_SIGN, in[1]) * zero, moved)};
+  const Value moved = where(equal(less(rest, zero), less(divisor, zero)), rest, rest + divisor);
+  return {where(equal(rest, zero), apply(STEPDOWN_OP_SIGN, divisor) * zero, moved)};
 }
 
 Results raise(const Context& in) {
   const Value x = in[0];
-  const std::optional<double> exponent = in[1].rank() <= x.rank() ? in[1].scalar() : std::nullopt;
+  const Value y = in[1];
+
+  const std::optional<double> exponent = y.rank() <= x.rank() ? y.scalar() : std::nullopt;
   if (exponent == 2.0) return {x * x};
   if (exponent == 3.0) return {x * x * x};
   Type common = x.type();
-  if (in[1].type() != common) {
-    common = is_float(x.type()) || is_float(in[1].type()) ? STEPDOWN_FLOAT64 : STEPDOWN_INT64;
+  if (y.type() != common) {
+    common = is_float(x.type()) || is_float(y.type()) ? STEPDOWN_FLOAT64 : STEPDOWN_INT64;
   }
-  return {cast(apply(STEPDOWN_OP_POW, cast(x, common), cast(in[1], common)), x.type())};
+  return {cast(apply(STEPDOWN_OP_POW, cast(x, common), cast(y, common)), x.type())};
 }
 
+// Older opsets have the bounds as attributes.
 Results clip_between(const Context& in) {
   Value x = in[0];
-  const std::optional<double> low = in[1] ? in[1].scalar() : in.real("min", -kInfinity);
-  const std::optional<double> high = in[2] ? in[2].scalar() : in.real("max", kInfinity);
+  const Value minimum = in[1];
+  const Value maximum = in[2];
+
+  const std::optional<double> low = minimum ? minimum.scalar() : in.real("min", -kInfinity);
+  const std::optional<double> high = maximum ? maximum.scalar() : in.real("max", kInfinity);
   if (is_float(x.type()) && low && high && *low <= *high) return {clip(x, *low, *high)};
-  const auto bound = [&](Op op, std::size_t index, std::string_view attribute) {
-    if (in[index]) x = apply(op, x, as_scalar(in[index]));
+  const auto bound = [&](Op op, Value input, std::string_view attribute) {
+    if (input) x = apply(op, x, as_scalar(input));
     if (const auto* value = in.find<float>(attribute)) x = apply(op, x, scalar_like(x, *value));
   };
-  bound(STEPDOWN_OP_MAX, 1, "min");
-  bound(STEPDOWN_OP_MIN, 2, "max");
+  bound(STEPDOWN_OP_MAX, minimum, "min");
+  bound(STEPDOWN_OP_MIN, maximum, "max");
   return {x};
 }
 
@@ -77,7 +88,8 @@ Results leaky_relu(const Context& in) {
 
 Results parametric_relu(const Context& in) {
   const Value x = in[0];
-  return {expand(where(less(x, scalar_like(x, 0)), x * in[1], x), x.shape())};
+  const Value slope = in[1];
+  return {expand(where(less(x, scalar_like(x, 0)), x * slope, x), x.shape())};
 }
 
 Results elu(const Context& in) { return {with_alpha(STEPDOWN_OP_ELU, in[0], in.real("alpha", 1))}; }
@@ -88,10 +100,11 @@ Results selu(const Context& in) {
 }
 
 Results celu(const Context& in) {
+  const Value x = in[0];
   const double alpha = in.real("alpha", 1);
-  const Value zero = scalar_like(in[0], 0);
-  const Value curve = (apply(STEPDOWN_OP_EXP, in[0] * (1 / alpha)) + -1) * alpha;
-  return {apply(STEPDOWN_OP_MAX, in[0], zero) + apply(STEPDOWN_OP_MIN, curve, zero)};
+  const Value zero = scalar_like(x, 0);
+  const Value curve = (apply(STEPDOWN_OP_EXP, x * (1 / alpha)) + -1) * alpha;
+  return {apply(STEPDOWN_OP_MAX, x, zero) + apply(STEPDOWN_OP_MIN, curve, zero)};
 }
 
 Results gelu(const Context& in) {
@@ -123,35 +136,51 @@ Results reciprocal(const Context& in) { return {scalar_like(in[0], 1) / in[0]}; 
 Results is_nan(const Context& in) { return {logical_not(equal(in[0], in[0]))}; }
 
 Results is_infinite(const Context& in) {
+  const Value x = in[0];
   // Nothing equals NaN.
   const auto is = [&](std::string_view wanted, double infinity) {
-    return equal(in[0], scalar_like(in[0], in.flag(wanted, true) ? infinity : NAN));
+    return equal(x, scalar_like(x, in.flag(wanted, true) ? infinity : NAN));
   };
-  if (!is_float(in[0].type())) fail_invalid("Its input is not floating-point.");
+  if (!is_float(x.type())) fail_invalid("Its input is not floating-point.");
   return {
       apply(STEPDOWN_OP_MAX, is("detect_positive", kInfinity), is("detect_negative", -kInfinity))};
 }
 
 Results negation(const Context& in) { return {logical_not(in[0])}; }
 
-Results exclusive_or(const Context& in) { return {logical_not(equal(in[0], in[1]))}; }
+Results exclusive_or(const Context& in) {
+  const Value a = in[0];
+  const Value b = in[1];
+  return {logical_not(equal(a, b))};
+}
 
-Results select(const Context& in) { return {where(in[0], in[1], in[2])}; }
+Results select(const Context& in) {
+  const Value condition = in[0];
+  const Value if_true = in[1];
+  const Value if_false = in[2];
+  return {where(condition, if_true, if_false)};
+}
 
 Results convert(const Context& in) { return {cast(in[0], element_type(in.integer("to")))}; }
 
-Results convert_like(const Context& in) { return {cast(in[0], in[1].type())}; }
+Results convert_like(const Context& in) {
+  const Value x = in[0];
+  const Value like = in[1];
+  return {cast(x, like.type())};
+}
 
 Results reinterpret(const Context& in) {
+  const Value x = in[0];
   const Type type = element_type(in.integer("to"));
-  if (type_info(type).bytes != type_info(in[0].type()).bytes)
-    fail_invalid("Its types differ in size.");
-  return {in.builder().emit(kBitCast, {in[0]}, {}, {type, in[0].shape()})};
+  if (type_info(type).bytes != type_info(x.type()).bytes) fail_invalid("Its types differ in size.");
+  return {in.builder().emit(kBitCast, {x}, {}, {type, x.shape()})};
 }
 
 Results shift(const Context& in) {
-  return {apply(in.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? kShiftLeft : kShiftRight,
-                in[0], in[1])};
+  const Value x = in[0];
+  const Value amount = in[1];
+  return {apply(in.choice("direction", {"LEFT", "RIGHT"}) == "LEFT" ? kShiftLeft : kShiftRight, x,
+                amount)};
 }
 
 Results complement(const Context& in) {
@@ -159,10 +188,11 @@ Results complement(const Context& in) {
 }
 
 Results shrink(const Context& in) {
-  const Value x = is_float(in[0].type()) ? in[0] : cast(in[0], STEPDOWN_FLOAT64);
+  const Value input = in[0];
+  const Value x = is_float(input.type()) ? input : cast(input, STEPDOWN_FLOAT64);
   const Value shrunk = x - apply(STEPDOWN_OP_SIGN, x) * in.real("bias", 0);
   const Value is_large = less(scalar_like(x, in.real("lambd", 0.5)), apply(STEPDOWN_OP_ABS, x));
-  return {cast(where(is_large, shrunk, scalar_like(x, 0)), in[0].type())};
+  return {cast(where(is_large, shrunk, scalar_like(x, 0)), input.type())};
 }
 
 // `saturate` and `round_mode` concern only 8-bit floats, which Stepdown refuses.

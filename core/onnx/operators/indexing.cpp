@@ -52,13 +52,13 @@ Value rows_of(Value x, Value tuples, std::size_t batch_axes) {
   for (std::size_t axis = 0; axis < batch_axes + tuples.shape()[last]; ++axis) {
     const Size size = x.shape()[axis];
     if (axis < batch_axes) within(shape[axis], size, size, "size of indices");
-    const Value own =
+    const Value index =
         axis < batch_axes
             ? iota(x.builder(), size, last - 1 - axis)
             : checked_indices(
                   reshape(slice_axis(tuples, last, static_cast<Size>(axis - batch_axes), 1), shape),
                   size);
-    rows = rows ? times(rows, size) + own : own;
+    rows = rows ? times(rows, size) + index : index;
   }
   return expand(rows, shape);
 }
@@ -75,45 +75,60 @@ std::pair<std::size_t, Shape> picked_by(Value x, Value tuples, std::size_t batch
 }
 
 Results pick_elements(const Context& in) {
-  return {gather_elements(in[0], in[1], resolve_axis(in.integer("axis", 0), in[0].rank()))};
+  const Value data = in[0];
+  const Value indices = in[1];
+  return {gather_elements(data, indices, resolve_axis(in.integer("axis", 0), data.rank()))};
 }
 
 Results pick_tuples(const Context& in) {
-  require_rank(in[1], 1);
+  const Value data = in[0];
+  const Value tuples = in[1];
+
+  require_rank(tuples, 1);
   const std::size_t batch_axes =
-      within(in.integer("batch_dims", 0), 0, std::ssize(in[1].shape()) - 1, "batch_dims");
-  const auto [axes, shape] = picked_by(in[0], in[1], batch_axes);
-  if (axes == 1) return {reshape(gather(in[0], reshape(in[1], {in[1].count()}), 0), shape)};
-  return {reshape(gather(flatten(in[0], axes), rows_of(in[0], in[1], batch_axes), 0), shape)};
+      within(in.integer("batch_dims", 0), 0, std::ssize(tuples.shape()) - 1, "batch_dims");
+  const auto [axes, shape] = picked_by(data, tuples, batch_axes);
+  if (axes == 1) return {reshape(gather(data, reshape(tuples, {tuples.count()}), 0), shape)};
+  return {reshape(gather(flatten(data, axes), rows_of(data, tuples, batch_axes), 0), shape)};
 }
 
 Results put_elements(const Context& in) {
-  require_shape(in[2], in[1].shape(), "Its updates");
-  const std::size_t axis = resolve_axis(in.integer("axis", 0), in[0].rank());
-  return {scatter_flat(in[0], offsets_of(in[0], in[1], axis), in[2], joining(in))};
+  const Value data = in[0];
+  const Value indices = in[1];
+  const Value updates = in[2];
+  require_shape(updates, indices.shape(), "Its updates");
+  const std::size_t axis = resolve_axis(in.integer("axis", 0), data.rank());
+  return {scatter_flat(data, offsets_of(data, indices, axis), updates, joining(in))};
 }
 
 Results put_tuples(const Context& in) {
-  require_rank(in[1], 1);
-  const auto [axes, shape] = picked_by(in[0], in[1], 0);
-  require_shape(in[2], shape, "Its updates");
-  return {reshape(scatter(flatten(in[0], axes), rows_of(in[0], in[1], 0), in[2], joining(in)),
-                  in[0].shape())};
+  const Value data = in[0];
+  const Value tuples = in[1];
+  const Value updates = in[2];
+
+  require_rank(tuples, 1);
+  const auto [axes, shape] = picked_by(data, tuples, 0);
+  require_shape(updates, shape, "Its updates");
+  return {reshape(scatter(flatten(data, axes), rows_of(data, tuples, 0), updates, joining(in)),
+                  data.shape())};
 }
 
 Results put_in_cache(const Context& in) {
   const Value cache = in[0];
+  const Value update = in[1];
+  const Value write_positions = in[2];
+
   const std::size_t axis =
       within(static_cast<Size>(resolve_axis(in.integer("axis", -2), cache.rank())), 1,
              STEPDOWN_MAX_RANK, "axis");
-  require_rank(in[1], cache.rank(), cache.rank());
+  require_rank(update, cache.rank(), cache.rank());
   Shape shape = cache.shape();
-  const Size room = std::exchange(shape[axis], in[1].shape()[axis]);
-  require_shape(in[1], shape, "Its update");
+  const Size room = std::exchange(shape[axis], update.shape()[axis]);
+  require_shape(update, shape, "Its update");
   Value places = iota(in.builder(), shape[axis]);
   Shape each(axis + 1, 1);
   each[0] = shape[0];
-  if (in[2]) places = places + reshape(in[2], each);
+  if (write_positions) places = places + reshape(write_positions, each);
   if (in.choice("mode", {"linear", "circular"}) == "circular")
     places = apply(STEPDOWN_OP_REMAINDER, places, integer(in.builder(), room));
   shape.resize(axis + 1);
@@ -121,71 +136,85 @@ Results put_in_cache(const Context& in) {
   lines[axis] = 1;
   const Value starts = reshape(times(iota(in.builder(), element_count(lines)), room), lines);
   return {
-      reshape(scatter(flatten(cache, axis + 1), starts + checked_indices(places, room), in[1], 0),
+      reshape(scatter(flatten(cache, axis + 1), starts + checked_indices(places, room), update, 0),
               cache.shape())};
 }
 
 Results one_hot(const Context& in) {
-  const std::size_t axis = resolve_axis(in.integer("axis", -1), in[0].rank() + 1);
-  const auto depth = plugin::convert<Size>(in.one_real(1));
+  const Value labels = in[0];
+  const Value class_count = in[1];
+  const Value off_and_on = in[2];
+
+  const std::size_t axis = resolve_axis(in.integer("axis", -1), labels.rank() + 1);
+  const auto depth = plugin::convert<Size>(in.one_real(class_count));
   const Value classes =
-      iota(in.builder(), within(depth, 1, kMaxElements, "depth"), in[0].rank() - axis);
-  const Value indices = unsqueezed(cast(in[0], STEPDOWN_INT64), axis);
+      iota(in.builder(), within(depth, 1, kMaxElements, "depth"), labels.rank() - axis);
+  const Value indices = unsqueezed(cast(labels, STEPDOWN_INT64), axis);
   const Value is_hot = apply(STEPDOWN_OP_MAX, equal(indices, classes),
                              equal(indices, classes - integer(in.builder(), depth)));
-  require_shape(in[2], {2}, "Its pair of values");
-  return {
-      where(is_hot, as_scalar(slice_axis(in[2], 0, 1, 1)), as_scalar(slice_axis(in[2], 0, 0, 1)))};
+  require_shape(off_and_on, {2}, "Its pair of values");
+  return {where(is_hot, as_scalar(slice_axis(off_and_on, 0, 1, 1)),
+                as_scalar(slice_axis(off_and_on, 0, 0, 1)))};
 }
 
 Results hardmax(const Context& in) {
+  const Value input = in[0];
   const bool one_axis = in.opset() >= 13;
-  std::size_t axis = resolve_axis(in.integer("axis", one_axis ? -1 : 1), in[0].rank());
-  const Value x = one_axis ? in[0] : flatten(in[0], std::exchange(axis, 1));
+  std::size_t axis = resolve_axis(in.integer("axis", one_axis ? -1 : 1), input.rank());
+  const Value x = one_axis ? input : flatten(input, std::exchange(axis, 1));
   const Value is_it = equal(along(STEPDOWN_OP_ARG_MAX, x, axis),
                             iota(in.builder(), x.shape()[axis], x.rank() - 1 - axis));
-  return {reshape(cast(is_it, x.type()), in[0].shape())};
+  return {reshape(cast(is_it, x.type()), input.shape())};
 }
 
 Results top(const Context& in) {
-  const std::size_t axis = resolve_axis(in.integer("axis", -1), in[0].rank());
-  Shape shape = in[0].shape();
-  shape[axis] = within(in[1] ? in.one_integer(1) : in.integer("k"), 0, shape[axis], "k");
-  const Value indices = in.builder().emit(kTopIndices, {in[0]},
+  const Value x = in[0];
+  const Value k = in[1];
+
+  const std::size_t axis = resolve_axis(in.integer("axis", -1), x.rank());
+  Shape shape = x.shape();
+  shape[axis] = within(k ? in.one_integer(k) : in.integer("k"), 0, shape[axis], "k");
+  const Value indices = in.builder().emit(kTopIndices, {x},
                                           {{STEPDOWN_ATTR_AXIS, {static_cast<Size>(axis)}},
                                            {kMode, {in.flag("largest", true) ? 1 : 0}}},
                                           {STEPDOWN_INT64, shape});
-  return {in[0].rank() == 1 ? gather(in[0], indices, 0) : gather_elements(in[0], indices, axis),
-          indices};
+  return {x.rank() == 1 ? gather(x, indices, 0) : gather_elements(x, indices, axis), indices};
 }
 
 Results reverse_sequences(const Context& in) {
-  require_rank(in[0], 2);
+  const Value x = in[0];
+  const Value given_lengths = in[1];
+
+  require_rank(x, 2);
   const std::size_t time = within(in.integer("time_axis", 0), 0, 1, "time_axis");
-  const Shape& shape = in[0].shape();
-  require_shape(in[1], {shape[1 - time]}, "Its list of lengths");
+  const Shape& shape = x.shape();
+  require_shape(given_lengths, {shape[1 - time]}, "Its list of lengths");
   const Value steps = iota(in.builder(), shape[time], shape.size() - 1 - time);
   Shape each(shape.size() - 1 + time, 1);
-  each[0] = in[1].count();
-  const Value lengths = reshape(cast(in[1], STEPDOWN_INT64), each);
+  each[0] = given_lengths.count();
+  const Value lengths = reshape(cast(given_lengths, STEPDOWN_INT64), each);
   return {gather_elements(
-      in[0], expand(where(less(steps, lengths), lengths - steps + -1, steps), shape), time)};
+      x, expand(where(less(steps, lengths), lengths - steps + -1, steps), shape), time)};
 }
 
 Results unpool(const Context& in) {
-  require_rank(in[0], 3);
-  require_shape(in[1], in[0].shape(), "Its indices");
-  const Window window(in, in[0].shape(), checked_list(in, "kernel_shape", in[0].rank() - 2, 1));
-  Shape shape = in[0].shape();
+  const Value x = in[0];
+  const Value indices = in[1];
+  const Value output_shape = in[2];
+
+  require_rank(x, 3);
+  require_shape(indices, x.shape(), "Its indices");
+  const Window window(in, x.shape(), checked_list(in, "kernel_shape", x.rank() - 2, 1));
+  Shape shape = x.shape();
   for (std::size_t i = 0; i < window.sizes.size(); ++i) {
     shape[i + 2] = (window.sizes[i] - 1) * window.strides[i] + window.kernel[i] - window.before[i] -
                    window.after[i];
   }
-  const Value zeros = filled(in.builder(), {in[0].type(), shape}, 0);
-  const Value result = scatter_flat(zeros, checked_indices(in[1], zeros.count()), in[0], 0);
-  if (!in[2]) return {result};
-  require_shape(in[2], {std::ssize(shape)}, "Its output shape");
-  Shape more = in.integers(2);
+  const Value zeros = filled(in.builder(), {x.type(), shape}, 0);
+  const Value result = scatter_flat(zeros, checked_indices(indices, zeros.count()), x, 0);
+  if (!output_shape) return {result};
+  require_shape(output_shape, {std::ssize(shape)}, "Its output shape");
+  Shape more = in.integers(output_shape);
   for (std::size_t axis = 0; axis < shape.size(); ++axis)
     more[axis] = within(more[axis], shape[axis], kMaxElements, "output_shape") - shape[axis];
   return {pad(result, Shape(shape.size(), 0), more, scalar_like(result, 0))};
@@ -193,16 +222,20 @@ Results unpool(const Context& in) {
 
 // The columns are added up in an image that still has its padding.
 Results columns_to_image(const Context& in) {
-  require_rank(in[0], 3, 3);
-  Shape shape = in.integers(1);
-  require_shape(in[2], {std::ssize(shape)}, "Its block shape");
+  const Value columns = in[0];
+  const Value image_shape = in[1];
+  const Value block_shape = in[2];
+
+  require_rank(columns, 3, 3);
+  Shape shape = in.integers(image_shape);
+  require_shape(block_shape, {std::ssize(shape)}, "Its block shape");
   shape.insert(shape.begin(), {1, 1});
   check_size(shape);
-  const Window window(in, shape, in.integers(2));
+  const Window window(in, shape, in.integers(block_shape));
   const std::size_t axes = window.sizes.size();
-  shape[0] = in[0].shape()[0];
+  shape[0] = columns.shape()[0];
   shape[1] =
-      in[0].shape()[1] / within(element_count(window.kernel), 1, kMaxElements, "block_shape");
+      columns.shape()[1] / within(element_count(window.kernel), 1, kMaxElements, "block_shape");
   Builder& builder = in.builder();
   Value offsets = iota(builder, shape[0] * shape[1], 2 * axes);
   Shape padded = shape;
@@ -214,8 +247,8 @@ Results columns_to_image(const Context& in) {
               times(iota(builder, window.kernel[i], 2 * axes - 1 - i), window.dilations[i]) +
               times(iota(builder, window.stops(i), axes - 1 - i), window.strides[i]);
   }
-  const Value sums = scatter_flat(filled(builder, {in[0].type(), padded}, 0),
-                                  reshape(offsets, in[0].shape()), in[0], STEPDOWN_OP_ADD);
+  const Value sums = scatter_flat(filled(builder, {columns.type(), padded}, 0),
+                                  reshape(offsets, columns.shape()), columns, STEPDOWN_OP_ADD);
   return {slice(sums, starts, Shape(shape.size(), 1), shape)};
 }
 

@@ -4,7 +4,10 @@ namespace stepdown::core::onnx {
 namespace {
 
 Value loss_of(const Context& in, Value logarithms) {
-  Value targets = in[1];
+  const Value given_targets = in[1];
+  const Value class_weights = in[2];
+
+  Value targets = given_targets;
   Shape shape = logarithms.shape();
   shape.erase(shape.begin() + 1);
   require_shape(targets, shape, "Its target");
@@ -16,9 +19,9 @@ Value loss_of(const Context& in, Value logarithms) {
   const auto heeded = [&](Value x) {
     return is_ignored ? where(is_ignored, scalar_like(x, 0), x) : x;
   };
-  if (in[2]) require_shape(in[2], {logarithms.shape()[1]}, "Its list of weights");
-  const Value weights = heeded(in[2] ? gather(widened(in[2]), targets, 0)
-                                     : filled(in.builder(), {logarithms.type(), shape}, 1));
+  if (class_weights) require_shape(class_weights, {logarithms.shape()[1]}, "Its list of weights");
+  const Value weights = heeded(class_weights ? gather(widened(class_weights), targets, 0)
+                                             : filled(in.builder(), {logarithms.type(), shape}, 1));
   const Value losses =
       heeded(reshape(gather_elements(logarithms, unsqueezed(targets, 1), 1), shape)) * weights * -1;
   const std::string_view reduction = in.choice("reduction", {"mean", "sum", "none"});
@@ -30,14 +33,16 @@ Value loss_of(const Context& in, Value logarithms) {
 }
 
 Results likelihood(const Context& in) {
-  require_rank(in[0], 2);
-  return {cast(loss_of(in, widened(in[0])), in[0].type())};
+  const Value logarithms = in[0];
+  require_rank(logarithms, 2);
+  return {cast(loss_of(in, widened(logarithms)), logarithms.type())};
 }
 
 Results cross_entropy(const Context& in) {
-  require_rank(in[0], 2);
-  const Value logarithms = along(STEPDOWN_OP_LOG_SOFTMAX, widened(in[0]), 1);
-  return {cast(loss_of(in, logarithms), in[0].type()), cast(logarithms, in[0].type())};
+  const Value scores = in[0];
+  require_rank(scores, 2);
+  const Value logarithms = along(STEPDOWN_OP_LOG_SOFTMAX, widened(scores), 1);
+  return {cast(loss_of(in, logarithms), scores.type()), cast(logarithms, scores.type())};
 }
 
 constexpr Operator kLossOperators[] = {

@@ -8,8 +8,10 @@ namespace stepdown::core::onnx {
 namespace {
 
 Results product(const Context& in) {
+  const Value a = in[0];
+  const Value b = in[1];
   const Value quantised = quantised_layer(in, false);
-  return {quantised ? quantised : multiply(in[0], in[1], false, false)};
+  return {quantised ? quantised : multiply(a, b, false, false)};
 }
 
 Value scaled(Value x, double factor) {
@@ -18,14 +20,18 @@ Value scaled(Value x, double factor) {
 }
 
 Results gemm(const Context& in) {
-  require_rank(in[0], in.opset() < 29 ? 2 : 1, in.opset() < 29 ? 2 : STEPDOWN_MAX_RANK);
-  require_rank(in[1], 2, 2);
+  const Value a = in[0];
+  const Value b = in[1];
+  const Value c = in[2];
+
+  require_rank(a, in.opset() < 29 ? 2 : 1, in.opset() < 29 ? 2 : STEPDOWN_MAX_RANK);
+  require_rank(b, 2, 2);
   Value result = in.flag("transA") ? Value() : quantised_layer(in, in.flag("transB"));
-  if (!result) result = multiply(in[0], in[1], in.flag("transA"), in.flag("transB"));
+  if (!result) result = multiply(a, b, in.flag("transA"), in.flag("transB"));
   result = scaled(result, in.real("alpha", 1));
   const double beta = in.real("beta", 1);
-  if (!in[2] || beta == 0) return {result};
-  return {expand(result + scaled(in[2], beta), result.shape())};
+  if (!c || beta == 0) return {result};
+  return {expand(result + scaled(c, beta), result.shape())};
 }
 
 // One operand of Einsum, with a label for each axis. Those of an ellipsis are below 'A'.
@@ -87,18 +93,25 @@ Term contracted(Term a, Term b, const std::string& wanted) {
   a = narrowed(a, wanted + b.labels);
   b = narrowed(b, wanted + a.labels);
   std::string batch, rows, terms, columns;
-  for (const char label : a.labels)
-    (!b.has(label) ? rows : (wanted.find(label) != std::string::npos ? batch : terms)) += label;
+  for (const char label : a.labels) {
+    if (!b.has(label)) {
+      rows += label;
+    } else if (wanted.find(label) != std::string::npos) {
+      batch += label;
+    } else {
+      terms += label;
+    }
+  }
   for (const char label : b.labels) {
     if (!a.has(label)) columns += label;
   }
   const Shape depth = broadcast_shapes(a.sizes_of(terms), b.sizes_of(terms));
-  const auto matrices = [&](const Term& term, const std::string& own) {
-    Shape shape = term.sizes_of(batch + own);
+  const auto matrices = [&](const Term& term, const std::string& kept) {
+    Shape shape = term.sizes_of(batch + kept);
     shape.insert(shape.end(), depth.begin(), depth.end());
-    const Value whole = expand(term.arranged(batch + own + terms), shape);
+    const Value whole = expand(term.arranged(batch + kept + terms), shape);
     shape.resize(batch.size());
-    shape.insert(shape.end(), {element_count(term.sizes_of(own)), element_count(depth)});
+    shape.insert(shape.end(), {element_count(term.sizes_of(kept)), element_count(depth)});
     return reshape(whole, std::move(shape));
   };
   const Value left = matrices(a, rows);
@@ -144,12 +157,13 @@ Results einsum(const Context& in) {
 }
 
 Results determinant(const Context& in) {
-  require_rank(in[0], 2);
-  Shape shape = in[0].shape();
+  const Value x = in[0];
+  require_rank(x, 2);
+  Shape shape = x.shape();
   shape.back() = shape.end()[-2];
-  require_shape(in[0], shape, "Its matrix");
+  require_shape(x, shape, "Its matrix");
   shape.resize(shape.size() - 2);
-  return {in.builder().emit(kDeterminant, {in[0]}, {}, {in[0].type(), shape})};
+  return {in.builder().emit(kDeterminant, {x}, {}, {x.type(), shape})};
 }
 
 constexpr Operator kMatrixOperators[] = {

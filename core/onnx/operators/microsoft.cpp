@@ -10,17 +10,22 @@ namespace {
 
 template <Op op>
 Results activation(const Context& in) {
-  return {apply(op, plus(in[0], in[1]))};
+  const Value x = in[0];
+  const Value bias = in[1];
+  return {apply(op, plus(x, bias))};
 }
 
 Results quick_gelu(const Context& in) {
-  return {in[0] * apply(STEPDOWN_OP_SIGMOID, in[0] * in.real("alpha", 1.702F))};
+  const Value x = in[0];
+  return {x * apply(STEPDOWN_OP_SIGMOID, x * in.real("alpha", 1.702F))};
 }
 
 Results fused_product(const Context& in) {
+  const Value a = in[0];
+  const Value b = in[1];
   if (in.flag("transBatchA") || in.flag("transBatchB"))
     fail_unsupported("It transposes batch axes.");
-  return {multiply(in[0], in[1], in.flag("transA"), in.flag("transB") && in[1].rank() > 1) *
+  return {multiply(a, b, in.flag("transA"), in.flag("transB") && b.rank() > 1) *
           in.real("alpha", 1)};
 }
 
@@ -31,124 +36,173 @@ Value layer_normalised(const Context& in, Value x, Value scale, Value shift) {
 }
 
 Results skip_layer_norm(const Context& in) {
-  const Value sum = plus(in[0], in[4]) + in[1];
-  return {layer_normalised(in, sum, in[2], in[3]), {}, {}, sum};
+  const Value x = in[0];
+  const Value skip = in[1];
+  const Value scale = in[2];
+  const Value shift = in[3];
+  const Value bias = in[4];
+  const Value sum = plus(x, bias) + skip;
+  return {layer_normalised(in, sum, scale, shift), {}, {}, sum};
 }
 
 Results skip_rms_norm(const Context& in) {
-  const Value sum = plus(in[0], in[3]) + in[1];
+  const Value input = in[0];
+  const Value skip = in[1];
+  const Value scale = in[2];
+  const Value bias = in[3];
+
+  const Value sum = plus(input, bias) + skip;
   require_rank(sum, 1);
   const Value x = widened(sum);
   const Value mean = reduce(STEPDOWN_OP_REDUCE_MEAN, x * x, {std::ssize(x.shape()) - 1});
-  return {cast(x / power(mean + in.real("epsilon", 1e-12F), 0.5), sum.type()) * in[2], {}, {}, sum};
+  return {cast(x / power(mean + in.real("epsilon", 1e-12F), 0.5), sum.type()) * scale, {}, {}, sum};
 }
 
 Results embed(const Context& in) {
-  require_rank(in[0], 2, 2);
-  if (!in[2] || !in[3] || !in[5]) fail_invalid("It lacks a table or its scale.");
+  const Value token_ids = in[0];
+  const Value segment_ids = in[1];
+  const Value word_table = in[2];
+  const Value position_table = in[3];
+  const Value segment_table = in[4];
+  const Value scale = in[5];
+  const Value shift = in[6];
+  const Value mask = in[7];
+  const Value position_ids = in[8];
+
+  require_rank(token_ids, 2, 2);
+  if (!word_table || !position_table || !scale) fail_invalid("It lacks a table or its scale.");
   const auto rows = [](Value table, Value indices) {
     require_rank(table, 2, 2);
     return gather(table, indices, 0);
   };
-  const Shape& shape = in[0].shape();
-  Value sum = rows(in[2], in[0]);
-  sum = sum + rows(in[3], in[8] ? in[8] : iota(in.builder(), shape[1]));
-  if (in[1] && in[4]) sum = sum + rows(in[4], in[1]);
-  if (in[7]) require_shape(in[7], shape, "Its mask");
-  const Value lengths = in[7] ? reshape(reduce(STEPDOWN_OP_REDUCE_SUM, in[7], {1}), {shape[0]})
-                              : filled(in.builder(), {STEPDOWN_INT32, {shape[0]}}, 0);
-  return {layer_normalised(in, sum, in[5], in[6]), lengths, sum};
+  const Shape& shape = token_ids.shape();
+  Value sum = rows(word_table, token_ids);
+  sum = sum + rows(position_table, position_ids ? position_ids : iota(in.builder(), shape[1]));
+  if (segment_ids && segment_table) sum = sum + rows(segment_table, segment_ids);
+  if (mask) require_shape(mask, shape, "Its mask");
+  const Value lengths = mask ? reshape(reduce(STEPDOWN_OP_REDUCE_SUM, mask, {1}), {shape[0]})
+                             : filled(in.builder(), {STEPDOWN_INT32, {shape[0]}}, 0);
+  return {layer_normalised(in, sum, scale, shift), lengths, sum};
 }
 
-// Which keys are padding: a mask, or each row's end, and perhaps its start after those.
-Value visible(Value mask, const Shape& scores) {
+// Whether each key is no padding. The op's input is a mask, or each row's end, and perhaps each
+// row's start after those.
+Value visible_keys(Value mask, Size batch, Size key_count) {
   mask = cast(mask, STEPDOWN_INT64);
-  if (mask.rank() == 2 || mask.rank() == 3)
-    return less(scalar_like(mask, 0), unsqueezed(mask.rank() == 2 ? unsqueezed(mask, 1) : mask, 1));
-  if (mask.shape() != Shape{scores[0]} && mask.shape() != Shape{2 * scores[0]})
+  if (mask.rank() == 2) mask = unsqueezed(mask, 1);  // The same for each query.
+  if (mask.rank() == 3) return less(scalar_like(mask, 0), unsqueezed(mask, 1));
+  if (mask.shape() != Shape{batch} && mask.shape() != Shape{2 * batch})
     fail_unsupported("Its mask has a rare form.", shape_text(mask.shape()));
-  const Value keys = iota(mask.builder(), scores[3]);
-  const auto bound = [&](Size start) {
-    return reshape(slice_axis(mask, 0, start, scores[0]), {scores[0], 1, 1, 1});
+
+  const Value keys = iota(mask.builder(), key_count);
+  const auto bounds_from = [&](Size first) {
+    return reshape(slice_axis(mask, 0, first, batch), {batch, 1, 1, 1});
   };
-  const Value before_the_end = less(keys, bound(0));
-  return mask.count() == scores[0]
-             ? before_the_end
-             : apply(STEPDOWN_OP_MIN, before_the_end,
-                     apply(STEPDOWN_OP_LESS_OR_EQUAL, bound(scores[0]), keys));
+  const Value before_the_end = less(keys, bounds_from(0));
+  if (mask.count() == batch) return before_the_end;
+  const Value from_the_start = apply(STEPDOWN_OP_LESS_OR_EQUAL, bounds_from(batch), keys);
+  return apply(STEPDOWN_OP_MIN, before_the_end, from_the_start);
 }
 
-Value attend(const Context& in, const std::array<Value, 3>& heads, Value mask, Value bias,
-             Size past) {
-  const Value q = widened(heads[0]);
-  const Value k = widened(heads[1]);
-  const Value v = widened(heads[2]);
-  if (bias) bias = widened(bias);
-  const double scale = in.real("scale", 0) != 0 ? in.real("scale", 0)
-                                                : 1 / std::sqrt(static_cast<double>(q.shape()[3]));
-  const Value scores = matmul(q, k, false, true) * scale;
-  const Shape& shape = scores.shape();
+// Each is [batch, heads, tokens, depth].
+struct Heads {
+  Value queries;
+  Value keys;
+  Value values;
+};
+
+// `mask` and `bias` may be empty.
+Value attend(const Context& in, const Heads& heads, Value mask, Value bias) {
+  const Value q = widened(heads.queries);
+  const Value k = widened(heads.keys);
+  const Value v = widened(heads.values);
+  const Value scores = matmul(q, k, false, true) * scale_or_default(in, q.shape()[3]);
+  const Size batch = scores.shape()[0];
+  const Size queries = scores.shape()[2];
+  const Size keys = scores.shape()[3];
+
   const Value zero = scalar_like(q, 0);
-  if (mask)
-    bias = plus(
-        where(visible(mask, shape), zero, scalar_like(q, in.real("mask_filter_value", -10000))),
-        bias);
-  if (in.flag("unidirectional") && shape[2] > 1) {
-    bias = where(causal_mask(in.builder(), shape[2], shape[3], integer(in.builder(), past)),
-                 bias ? bias : zero, scalar_like(q, -HUGE_VAL));
+  if (bias) bias = widened(bias);
+  if (mask) {
+    const Value hidden = scalar_like(q, in.real("mask_filter_value", -10000));
+    bias = plus(where(visible_keys(mask, batch, keys), zero, hidden), bias);
   }
-  return merge_heads(
-      cast(matmul(along(STEPDOWN_OP_SOFTMAX, plus(scores, bias), 3), v), heads[0].type()));
+  if (in.flag("unidirectional")) {
+    // The queries are the last of the keys.
+    const Value allowed =
+        causal_mask(in.builder(), queries, keys, integer(in.builder(), keys - queries));
+    bias = where(allowed, bias ? bias : zero, scalar_like(q, -HUGE_VAL));
+  }
+  const Value weights = along(STEPDOWN_OP_SOFTMAX, plus(scores, bias), 3);
+  return merge_heads(cast(matmul(weights, v), heads.queries.type()));
 }
 
-Value with_past(Value past, Value x) {
-  if (past) require_rank(past, 4, 4);
-  return past ? concat({past, x}, 2) : x;
-}
-
+// One projection gives the queries, the keys and the values, side by side.
 Results self_attention(const Context& in) {
+  const Value input = in[0];
+  const Value weights = in[1];
+  const Value bias = in[2];
+  const Value mask = in[3];
+  const Value past = in[4];  // The keys, stacked on the values.
+  const Value attention_bias = in[5];
+
   if (in.flag("do_rotary") || in.flag("past_present_share_buffer"))
     fail_unsupported("It rotates, or shares its cache's buffer.");
-  require_rank(in[0], 3, 3);
-  require_rank(in[1], 2, 2);
-  const Value all = plus(matmul(in[0], in[1]), in[2]);
-  const Shape sizes = in.list("qkv_hidden_sizes", Shape(3, all.shape()[2] / 3));
+  require_rank(input, 3, 3);
+  require_rank(weights, 2, 2);
+  const Value projected = plus(matmul(input, weights), bias);
+  const Size columns = projected.shape()[2];
+  const Shape sizes = in.list("qkv_hidden_sizes", Shape(3, columns / 3));
   within(std::ssize(sizes), 3, 3, "qkv_hidden_sizes");
-  if (in[4]) require_rank(in[4], 5, 5);
-  if (in[4]) within(in[4].shape()[0], 2, 2, "past's first axis");
-  std::array<Value, 3> heads;
-  for (Size i = 0, start = 0; i < 3; start += sizes[i++]) {
-    heads.at(i) = split_heads(
-        slice_axis(all, 2, start, within(sizes[i], 0, all.shape()[2] - start, "qkv_hidden_sizes")),
-        in.integer("num_heads"));
-    if (i > 0 && in[4])
-      heads.at(i) = with_past(
-          reshape(slice_axis(in[4], 0, i - 1, 1), {in[4].shape().begin() + 1, in[4].shape().end()}),
-          heads.at(i));
+
+  Size used = 0;
+  const auto next_heads = [&](Size size) {
+    const Value part =
+        slice_axis(projected, 2, used, within(size, 0, columns - used, "qkv_hidden_sizes"));
+    used += size;
+    return split_heads(part, in.integer("num_heads"));
+  };
+  Heads heads{next_heads(sizes[0]), next_heads(sizes[1]), next_heads(sizes[2])};
+  if (past) {
+    require_rank(past, 5, 5);
+    within(past.shape()[0], 2, 2, "past's first axis");
+    const Shape each(past.shape().begin() + 1, past.shape().end());
+    heads.keys = after_past(reshape(slice_axis(past, 0, 0, 1), each), heads.keys);
+    heads.values = after_past(reshape(slice_axis(past, 0, 1, 1), each), heads.values);
   }
-  return {
-      attend(in, heads, in[3], in[5], in[4] ? in[4].shape()[3] : 0),
-      in.wants_output(1) ? concat({unsqueezed(heads[1], 0), unsqueezed(heads[2], 0)}, 0) : Value()};
+
+  const Value y = attend(in, heads, mask, attention_bias);
+  if (!in.wants_output(1)) return {y};
+  return {y, concat({unsqueezed(heads.keys, 0), unsqueezed(heads.values, 0)}, 0)};
 }
 
 Results multi_head_attention(const Context& in) {
-  if (!in[1] || !in[2]) fail_unsupported("Its queries, keys and values are packed together.");
-  std::array<Value, 3> heads;
-  Size start = 0;
-  for (std::size_t i = 0; i < 3; ++i) {
-    require_rank(in[i], 3, 4);
-    heads.at(i) = in[i];
-    if (in[i].rank() == 4) continue;
-    const Size size = in[i].shape()[2];
-    const Value bias = in[3] ? slice_axis(reshape(in[3], {in[3].count()}), 0, start,
-                                          within(size, 0, in[3].count() - start, "bias's length"))
-                             : Value();
-    heads.at(i) = with_past(i > 0 ? in[5 + i] : Value(),
-                            split_heads(plus(in[i], bias), in.integer("num_heads")));
-    start += size;
-  }
-  const Size past = in[1].rank() == 3 ? heads[1].shape()[2] - in[1].shape()[1] : 0;
-  return {attend(in, heads, in[4], in[5], past), heads[1], heads[2]};
+  const Value query = in[0];
+  const Value key = in[1];
+  const Value value = in[2];
+  const Value biases = in[3];  // Of those three, end to end.
+  const Value mask = in[4];
+  const Value attention_bias = in[5];
+  const Value past_key = in[6];
+  const Value past_value = in[7];
+
+  if (!key || !value) fail_unsupported("Its queries, keys and values are packed together.");
+  Size used = 0;
+  // One that is split into heads already is taken as it is.
+  const auto next_heads = [&](Value x, Value past) {
+    require_rank(x, 3, 4);
+    if (x.rank() == 4) return x;
+    const Size size = x.shape()[2];
+    if (biases) {
+      within(size, 0, biases.count() - used, "bias's length");
+      x = x + slice_axis(reshape(biases, {biases.count()}), 0, used, size);
+    }
+    used += size;
+    return after_past(past, split_heads(x, in.integer("num_heads")));
+  };
+  const Heads heads{next_heads(query, Value()), next_heads(key, past_key),
+                    next_heads(value, past_value)};
+  return {attend(in, heads, mask, attention_bias), heads.keys, heads.values};
 }
 
 constexpr Operator kMicrosoftOperators[] = {

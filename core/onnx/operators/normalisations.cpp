@@ -40,12 +40,17 @@ Results softmax(const Context& in) {
 
 Results batch_norm(const Context& in) {
   const Value x = in[0];
+  const Value scale = in[1];
+  const Value bias = in[2];
+  const Value running_mean = in[3];
+  const Value running_variance = in[4];
+
   require_rank(x, 2);
   if (!in.flag("spatial", true)) fail_unsupported("It has statistics per element.", "spatial=0");
   const Type wide = x.type() == STEPDOWN_FLOAT64 ? STEPDOWN_FLOAT64 : STEPDOWN_FLOAT32;
-  const auto parameter = [&](std::size_t index) { return per_channel(cast(in[index], wide), x); };
-  Value centre = parameter(3);
-  Value variance = parameter(4);
+  const auto parameter = [&](Value vector) { return per_channel(cast(vector, wide), x); };
+  Value centre = parameter(running_mean);
+  Value variance = parameter(running_variance);
   Results results(1);
   if (in.flag("training_mode")) {
     Shape axes = sequence(x.rank());
@@ -54,13 +59,13 @@ Results batch_norm(const Context& in) {
     const Value offset = cast(x, wide) - centre;
     variance = mean(offset * offset, axes);
     const double momentum = in.real("momentum", 0.9F);
-    const auto running = [&](Value old, Value now) {
+    const auto updated = [&](Value old, Value now) {
       return old * momentum + cast(reshape(now, old.shape()), old.type()) * (1 - momentum);
     };
-    results = {{}, running(in[3], centre), running(in[4], variance)};
+    results = {{}, updated(running_mean, centre), updated(running_variance, variance)};
   }
-  const Value scale = parameter(1) / apply(STEPDOWN_OP_SQRT, variance + epsilon(in));
-  results[0] = x * cast(scale, x.type()) + cast(parameter(2) - centre * scale, x.type());
+  const Value factor = parameter(scale) / apply(STEPDOWN_OP_SQRT, variance + epsilon(in));
+  results[0] = x * cast(factor, x.type()) + cast(parameter(bias) - centre * factor, x.type());
   return results;
 }
 
@@ -72,13 +77,18 @@ Value standardise(Value x, std::int64_t rows, double epsilon) {
 
 Results instance_norm(const Context& in) {
   const Value x = in[0];
+  const Value scale = in[1];
+  const Value bias = in[2];
   require_rank(x, 3);
-  return {standardise(x, x.shape()[0] * x.shape()[1], epsilon(in)) * per_channel(in[1], x) +
-          per_channel(in[2], x)};
+  return {standardise(x, x.shape()[0] * x.shape()[1], epsilon(in)) * per_channel(scale, x) +
+          per_channel(bias, x)};
 }
 
 Results group_norm(const Context& in) {
   const Value x = in[0];
+  const Value scale = in[1];
+  const Value bias = in[2];
+
   require_rank(x, 2);
   const std::int64_t channels = x.shape()[1];
   const std::int64_t groups = in.integer("num_groups");
@@ -93,22 +103,25 @@ Results group_norm(const Context& in) {
     }
     return per_channel(vector, x);
   };
-  return {standardise(x, x.shape()[0] * groups, epsilon(in)) * parameter(in[1]) + parameter(in[2])};
+  return {standardise(x, x.shape()[0] * groups, epsilon(in)) * parameter(scale) + parameter(bias)};
 }
 
 Results layer_normalisation(const Context& in) {
   const Value x = in[0];
+  const Value scale = in[1];
+  const Value bias = in[2];
+
   const std::size_t axis = resolve_axis(in.integer("axis", -1), x.rank());
   const Shape row{x.shape().back()};
   const bool last_axis = axis + 1 == x.rank();
   Results results(3);
-  if (last_axis && in[1].shape() == row && (!in[2] || in[2].shape() == row)) {
-    const Value shift = in[2] ? in[2] : filled(in.builder(), {x.type(), row}, 0);
-    results[0] = layer_norm(x, in[1], shift, epsilon(in));
+  if (last_axis && scale.shape() == row && (!bias || bias.shape() == row)) {
+    const Value shift = bias ? bias : filled(in.builder(), {x.type(), row}, 0);
+    results[0] = layer_norm(x, scale, shift, epsilon(in));
   } else {
     const Value scaled =
-        standardise(x, plugin::AxisSplit(x.shape(), axis).outer, epsilon(in)) * in[1];
-    results[0] = expand(in[2] ? scaled + in[2] : scaled, x.shape());
+        standardise(x, plugin::AxisSplit(x.shape(), axis).outer, epsilon(in)) * scale;
+    results[0] = expand(bias ? scaled + bias : scaled, x.shape());
   }
   if (in.wants_output(1) || in.wants_output(2)) {
     const Value stashed = cast(x, element_type(in.integer("stash_type", STEPDOWN_FLOAT32)));
@@ -121,34 +134,39 @@ Results layer_normalisation(const Context& in) {
 }
 
 Results rms_norm(const Context& in) {
-  const Value x = widened(in[0]);
+  const Value input = in[0];
+  const Value scale = in[1];
+  const Value x = widened(input);
   const Shape axes = axes_from(resolve_axis(in.integer("axis", -1), x.rank()), x.rank());
   const Value plain = x / apply(STEPDOWN_OP_SQRT, mean(x * x, axes) + epsilon(in));
-  return {expand(cast(plain, in[1].type()) * in[1], x.shape())};
+  return {expand(cast(plain, scale.type()) * scale, x.shape())};
 }
 
 Results unit_length(const Context& in) {
-  const Value x = widened(in[0]);
+  const Value input = in[0];
+  const Value x = widened(input);
   const auto p = static_cast<double>(within(in.integer("p", 2), 1, 2, "p"));
   const Shape axis = resolve_axes({in.integer("axis", -1)}, x.rank());
   const Value norm =
       power(reduce(STEPDOWN_OP_REDUCE_SUM, power(apply(STEPDOWN_OP_ABS, x), p), axis), 1 / p);
-  return {cast(x / where(equal(norm, scalar_like(x, 0)), scalar_like(x, 1), norm), in[0].type())};
+  return {cast(x / where(equal(norm, scalar_like(x, 0)), scalar_like(x, 1), norm), input.type())};
 }
 
 Results mean_and_variance(const Context& in) {
-  Shape axes = resolve_axes(in.list("axes", Shape{0, 2, 3}), in[0].rank());
+  const Value x = in[0];
+  Shape axes = resolve_axes(in.list("axes", Shape{0, 2, 3}), x.rank());
   std::ranges::sort(axes);
-  const Value centred = widened(in[0]) - mean(widened(in[0]), axes);
-  return {cast(centred / (power(mean(centred * centred, axes), 0.5) + 1e-9), in[0].type())};
+  const Value centred = widened(x) - mean(widened(x), axes);
+  return {cast(centred / (power(mean(centred * centred, axes), 0.5) + 1e-9), x.type())};
 }
 
 Results local_response(const Context& in) {
-  const Value x = widened(in[0]);
+  const Value input = in[0];
+  const Value x = widened(input);
   require_rank(x, 3);
   const std::int64_t size = in.integer("size");
   if (size < 1 || size > INT32_MAX) fail_invalid("Its size is out of range.", std::to_string(size));
-  if (x.count() == 0) return {in[0]};
+  if (x.count() == 0) return {input};
   const plugin::AxisSplit split(x.shape(), 1);
   const Value squares = reshape(x * x, {split.outer, 1, split.size, split.inner});
   const Value nearby = in.builder().emit(STEPDOWN_OP_AVERAGE_POOL, {squares},
@@ -160,7 +178,7 @@ Results local_response(const Context& in) {
                                           {STEPDOWN_ATTR_COUNT_PADS, {1}}});
   const Value base = reshape(nearby, x.shape()) * in.real("alpha", 1e-4F) + in.real("bias", 1);
   return {
-      cast(x / apply(STEPDOWN_OP_POW, base, scalar_like(x, in.real("beta", 0.75))), in[0].type())};
+      cast(x / apply(STEPDOWN_OP_POW, base, scalar_like(x, in.real("beta", 0.75))), input.type())};
 }
 
 constexpr Operator kNormalisationOperators[] = {

@@ -5,8 +5,21 @@
 namespace stepdown::core::onnx {
 namespace {
 
+// Three inputs in a row: values, their scale and their zero point.
+Quantised quantised_inputs(const Context& in, std::size_t first, Size axis = 1) {
+  return {.values = in[first], .scale = in[first + 1], .zero = in[first + 2], .axis = axis};
+}
+
+// Scales that aren't scalars go with the rows on the left of a product, and the columns on the
+// right.
+constexpr Size kRows = -2;
+constexpr Size kColumns = -1;
+constexpr Size kOutputChannels = 0;
+
 Quantised as_given(const Context& in) {
-  return {in[0], in[1], in[2], in.integer("axis", 1), in.integer("block_size", 0)};
+  Quantised x = quantised_inputs(in, 0, in.integer("axis", 1));
+  x.block = in.integer("block_size", 0);
+  return x;
 }
 
 Type output_type(const Context& in, Type otherwise) {
@@ -15,11 +28,13 @@ Type output_type(const Context& in, Type otherwise) {
 }
 
 Results to_integers(const Context& in) {
-  return {quantise(as_given(in), in[2] ? in[2].type() : output_type(in, STEPDOWN_UINT8))};
+  const Quantised x = as_given(in);
+  return {quantise(x, x.zero ? x.zero.type() : output_type(in, STEPDOWN_UINT8))};
 }
 
 Results to_reals(const Context& in) {
-  return {dequantise(as_given(in), output_type(in, in[1].type()))};
+  const Quantised x = as_given(in);
+  return {dequantise(x, output_type(in, x.scale.type()))};
 }
 
 Results to_integers_dynamically(const Context& in) {
@@ -32,78 +47,106 @@ Value exactly(const Quantised& x) { return dequantise(x, STEPDOWN_FLOAT64); }
 Value wrapped(Value sums) { return cast(cast(sums, STEPDOWN_INT64), STEPDOWN_INT32); }
 
 Results integer_product(const Context& in) {
-  const Quantised a{in[0], {}, in[2], -2};
-  const Quantised b{in[1], {}, in[3], -1};
+  const Quantised a{.values = in[0], .zero = in[2], .axis = kRows};
+  const Quantised b{.values = in[1], .zero = in[3], .axis = kColumns};
   return {in.flag(kAsFloat) ? multiply(a, b) : wrapped(multiply(exactly(a), exactly(b)))};
 }
 
 Results integer_convolution(const Context& in) {
-  const Quantised x{in[0], {}, in[2]};
-  const Quantised w{in[1], {}, in[3], 0};
-  const Attributes attributes = convolution_attributes(in, in[0], in[1]);
+  const Quantised x{.values = in[0], .zero = in[2]};
+  const Quantised w{.values = in[1], .zero = in[3], .axis = kOutputChannels};
+  const Attributes attributes = convolution_attributes(in, x.values, w.values);
   if (in.flag(kAsFloat)) return {convolve(x, w, {}, attributes)};
   return {wrapped(in.builder().emit(STEPDOWN_OP_CONV, {exactly(x), exactly(w)}, attributes))};
 }
 
 Results linear_product(const Context& in) {
-  return {
-      quantise({multiply({in[0], in[1], in[2], -2}, {in[3], in[4], in[5], -1}), in[6], in[7], -2},
-               in[7].type())};
+  const Quantised a = quantised_inputs(in, 0, kRows);
+  const Quantised b = quantised_inputs(in, 3, kColumns);
+  const Value y_scale = in[6];
+  const Value y_zero = in[7];
+  return {quantise({multiply(a, b), y_scale, y_zero, kRows}, y_zero.type())};
 }
 
 Results linear_convolution(const Context& in) {
-  const Value bias = in[8] ? dequantise({in[8], as_scalar(in[1]) * in[4], {}, 0}) : Value();
-  const Value sums = convolve({in[0], in[1], in[2]}, {in[3], in[4], in[5], 0}, bias,
-                              convolution_attributes(in, in[0], in[3]));
-  return {quantise({sums, in[6], in[7]}, in[7].type())};
+  const Quantised x = quantised_inputs(in, 0);
+  const Quantised w = quantised_inputs(in, 3, kOutputChannels);
+  const Value y_scale = in[6];
+  const Value y_zero = in[7];
+  const Value integer_bias = in[8];
+
+  Value bias;
+  if (integer_bias)
+    bias = dequantise({.values = integer_bias, .scale = as_scalar(x.scale) * w.scale, .axis = 0});
+  const Value sums = convolve(x, w, bias, convolution_attributes(in, x.values, w.values));
+  return {quantise({sums, y_scale, y_zero}, y_zero.type())};
 }
 
 // ---- What ONNX Runtime's tools make of those ----
 
 Results dynamic_product(const Context& in) {
-  return {
-      plus(multiply(quantise_dynamically(cast(in[0], STEPDOWN_FLOAT32)), {in[1], in[2], in[3], -1}),
-           in[4])};
+  const Value a = in[0];
+  const Quantised b = quantised_inputs(in, 1, kColumns);
+  const Value bias = in[4];
+  return {plus(multiply(quantise_dynamically(cast(a, STEPDOWN_FLOAT32)), b), bias)};
 }
 
 Results product_to_reals(const Context& in) {
-  const bool is_per_tensor = in[2].count() == 1;
-  Value y =
-      multiply({in[0], is_per_tensor ? in[2] : Value(), in[4], -2}, {in[1], in[3], in[5], -1});
-  if (!is_per_tensor) y = expand(y * cast(in[2], y.type()), y.shape());
-  return {plus(cast(y, in[2].type()), in[6])};
+  Quantised a{.values = in[0], .scale = in[2], .zero = in[4], .axis = kRows};
+  const Quantised b{.values = in[1], .scale = in[3], .zero = in[5], .axis = kColumns};
+  const Value bias = in[6];
+
+  // Unless it is one number, A's scale broadcasts against the result, and not against A.
+  const Value a_scale = a.scale;
+  const bool scales_the_result = a_scale.count() != 1;
+  if (scales_the_result) a.scale = Value();
+  Value y = multiply(a, b);
+  if (scales_the_result) y = expand(y * cast(a_scale, y.type()), y.shape());
+  return {plus(cast(y, a_scale.type()), bias)};
 }
 
-Value requantised(const Context& in, Value x, std::size_t scale) {
-  if (!in[scale]) fail_invalid("It lacks a scale.");
-  return quantise({x, in[scale], in[scale + 1]}, in[in[scale + 1] ? scale + 1 : 0].type());
+// Without a zero point, the result has the type of `like`.
+Value requantised(Value real, Value scale, Value zero, const Quantised& like) {
+  if (!scale) fail_invalid("It lacks a scale.");
+  return quantise({real, scale, zero}, zero ? zero.type() : like.values.type());
 }
 
 template <Op op>
 Results linear_binary(const Context& in) {
-  if (!in[3]) fail_invalid("It lacks its second operand.");
-  return {requantised(
-      in, apply(op, dequantise({in[0], in[1], in[2]}), dequantise({in[3], in[4], in[5]})), 6)};
+  const Quantised a = quantised_inputs(in, 0);
+  const Quantised b = quantised_inputs(in, 3);
+  const Value y_scale = in[6];
+  const Value y_zero = in[7];
+  if (!b.values) fail_invalid("It lacks its second operand.");
+  return {requantised(apply(op, dequantise(a), dequantise(b)), y_scale, y_zero, a)};
 }
 
 Results linear_mean(const Context& in) {
-  require_rank(in[0], 3);
-  Shape axes = sequence(in[0].rank());
-  axes.erase(in.flag("channels_last") ? axes.end() - 1 : axes.begin() + 1);
-  axes.erase(axes.begin());
-  return {
-      requantised(in, reduce(STEPDOWN_OP_REDUCE_MEAN, dequantise({in[0], in[1], in[2]}), axes), 3)};
+  const Quantised x = quantised_inputs(in, 0);
+  const Value y_scale = in[3];
+  const Value y_zero = in[4];
+
+  require_rank(x.values, 3);
+  Shape spatial_axes = sequence(x.values.rank() - 2);
+  for (Size& axis : spatial_axes) axis += in.flag("channels_last") ? 1 : 2;
+  const Value mean = reduce(STEPDOWN_OP_REDUCE_MEAN, dequantise(x), spatial_axes);
+  return {requantised(mean, y_scale, y_zero, x)};
 }
 
 Results linear_gemm(const Context& in) {
-  const auto matrix = [&](std::size_t input, std::string_view flag) {
-    return in.flag(flag) ? transpose(in[input], {1, 0}) : in[input];
-  };
-  Value sums =
-      multiply({matrix(0, "transA"), in[1], in[2], -2}, {matrix(3, "transB"), in[4], in[5], -1});
-  if (in[6]) sums = sums + cast(in[6], STEPDOWN_FLOAT32) * (as_scalar(in[1]) * in[4]);
+  Quantised a = quantised_inputs(in, 0, kRows);
+  Quantised b = quantised_inputs(in, 3, kColumns);
+  const Value integer_bias = in[6];
+  const Value y_scale = in[7];
+  const Value y_zero = in[8];
+
+  if (in.flag("transA")) a.values = transpose(a.values, {1, 0});
+  if (in.flag("transB")) b.values = transpose(b.values, {1, 0});
+  Value sums = multiply(a, b);
+  if (integer_bias)
+    sums = sums + cast(integer_bias, STEPDOWN_FLOAT32) * (as_scalar(a.scale) * b.scale);
   sums = sums * in.real("alpha", 1);
-  return {in[7] ? requantised(in, sums, 7) : sums};
+  return {y_scale ? requantised(sums, y_scale, y_zero, a) : sums};
 }
 
 constexpr std::string_view kWindow = "auto_pad dilations group kernel_shape pads strides";

@@ -61,27 +61,33 @@ Results normally(const Context& in) {
 }
 
 Results toss(const Context& in) {
-  return {cast(less(uniform(in, in[0].shape()), cast(in[0], STEPDOWN_FLOAT32)), wanted(in).type)};
+  const Value probabilities = in[0];
+  return {cast(less(uniform(in, probabilities.shape()), cast(probabilities, STEPDOWN_FLOAT32)),
+               wanted(in).type)};
 }
 
 // The largest score wins, once Gumbel's noise is added.
 Results choose(const Context& in) {
-  require_rank(in[0], 2, 2);
-  const Shape shape{in[0].shape()[0], in.integer("sample_size", 1)};
-  const Value noise =
-      apply(STEPDOWN_OP_LOG,
-            apply(STEPDOWN_OP_LOG, uniform(in, {shape[0], shape[1], in[0].shape()[1]})) * -1);
-  const Value winners =
-      along(STEPDOWN_OP_ARG_MAX, unsqueezed(cast(in[0], STEPDOWN_FLOAT32), 1) - noise, 2);
+  const Value log_probabilities = in[0];
+  require_rank(log_probabilities, 2, 2);
+  const Shape shape{log_probabilities.shape()[0], in.integer("sample_size", 1)};
+  const Value noise = apply(
+      STEPDOWN_OP_LOG,
+      apply(STEPDOWN_OP_LOG, uniform(in, {shape[0], shape[1], log_probabilities.shape()[1]})) * -1);
+  const Value winners = along(STEPDOWN_OP_ARG_MAX,
+                              unsqueezed(cast(log_probabilities, STEPDOWN_FLOAT32), 1) - noise, 2);
   return {cast(reshape(winners, shape), element_type(in.integer("dtype", STEPDOWN_INT32)))};
 }
 
 Results dropout(const Context& in) {
   const Value x = in[0];
+  const Value given_ratio = in[1];
+  const Value is_training = in[2];
+
   const Type mask = in.opset() < 10 ? x.type() : STEPDOWN_BOOL;
-  if (!in[2] || in.one_integer(2) == 0)
+  if (!is_training || in.one_integer(is_training) == 0)
     return {x, in.wants_output(1) ? filled(in.builder(), {mask, x.shape()}, 1) : Value()};
-  const double ratio = in[1] ? in.one_real(1) : 0.5;
+  const double ratio = given_ratio ? in.one_real(given_ratio) : 0.5;
   const Value kept = less(in.builder().scalar(STEPDOWN_FLOAT32, ratio), uniform(in, x.shape()));
   return {x * (cast(kept, x.type()) * (1 / (1 - ratio))), kept};
 }

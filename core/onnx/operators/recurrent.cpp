@@ -82,136 +82,205 @@ constexpr Activations::Kind Activations::kKinds[] = {
      1},
 };
 
-// One direction of a layer with 1, 3 or 4 gates.
+// The kinds of layer, by their count of gates.
+constexpr Size kRnn = 1;
+constexpr Size kGru = 3;
+constexpr Size kLstm = 4;
+
+// Of each direction.
+Size count_activations(Size gates) { return std::max<Size>(gates - 1, 1); }
+
+// The first three are required. Those with directions have them as their first axis.
+struct LayerInputs {
+  explicit LayerInputs(const Context& in)
+      : x(in[0]),
+        input_weights(in[1]),
+        recurrent_weights(in[2]),
+        bias(in[3]),
+        lengths(in[4]),
+        initial_hidden(in[5]),
+        initial_cell(in[6]),
+        peepholes(in[7]) {}
+
+  Value x;
+  Value input_weights;
+  Value recurrent_weights;
+  Value bias;  // That of the input's product, then that of the recurrent one.
+  Value lengths;
+  Value initial_hidden;
+  Value initial_cell;
+  Value peepholes;
+};
+
+// One direction of a layer.
 class Direction {
  public:
   Direction(const Context& in, Size gates, Size index, const Activations& functions)
       : in_(in),
+        inputs_(in),
         gates_(gates),
         index_(index),
-        hidden_(in[2].shape()[2]),
+        hidden_size_(inputs_.recurrent_weights.shape()[2]),
         functions_(functions),
-        recurrence_(own(in[2])) {
-    if (gates == 4 && in[7]) peepholes_ = own(in[7]);
-    if (gates == 3) recurrence_of_candidate_ = part(recurrence_, 2);
-    if (gates == 3) recurrence_ = part(recurrence_, 0, 2);
+        recurrence_(of_this_direction(inputs_.recurrent_weights)) {
+    if (gates == kLstm && inputs_.peepholes) peepholes_ = of_this_direction(inputs_.peepholes);
+    if (gates == kGru) {
+      recurrence_of_candidate_ = gate_rows(recurrence_, 2);
+      recurrence_ = gate_rows(recurrence_, 0, 2);
+    }
   }
 
-  // All the hidden states, the last one, and the last cell.
+  // All the hidden states, the last one, and the last cell. `x` is [steps, batch, features].
   Results run(Value x, bool backwards) {
     const Size steps = x.shape()[0];
     const Size batch = x.shape()[1];
-    const Value zeros = filled(in_.builder(), {x.type(), {batch, hidden_}}, 0);
+    const Value zeros = filled(in_.builder(), {x.type(), {batch, hidden_size_}}, 0);
     const Value projected = project(reshape(x, {steps * batch, x.shape()[2]}));
-    std::array<Value, 2> state{zeros, zeros};
-    for (std::size_t i = 0; i < state.size(); ++i) {
-      if (!in_[5 + i]) continue;
-      require_rank(in_[5 + i], 3, 3);
-      state.at(i) = own(in_.flag("layout") ? moved_axis(in_[5 + i], 1, 0) : in_[5 + i]);
-      require_shape(state.at(i), zeros.shape(), "Its initial state");
-    }
-    const Value lengths = in_[4] ? reshape(in_[4], {batch, 1}) : Value();
-    Results states(static_cast<std::size_t>(steps));
+    State state{initial_state(inputs_.initial_hidden, zeros),
+                initial_state(inputs_.initial_cell, zeros)};
+    const Value lengths = inputs_.lengths ? reshape(inputs_.lengths, {batch, 1}) : Value();
+
+    Results outputs(static_cast<std::size_t>(steps));
     for (Size i = 0; i < steps; ++i) {
       const Size time = backwards ? steps - 1 - i : i;
-      const std::array<Value, 2> next =
-          step(slice_axis(projected, 0, time * batch, batch), state[0], state[1]);
-      const Value is_live =
-          lengths ? less(scalar_like(lengths, static_cast<double>(time)), lengths) : Value();
-      states[time] = is_live ? where(is_live, next[0], zeros) : next[0];
-      state = is_live
-                  ? std::array{where(is_live, next[0], state[0]), where(is_live, next[1], state[1])}
-                  : next;
+      const State next = step(slice_axis(projected, 0, time * batch, batch), state);
+      if (!lengths) {
+        outputs[time] = next.hidden;
+        state = next;
+        continue;
+      }
+      // Past its end, a sequence gives zeros and keeps its state.
+      const Value is_live = less(scalar_like(lengths, static_cast<double>(time)), lengths);
+      outputs[time] = where(is_live, next.hidden, zeros);
+      state = {where(is_live, next.hidden, state.hidden), where(is_live, next.cell, state.cell)};
     }
-    return {reshape(concat(states, 0), {steps, 1, batch, hidden_}), unsqueezed(state[0], 0),
-            unsqueezed(state[1], 0)};
+    return {reshape(concat(outputs, 0), {steps, 1, batch, hidden_size_}),
+            unsqueezed(state.hidden, 0), unsqueezed(state.cell, 0)};
   }
 
  private:
-  [[nodiscard]] Value own(Value both) const {
+  struct State {
+    Value hidden;
+    Value cell;  // Only an LSTM changes it.
+  };
+
+  [[nodiscard]] Value of_this_direction(Value both) const {
     within(both.rank() > 0 ? both.shape()[0] : 0, index_ + 1, 2, "count of directions");
     return reshape(slice_axis(both, 0, index_, 1), {both.shape().begin() + 1, both.shape().end()});
   }
-  [[nodiscard]] Value part(Value x, Size first, Size count = 1, std::size_t axis = 0) const {
-    return slice_axis(x, axis, first * hidden_, count * hidden_);
+
+  // Some gates' part of the weights or biases, and of the sums.
+  [[nodiscard]] Value gate_rows(Value x, Size first, Size count = 1) const {
+    return slice_axis(x, 0, first * hidden_size_, count * hidden_size_);
   }
+  [[nodiscard]] Value gate_columns(Value x, Size first, Size count = 1) const {
+    return slice_axis(x, 1, first * hidden_size_, count * hidden_size_);
+  }
+
   [[nodiscard]] Value activated(std::size_t which, Value x, bool clips = true) const {
-    return functions_(index_ * std::max<Size>(gates_ - 1, 1) + which, x, clips);
+    return functions_(index_ * count_activations(gates_) + which, x, clips);
   }
 
+  [[nodiscard]] Value initial_state(Value given, Value zeros) const {
+    if (!given) return zeros;
+    require_rank(given, 3, 3);
+    const Value state = of_this_direction(in_.flag("layout") ? moved_axis(given, 1, 0) : given);
+    require_shape(state, zeros.shape(), "Its initial state");
+    return state;
+  }
+
+  // The input's share of each gate, with both biases. But a GRU that resets after its product keeps
+  // the candidate's recurrent bias for that.
   Value project(Value rows) {
-    const Value sums = matmul(rows, own(in_[1]), false, true);
-    if (!in_[3]) return sums;
-    Value second = part(own(in_[3]), gates_, gates_);
-    if (gates_ == 3 && in_.flag("linear_before_reset")) {
-      inner_bias_ = part(second, 2);
-      second = pad(part(second, 0, 2), {0}, {hidden_}, scalar_like(second, 0));
+    const Value sums = matmul(rows, of_this_direction(inputs_.input_weights), false, true);
+    if (!inputs_.bias) return sums;
+    const Value biases = of_this_direction(inputs_.bias);
+    Value recurrent_bias = gate_rows(biases, gates_, gates_);
+    if (gates_ == kGru && in_.flag("linear_before_reset")) {
+      candidate_bias_ = gate_rows(recurrent_bias, 2);
+      recurrent_bias =
+          pad(gate_rows(recurrent_bias, 0, 2), {0}, {hidden_size_}, scalar_like(biases, 0));
     }
-    return sums + (part(own(in_[3]), 0, gates_) + second);
+    return sums + (gate_rows(biases, 0, gates_) + recurrent_bias);
   }
 
-  [[nodiscard]] std::array<Value, 2> step(Value given, Value h, Value cell) const {
-    const Value recalled = matmul(h, recurrence_, false, true);
-    if (gates_ == 1) return {activated(0, recalled + given), cell};
-    return gates_ == 3 ? std::array{gated_unit(given, recalled, h), cell}
-                       : memory(recalled + given, cell);
+  [[nodiscard]] State step(Value from_input, const State& state) const {
+    const Value from_state = matmul(state.hidden, recurrence_, false, true);
+    if (gates_ == kRnn) return {activated(0, from_state + from_input), state.cell};
+    if (gates_ == kGru) return {gru_step(from_input, from_state, state.hidden), state.cell};
+    return lstm_step(from_state + from_input, state.cell);
   }
 
   // The gates are update, reset and candidate.
-  [[nodiscard]] Value gated_unit(Value given, Value recalled, Value h) const {
-    const Value gates = activated(0, recalled + part(given, 0, 2, 1));
-    const Value reset = part(gates, 1, 1, 1);
-    const bool is_after = in_.flag("linear_before_reset");
-    Value inner = matmul(is_after ? h : reset * h, recurrence_of_candidate_, false, true);
-    if (inner_bias_) inner = inner + inner_bias_;
-    const Value candidate = activated(1, (is_after ? reset * inner : inner) + part(given, 2, 1, 1));
-    return candidate + part(gates, 0, 1, 1) * (h - candidate);
+  [[nodiscard]] Value gru_step(Value from_input, Value from_state, Value hidden) const {
+    const Value gates = activated(0, from_state + gate_columns(from_input, 0, 2));
+    const Value reset = gate_columns(gates, 1);
+    const bool resets_after = in_.flag("linear_before_reset");
+    Value recalled =
+        matmul(resets_after ? hidden : reset * hidden, recurrence_of_candidate_, false, true);
+    recalled = plus(recalled, candidate_bias_);
+    if (resets_after) recalled = reset * recalled;
+    const Value candidate = activated(1, recalled + gate_columns(from_input, 2));
+    const Value update = gate_columns(gates, 0);
+    return candidate + update * (hidden - candidate);
   }
 
-  // The gates are input, output, forget and candidate.
-  [[nodiscard]] std::array<Value, 2> memory(Value sums, Value cell) const {
-    const Value gates = peepholes_ ? Value() : activated(0, part(sums, 0, 3, 1));
+  // The gates are input, output, forget and candidate. Through a peephole, a gate sees the cell.
+  [[nodiscard]] State lstm_step(Value sums, Value cell) const {
+    const Value gates = peepholes_ ? Value() : activated(0, gate_columns(sums, 0, 3));
     const auto gate = [&](Size which, Value seen) {
-      return gates ? part(gates, which, 1, 1)
-                   : activated(0, part(sums, which, 1, 1) + part(peepholes_, which) * seen);
+      if (gates) return gate_columns(gates, which);
+      return activated(0, gate_columns(sums, which) + gate_rows(peepholes_, which) * seen);
     };
     const Value input = gate(0, cell);
     const Value forget = in_.flag("input_forget") ? scalar_like(input, 1) - input : gate(2, cell);
     const Value kept = forget * cell;
-    const Value next = kept + input * activated(1, part(sums, 3, 1, 1));
-    return {gate(1, next) * activated(2, next, false), next};
+    const Value next_cell = kept + input * activated(1, gate_columns(sums, 3));
+    return {gate(1, next_cell) * activated(2, next_cell, /*clips=*/false), next_cell};
   }
 
   const Context& in_;
+  LayerInputs inputs_;
   Size gates_;
   Size index_;
-  Size hidden_;
+  Size hidden_size_;
   const Activations& functions_;
-  Value recurrence_, recurrence_of_candidate_, inner_bias_, peepholes_;
+  Value recurrence_;
+  Value recurrence_of_candidate_;  // These two are a GRU's.
+  Value candidate_bias_;
+  Value peepholes_;
 };
 
 template <Size Gates>
 Results layer(const Context& in) {
-  for (const std::size_t input : {0, 1, 2}) require_rank(in[input], 3, 3);
+  const LayerInputs inputs(in);
+  for (const Value& required : {inputs.x, inputs.input_weights, inputs.recurrent_weights})
+    require_rank(required, 3, 3);
   const bool batch_first = in.flag("layout");
-  const Value x = batch_first ? moved_axis(in[0], 1, 0) : in[0];
+  const Value x = batch_first ? moved_axis(inputs.x, 1, 0) : inputs.x;
   const std::string_view way = in.choice("direction", {"forward", "reverse", "bidirectional"});
   const Size directions = way == "bidirectional" ? 2 : 1;
-  const Size hidden = in[2].shape()[2];
+  const Size hidden = inputs.recurrent_weights.shape()[2];
   within(x.shape()[0], 1, kMaxNodes, "count of steps");
-  require_shape(in[1], {directions, Gates * hidden, x.shape()[2]}, "Its matrix for the input");
-  require_shape(in[2], {directions, Gates * hidden, hidden}, "Its matrix for the state");
-  if (in[3]) require_shape(in[3], {directions, 2 * Gates * hidden}, "Its bias");
-  if (in[7]) require_shape(in[7], {directions, 3 * hidden}, "Its peephole weight");
-  std::vector<std::string> defaults(std::max<Size>(Gates - 1, 1), "Tanh");
-  if (Gates > 1) defaults[0] = "Sigmoid";
+  require_shape(inputs.input_weights, {directions, Gates * hidden, x.shape()[2]},
+                "Its matrix for the input");
+  require_shape(inputs.recurrent_weights, {directions, Gates * hidden, hidden},
+                "Its matrix for the state");
+  if (inputs.bias) require_shape(inputs.bias, {directions, 2 * Gates * hidden}, "Its bias");
+  if (inputs.peepholes)
+    require_shape(inputs.peepholes, {directions, 3 * hidden}, "Its peephole weight");
+
+  std::vector<std::string> defaults(count_activations(Gates), "Tanh");
+  if (Gates != kRnn) defaults[0] = "Sigmoid";
   const Activations functions(in, defaults, directions);
   Results results = Direction(in, Gates, 0, functions).run(x, way == "reverse");
   const Results back =
       directions == 2 ? Direction(in, Gates, 1, functions).run(x, true) : Results();
   for (std::size_t i = 0; i < results.size(); ++i) {
-    if (!back.empty()) results[i] = concat({results[i], back[i]}, i == 0 ? 1 : 0);
-    if (batch_first) results[i] = moved_axis(results[i], i == 0 ? 2 : 1, 0);
+    // Only the first result has an axis of steps before those of the directions and the batch.
+    const std::size_t direction_axis = i == 0 ? 1 : 0;
+    if (!back.empty()) results[i] = concat({results[i], back[i]}, direction_axis);
+    if (batch_first) results[i] = moved_axis(results[i], direction_axis + 1, 0);
   }
   return results;
 }
@@ -220,12 +289,12 @@ constexpr Operator kRecurrentOperators[] = {
     {"GRU", 3, 6,
      "activation_alpha activation_beta activations clip direction hidden_size layout "
      "linear_before_reset",
-     layer<3>},
+     layer<kGru>},
     {"LSTM", 3, 8,
      "activation_alpha activation_beta activations clip direction hidden_size input_forget layout",
-     layer<4>},
+     layer<kLstm>},
     {"RNN", 3, 6, "activation_alpha activation_beta activations clip direction hidden_size layout",
-     layer<1>},
+     layer<kRnn>},
 };
 
 }  // namespace

@@ -17,10 +17,12 @@ Value drop_axes(const Context& in, Value x, const Shape& ascending) {
 
 template <Value (*formula)(Value, const Shape&)>
 Results reduction(const Context& in) {
-  Shape axes = resolve_axes(in.integers("axes", 1).value_or(Shape()), in[0].rank());
-  if (axes.empty() && !in.flag("noop_with_empty_axes")) axes = sequence(in[0].rank());
+  const Value x = in[0];
+  const Value given_axes = in[1];
+  Shape axes = resolve_axes(in.integers("axes", given_axes).value_or(Shape()), x.rank());
+  if (axes.empty() && !in.flag("noop_with_empty_axes")) axes = sequence(x.rank());
   std::sort(axes.begin(), axes.end());
-  return {drop_axes(in, cast(formula(in[0], axes), in[0].type()), axes)};
+  return {drop_axes(in, cast(formula(x, axes), x.type()), axes)};
 }
 
 // ONNX allows integers where only a real formula makes sense.
@@ -58,17 +60,21 @@ Value log_sum_exp(Value x, const Shape& axes) {
 
 template <Op op>
 Results position(const Context& in) {
-  const std::size_t axis = resolve_axis(in.integer("axis", 0), in[0].rank());
+  const Value x = in[0];
+  const std::size_t axis = resolve_axis(in.integer("axis", 0), x.rank());
   const bool last = in.flag("select_last_index");
-  Value found = along(op, last ? reversed(in[0], axis) : in[0], axis);
-  if (last) found = in.builder().integers({}, Shape{in[0].shape()[axis] - 1}) - found;
+  Value found = along(op, last ? reversed(x, axis) : x, axis);
+  if (last) found = in.builder().integers({}, Shape{x.shape()[axis] - 1}) - found;
   return {drop_axes(in, found, {static_cast<std::int64_t>(axis)})};
 }
 
 template <Op op>
 Results cumulative(const Context& in) {
-  const std::size_t axis = resolve_axis(in.one_integer(1), in[0].rank());
-  Value x = in.flag("reverse") ? reversed(in[0], axis) : in[0];
+  const Value input = in[0];
+  const Value given_axis = in[1];
+
+  const std::size_t axis = resolve_axis(in.one_integer(given_axis), input.rank());
+  Value x = in.flag("reverse") ? reversed(input, axis) : input;
   if (in.flag("exclusive") && x.count() > 0) {
     Shape one_step(x.rank(), 0);
     one_step[axis] = 1;
@@ -81,17 +87,19 @@ Results cumulative(const Context& in) {
 
 template <Op op>
 Results global_pool(const Context& in) {
-  require_rank(in[0], 2);
-  const Shape axes = sequence(in[0].rank());
-  return {reduce(op, in[0], {axes.begin() + 2, axes.end()})};
+  const Value x = in[0];
+  require_rank(x, 2);
+  const Shape axes = sequence(x.rank());
+  return {reduce(op, x, {axes.begin() + 2, axes.end()})};
 }
 
 Results global_norm(const Context& in) {
-  require_rank(in[0], 2);
-  const Shape axes = sequence(in[0].rank());
+  const Value x = in[0];
+  require_rank(x, 2);
+  const Shape axes = sequence(x.rank());
   const auto p = static_cast<double>(in.integer("p", 2));
-  const Value powers = power(apply(STEPDOWN_OP_ABS, widened(in[0])), p);
-  return {cast(power(sum(powers, {axes.begin() + 2, axes.end()}), 1 / p), in[0].type())};
+  const Value powers = power(apply(STEPDOWN_OP_ABS, widened(x)), p);
+  return {cast(power(sum(powers, {axes.begin() + 2, axes.end()}), 1 / p), x.type())};
 }
 
 constexpr std::string_view kReducing = "axes keepdims noop_with_empty_axes";

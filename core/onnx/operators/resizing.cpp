@@ -25,6 +25,7 @@ class Resizer {
  public:
   explicit Resizer(const Context& in)
       : in_(in),
+        input_(in[0]),
         is_old_(in.opset() < 11 || in.node().op_type == "Upsample"),
         mode_(in.choice("mode", {"nearest", "linear", "cubic"})),
         mapping_(is_old_ ? "asymmetric"
@@ -37,44 +38,49 @@ class Resizer {
 
   [[nodiscard]] Value run() const {
     Value x =
-        mode_ == "nearest" || is_float(in_[0].type()) ? in_[0] : cast(in_[0], STEPDOWN_FLOAT32);
+        mode_ == "nearest" || is_float(input_.type()) ? input_ : cast(input_, STEPDOWN_FLOAT32);
     std::vector<Axis> all = axes();
     std::ranges::sort(all, std::greater(), &Axis::index);
     for (const Axis& axis : all) {
       if (axis.scale != 1 || axis.start != 0 || axis.end != 1) x = resized(x, axis);
     }
-    return cast(x, in_[0].type());
+    return cast(x, input_.type());
   }
 
  private:
-  [[nodiscard]] std::vector<double> list(std::size_t input, std::size_t count) const {
-    if (!in_[input] || in_[input].count() == 0) return {};
-    require_shape(in_[input], {static_cast<Size>(count)}, "A list of scales, sizes or bounds");
+  [[nodiscard]] std::vector<double> list(Value input, std::size_t count) const {
+    if (!input || input.count() == 0) return {};
+    require_shape(input, {static_cast<Size>(count)}, "A list of scales, sizes or bounds");
     return in_.known(input).reals();
   }
 
   [[nodiscard]] std::vector<Axis> axes() const {
-    const Shape indices = resolve_axes(in_.list("axes", sequence(in_[0].rank())), in_[0].rank());
-    std::vector<double> scales = list(is_old_ ? 1 : 2, indices.size());
+    const Value given_region = is_old_ ? Value() : in_[1];
+    const Value given_scales = is_old_ ? in_[1] : in_[2];
+    const Value given_sizes = in_[3];
+
+    const Shape indices = resolve_axes(in_.list("axes", sequence(input_.rank())), input_.rank());
+    std::vector<double> scales = list(given_scales, indices.size());
     if (const auto* given = in_.find<std::vector<float>>("scales"))
       scales.assign(given->begin(), given->end());
-    const std::vector<double> sizes = list(3, indices.size());
-    const std::vector<double> region =
-        mapping_ == "tf_crop_and_resize" ? list(1, 2 * indices.size()) : std::vector<double>();
+    const std::vector<double> sizes = list(given_sizes, indices.size());
+    const std::vector<double> region = mapping_ == "tf_crop_and_resize"
+                                           ? list(given_region, 2 * indices.size())
+                                           : std::vector<double>();
     if ((sizes.empty() ? scales : sizes).size() != indices.size())
       fail_invalid("It has neither scales nor sizes for each axis.");
     const std::string_view policy =
         in_.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
     scales.resize(indices.size());
     for (std::size_t i = 0; i < sizes.size(); ++i)
-      scales[i] = sizes[i] / static_cast<double>(in_[0].shape()[indices[i]]);
+      scales[i] = sizes[i] / static_cast<double>(input_.shape()[indices[i]]);
     const bool keeps_ratio = !sizes.empty() && policy != "stretch";
     if (keeps_ratio)
       scales.assign(scales.size(),
                     policy == "not_larger" ? std::ranges::min(scales) : std::ranges::max(scales));
     std::vector<Axis> all;
     for (std::size_t i = 0; i < indices.size(); ++i) {
-      const Size from = in_[0].shape()[indices[i]];
+      const Size from = input_.shape()[indices[i]];
       if (from == 0 && (sizes.empty() || sizes[i] == 0)) continue;
       const double exact =
           sizes.empty() || keeps_ratio ? scales[i] * static_cast<double>(from) : sizes[i];
@@ -170,6 +176,7 @@ class Resizer {
   static constexpr Size kMaxTaps = kMaxMadeUpBytes / 16;
 
   const Context& in_;
+  Value input_;
   bool is_old_;
   std::string_view mode_;
   std::string_view mapping_;

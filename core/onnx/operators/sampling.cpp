@@ -17,17 +17,20 @@ Value sample(Value x, Value points, Size taps, Outside outside, bool at_centres)
 }
 
 Results sample_grid(const Context& in) {
-  require_rank(in[0], 3, 7);
-  require_rank(in[1], in[0].rank(), in[0].rank());
-  const Shape& x = in[0].shape();
-  Shape shape = in[1].shape();
+  const Value image = in[0];
+  const Value given_grid = in[1];
+
+  require_rank(image, 3, 7);
+  require_rank(given_grid, image.rank(), image.rank());
+  const Shape& x = image.shape();
+  Shape shape = given_grid.shape();
   shape[0] = x[0];
   shape.back() = std::ssize(x) - 2;
-  require_shape(in[1], shape, "Its grid");
+  require_shape(given_grid, shape, "Its grid");
   const bool corners = in.flag("align_corners");
   // The grid has the last axis first, and runs from -1 to 1.
   const Value grid =
-      reversed(reshape(widened(in[1]),
+      reversed(reshape(widened(given_grid),
                        {x[0], plugin::AxisSplit(shape, 0).inner / shape.back(), shape.back()}),
                2);
   std::vector<double> halves;
@@ -41,16 +44,19 @@ Results sample_grid(const Context& in) {
   const Size taps = mode.ends_with("cubic") ? 4 : 2;
   shape.pop_back();
   shape.insert(shape.begin() + 1, x[1]);
-  return {reshape(sample(in[0], points, mode == "nearest" ? 1 : taps,
+  return {reshape(sample(image, points, mode == "nearest" ? 1 : taps,
                          padding == "zeros" ? Outside::kZeros : beyond, corners),
                   shape)};
 }
 
 Results affine_grid(const Context& in) {
-  Shape shape = in.integers(1);
+  const Value matrices = in[0];
+  const Value output_size = in[1];
+
+  Shape shape = in.integers(output_size);
   check_size(shape);
   const auto axes = static_cast<std::size_t>(within(std::ssize(shape), 4, 5, "size") - 2);
-  const Value theta = widened(in[0]);
+  const Value theta = widened(matrices);
   require_shape(theta, {shape[0], std::ssize(shape) - 2, std::ssize(shape) - 1}, "Its matrix");
   shape.erase(shape.begin() + 1);
   Shape column(axes + 2, 1);
@@ -67,16 +73,20 @@ Results affine_grid(const Context& in) {
                                                 : (pixels + 0.5) * (2 / size) + -1;
     grid = grid + line * coefficients(i);
   }
-  return {cast(grid, in[0].type())};
+  return {cast(grid, matrices.type())};
 }
 
 Results align_regions(const Context& in) {
-  require_rank(in[0], 4, 4);
-  require_shape(in[1], {in[2].count(), 4}, "Its boxes");
+  const Value image = in[0];
+  const Value regions = in[1];
+  const Value batch_indices = in[2];
+
+  require_rank(image, 4, 4);
+  require_shape(regions, {batch_indices.count(), 4}, "Its boxes");
   const bool centred =
       in.opset() >= 16 && in.choice("coordinate_transformation_mode",
                                     {"half_pixel", "output_half_pixel"}) == "half_pixel";
-  const Value scaled = widened(in[1]) * in.real("spatial_scale", 1);
+  const Value scaled = widened(regions) * in.real("spatial_scale", 1);
   const Value first = slice_axis(scaled, 1, 0, 2);
   // In the older manner, no box is smaller than a pixel.
   const Value boxes =
@@ -84,18 +94,24 @@ Results align_regions(const Context& in) {
               : concat({first, apply(STEPDOWN_OP_MAX, slice_axis(scaled, 1, 2, 2), first + 1)}, 1);
   const Shape mode{within(in.integer("sampling_ratio", 0), 0, 1024, "sampling_ratio"),
                    in.choice("mode", {"avg", "max"}) == "max" ? 1 : 0};
-  return {in.builder().emit(kRoiAlign, {in[0], boxes, in[2]}, {{kMode, mode}},
-                            {in[0].type(),
-                             {in[2].count(), in[0].shape()[1], in.integer("output_height", 1),
-                              in.integer("output_width", 1)}})};
+  return {in.builder().emit(kRoiAlign, {image, boxes, batch_indices}, {{kMode, mode}},
+                            {image.type(),
+                             {batch_indices.count(), image.shape()[1],
+                              in.integer("output_height", 1), in.integer("output_width", 1)}})};
 }
 
 // Samples what each tap sees, and multiplies that by the weights.
 Results deformed_convolution(const Context& in) {
-  const Window window = convolution_window(in, in[0], in[1]);
+  const Value image = in[0];
+  const Value weights = in[1];
+  const Value given_offsets = in[2];
+  const Value bias = in[3];
+  const Value mask = in[4];
+
+  const Window window = convolution_window(in, image, weights);
   const std::size_t axes = window.sizes.size();
-  const Shape& x = in[0].shape();
-  const Shape& w = in[1].shape();
+  const Shape& x = image.shape();
+  const Shape& w = weights.shape();
   const Size groups = within(in.integer("group", 1), 1, w[0], "group");
   const Size fields = within(in.integer("offset_group", 1), 1, x[1], "offset_group");
   Shape out{x[0], w[0]};
@@ -117,17 +133,17 @@ Results deformed_convolution(const Context& in) {
   }
   const auto count = static_cast<Size>(axes);
   const Value offsets =
-      transpose(reshape(widened(in[2]), {x[0] * fields, taps, count, stops}), {0, 1, 3, 2});
+      transpose(reshape(widened(given_offsets), {x[0] * fields, taps, count, stops}), {0, 1, 3, 2});
   const Value points = reshape(offsets + cast(concat(coordinates, 2), offsets.type()),
                                {x[0] * fields, taps * stops, count});
   Shape parts = x;
   parts[0] *= fields;
   parts[1] /= fields;
-  Value seen = sample(reshape(in[0], parts), points, 2, Outside::kZeros, false);
-  if (in[4]) seen = seen * reshape(in[4], {x[0] * fields, 1, taps * stops});
-  Value sums = matmul(reshape(in[1], {groups, w[0] / groups, w[1] * taps}),
+  Value seen = sample(reshape(image, parts), points, 2, Outside::kZeros, false);
+  if (mask) seen = seen * reshape(mask, {x[0] * fields, 1, taps * stops});
+  Value sums = matmul(reshape(weights, {groups, w[0] / groups, w[1] * taps}),
                       reshape(seen, {x[0], groups, w[1] * taps, stops}));
-  if (in[3]) sums = sums + reshape(in[3], {groups, w[0] / groups, 1});
+  if (bias) sums = sums + reshape(bias, {groups, w[0] / groups, 1});
   return {reshape(sums, out)};
 }
 

@@ -14,8 +14,8 @@ Value list_of(const Context& in, const Shape& values) {
   return in.builder().integers({std::ssize(values)}, values);
 }
 
-Shape positions_of_true(const Context& in, std::size_t input) {
-  const Tensor flags = in.known(cast(in[input], STEPDOWN_BOOL));
+Shape positions_of_true(const Context& in, Value condition) {
+  const Tensor flags = in.known(cast(condition, STEPDOWN_BOOL));
   Shape positions;
   for (Size i = 0, count = flags.type().count(); i < count; ++i) {
     if (flags.data()[i] != std::byte{0}) positions.push_back(i);
@@ -24,8 +24,9 @@ Shape positions_of_true(const Context& in, std::size_t input) {
 }
 
 Results non_zero(const Context& in) {
-  const Shape positions = positions_of_true(in, 0);
-  const Shape& shape = in[0].shape();
+  const Value x = in[0];
+  const Shape positions = positions_of_true(in, x);
+  const Shape& shape = x.shape();
   const Shape strides = plugin::dense_strides(shape);
   const Tensor indices({STEPDOWN_INT64, {std::ssize(shape), std::ssize(positions)}});
   auto* next = reinterpret_cast<Size*>(indices.data());
@@ -43,8 +44,9 @@ std::pair<Value, std::size_t> along_axis(const Context& in) {
 }
 
 Results compress(const Context& in) {
+  const Value condition = in[1];
   const auto [x, axis] = along_axis(in);
-  return {gather(x, list_of(in, positions_of_true(in, 1)), axis)};
+  return {gather(x, list_of(in, positions_of_true(in, condition)), axis)};
 }
 
 // For each distinct row, in ascending order, where it occurs.
@@ -102,14 +104,20 @@ struct Box {
 };
 
 Results suppress(const Context& in) {
-  require_rank(in[1], 3, 3);
-  const Shape& shape = in[1].shape();
-  require_shape(in[0], {shape[0], shape[2], 4}, "Its list of boxes");
-  const Tensor boxes = in.known(cast(in[0], STEPDOWN_FLOAT32));
-  const Tensor all_scores = in.known(cast(in[1], STEPDOWN_FLOAT32));
-  const Size most = in[2] ? in.one_integer(2) : 0;
-  const auto overlap = static_cast<float>(in[3] ? in.one_real(3) : 0);
-  const double least = in[4] ? in.one_real(4) : -HUGE_VAL;
+  const Value given_boxes = in[0];
+  const Value given_scores = in[1];
+  const Value max_boxes = in[2];
+  const Value max_overlap = in[3];
+  const Value min_score = in[4];
+
+  require_rank(given_scores, 3, 3);
+  const Shape& shape = given_scores.shape();
+  require_shape(given_boxes, {shape[0], shape[2], 4}, "Its list of boxes");
+  const Tensor boxes = in.known(cast(given_boxes, STEPDOWN_FLOAT32));
+  const Tensor all_scores = in.known(cast(given_scores, STEPDOWN_FLOAT32));
+  const Size most = max_boxes ? in.one_integer(max_boxes) : 0;
+  const auto overlap = static_cast<float>(max_overlap ? in.one_real(max_overlap) : 0);
+  const double least = min_score ? in.one_real(min_score) : -HUGE_VAL;
   const bool is_centred = in.flag("center_point_box");
   Shape chosen;
   for (Size line = 0; line < shape[0] * shape[1] && shape[2] > 0; ++line) {

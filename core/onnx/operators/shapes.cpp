@@ -31,20 +31,22 @@ Results constant(const Context& in) {
 }
 
 Results constant_of_shape(const Context& in) {
+  const Value shape = in[0];
   const auto* value = in.find<ConstantPtr>("value");
   const Value filling = value != nullptr ? as_scalar(in.builder().constant(*value))
                                          : in.builder().scalar(STEPDOWN_FLOAT32, 0);
-  return {expand(filling, in.integers(0))};
+  return {expand(filling, in.integers(shape))};
 }
 
 Results range(const Context& in) {
-  const Type type = in[0].type();
-  std::array<double, 3> numbers{};
-  for (std::size_t i = 0; i < numbers.size(); ++i) {
-    as_scalar(in[i]);
-    numbers[i] = in.known(i).reals()[0];
-  }
-  const auto [start, limit, step] = numbers;
+  const Value first = in[0];
+  const Value bound = in[1];
+  const Value delta = in[2];
+
+  const Type type = first.type();
+  const double start = in.one_real(first);
+  const double limit = in.one_real(bound);
+  const double step = in.one_real(delta);
   const double count = std::max(std::ceil((limit - start) / step), 0.0);
   if (!(count <= static_cast<double>(kMaxElements)) || step == 0) {
     fail_limit("The range is endless or too long.",
@@ -52,10 +54,10 @@ Results range(const Context& in) {
   }
   const Type wide = is_float(type) ? STEPDOWN_FLOAT64 : STEPDOWN_INT64;
   const Value steps = cast(iota(in.builder(), static_cast<Size>(count)), wide);
-  const auto known = [&](std::size_t i) {
-    return cast(as_scalar(in.builder().constant(in.known(i))), wide);
+  const auto known = [&](Value input) {
+    return cast(as_scalar(in.builder().constant(in.known(input))), wide);
   };
-  return {cast(steps * known(2) + known(0), type)};
+  return {cast(steps * known(delta) + known(first), type)};
 }
 
 Results shape_of(const Context& in) {
@@ -73,25 +75,29 @@ Results shape_of(const Context& in) {
 Results is_given(const Context& in) { return {in.builder().scalar(STEPDOWN_BOOL, in[0] ? 1 : 0)}; }
 
 Results eye(const Context& in) {
-  require_rank(in[0], 2, 2);
+  const Value like = in[0];
+  require_rank(like, 2, 2);
   Builder& builder = in.builder();
-  const Value diagonal = iota(builder, in[0].shape()[1]) - iota(builder, in[0].shape()[0], 1);
+  const Value diagonal = iota(builder, like.shape()[1]) - iota(builder, like.shape()[0], 1);
   return {cast(equal(diagonal, integer(builder, in.integer("k", 0))),
-               element_type(in.integer("dtype", in[0].type())))};
+               element_type(in.integer("dtype", like.type())))};
 }
 
 Results size_of(const Context& in) { return {in.builder().integers({}, Shape{in[0].count()})}; }
 
 Results reshape_to(const Context& in) {
   const Value x = in[0];
-  const Shape given = in.integers(1);
+  const Value new_shape = in[1];
+  const Value batch_like = in[2];  // See kExportedBatch.
+
+  const Shape given = in.integers(new_shape);
   const auto fail = [&] {
     fail_shape("The tensor doesn't fit the new shape.", shape_text(x.shape()),
                fmt::format("a tensor that fits [{}]", fmt::join(given, ", ")));
   };
   Shape shape = given;
-  if (in[2] && !shape.empty() && shape[0] == in.integer(kExportedBatch) && x.rank() > 0 &&
-      !x.is_constant() && x.shape()[0] == in[2].shape()[0])
+  if (batch_like && !shape.empty() && shape[0] == in.integer(kExportedBatch) && x.rank() > 0 &&
+      !x.is_constant() && x.shape()[0] == batch_like.shape()[0])
     shape[0] = x.shape()[0];
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] != 0 || in.flag("allowzero")) continue;
@@ -109,14 +115,18 @@ Results reshape_to(const Context& in) {
 }
 
 Results flatten_at(const Context& in) {
+  const Value x = in[0];
   const std::int64_t axis = in.integer("axis", 1);
-  const std::size_t rank = in[0].rank();
-  return {flatten(in[0], std::cmp_equal(axis, rank) ? rank : resolve_axis(axis, rank))};
+  const std::size_t rank = x.rank();
+  return {flatten(x, std::cmp_equal(axis, rank) ? rank : resolve_axis(axis, rank))};
 }
 
 Results squeeze(const Context& in) {
-  const Shape& before = in[0].shape();
-  const Shape axes = resolve_axes(in.integers("axes", 1).value_or(Shape()), before.size());
+  const Value x = in[0];
+  const Value given_axes = in[1];
+
+  const Shape& before = x.shape();
+  const Shape axes = resolve_axes(in.integers("axes", given_axes).value_or(Shape()), before.size());
   Shape shape;
   for (std::int64_t axis = 0; axis < std::ssize(before); ++axis) {
     const bool named = std::find(axes.begin(), axes.end(), axis) != axes.end();
@@ -126,31 +136,39 @@ Results squeeze(const Context& in) {
     }
     if (!(axes.empty() ? before[axis] == 1 : named)) shape.push_back(before[axis]);
   }
-  return {reshape(in[0], std::move(shape))};
+  return {reshape(x, std::move(shape))};
 }
 
 Results unsqueeze(const Context& in) {
-  const Shape given = in[1] ? in.integers(1) : in.list("axes");
-  check_size(Shape(in[0].rank() + given.size(), 1));
-  Shape axes = resolve_axes(given, in[0].rank() + given.size());
+  const Value x = in[0];
+  const Value given_axes = in[1];
+
+  const Shape given = given_axes ? in.integers(given_axes) : in.list("axes");
+  check_size(Shape(x.rank() + given.size(), 1));
+  Shape axes = resolve_axes(given, x.rank() + given.size());
   std::sort(axes.begin(), axes.end());
-  Shape shape = in[0].shape();
+  Shape shape = x.shape();
   for (const std::int64_t axis : axes) shape.insert(shape.begin() + axis, 1);
-  return {reshape(in[0], std::move(shape))};
+  return {reshape(x, std::move(shape))};
 }
 
 Results permute(const Context& in) {
-  const Shape forward = sequence(in[0].rank());
-  return {transpose(in[0], in.list("perm", Shape(forward.rbegin(), forward.rend())))};
+  const Value x = in[0];
+  const Shape forward = sequence(x.rank());
+  return {transpose(x, in.list("perm", Shape(forward.rbegin(), forward.rend())))};
 }
 
 Results expand_to(const Context& in) {
-  return {expand(in[0], broadcast_shapes(in[0].shape(), in.integers(1)))};
+  const Value x = in[0];
+  const Value shape = in[1];
+  return {expand(x, broadcast_shapes(x.shape(), in.integers(shape)))};
 }
 
 Results tile(const Context& in) {
   Value x = in[0];
-  const Shape repeats = in.integers(1);
+  const Value given_repeats = in[1];
+
+  const Shape repeats = in.integers(given_repeats);
   if (repeats.size() != x.rank()) {
     fail_shape("The repeats don't fit the tensor.",
                fmt::format("{} repeats for {}", repeats.size(), shape_text(x.shape())),
@@ -179,20 +197,22 @@ std::int64_t block_size(const Context& in) {
 bool channels_first(const Context& in) { return in.choice("mode", {"DCR", "CRD"}) == "CRD"; }
 
 Results depth_to_space(const Context& in) {
+  const Value image = in[0];
   const std::int64_t block = block_size(in);
-  const Shape& x = in[0].shape();
+  const Shape& x = image.shape();
   const std::int64_t depth = x[1] / (block * block);
   const Value moved =
       channels_first(in)
-          ? transpose(reshape(in[0], {x[0], depth, block, block, x[2], x[3]}), {0, 1, 4, 2, 5, 3})
-          : transpose(reshape(in[0], {x[0], block, block, depth, x[2], x[3]}), {0, 3, 4, 1, 5, 2});
+          ? transpose(reshape(image, {x[0], depth, block, block, x[2], x[3]}), {0, 1, 4, 2, 5, 3})
+          : transpose(reshape(image, {x[0], block, block, depth, x[2], x[3]}), {0, 3, 4, 1, 5, 2});
   return {reshape(moved, {x[0], depth, x[2] * block, x[3] * block})};
 }
 
 Results space_to_depth(const Context& in) {
+  const Value image = in[0];
   const std::int64_t block = block_size(in);
-  const Shape& x = in[0].shape();
-  const Value blocks = reshape(in[0], {x[0], x[1], x[2] / block, block, x[3] / block, block});
+  const Shape& x = image.shape();
+  const Value blocks = reshape(image, {x[0], x[1], x[2] / block, block, x[3] / block, block});
   const Value moved =
       transpose(blocks, channels_first(in) ? Shape{0, 1, 3, 5, 2, 4} : Shape{0, 3, 5, 1, 2, 4});
   return {reshape(moved, {x[0], x[1] * block * block, x[2] / block, x[3] / block})};

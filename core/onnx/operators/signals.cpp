@@ -25,16 +25,22 @@ Value fourier(Value x, Size sign) {
 }
 
 Results transform(const Context& in) {
-  require_rank(in[0], 2);
-  const Size given = in[2] ? in.one_integer(2) : in.integer("axis", in.opset() < 20 ? 1 : -2);
-  const std::size_t last = in[0].rank() - 2;
-  const std::size_t axis = within(static_cast<Size>(resolve_axis(given, in[0].rank())), 0,
+  const Value input = in[0];
+  const Value dft_length = in[1];
+  const Value given_axis = in[2];
+
+  require_rank(input, 2);
+  const Size given =
+      given_axis ? in.one_integer(given_axis) : in.integer("axis", in.opset() < 20 ? 1 : -2);
+  const std::size_t last = input.rank() - 2;
+  const std::size_t axis = within(static_cast<Size>(resolve_axis(given, input.rank())), 0,
                                   static_cast<Size>(last), "axis");
   const bool is_inverse = in.flag("inverse");
   const bool is_half = in.flag("onesided");
-  Value x = moved_axis(widened(in[0]), axis, last);
+  Value x = moved_axis(widened(input), axis, last);
   const Size usual = is_inverse && is_half ? 2 * (x.shape()[last] - 1) : x.shape()[last];
-  const Size length = within(in[1] ? in.one_integer(1) : usual, 1, kMaxElements, "dft_length");
+  const Size length =
+      within(dft_length ? in.one_integer(dft_length) : usual, 1, kMaxElements, "dft_length");
   if (is_inverse && is_half) {
     // The missing half would add as much again to the real part.
     const Value twice = iota(in.builder(), length / 2 + 1, 1) * 2;
@@ -46,27 +52,34 @@ Results transform(const Context& in) {
   if (is_inverse) x = x * (1 / static_cast<double>(length));
   if (is_half)
     x = is_inverse ? slice_axis(x, last + 1, 0, 1) : slice_axis(x, last, 0, length / 2 + 1);
-  return {cast(moved_axis(x, last, axis), in[0].type())};
+  return {cast(moved_axis(x, last, axis), input.type())};
 }
 
 Results short_transforms(const Context& in) {
-  const Value signal = widened(in[0].rank() == 2 ? unsqueezed(in[0], 2) : in[0]);
+  const Value input = in[0];
+  const Value frame_step = in[1];
+  const Value window = in[2];
+  const Value frame_length = in[3];
+
+  const Value signal = widened(input.rank() == 2 ? unsqueezed(input, 2) : input);
   require_rank(signal, 3, 3);
   const Size samples = signal.shape()[1];
-  const Size step = within(in.one_integer(1), 1, kMaxElements, "frame_step");
-  const Size length = within(in[3] ? in.one_integer(3) : (in[2] ? in[2].count() : samples), 1,
-                             samples, "frame_length");
+  const Size step = within(in.one_integer(frame_step), 1, kMaxElements, "frame_step");
+  const Size length =
+      within(frame_length ? in.one_integer(frame_length) : (window ? window.count() : samples), 1,
+             samples, "frame_length");
   const Value starts =
       iota(in.builder(), (samples - length) / step + 1, 1) * integer(in.builder(), step);
   Value frames = gather(signal, starts + iota(in.builder(), length), 1);
-  if (in[2]) frames = frames * reshape(widened(in[2]), {length, 1});
+  if (window) frames = frames * reshape(widened(window), {length, 1});
   return {cast(
       slice_axis(fourier(frames, -1), 2, 0, in.flag("onesided", true) ? length / 2 + 1 : length),
-      in[0].type())};
+      input.type())};
 }
 
 Results cosine_window(const Context& in, double constant, double first, double second) {
-  const Size size = within(in.one_integer(0), 0, kMaxElements, "size");
+  const Value given_size = in[0];
+  const Size size = within(in.one_integer(given_size), 0, kMaxElements, "size");
   const auto period = static_cast<double>(in.flag("periodic", true) ? size : size - 1);
   const Value angles =
       cast(iota(in.builder(), size), STEPDOWN_FLOAT64) * (2 * std::numbers::pi / period);
@@ -83,13 +96,20 @@ Results blackman(const Context& in) { return cosine_window(in, 0.42, 0.5, 0.08);
 
 // Triangles whose corners are evenly spaced in mels, and then rounded down to whole bins.
 Results mel_weights(const Context& in) {
+  const Value band_count = in[0];
+  const Value dft_length = in[1];
+  const Value sample_rate = in[2];
+  const Value lowest_hertz = in[3];
+  const Value highest_hertz = in[4];
+
   constexpr Size kMax = kMaxMadeUpBytes / sizeof(double);
-  const Size length = within(in.one_integer(1), 1, kMax, "dft_length");
+  const Size length = within(in.one_integer(dft_length), 1, kMax, "dft_length");
   const Size bins = length / 2 + 1;
-  const Size bands = within(in.one_integer(0), 0, kMax / bins, "num_mel_bins");
-  const double low = std::log1p(in.one_real(3) / 700);
-  const double step = (std::log1p(in.one_real(4) / 700) - low) / static_cast<double>(bands + 2);
-  const double bins_per_hertz = static_cast<double>(length + 1) / in.one_real(2);
+  const Size bands = within(in.one_integer(band_count), 0, kMax / bins, "num_mel_bins");
+  const double low = std::log1p(in.one_real(lowest_hertz) / 700);
+  const double step =
+      (std::log1p(in.one_real(highest_hertz) / 700) - low) / static_cast<double>(bands + 2);
+  const double bins_per_hertz = static_cast<double>(length + 1) / in.one_real(sample_rate);
   const auto corner = [&](Size i) {
     return std::floor(700 * std::expm1(low + step * static_cast<double>(i)) * bins_per_hertz);
   };

@@ -17,16 +17,23 @@ Results join_parts(const Context& in) {
 }
 
 Results pick(const Context& in) {
-  return {gather(in[0], in[1], resolve_axis(in.integer("axis", 0), in[0].rank()))};
+  const Value data = in[0];
+  const Value indices = in[1];
+  return {gather(data, indices, resolve_axis(in.integer("axis", 0), data.rank()))};
 }
 
 Results take_slice(const Context& in) {
   const Value x = in[0];
-  const Shape starts = in[1] ? in.integers(1) : in.list("starts");
-  const Shape ends = in[2] ? in.integers(2) : in.list("ends");
+  const Value given_starts = in[1];
+  const Value given_ends = in[2];
+  const Value given_axes = in[3];
+  const Value given_steps = in[4];
+
+  const Shape starts = given_starts ? in.integers(given_starts) : in.list("starts");
+  const Shape ends = given_ends ? in.integers(given_ends) : in.list("ends");
   const Shape axes =
-      resolve_axes(in.integers("axes", 3).value_or(sequence(starts.size())), x.rank());
-  const Shape steps = in[4] ? in.integers(4) : Shape(starts.size(), 1);
+      resolve_axes(in.integers("axes", given_axes).value_or(sequence(starts.size())), x.rank());
+  const Shape steps = given_steps ? in.integers(given_steps) : Shape(starts.size(), 1);
   if (ends.size() != starts.size() || axes.size() != starts.size() ||
       steps.size() != starts.size() || std::count(steps.begin(), steps.end(), 0) > 0) {
     fail_invalid("Its starts, ends, axes and steps don't match, or a step is 0.");
@@ -50,10 +57,13 @@ Results take_slice(const Context& in) {
 }
 
 Results split_apart(const Context& in) {
-  const std::size_t axis = resolve_axis(in.integer("axis", 0), in[0].rank());
-  const std::int64_t size = in[0].shape()[axis];
+  const Value x = in[0];
+  const Value given_sizes = in[1];
+
+  const std::size_t axis = resolve_axis(in.integer("axis", 0), x.rank());
+  const std::int64_t size = x.shape()[axis];
   const std::int64_t parts = std::ssize(in.node().outputs);
-  Shape sizes = in.integers("split", 1).value_or(Shape());
+  Shape sizes = in.integers("split", given_sizes).value_or(Shape());
   if (sizes.empty()) {
     const std::int64_t each = (size + parts - 1) / parts;
     sizes.assign(static_cast<std::size_t>(parts), each);
@@ -63,13 +73,13 @@ Results split_apart(const Context& in) {
   for (const std::int64_t part : sizes) left = part < 0 || part > left ? -1 : left - part;
   if (left != 0 || std::ssize(sizes) != parts) {
     fail_shape("The parts don't add up to the tensor.",
-               fmt::format("[{}] for {}", fmt::join(sizes, ", "), shape_text(in[0].shape())),
+               fmt::format("[{}] for {}", fmt::join(sizes, ", "), shape_text(x.shape())),
                fmt::format("{} sizes that add up to {}", parts, size));
   }
   Results results;
   std::int64_t start = 0;
   for (const std::int64_t part : sizes) {
-    results.push_back(slice_axis(in[0], axis, start, part));
+    results.push_back(slice_axis(x, axis, start, part));
     start += part;
   }
   return results;
@@ -94,8 +104,13 @@ Value pad_with_copies(Value x, std::size_t axis, std::int64_t before, std::int64
 
 Results add_padding(const Context& in) {
   Value x = in[0];
-  const Shape pads = in[1] ? in.integers(1) : in.list("pads");
-  const Shape axes = in[3] ? resolve_axes(in.integers(3), x.rank()) : sequence(x.rank());
+  const Value given_pads = in[1];
+  const Value pad_value = in[2];
+  const Value given_axes = in[3];
+
+  const Shape pads = given_pads ? in.integers(given_pads) : in.list("pads");
+  const Shape axes =
+      given_axes ? resolve_axes(in.integers(given_axes), x.rank()) : sequence(x.rank());
   if (pads.size() != 2 * axes.size()) {
     fail_shape("The pads don't fit the tensor.",
                fmt::format("{} pads for {}", pads.size(), shape_text(x.shape())),
@@ -124,15 +139,17 @@ Results add_padding(const Context& in) {
     }
   }
   if (mode != "constant") return {x};
-  const Value filling = in[2] ? as_scalar(in[2]) : scalar_like(x, in.real("value", 0));
+  const Value filling = pad_value ? as_scalar(pad_value) : scalar_like(x, in.real("value", 0));
   return {pad(x, std::move(before), std::move(after), filling)};
 }
 
 Results centre(const Context& in) {
   Value x = in[0];
+  const Value given_sizes = in[1];
+
   const Shape axes = resolve_axes(in.list("axes", sequence(x.rank())), x.rank());
-  require_shape(in[1], {std::ssize(axes)}, "Its list of sizes");
-  const Shape sizes = in.integers(1);
+  require_shape(given_sizes, {std::ssize(axes)}, "Its list of sizes");
+  const Shape sizes = in.integers(given_sizes);
   Shape before(x.rank(), 0);
   Shape after(x.rank(), 0);
   for (std::size_t i = 0; i < axes.size(); ++i) {
@@ -146,10 +163,12 @@ Results centre(const Context& in) {
 
 Results triangle(const Context& in) {
   const Value x = in[0];
+  const Value k = in[1];
+
   require_rank(x, 2);
   const Value diagonal =
       iota(in.builder(), x.shape().back()) - iota(in.builder(), x.shape().end()[-2], 1);
-  const Value offset = in[1] ? as_scalar(in[1]) : scalar_like(diagonal, 0);
+  const Value offset = k ? as_scalar(k) : scalar_like(diagonal, 0);
   const Value kept = in.flag("upper", true) ? apply(STEPDOWN_OP_LESS_OR_EQUAL, offset, diagonal)
                                             : apply(STEPDOWN_OP_LESS_OR_EQUAL, diagonal, offset);
   return {where(kept, x, scalar_like(x, 0))};

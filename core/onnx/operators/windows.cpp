@@ -20,14 +20,21 @@ core::Attribute groups(const Context& in) {
 }
 
 Results convolution(const Context& in) {
-  const Attributes attributes = convolution_attributes(in, in[0], in[1]);
+  const Value x = in[0];
+  const Value weights = in[1];
+  const Value bias = in[2];
+  const Attributes attributes = convolution_attributes(in, x, weights);
   if (const Value quantised = quantised_convolution(in, attributes)) return {quantised};
-  return {in.builder().emit(
-      STEPDOWN_OP_CONV, in[2] ? Results{in[0], in[1], in[2]} : Results{in[0], in[1]}, attributes)};
+  return {in.builder().emit(STEPDOWN_OP_CONV,
+                            bias ? Results{x, weights, bias} : Results{x, weights}, attributes)};
 }
 
 Results transposed_convolution(const Context& in) {
-  Window window = convolution_window(in, in[0], in[1]);
+  const Value x = in[0];
+  const Value weights = in[1];
+  const Value bias = in[2];
+
+  Window window = convolution_window(in, x, weights);
   const std::size_t axes = window.sizes.size();
   const Shape extra = checked_list(in, "output_padding", axes, 0);
   Shape wanted = in.list("output_shape", Shape());
@@ -56,20 +63,21 @@ Results transposed_convolution(const Context& in) {
   if (zeros_after == zeros_before) {
     return {in.builder().emit(STEPDOWN_OP_CONV_TRANSPOSE, in.inputs(), attributes)};
   }
-  const Value sums = pad(in.builder().emit(STEPDOWN_OP_CONV_TRANSPOSE, {in[0], in[1]}, attributes),
+  const Value sums = pad(in.builder().emit(STEPDOWN_OP_CONV_TRANSPOSE, {x, weights}, attributes),
                          with_batch_and_channels(zeros_before),
-                         with_batch_and_channels(zeros_after), scalar_like(in[0], 0));
-  if (!in[2]) return {sums};
+                         with_batch_and_channels(zeros_after), scalar_like(x, 0));
+  if (!bias) return {sums};
   Shape per_channel(axes + 1, 1);
   per_channel[0] = sums.shape()[1];
-  return {sums + reshape(in[2], std::move(per_channel))};
+  return {sums + reshape(bias, std::move(per_channel))};
 }
 
 // Also gives, in `overhang`, the padding that ceil_mode adds after what the model states.
 Window pooling_window(const Context& in, Shape& overhang) {
-  require_rank(in[0], 3, 5);
+  const Value x = in[0];
+  require_rank(x, 3, 5);
   if (in.list("kernel_shape").empty()) fail_invalid("Its kernel_shape is empty.");
-  Window window(in, in[0].shape(), checked_list(in, "kernel_shape", in[0].rank() - 2, 1));
+  Window window(in, x.shape(), checked_list(in, "kernel_shape", x.rank() - 2, 1));
   window.pad_to_keep_size();
   overhang.assign(window.sizes.size(), 0);
   for (std::size_t i = 0; in.flag("ceil_mode") && i < overhang.size(); ++i) {
@@ -106,28 +114,33 @@ Results average_pool(const Context& in) {
 }
 
 Results norm_pool(const Context& in) {
+  const Value x = in[0];
   Shape overhang;
   const Window window = pooling_window(in, overhang);
   Attributes attributes = window.attributes({STEPDOWN_ATTR_KERNEL, window.kernel});
   attributes.set({STEPDOWN_ATTR_COUNT_PADS, {1}});
   const auto p = static_cast<double>(in.integer("p", 2));
-  const Value mean = in.builder().emit(
-      STEPDOWN_OP_AVERAGE_POOL, {power(apply(STEPDOWN_OP_ABS, widened(in[0])), p)}, attributes);
-  return {
-      cast(power(mean * static_cast<double>(element_count(window.kernel)), 1 / p), in[0].type())};
+  const Value mean = in.builder().emit(STEPDOWN_OP_AVERAGE_POOL,
+                                       {power(apply(STEPDOWN_OP_ABS, widened(x)), p)}, attributes);
+  return {cast(power(mean * static_cast<double>(element_count(window.kernel)), 1 / p), x.type())};
 }
 
 Results causal_convolution(const Context& in) {
-  require_rank(in[0], 3, 3);
-  require_rank(in[1], 3, 3);
-  const Shape& x = in[0].shape();
-  const Shape state{x[0], x[1], in[1].shape()[2] - 1};
-  const Value past = in[3] ? in[3] : filled(in.builder(), {in[0].type(), state}, 0);
+  const Value input = in[0];
+  const Value weights = in[1];
+  const Value bias = in[2];
+  const Value past_state = in[3];
+
+  require_rank(input, 3, 3);
+  require_rank(weights, 3, 3);
+  const Shape& x = input.shape();
+  const Shape state{x[0], x[1], weights.shape()[2] - 1};
+  const Value past = past_state ? past_state : filled(in.builder(), {input.type(), state}, 0);
   require_shape(past, state, "Its past state");
-  const Value whole = concat({past, in[0]}, 2);
+  const Value whole = concat({past, input}, 2);
   const Value sums = in.builder().emit(
-      STEPDOWN_OP_CONV, in[2] ? Results{whole, in[1], in[2]} : Results{whole, in[1]},
-      convolution_window(in, whole, in[1]).attributes({STEPDOWN_ATTR_GROUPS, {x[1]}}));
+      STEPDOWN_OP_CONV, bias ? Results{whole, weights, bias} : Results{whole, weights},
+      convolution_window(in, whole, weights).attributes({STEPDOWN_ATTR_GROUPS, {x[1]}}));
   const bool is_plain = in.choice("activation", {"none", "silu", "swish"}) == "none";
   return {is_plain ? sums : apply(STEPDOWN_OP_SWISH, sums), slice_axis(whole, 2, x[2], state[2])};
 }
@@ -151,12 +164,13 @@ Value column_major(Value positions, const Shape& sizes) {
 }
 
 Results max_pool(const Context& in) {
+  const Value input = in[0];
   Shape overhang;
   const Window window = pooling_window(in, overhang);
   const Attributes attributes = window.attributes({STEPDOWN_ATTR_KERNEL, window.kernel});
-  const Value x = type_info(in[0].type()).bytes == 1 ? cast(in[0], STEPDOWN_FLOAT32) : in[0];
+  const Value x = type_info(input.type()).bytes == 1 ? cast(input, STEPDOWN_FLOAT32) : input;
   const Value largest =
-      cast(in.builder().emit(STEPDOWN_OP_MAX_POOL, {x}, attributes), in[0].type());
+      cast(in.builder().emit(STEPDOWN_OP_MAX_POOL, {x}, attributes), input.type());
   if (!in.wants_output(1)) return {largest};
   const Value positions = in.builder().emit(STEPDOWN_OP_MAX_POOL_INDICES, {x}, attributes);
   return {largest, in.flag("storage_order") ? column_major(positions, window.sizes) : positions};
