@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <stdexcept>
 
 #include "common/axes.hpp"
 #include "core/graph/algebra.hpp"
@@ -170,22 +171,39 @@ Value normalisation(Value root) {
   return {};
 }
 
-Value quantised_parts(Value value) {
-  const auto real = [&](std::size_t input) { return cast(value.input(input), STEPDOWN_FLOAT32); };
-  switch (value.op()) {
-    case STEPDOWN_OP_QUANTIZE:
-      return cast(apply(STEPDOWN_OP_ROUND, real(0) / real(1)) + real(2), value.type());
-    case STEPDOWN_OP_DEQUANTIZE: return (real(0) - real(2)) * real(1);
-    case STEPDOWN_OP_QUANTIZED_MATMUL:
-      return matmul(real(0) - real(2), real(1)) * real(3) + real(4);
-    default: {
-      Shape channels(value.rank() - 1, 1);
-      channels[0] = value.shape()[1];
-      const Value sums = value.builder().emit(STEPDOWN_OP_CONV, {real(0) - real(2), real(1)},
-                                              value.node().attributes);
-      return sums * reshape(real(3), channels) + reshape(real(4), channels);
-    }
-  }
+// Of any of the four quantised ops.
+Value real_input(Value value, std::size_t index) {
+  return cast(value.input(index), STEPDOWN_FLOAT32);
+}
+
+Value quantize_parts(Value value) {
+  const Value x = real_input(value, 0);
+  const Value scale = real_input(value, 1);
+  const Value zero_point = real_input(value, 2);
+  return cast(apply(STEPDOWN_OP_ROUND, x / scale) + zero_point, value.type());
+}
+
+Value dequantize_parts(Value value) {
+  const Value x = real_input(value, 0);
+  const Value scale = real_input(value, 1);
+  const Value zero_point = real_input(value, 2);
+  return (x - zero_point) * scale;
+}
+
+Value quantised_layer_parts(Value value) {
+  const Value x = real_input(value, 0);
+  const Value weights = real_input(value, 1);
+  const Value zero_point = real_input(value, 2);
+  const Value scale = real_input(value, 3);
+  const Value bias = real_input(value, 4);
+  if (value.op() == STEPDOWN_OP_QUANTIZED_MATMUL)
+    return matmul(x - zero_point, weights) * scale + bias;
+
+  const Value sums =
+      value.builder().emit(STEPDOWN_OP_CONV, {x - zero_point, weights}, value.node().attributes);
+  Shape per_channel(value.rank() - 1, 1);
+  per_channel[0] = value.shape()[1];
+  return sums * reshape(scale, per_channel) + reshape(bias, per_channel);
 }
 
 // A convolution in which batch and channels have changed places, and so have strides and dilations.
@@ -218,7 +236,8 @@ Value pool_gradient_parts(Value value) {
                  value.shape());
 }
 
-Value parts_of(Value value, Value x) {
+// `x` is the first input, widened.
+Value function_parts(Value value, Value x) {
   const Attributes& attributes = value.node().attributes;
   switch (value.op()) {
     case STEPDOWN_OP_GELU:
@@ -235,7 +254,8 @@ Value parts_of(Value value, Value x) {
           apply(STEPDOWN_OP_SQRT, variance + attributes.real(STEPDOWN_ATTR_EPSILON));
       return centre / spread * widened(value.input(1)) + widened(value.input(2));
     }
-    default: {
+    case STEPDOWN_OP_SOFTMAX:
+    case STEPDOWN_OP_LOG_SOFTMAX: {
       const Shape& axis = attributes.list(STEPDOWN_ATTR_AXIS);
       const Value shifted = x - reduce(STEPDOWN_OP_REDUCE_MAX, x, axis);
       const Value powers = apply(STEPDOWN_OP_EXP, shifted);
@@ -243,6 +263,7 @@ Value parts_of(Value value, Value x) {
       return value.op() == STEPDOWN_OP_SOFTMAX ? powers / sum
                                                : shifted - apply(STEPDOWN_OP_LOG, sum);
     }
+    default: throw std::logic_error("a composite that has no decomposition");
   }
 }
 
@@ -258,10 +279,15 @@ Value recognise_composite(Value root) {
 
 Value decompose(Value value) {
   if (!op_info(value.op()).has_parts()) return {};
-  if (value.op() == STEPDOWN_OP_CONV_WEIGHT_GRADIENT) return weight_gradient_parts(value);
-  if (value.op() == STEPDOWN_OP_MAX_POOL_GRADIENT) return pool_gradient_parts(value);
-  if (is_quantised(value.op())) return quantised_parts(value);
-  return cast(parts_of(value, widened(value.input(0))), value.type());
+  switch (value.op()) {
+    case STEPDOWN_OP_CONV_WEIGHT_GRADIENT: return weight_gradient_parts(value);
+    case STEPDOWN_OP_MAX_POOL_GRADIENT: return pool_gradient_parts(value);
+    case STEPDOWN_OP_QUANTIZE: return quantize_parts(value);
+    case STEPDOWN_OP_DEQUANTIZE: return dequantize_parts(value);
+    case STEPDOWN_OP_QUANTIZED_MATMUL:
+    case STEPDOWN_OP_QUANTIZED_CONV: return quantised_layer_parts(value);
+    default: return cast(function_parts(value, widened(value.input(0))), value.type());
+  }
 }
 
 }  // namespace stepdown::core
