@@ -14,13 +14,17 @@ inline constexpr Time kNever = Time::max();
 // repeat, up to a minute or twenty times the waste, and starts afresh after a quiet minute.
 class Backoff {
  public:
+  // Counts one more failure, and returns when to try again.
   [[nodiscard]] Time after_failure(os::Clock::duration wasted, Time now = os::Clock::now()) {
     using Duration = os::Clock::duration;
-    constexpr Duration kLeast = std::chrono::milliseconds(250);
+    constexpr Duration kShortest = std::chrono::milliseconds(250);
     constexpr Duration kMinute = std::chrono::minutes(1);
-    if (now - wasted > until_ + kMinute) delay_ = {};
-    delay_ = std::min(std::max({kLeast, wasted, 2 * delay_}), std::max(kMinute, 20 * wasted));
-    return until_ = now + delay_;
+    const Time failed_try_began = now - wasted;
+    if (failed_try_began > until_ + kMinute) delay_ = {};
+    const Duration longest = std::max(kMinute, 20 * wasted);
+    delay_ = std::min(std::max({kShortest, wasted, 2 * delay_}), longest);
+    until_ = now + delay_;
+    return until_;
   }
 
  private:

@@ -12,26 +12,11 @@
 namespace stepdown::core {
 namespace {
 
-const PluginEntry& entry_named(const std::vector<PluginEntry>& plugins, const std::string& name) {
-  std::vector<std::string> names;
-  for (const PluginEntry& entry : plugins) {
-    if (entry.name == name) return entry;
-    names.push_back(entry.name);
-  }
-  fail_unknown_name("backend", name, names);
-}
-
-bool has_own_memory(const plugin::DeviceInfo& device) {
+bool has_separate_memory(const plugin::DeviceInfo& device) {
   return device.domain != STEPDOWN_HOST_DOMAIN && device.memory_bytes != 0;
 }
 
-bool is_transient(const Reason& reason) {
-  return policy_for(reason.code).retry == Retry::kProbeAgain;
-}
-
-bool is_clash(const Reason& reason) { return policy_for(reason.code).retry == Retry::kInWorker; }
-
-Reason no_slot(int workers) {
+Reason no_free_slot(int workers) {
   return {.code = "device.busy",
           .message = "More processes want the device than `workers` says.",
           .found = fmt::format("all {} slots taken", workers),
@@ -41,41 +26,43 @@ Reason no_slot(int workers) {
               "the next slot that is freed."};
 }
 
-}  // namespace
-
-std::vector<Candidate> candidates(const std::vector<PluginEntry>& plugins, const Options& options) {
-  for (const auto& [backend, settings] : options.backend_options) entry_named(plugins, backend);
-  std::vector<Candidate> chain;
-  for (const BackendChoice& choice : options.backends) {
-    chain.push_back({entry_named(plugins, choice.name), choice});
-  }
-  if (chain.empty()) {
-    for (const PluginEntry& entry : plugins) chain.push_back({entry, {entry.name}});
-  }
-  return chain;
+// This process's share of the device's memory, within the user's limit. 0 stands for no bound.
+std::uint64_t memory_allowance(const Link& link, const plugin::DeviceInfo& device,
+                               const Options& options) {
+  const std::uint64_t share = device.memory_bytes / (link.share ? link.share->sharers() : 1);
+  if (!options.memory_limit) return share;
+  return share == 0 ? *options.memory_limit : std::min(share, *options.memory_limit);
 }
 
-Chain::Chain(Options options) : options_(std::move(options)) {
+}  // namespace
+
+Chain::Chain(Options options)
+    : options_(std::move(options)), opener_(options_.isolate, options_.hang_timeout) {
   const std::vector<PluginEntry> plugins = find_plugins(plugin_folders(options_.plugin_path));
   candidates_ = candidates(plugins, options_);
-  listed_ = candidates_.size();
-  // A misspelt option is an error now, rather than when the session first steps down. And a later
-  // probe would take memory that other workers count on.
-  for (const Candidate& each : candidates_) {
-    if (options_.workers > 1 || options_.backend_options.contains(each.entry.name))
-      verdict(each.entry);
-  }
-  if (std::none_of(candidates_.begin(), candidates_.end(),
-                   [](const Candidate& each) { return each.entry.file.empty(); })) {
-    candidates_.push_back({plugins.back(), {plugins.back().name}});
+  listed_count_ = candidates_.size();
+
+  // Two kinds of backend are probed at once. With options, so that a misspelt one is an error now,
+  // and not at the first step down. With several workers, since a later probe would take memory
+  // that the others count on.
+  for (const Candidate& candidate : candidates_) {
+    const bool has_options = options_.backend_options.contains(candidate.entry.name);
+    if (has_options || options_.workers > 1) verdict_on(candidate.entry);
   }
 
+  const PluginEntry& reference = plugins.back();
+  const auto is_reference = [](const Candidate& candidate) {
+    return candidate.entry.is_built_in();
+  };
+  if (std::ranges::none_of(candidates_, is_reference))
+    candidates_.push_back({reference, {reference.name}});
+
   std::vector<Decline> declines;
-  for (; first_ < listed_; ++first_) {
+  for (; first_ < listed_count_; ++first_) {
     const Link& link = *at(first_);
-    // Whether a shared device is for this worker depends on the plan.
+    // Whether a shared device has room for this process depends on the plan, so that stays closed.
     if (!link.share) open(first_);
-    if (link.info) return;
+    if (link.is_usable()) return;
     declines.push_back({link.id, link.reason});
   }
   throw Error(none_usable("None of the backends asked for is usable.", declines));
@@ -84,213 +71,218 @@ Chain::Chain(Options options) : options_(std::move(options)) {
 const Link* Chain::at(std::size_t position) {
   if (position >= candidates_.size()) return nullptr;
   while (links_.size() <= position) {
-    verdict(candidates_[links_.size()].entry);  // May throw.
+    const std::size_t next = links_.size();
+    verdict_on(candidates_[next].entry);  // If that throws, no empty link is left behind.
     links_.emplace_back();
-    choose(links_.size() - 1);
+    choose_anew(next);
   }
   return &links_[position];
 }
 
 bool Chain::has_usable() {
-  if (options_.strict) return links_[first_].info.has_value();
-  for (std::size_t position = 0; position < listed_; ++position) {
-    if (at(position)->info) return true;
+  if (options_.strict) return links_[first_].is_usable();
+  for (std::size_t position = 0; position < listed_count_; ++position) {
+    if (at(position)->is_usable()) return true;
   }
   return false;
 }
 
-const Verdict& Chain::verdict(const PluginEntry& entry) {
+// ---- Choosing a device ----
+
+const Verdict& Chain::verdict_on(const PluginEntry& entry) {
   const auto known = verdicts_.find(entry.name);
   if (known != verdicts_.end()) return known->second;
   return verdicts_.emplace(entry.name, probe(entry, options_)).first->second;
 }
 
-void Chain::choose(std::size_t position) {
-  const Candidate& candidate = candidates_[position];
-  const Verdict& found = verdict(candidate.entry);
-  Link link{.id = candidate.choice.text(), .listed = position < listed_};
-  if (found.usable_device(candidate.choice.device)) {
-    choose_device(candidate, found, link);
-  } else if (link.reason = found.why_unusable(candidate.choice.device); is_transient(link.reason)) {
-    rest(candidate.entry.name, link.reason, os::Clock::duration());
-  }
-  const Link before = std::exchange(links_[position], link);
-  if (!link.info && (before.info || before.reason.code != link.reason.code)) {
+// Leaves the link usable or unusable, and notes what is news to the user.
+void Chain::choose_anew(std::size_t position) {
+  const Verdict& verdict = verdict_on(candidates_[position].entry);
+  Link& link = links_[position];
+  const Link before = std::exchange(link, choose(position, verdict));
+  if (link.is_usable()) {
+    if (verdict.warning)
+      notices_.push_back({Notice::kWarning, position, link.id, *verdict.warning});
+  } else if (before.is_usable() || before.reason.code != link.reason.code) {
     notices_.push_back({Notice::kUnusable, position, link.id, link.reason});
   }
-  if (link.info && found.warning)
-    notices_.push_back({Notice::kWarning, position, link.id, *found.warning});
 }
 
-// The first that is usable and not resting, among those that this worker may take.
-void Chain::choose_device(const Candidate& candidate, const Verdict& found, Link& link) {
+// The first device that passed its probe and isn't cooling down, of those that this process may
+// take.
+Link Chain::choose(std::size_t position, const Verdict& verdict) {
+  const Candidate& candidate = candidates_[position];
+  const std::string& backend = candidate.entry.name;
+  Link link{.id = candidate.choice.text(), .listed = position < listed_count_};
   std::optional<std::size_t> wanted = candidate.choice.device;
-  if (options_.workers > 1 &&
-      has_own_memory(found.devices[found.usable_device(wanted).value_or(0)])) {
-    const std::optional<int> own = rank(found);
-    if (!own) return rest("slot", link.reason = no_slot(options_.workers), os::Clock::duration());
-    wanted =
-        link.share.emplace(found, options_.workers, *own, wanted, options_.launcher_chose_devices)
-            .device();
+
+  const std::optional<std::size_t> first_passed = verdict.usable_device(wanted);
+  if (!first_passed) {
+    link.reason = verdict.why_unusable(wanted);
+    const bool is_transient = policy_for(link.reason.code).retry == Retry::kProbeAgain;
+    if (is_transient) cooldowns_.start({Resource::kBackend, backend}, link.reason);
+    return link;
   }
-  for (std::size_t i = 0; i < found.devices.size(); ++i) {
-    if (!found.usable_device(i) || wanted.value_or(i) != i) continue;
-    link.id = BackendChoice{candidate.entry.name, i}.text();
-    const std::optional<Reason>& own = cooldowns_[link.id].reason;
-    link.reason = own.value_or(cooldowns_[found.devices[i].domain].reason.value_or(Reason()));
-    if (!link.reason.code.empty()) continue;
-    link.info = found.devices[i];
-    return;
+
+  if (options_.workers > 1 && has_separate_memory(verdict.devices[*first_passed])) {
+    const std::optional<int> rank = worker_rank(verdict);
+    if (!rank) {
+      link.reason = no_free_slot(options_.workers);
+      cooldowns_.start({Resource::kWorkerSlot}, link.reason);
+      return link;
+    }
+    link.share.emplace(verdict, options_.workers, *rank, wanted, options_.launcher_chose_devices);
+    wanted = link.share->device();
   }
+
+  // If all are cooling down, the link is left with the last one's id and reason.
+  for (std::size_t index = 0; index < verdict.devices.size(); ++index) {
+    if (!verdict.usable_device(index) || (wanted && *wanted != index)) continue;
+    link.id = BackendChoice{backend, index}.text();
+    const std::optional<Reason> cooling = cooling_reason(link.id, verdict.devices[index]);
+    link.reason = cooling.value_or(Reason());
+    if (cooling) continue;
+    link.info = verdict.devices[index];
+    break;
+  }
+  return link;
 }
 
-std::optional<int> Chain::rank(const Verdict& found) {
+std::optional<Reason> Chain::cooling_reason(const std::string& id,
+                                            const ProbedDevice& device) const {
+  if (std::optional<Reason> reason = cooldowns_.reason_for({Resource::kDevice, id})) return reason;
+  return cooldowns_.reason_for({Resource::kDomain, device.domain});
+}
+
+// Where no launcher has given ranks, the processes of one program that see the same devices claim
+// numbered slots. Nothing if all are taken.
+std::optional<int> Chain::worker_rank(const Verdict& verdict) {
   if (options_.rank) return options_.rank;
-  std::string group = os::utf8(os::own_program());
-  for (const plugin::DeviceInfo& device : found.devices)
-    group += options_.launcher_chose_devices ? "" : device.domain;
-  if (!slot_) {
-    slot_ = os::claim_slot(
-        fmt::format("{} {:x}", options_.workers, hash_bytes(group.data(), group.size())),
-        options_.workers);
+  if (!worker_slot_) {
+    std::string peers = os::utf8(os::own_program());
+    // A launcher that chose devices shows different ones to each process.
+    if (!options_.launcher_chose_devices) {
+      for (const plugin::DeviceInfo& device : verdict.devices) peers += device.domain;
+    }
+    const std::uint64_t hash = hash_bytes(peers.data(), peers.size());
+    worker_slot_ = os::claim_slot(fmt::format("{} {:x}", options_.workers, hash), options_.workers);
   }
-  return slot_ ? std::optional(*slot_) : std::nullopt;
+  if (!worker_slot_) return std::nullopt;
+  return *worker_slot_;
 }
 
-// Without `wasted`, for good.
-void Chain::rest(const std::string& what, const Reason& reason,
-                 std::optional<os::Clock::duration> wasted) {
-  Cooldown& rest = cooldowns_[what];
-  if (rest.reason) return;
-  rest.reason = reason;
-  rest.until = wasted ? rest.backoff.after_failure(*wasted) : kNever;
-}
+// ---- Opening it ----
 
+// Each failure starts a cooldown, so the next choice is another device, or none.
 void Chain::open(std::size_t position) {
-  Link& link = links_[position];
-  while (link.info && !link.device) {
-    const Time start = os::Clock::now();
-    try {
-      link.device = open_here_or_apart(position);
-      link.device->decline_failed_types(link.info->tiers);
-      return;
-    } catch (const Error& error) {
-      const auto* failure = dynamic_cast<const Failure*>(&error);
-      if (failure != nullptr && failure->status() == STEPDOWN_BAD_INPUT) throw;
-      const bool lasts = failure == nullptr || is_clash(error.reason());
-      rest(link.id, error.reason(), lasts ? std::nullopt : std::optional(os::Clock::now() - start));
-    }
-    choose(position);
-  }
-}
-
-std::shared_ptr<Device> Chain::open_here_or_apart(std::size_t position) {
   const Link& link = links_[position];
-  const PluginEntry& entry = candidates_[position].entry;
-  const ProbedDevice info = link.info.value_or(ProbedDevice());
-  plugin::Settings settings = settings_for(entry.name, options_);
-  const std::uint64_t share = info.memory_bytes / (link.share ? link.share->sharers() : 1);
-  settings.memory_bytes =
-      std::min(options_.memory_limit.value_or(share), share != 0 ? share : UINT64_MAX);
-
-  const std::string& unit = info.domain == STEPDOWN_HOST_DOMAIN ? entry.name : info.domain;
-  std::optional<Reason> clash;
-  if (entry.file.empty() || (!options_.isolate && !unfit_for_host_.contains(unit))) {
+  while (link.info && !link.is_open()) {
+    const Resource device{Resource::kDevice, link.id};
+    const Time began = os::Clock::now();
     try {
-      return std::make_shared<Device>(load_plugin(entry.file), link.id, info, settings);
+      return open_chosen_device(position, *link.info);
+    } catch (const Failure& failure) {
+      if (failure.status() == STEPDOWN_BAD_INPUT) throw;
+      if (clashes_with_host(failure.reason())) {
+        cooldowns_.start_for_good(device, failure.reason());
+      } else {
+        cooldowns_.start(device, failure.reason(), os::Clock::now() - began);
+      }
     } catch (const Error& error) {
-      if (!is_clash(error.reason())) throw;
-      clash = error.reason();
+      // Not the plugin's word but the core's: it can't be loaded, in the host or in a worker.
+      cooldowns_.start_for_good(device, error.reason());
     }
-  }
-  std::shared_ptr<isolation::Worker> worker = workers_[unit].lock();
-  try {
-    if (!worker || !worker->is_usable()) {
-      workers_[unit] = worker =
-          std::make_shared<isolation::Worker>(worker_file(), options_.hang_timeout);
-    }
-    std::shared_ptr<Device> device = isolation::open(worker, entry.file, link.id, info, settings);
-    if (clash) notices_.push_back({Notice::kMovedToWorker, position, link.id, *clash});
-    if (clash) unfit_for_host_.insert(unit);
-    return device;
-  } catch (const Failure&) {
-    if (clash) throw Error(*clash);
-    throw;
+    choose_anew(position);
   }
 }
+
+void Chain::open_chosen_device(std::size_t position, const ProbedDevice& info) {
+  Link& link = links_[position];
+  const PluginEntry& entry = candidates_[position].entry;
+  plugin::Settings settings = settings_for(entry.name, options_);
+  settings.memory_bytes = memory_allowance(link, info, options_);
+  const DeviceOpener::Opened opened = opener_.open(entry, link.id, info, settings);
+  if (opened.clash) notices_.push_back({Notice::kMovedToWorker, position, link.id, *opened.clash});
+  opened.device->decline_failed_types(info.tiers);
+  link.device = opened.device;
+}
+
+// ---- Losing it, and getting it back ----
 
 void Chain::retire_lost(os::Clock::duration wasted) {
-  const bool forked = std::exchange(generation_, os::generation()) != os::generation();
-  if (forked) slot_ = nullptr;
-  std::set<std::string> domains;
+  const bool has_forked = fork_generation_ != os::generation();
+  fork_generation_ = os::generation();
+  if (has_forked) worker_slot_ = nullptr;  // That was the parent's.
+
+  // First decide what each loss keeps out of use.
+  std::set<std::string> lost_domains;
   for (std::size_t position = 0; position < links_.size(); ++position) {
     const std::shared_ptr<Device> device = links_[position].device;
     if (!device || !device->is_lost()) continue;
-    const Reason reason = device->why_lost();
-    const bool own_memory = device->info().domain != STEPDOWN_HOST_DOMAIN;
-    if (!device->in_host_memory()) domains.insert(device->domain());
-    if (device->is_inherited()) {
-      if (device->is_isolated() || !unfit_for_host_.insert(device->domain()).second) continue;
-      notices_.push_back({Notice::kMovedToWorker, position, device->id(), reason});
-      continue;
+    if (!device->in_host_memory()) lost_domains.insert(device->domain());
+    if (!device->is_inherited()) {
+      start_cooldown_after_loss(*device, wasted);
+    } else if (!device->is_isolated()) {
+      // Nothing is wrong with the GPU. But a driver doesn't survive a fork, so this child can reach
+      // it only through a worker.
+      const bool is_news = opener_.keep_out_of_host(device->domain());
+      if (is_news)
+        notices_.push_back({Notice::kMovedToWorker, position, device->id(), device->why_lost()});
     }
-    // A worker that died says nothing against the other backends of its device.
-    const bool alone = !own_memory || (device->is_isolated() &&
-                                       policy_for(reason.code).retry == Retry::kThisBackendOnly);
-    rest(alone ? device->id() : device->info().domain, reason,
-         device->is_isolated() ? std::optional(wasted) : std::nullopt);
   }
+
+  // Then let the links choose again. Those that aren't open may have chosen a device that is now
+  // cooling down, or have the share of the parent's rank.
+  const bool choices_may_be_stale = has_forked || !lost_domains.empty();
   for (std::size_t position = 0; position < links_.size(); ++position) {
     const Link& link = links_[position];
-    const bool gone =
-        link.device && (link.device->is_lost() || domains.contains(link.device->domain()));
-    if (gone) link.device->give_up({.code = "device.lost", .message = "Its neighbour was lost."});
-    if (gone || (link.info && !link.device && (forked || !domains.empty()))) choose(position);
+    if (link.is_open()) {
+      if (!link.device->is_lost() && !lost_domains.contains(link.device->domain())) continue;
+      // So that the plans which use it are dropped too. One that is lost already keeps its reason.
+      link.device->mark_lost({.code = "device.lost", .message = "Its neighbour was lost."});
+      choose_anew(position);
+    } else if (link.is_usable() && choices_may_be_stale) {
+      choose_anew(position);
+    }
   }
 }
 
-Time Chain::next_return() const {
-  Time next = kNever;
-  for (const auto& [what, rest] : cooldowns_)
-    next = std::min(next, rest.reason ? rest.until : kNever);
-  return next;
+void Chain::start_cooldown_after_loss(const Device& device, os::Clock::duration wasted) {
+  const Reason reason = device.why_lost();
+  const std::string& hardware = device.info().domain;
+  // A lost GPU takes all its backends with it. But a worker that died says nothing against its GPU,
+  // and CPU backends share nothing that could break.
+  const bool worker_failed =
+      device.is_isolated() && policy_for(reason.code).retry == Retry::kThisBackendOnly;
+  const bool is_alone = worker_failed || hardware == STEPDOWN_HOST_DOMAIN;
+  const Resource lost =
+      is_alone ? Resource{Resource::kDevice, device.id()} : Resource{Resource::kDomain, hardware};
+
+  // A fresh worker has a fresh driver. In the host's process, the damage stays.
+  if (device.is_isolated()) {
+    cooldowns_.start(lost, reason, wasted);
+  } else {
+    cooldowns_.start_for_good(lost, reason);
+  }
 }
 
-bool Chain::resume(Time due) {
-  if (next_return() == kNever || next_return() > due) return false;
-  for (auto& [what, rest] : cooldowns_) {
-    if (rest.until == kNever || rest.until > due) continue;
-    if (std::exchange(rest.reason, {})) verdicts_.erase(what);
+bool Chain::resume(Time by) {
+  const std::vector<Resource> freed = cooldowns_.end_due(by);
+  if (freed.empty()) return false;
+  for (const Resource& resource : freed) {
+    if (resource.kind == Resource::kBackend) verdicts_.erase(resource.name);  // To probe it again.
   }
   for (std::size_t position = 0; position < links_.size(); ++position) {
-    if (!links_[position].info) choose(position);
+    if (!links_[position].is_usable()) choose_anew(position);
   }
   return true;
 }
 
 void Chain::close_unused() {
   for (Link& link : links_) {
-    if (link.share && link.device.use_count() == 1) link.device = nullptr;
+    const bool no_plan_holds_it = link.device.use_count() == 1;
+    if (link.share && no_plan_holds_it) link.device = nullptr;
   }
-}
-
-Reason none_usable(std::string message, const std::vector<Decline>& declines) {
-  std::vector<std::string> found;
-  std::vector<std::string> remedies;
-  for (const auto& [backend, reason] : declines) {
-    std::string line = fmt::format("{}: {} [{}]", backend, reason.message, reason.code);
-    if (!reason.found.empty()) line += fmt::format(" (found {})", reason.found);
-    if (!reason.required.empty()) line += fmt::format(" (required {})", reason.required);
-    found.push_back(std::move(line));
-    if (policy_for(reason.code).warn != Warn::kNot)
-      remedies.push_back(fmt::format("{}: {}", backend, reason.remedy));
-  }
-  remedies.emplace_back(remedies.empty() ? "Allow more backends." : "Or allow more backends.");
-  return {.code = "backend.none_usable",
-          .message = std::move(message),
-          .found = join(found, "; "),
-          .required = "one usable backend",
-          .remedy = join(remedies, " ")};
 }
 
 }  // namespace stepdown::core

@@ -48,8 +48,11 @@ void SharedGpuBudget::find_largest_batch(const onnx::Model& model, std::span<con
     try {
       Bindings bindings(model, trial);
       bindings.bind_draw(0, 0);
-      (estimated_need(specialise(bindings).graph) <= share.even_share() ? fits : too_large) =
-          middle;
+      if (estimated_need(specialise(bindings).graph) <= share.even_share()) {
+        fits = middle;
+      } else {
+        too_large = middle;
+      }
     } catch (const Error&) {
       return;  // The first axis is no batch.
     }

@@ -75,6 +75,22 @@ class Placer {
     return placement_.nodes[id].device->domain();
   }
 
+  // A device that declines a node as it is may take it in float32, or as its parts. The node is
+  // then marked for that rewrite.
+  std::optional<Reason> refusal_in_any_form(const Device& device, NodeId id) {
+    std::optional<Reason> reason = device.refusal(flat_.node(id));
+    if (!reason) return std::nullopt;
+    if (takes_widened(device, graph_, id)) {
+      placement_.to_widen.insert(id);
+    } else if (takes_parts(device, graph_, id)) {
+      placement_.to_decompose.insert(id);
+    } else {
+      return reason;
+    }
+    return std::nullopt;
+  }
+
+  // To the first backend of the chain that takes it, among the devices that are `allowed`.
   template <class Allowed>
   Assignment assign(NodeId id, const Allowed& allowed) {
     Assignment assignment;
@@ -85,10 +101,11 @@ class Placer {
       if (offer->device == nullptr) {
         if (backends_.options().strict) fail_strict(id, offer->link.id, offer->reason);
         every_reason.push_back({offer->link.id, offer->reason});
-        if (offer->declines) assignment.declined.push_back(every_reason.back());
-        only_unsupported = only_unsupported && !offer->declines;
+        if (offer->is_left_out) assignment.declined.push_back(every_reason.back());
+        only_unsupported = only_unsupported && !offer->is_left_out;
         continue;
       }
+      // A `reference` that the user left out fills gaps in the others' ops, but hides no failure.
       if (!offer->link.listed && (!only_unsupported || assignment.declined.empty())) continue;
       const Device& device = *offer->device;
       std::optional<Reason> reason;
@@ -99,12 +116,8 @@ class Placer {
         reason = {.code = "placement.not_worth_a_copy",
                   .message = "The node is cheap, and its neighbours run in other memory.",
                   .remedy = "None is needed: copying there and back would cost more."};
-      } else if ((reason = device.refusal(flat_.node(id))) && takes_widened(device, graph_, id)) {
-        placement_.to_widen.insert(id);
-        reason.reset();
-      } else if (reason && takes_parts(device, graph_, id)) {
-        placement_.to_decompose.insert(id);
-        reason.reset();
+      } else {
+        reason = refusal_in_any_form(device, id);
       }
       if (!reason) {
         assignment.device = &device;
@@ -142,6 +155,8 @@ class Placer {
     placement_.nodes[id] = {device, placement_.nodes[source].declined};
   }
 
+  // An island is a connected set of nodes in one device's memory. If none of them is heavy, copying
+  // there and back costs more than they do, so they move to where their neighbours run.
   void dissolve_islands() {
     const auto away = [](const Assignment& each) {
       return each.device != nullptr && !each.device->in_host_memory();
@@ -166,21 +181,21 @@ class Placer {
   void dissolve_if_cheap(NodeId start, const std::vector<std::vector<NodeId>>& neighbours,
                          std::vector<bool>& seen) {
     std::vector<NodeId> island{start};
-    std::set<std::string> shores;
+    std::set<std::string> neighbouring_domains;
     seen[start] = true;
     bool cheap = true;
     for (std::size_t i = 0; i < island.size(); ++i) {
       cheap = cheap && !op_info(graph_.nodes[island[i]].op).is_heavy();
       for (const NodeId next : neighbours[island[i]]) {
         if (domain(next) != domain(start)) {
-          shores.insert(domain(next));
+          neighbouring_domains.insert(domain(next));
         } else if (!seen[next]) {
           seen[next] = true;
           island.push_back(next);
         }
       }
     }
-    if (!cheap || shores.empty()) return;
+    if (!cheap || neighbouring_domains.empty()) return;
     for (const NodeId id : island) {
       // A node that has already failed somewhere may have nowhere else to go.
       const auto refused = refusals_.lower_bound({id, nullptr});
@@ -190,7 +205,7 @@ class Placer {
       placement_.to_decompose.erase(id);
       placement_.to_widen.erase(id);
       placement_.nodes[id] = assign(id, [&](const Device& device) {
-        return device.in_host_memory() || shores.contains(device.domain());
+        return device.in_host_memory() || neighbouring_domains.contains(device.domain());
       });
     }
   }

@@ -9,10 +9,17 @@
 #include "core/graph/passes/rewrite.hpp"
 #include "core/graph/passes/widen.hpp"
 #include "core/os/machine.hpp"
+#include "core/plan/memory_use.hpp"
 #include "core/reference/reference.hpp"
 
 namespace stepdown::core {
 namespace {
+
+// Whether a backend that failed to compile might succeed later, on the same shapes.
+bool is_transient(const Failure& failure) {
+  return failure.status() != STEPDOWN_UNSUPPORTED &&
+         policy_for(failure.reason().code).retry != Retry::kNotForTheseShapes;
+}
 
 class Planner {
  public:
@@ -28,28 +35,17 @@ class Planner {
   // Each round that fails removes a composite or a 16-bit node, or adds a refusal, so this ends.
   Plan run() {
     while (true) {
-      if (std::optional<Plan> plan = attempt()) return std::move(*plan);
+      if (std::optional<Plan> plan = try_to_plan()) return std::move(*plan);
     }
   }
 
  private:
-  std::optional<Plan> attempt() {
+  // Nothing if the graph or the refusals have changed, and the nodes must be placed again.
+  std::optional<Plan> try_to_plan() {
     const FlatGraph flat(graph_);
     Placement placement = place(flat, backends_, refusals_);
-    if (!placement.to_widen.empty()) {
-      const Device* device = placement.nodes[*placement.to_widen.begin()].device;
-      graph_ = widen(std::move(graph_), reference::evaluate, [&](NodeId id) {
-        if (placement.to_widen.contains(id)) return Widening::kYes;
-        return placement.nodes[id].device == device ? Widening::kIfAnInputIs : Widening::kNo;
-      });
-      refusals_.clear();
-      return std::nullopt;
-    }
-    if (!placement.to_decompose.empty()) {
-      graph_ = rewrite(std::move(graph_), reference::evaluate, [&](const Site& site) {
-        return placement.to_decompose.contains(site.old_id) ? decompose(site.value) : Value();
-      });
-      refusals_.clear();  // The nodes have new ids.
+    if (!placement.to_widen.empty() || !placement.to_decompose.empty()) {
+      rewrite_for(placement);
       return std::nullopt;
     }
 
@@ -63,6 +59,7 @@ class Planner {
       if (!accepts(part, compile)) return std::nullopt;
     }
     for (const NodeId id : graph_.outputs) plan.outputs.push_back(graph_.nodes[id].type);
+    // Those that stay on the device come last, and aren't the caller's.
     plan.outputs.resize(plan.outputs.size() - residency_.outputs.size());
     plan.schedule = schedule(graph_, placement, parts, plan.programs, residency_);
     if (!within_budget(plan, parts)) return std::nullopt;
@@ -79,6 +76,23 @@ class Planner {
     return plan;
   }
 
+  // Gives the nodes the form in which their backends take them: in float32 first, then as parts.
+  void rewrite_for(const Placement& placement) {
+    if (!placement.to_widen.empty()) {
+      const Device* device = placement.nodes[*placement.to_widen.begin()].device;
+      graph_ = widen(std::move(graph_), reference::evaluate, [&](NodeId id) {
+        if (placement.to_widen.contains(id)) return Widening::kYes;
+        return placement.nodes[id].device == device ? Widening::kIfAnInputIs : Widening::kNo;
+      });
+    } else {
+      graph_ = rewrite(std::move(graph_), reference::evaluate, [&](const Site& site) {
+        return placement.to_decompose.contains(site.old_id) ? decompose(site.value) : Value();
+      });
+    }
+    refusals_.clear();  // The nodes have new ids.
+  }
+
+  // False if the part's device fails at `action`, which then counts as a refusal of its nodes.
   template <class Action>
   bool accepts(const Part& part, const Action& action) {
     try {
@@ -100,52 +114,6 @@ class Planner {
     }
   }
 
-  // What a plan holds in one physical memory: a worker's host memory is the host's too.
-  struct Use {
-    std::map<const Device*, std::uint64_t> stated;  // Leaves out the weights that other plans hold.
-    std::map<const Device*, std::map<std::uint64_t, std::uint64_t>> constants;
-    std::uint64_t per_run = 0;
-
-    [[nodiscard]] std::uint64_t weights() const {
-      std::uint64_t all = 0;
-      for (const auto& [device, sizes] : constants) {
-        std::uint64_t plain = 0;
-        for (const auto& [id, bytes] : sizes) plain = saturated_sum(plain, bytes);
-        all = saturated_sum(all, std::max(plain, stated.at(device)));
-      }
-      return all;
-    }
-  };
-
-  [[nodiscard]] std::map<std::string, Use> memory_use(const Plan& plan,
-                                                      const std::vector<Part>& parts) const {
-    std::map<std::string, Use> uses;
-    const auto add = [](std::uint64_t& sum, std::uint64_t bytes) {
-      sum = saturated_sum(sum, bytes);
-    };
-    for (const Arena& arena : plan.schedule.arenas) {
-      add(uses[arena.device != nullptr ? arena.device->info().domain : STEPDOWN_HOST_DOMAIN]
-              .per_run,
-          saturated_sum(arena.bytes, &arena == &plan.schedule.arenas[plan.schedule.home]
-                                         ? 2 * residency_.bytes
-                                         : 0));
-    }
-    for (const TensorType& output : plan.outputs)
-      add(uses[STEPDOWN_HOST_DOMAIN].per_run, output.bytes());
-    for (std::size_t i = 0; i < parts.size(); ++i) {
-      Use& use = uses[parts[i].device->info().domain];
-      add(use.stated[parts[i].device], plan.programs[i].cost().weight_bytes);
-      auto& sizes = use.constants[parts[i].device];
-      for (const NodeId id : parts[i].subgraph.nodes) {
-        for (const NodeId input : graph_.nodes[id].inputs) {
-          if (const ConstantPtr& constant = graph_.nodes[input].constant)
-            sizes[constant->id()] = constant->type().bytes();
-        }
-      }
-    }
-    return uses;
-  }
-
   [[nodiscard]] std::uint64_t available_in(const std::string& domain) const {
     std::uint64_t bytes = domain == STEPDOWN_HOST_DOMAIN ? os::usable_memory() : UINT64_MAX;
     for (const auto& [position, offer] : backends_.reached()) {
@@ -157,13 +125,12 @@ class Planner {
   }
 
   bool within_budget(Plan& plan, const std::vector<Part>& parts) {
-    const std::map<std::string, Use> uses = memory_use(plan, parts);
-    for (const auto& [domain, use] : uses) {
+    for (const auto& [domain, use] : memory_use(plan, graph_, parts, residency_)) {
       const std::uint64_t available = available_in(domain);
-      const std::uint64_t needed = saturated_sum(use.weights(), use.per_run);
+      const std::uint64_t needed = saturated_sum(use.weights, use.per_run);
       if (needed <= available) {
         if (use.per_run != 0)
-          plan.max_runs = std::min(plan.max_runs, (available - use.weights()) / use.per_run);
+          plan.max_runs = std::min(plan.max_runs, (available - use.weights) / use.per_run);
         continue;
       }
       Reason reason = over_budget("Running the model on these shapes", needed, available);
@@ -183,16 +150,17 @@ class Planner {
   void note_fallback_reasons(Plan& plan) const {
     plan.gpu_budget = backends_.gpu_budget();
     for (const auto& [position, offer] : backends_.reached()) {
-      if (offer.declines) plan.fallback_reasons.push_back({offer.link.id, offer.reason});
+      if (offer.is_left_out) plan.fallback_reasons.push_back({offer.link.id, offer.reason});
       std::set<std::string> codes;
-      for (const auto& [key, failure] : refusals_) {
-        if (key.second != offer.device || !codes.insert(failure.reason().code).second) continue;
+      for (const auto& [node_and_device, failure] : refusals_) {
+        // One reason of each kind is enough, however many nodes met it.
+        if (node_and_device.second != offer.device) continue;
+        if (!codes.insert(failure.reason().code).second) continue;
         plan.fallback_reasons.push_back({offer.link.id, failure.reason()});
-        plan.provisional |= failure.status() != STEPDOWN_UNSUPPORTED &&
-                            policy_for(failure.reason().code).retry != Retry::kNotForTheseShapes;
+        if (is_transient(failure)) plan.has_transient_fallback = true;
       }
     }
-    plan.provisional |= !failed_devices_.empty();
+    if (!failed_devices_.empty()) plan.has_transient_fallback = true;
   }
 
   // The user hears of a type that is off only when it costs a model its backend.

@@ -22,7 +22,7 @@ struct Plan {
   std::size_t max_runs = SIZE_MAX;  // At once, within the memory that it may take.
   std::optional<SharedGpuBudget> gpu_budget;
   std::vector<Decline> fallback_reasons;  // Usable backends that lost work by failing at it.
-  bool provisional = false;               // One of those may succeed another time.
+  bool has_transient_fallback = false;    // One of those may succeed another time.
 
   [[nodiscard]] bool has_lost_device() const;
   [[nodiscard]] bool uses(const std::string& id) const;

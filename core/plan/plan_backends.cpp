@@ -6,14 +6,22 @@ const Offer* PlanBackends::at(std::size_t position) {
   if (const auto known = offers_.find(position); known != offers_.end()) return &known->second;
   const Link* link = chain_.at(position);
   if (link == nullptr) return nullptr;
-  std::optional<Reason> refusal;
-  if (link->info)
-    refusal = failed_devices_.contains(link->id) ? failed_devices_.at(link->id).reason()
-                                                 : over_shared_budget(*link);
-  if (!refusal) chain_.open(position);
-  const Offer offer{*link, refusal ? nullptr : link->device.get(), refusal.value_or(link->reason),
-                    refusal.has_value()};
+  const std::optional<Reason> left_out = why_left_out(*link);
+  if (left_out) {
+    const Offer offer{.link = *link, .device = nullptr, .reason = *left_out, .is_left_out = true};
+    return &offers_.emplace(position, offer).first->second;
+  }
+  chain_.open(position);
+  const Offer offer{
+      .link = *link, .device = link->device.get(), .reason = link->reason, .is_left_out = false};
   return &offers_.emplace(position, offer).first->second;
+}
+
+std::optional<Reason> PlanBackends::why_left_out(const Link& link) {
+  if (!link.is_usable()) return std::nullopt;  // It has a reason of its own.
+  const auto failed = failed_devices_.find(link.id);
+  if (failed != failed_devices_.end()) return failed->second.reason();
+  return over_shared_budget(link);
 }
 
 // Another backend on the same device would take the same room from the workers that keep it.
@@ -25,7 +33,8 @@ std::optional<Reason> PlanBackends::over_shared_budget(const Link& link) {
   if (bindings_ != nullptr) gpu_budget.find_largest_batch(bindings_->model(), bindings_->inputs());
   if (!gpu_budget_) gpu_budget_ = gpu_budget;
   if (gpu_budget.share.keeps(gpu_budget.need)) return std::nullopt;
-  return over_budget_[link.info->domain] = gpu_budget.reason();
+  over_budget_[link.info->domain] = gpu_budget.reason();
+  return gpu_budget.reason();
 }
 
 }  // namespace stepdown::core

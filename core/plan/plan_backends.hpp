@@ -10,11 +10,12 @@ namespace stepdown::core {
 // Devices that have failed to run a plan, by id.
 using FailedDevices = std::map<std::string, Failure>;
 
+// A link, and whether this plan may use it.
 struct Offer {
   const Link& link;
   const Device* device;  // Null if it takes no part in this plan.
   Reason reason;         // Why not.
-  bool declines;         // It is usable, for other plans.
+  bool is_left_out;      // Of this plan alone: it failed in this call, or has no room for it.
 };
 
 class PlanBackends {
@@ -36,6 +37,7 @@ class PlanBackends {
   [[nodiscard]] const std::optional<SharedGpuBudget>& gpu_budget() const { return gpu_budget_; }
 
  private:
+  std::optional<Reason> why_left_out(const Link& link);
   std::optional<Reason> over_shared_budget(const Link& link);
 
   Chain& chain_;

@@ -14,6 +14,8 @@ struct PluginEntry {
   std::optional<Reason> reason{};  // Why there is nothing to load.
   // It uses no driver, so the host may probe it if no worker can be started.
   bool safe_in_host = false;
+
+  [[nodiscard]] bool is_built_in() const { return file.empty(); }
 };
 
 // The folders that are searched: the configured ones, then the one beside the library.

@@ -63,7 +63,7 @@ void Device::call(Function function, Arguments... arguments) const {
   try {
     call_plugin(function, arguments...);
   } catch (const Failure& failure) {
-    if (failure.status() == STEPDOWN_DEVICE_LOST) give_up(failure.reason());
+    if (failure.status() == STEPDOWN_DEVICE_LOST) mark_lost(failure.reason());
     throw;
   }
 }
@@ -105,7 +105,7 @@ Device::Device(const stepdown_plugin& table, std::string id, plugin::DeviceInfo 
   stepdown_device* device = nullptr;
   call_plugin(table.open, info_.token.c_str(), FlatSettings(settings).get(), &device);
   count_open(domain_, 1);
-  handle_ = own(device, [this](void* open) {
+  handle_ = handle_for(device, [this](void* open) {
     table_.close(static_cast<stepdown_device*>(open));
     count_open(domain_, -1);
   });
@@ -117,12 +117,12 @@ Device::Device(const stepdown_plugin& table, std::string id, plugin::DeviceInfo 
       id_(std::move(id)),
       info_(std::move(info)),
       domain_(std::move(domain)),
-      handle_(
-          own(proxy, [this](void* open) { table_.close(static_cast<stepdown_device*>(open)); })) {}
+      handle_(handle_for(
+          proxy, [this](void* open) { table_.close(static_cast<stepdown_device*>(open)); })) {}
 
 bool Device::is_open_in(const std::string& domain) { return count_open(domain, 0) > 0; }
 
-Handle Device::own(void* made, std::function<void(void*)> free) const {
+Handle Device::handle_for(void* made, std::function<void(void*)> free) const {
   return {made, [this, free = std::move(free)](void* owned) {
             if (!is_inherited()) free(owned);
           }};
@@ -140,7 +140,7 @@ Reason Device::why_lost() const {
   return loss_;
 }
 
-void Device::give_up(const Reason& reason) const {
+void Device::mark_lost(const Reason& reason) const {
   const std::lock_guard lock(mutex_);
   if (!lost_) loss_ = reason;
   lost_ = true;
@@ -167,7 +167,7 @@ std::optional<Reason> Device::refusal(const stepdown_node& node) const {
   const stepdown_status status = table_.supports(get(), &node, report.errors());
   if (status == STEPDOWN_OK) return std::nullopt;
   if (status != STEPDOWN_DEVICE_LOST) return report.failure(status).reason();
-  give_up(report.failure(status).reason());
+  mark_lost(report.failure(status).reason());
   throw report.failure(status);
 }
 
@@ -192,20 +192,20 @@ Program Device::compile(const stepdown_subgraph& subgraph) const {
   stepdown_cost cost{sizeof(stepdown_cost), 0, 0};
   call(table_.compile, get(), &subgraph, &program, &cost);
   const auto destroy = [this](void* made) { table_.destroy(static_cast<stepdown_program*>(made)); };
-  return {*this, own(program, destroy), {cost.weight_bytes, cost.scratch_bytes}};
+  return {*this, handle_for(program, destroy), {cost.weight_bytes, cost.scratch_bytes}};
 }
 
 Handle Device::allocate(std::uint64_t bytes) const {
   if (in_host_memory()) return allocate_on_host(bytes);
   void* memory = nullptr;
   call(table_.memory->allocate, get(), bytes, &memory);
-  return own(memory, [this](void* made) { table_.memory->release(get(), made); });
+  return handle_for(memory, [this](void* made) { table_.memory->release(get(), made); });
 }
 
 Handle Device::create_queue() const {
   void* queue = nullptr;
   call(table_.memory->create_queue, get(), &queue);
-  return own(queue, [this](void* made) { table_.memory->destroy_queue(get(), made); });
+  return handle_for(queue, [this](void* made) { table_.memory->destroy_queue(get(), made); });
 }
 
 void Device::copy(void* queue, stepdown_direction direction, Buffer to, Buffer from,

@@ -55,15 +55,18 @@ class Device : public std::enable_shared_from_this<Device> {
 
   [[nodiscard]] const std::string& id() const { return id_; }  // "onednn:0"
   [[nodiscard]] const plugin::DeviceInfo& info() const { return info_; }
-  // Devices with the same one share buffers and queues.
+  // Devices with the same one share buffers and queues. In a worker it is that worker's alone,
+  // while info().domain is still the hardware's.
   [[nodiscard]] const std::string& domain() const { return domain_; }
   [[nodiscard]] bool in_host_memory() const { return domain_ == STEPDOWN_HOST_DOMAIN; }
   [[nodiscard]] bool is_isolated() const { return domain_ != info_.domain; }
 
-  // For good: it has said so, it was given up with its neighbour, or it is inherited.
+  // For good: its plugin has said so, another device of its memory domain was lost, or it is
+  // inherited.
   [[nodiscard]] bool is_lost() const { return lost_ || is_inherited(); }
   [[nodiscard]] Reason why_lost() const;
-  void give_up(const Reason& reason) const;
+  // The first reason is the one that stays.
+  void mark_lost(const Reason& reason) const;
   // It belongs to the process that this one was forked from, and is never called, not even to
   // close.
   [[nodiscard]] bool is_inherited() const {
@@ -95,7 +98,8 @@ class Device : public std::enable_shared_from_this<Device> {
   }
   template <class Function, class... Arguments>
   void call(Function function, Arguments... arguments) const;
-  [[nodiscard]] Handle own(void* made, std::function<void(void*)> free) const;
+  // It frees what was made, unless the device is inherited.
+  [[nodiscard]] Handle handle_for(void* made, std::function<void(void*)> free) const;
 
   const stepdown_plugin& table_;
   std::string id_;

@@ -161,7 +161,7 @@ Verdict probe(const PluginEntry& entry, const Options& options) {
                              options.isolate ? std::vector<std::string>() : os::loaded_libraries(),
                              options.probe_timeout};
   Verdict verdict;
-  if (entry.file.empty()) {
+  if (entry.is_built_in()) {
     // `reference` is what the others are tested against.
     Task{request}.perform(
         [&](const Progress& progress) { verdict = progress.result.value_or(verdict); });

@@ -12,15 +12,19 @@
 namespace stepdown::core {
 namespace {
 
-// The link that got the work of the one at `position`; "none" if there is none.
+// The link that got the work of the one that the notice is about: the first from there on that the
+// plan uses, or else the first that is usable. "none" if there is none.
 std::string successor(const std::deque<Link>& links, const Notice& notice, const Plan* plan) {
-  std::string next = "none";
-  for (std::size_t i = notice.position; i < links.size(); ++i) {
-    if (!links[i].info || (i == notice.position && links[i].id == notice.id)) continue;
-    if (plan == nullptr || plan->uses(links[i].id)) return links[i].id;
-    if (next == "none") next = links[i].id;
+  std::optional<std::string> first_usable;
+  for (std::size_t position = notice.position; position < links.size(); ++position) {
+    const Link& link = links[position];
+    // At the same position with another id, the backend has moved to its next device.
+    const bool is_the_failed_one = position == notice.position && link.id == notice.id;
+    if (!link.is_usable() || is_the_failed_one) continue;
+    if (plan == nullptr || plan->uses(link.id)) return link.id;
+    if (!first_usable) first_usable = link.id;
   }
-  return next;
+  return first_usable.value_or("none");
 }
 
 // Nobody needs telling that a machine has no GPU, or that a build without CUDA has no GPU plugin.
@@ -33,7 +37,7 @@ bool is_expected(const Reason& reason, const std::string& to) {
 
 }  // namespace
 
-void EventLog::note(Chain& chain, const Plan* plan) {
+void EventLog::record(Chain& chain, const Plan* plan) {
   const std::deque<Link>& links = chain.reached();
   std::vector<Notice> notices = chain.take_notices();
   for (std::size_t position = 0; plan != nullptr && position < links.size(); ++position) {
@@ -48,11 +52,12 @@ void EventLog::note(Chain& chain, const Plan* plan) {
   state_.chain.clear();
   for (const Link& link : links) state_.chain.push_back({link.id, link.reason});
   for (const Notice& notice : notices) {
-    record(notice, notice.kind == Notice::kUnusable ? successor(links, notice, plan) : notice.id);
+    const bool stepped_down = notice.kind == Notice::kUnusable;
+    record_notice(notice, stepped_down ? successor(links, notice, plan) : notice.id);
   }
 }
 
-void EventLog::record(const Notice& notice, const std::string& to) {
+void EventLog::record_notice(const Notice& notice, const std::string& to) {
   const Reason& reason = notice.reason;
   if (notice.kind != Notice::kWarning)
     state_.events.push_back({os::timestamp(), notice.id, to, reason});
@@ -60,23 +65,28 @@ void EventLog::record(const Notice& notice, const std::string& to) {
 
   // Once per backend and cause, since new shapes may meet the same one for ever. Two backends that
   // fail for the very same reason take one line.
-  if (is_expected(reason, to) || !told_.insert(notice.id + reason.code).second) return;
-  if (std::any_of(waiting_.begin(), waiting_.end(),
-                  [&](const auto& each) { return each.second == reason; }))
-    return;
+  if (is_expected(reason, to)) return;
+  const bool is_first_time = told_.insert(notice.id + reason.code).second;
+  if (!is_first_time || std::ranges::count(undelivered_, reason, &Message::reason) > 0) return;
   std::string what = "using " + to;
   if (notice.kind == Notice::kUnusable) what += " instead of " + notice.id;
   if (notice.kind == Notice::kMovedToWorker) what += " in a worker process";
-  waiting_.emplace_back(printable(fmt::format("stepdown: {}. {}", what, reason.line())), reason);
+  undelivered_.push_back({printable(fmt::format("stepdown: {}. {}", what, reason.line())), reason});
 }
 
-void EventLog::tell() {
+void EventLog::deliver_messages() {
   std::unique_lock lock(mutex_);
-  const auto lines = std::exchange(waiting_, {});
+  const std::vector<Message> messages = std::exchange(undelivered_, {});
   lock.unlock();
-  if (lines.empty()) return;
+  if (messages.empty()) return;
   const os::OutOfCall out;
-  for (const auto& [line, reason] : lines) sink_ ? sink_(line, reason) : os::print_line(line);
+  for (const Message& message : messages) {
+    if (sink_) {
+      sink_(message.line, message.reason);
+    } else {
+      os::print_line(message.line);
+    }
+  }
 }
 
 Snapshot EventLog::snapshot() const {

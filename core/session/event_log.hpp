@@ -30,21 +30,26 @@ class EventLog {
   explicit EventLog(MessageSink sink) : sink_(std::move(sink)) {}
 
   // Takes the chain's news, and the fallback reasons of a plan that was just made, if any.
-  void note(Chain& chain, const Plan* plan);
+  void record(Chain& chain, const Plan* plan);
 
   // Passes on the lines that are waiting. Call it without a lock: this runs the host's code.
-  void tell();
+  void deliver_messages();
 
   [[nodiscard]] Snapshot snapshot() const;
 
  private:
-  void record(const Notice& notice, const std::string& to);
+  struct Message {
+    std::string line;
+    Reason reason;
+  };
+
+  void record_notice(const Notice& notice, const std::string& to);
 
   MessageSink sink_;
   mutable std::mutex mutex_;  // Guards the rest.
   Snapshot state_;
-  std::set<std::string> told_;
-  std::vector<std::pair<std::string, Reason>> waiting_;
+  std::set<std::string> told_;  // A backend's id and a reason's code, joined.
+  std::vector<Message> undelivered_;
 };
 
 }  // namespace stepdown::core

@@ -5,8 +5,9 @@
 namespace stepdown::core {
 
 void Executor::run(const Work& work) {
-  std::erase_if(domains_, [](const auto& each) {
-    return each.second.device && each.second.device->is_lost();
+  std::erase_if(domains_, [](const auto& named) {
+    const Domain& domain = named.second;
+    return domain.device && domain.device->is_lost();
   });
   work_ = &work;
   tracing_ = work.trace.is_on();
@@ -27,7 +28,7 @@ void Executor::run(const Work& work) {
   }
   // Queued work may still use the caller's memory. The first failure is the one to tell.
   try {
-    enter(nullptr);
+    switch_to(nullptr);
   } catch (const Failure&) {
     if (!failure) failure = std::current_exception();
   }
@@ -75,7 +76,7 @@ void Executor::trace_kernel(void* context, const char* kernel, std::uint64_t nod
 void Executor::perform(const Step& step) {
   const Plan& plan = work_->plan;
   Domain& domain = *arenas_[step.arena];
-  enter(&domain);
+  switch_to(&domain);
   if (const auto* run = std::get_if<RunStep>(&step.action)) {
     working_ = plan.devices[run->part].get();
     buffers_.clear();
@@ -97,6 +98,7 @@ void Executor::perform(const Step& step) {
                 work_->outputs[constant->output].data());
   } else {
     const auto& moved = std::get<CopyStep>(step.action);
+    // A copy back to the host is still the work of the device that computed the value.
     if (moved.direction == STEPDOWN_HOST_TO_DEVICE)
       working_ = plan.schedule.arenas[step.arena].device;
     copy(domain, moved);
@@ -120,8 +122,9 @@ void Executor::copy(const Domain& domain, const CopyStep& step) {
                     "", step.bytes});
 }
 
-// Waits for the domain that was at work, if that is another.
-void Executor::enter(Domain* domain) {
+// Waits for the domain that was at work, if that is another. A GPU often reports a kernel's failure
+// only now, while `working_` is still the device that queued the last one.
+void Executor::switch_to(Domain* domain) {
   if (domain == active_) return;
   const Domain* previous = std::exchange(active_, nullptr);
   if (previous != nullptr && previous->device != nullptr) {
@@ -133,10 +136,10 @@ void Executor::enter(Domain* domain) {
 Buffer Executor::buffer(const Location& location) const {
   switch (location.kind) {
     // The ABI has one type for both, and promises that inputs aren't written.
-    case Location::kInput:
-      return {const_cast<std::byte*>(
-                  work_->bindings.feed(work_->plan.segment.inputs[location.index].slot)->data),
-              0};
+    case Location::kInput: {
+      const auto slot = work_->plan.segment.inputs[location.index].slot;
+      return {const_cast<std::byte*>(work_->bindings.feed(slot)->data), 0};
+    }
     case Location::kOutput: return {work_->outputs[location.index].data(), 0};
     case Location::kState: return work_->state->current(location.offset);
     case Location::kNextState: return work_->state->next(location.offset);

@@ -41,7 +41,7 @@ class Executor {
                            std::uint64_t start, std::uint64_t end) noexcept;
   void perform(const Step& step);
   void copy(const Domain& domain, const CopyStep& step);
-  void enter(Domain* domain);
+  void switch_to(Domain* domain);
   [[nodiscard]] Buffer buffer(const Location& location) const;
 
   std::map<std::string, Domain> domains_;
@@ -52,8 +52,8 @@ class Executor {
   std::vector<Trace::Span> spans_;
   std::vector<Domain*> arenas_;
   std::vector<Buffer> buffers_;
-  Domain* active_ = nullptr;
-  const Device* working_ = nullptr;
+  Domain* active_ = nullptr;         // The only one whose queue may hold work.
+  const Device* working_ = nullptr;  // The one to blame for a failure.
 };
 
 }  // namespace stepdown::core

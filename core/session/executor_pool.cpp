@@ -4,13 +4,17 @@
 
 namespace stepdown::core {
 
-ExecutorPool::Lease::Lease(ExecutorPool& pool, std::size_t most, const Cancellation& cancellation)
+ExecutorPool::Lease::Lease(ExecutorPool& pool, std::size_t max_runs,
+                           const Cancellation& cancellation)
     : pool_(pool) {
-  std::list<Executor> surplus;
+  std::list<Executor> surplus;  // Declared first, and so destroyed without the lock.
   std::unique_lock lock(pool.mutex_);
-  // The threads that had loans are not in a forked child.
-  if (std::exchange(pool.generation_, os::generation()) != os::generation()) pool.lent_ = 0;
-  while (pool.lent_ >= most) {
+  // The threads that held leases are not in a forked child.
+  if (pool.generation_ != os::generation()) {
+    pool.generation_ = os::generation();
+    pool.leased_ = 0;
+  }
+  while (pool.leased_ >= max_runs) {
     lock.unlock();
     cancellation.check();
     {
@@ -21,15 +25,16 @@ ExecutorPool::Lease::Lease(ExecutorPool& pool, std::size_t most, const Cancellat
   }
   if (pool.idle_.empty()) pool.idle_.emplace_back();
   held_.splice(held_.end(), pool.idle_, pool.idle_.begin());
-  ++pool.lent_;
-  while (pool.idle_.size() > most - pool.lent_)
+  ++pool.leased_;
+  // Idle ones hold memory too.
+  while (pool.idle_.size() > max_runs - pool.leased_)
     surplus.splice(surplus.end(), pool.idle_, pool.idle_.begin());
 }
 
 ExecutorPool::Lease::~Lease() {
   const std::lock_guard lock(pool_.mutex_);
   pool_.idle_.splice(pool_.idle_.begin(), held_);
-  if (pool_.lent_ > 0) --pool_.lent_;
+  if (pool_.leased_ > 0) --pool_.leased_;
 }
 
 void ExecutorPool::Lease::discard() {

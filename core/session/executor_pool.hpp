@@ -11,8 +11,8 @@ class ExecutorPool {
  public:
   class Lease {
    public:
-    // Waits while `most` runs are under way, since one more would not fit in memory.
-    Lease(ExecutorPool& pool, std::size_t most, const Cancellation& cancellation);
+    // Waits while `max_runs` runs are under way, since one more would not fit in memory.
+    Lease(ExecutorPool& pool, std::size_t max_runs, const Cancellation& cancellation);
     Lease(const Lease&) = delete;
     Lease& operator=(const Lease&) = delete;
     ~Lease();
@@ -30,7 +30,7 @@ class ExecutorPool {
  private:
   std::mutex mutex_;  // Is never held over a call to a plugin.
   std::list<Executor> idle_;
-  std::size_t lent_ = 0;
+  std::size_t leased_ = 0;
   unsigned generation_ = os::generation();
 };
 

@@ -6,17 +6,35 @@
 namespace stepdown::core {
 namespace {
 
-bool serves(const Plan& plan, const Attempt& attempt) {
-  const auto barred = [&](const auto& bar) { return plan.uses(bar.first); };
-  return !plan.has_lost_device() &&
-         std::none_of(attempt.failed_devices.begin(), attempt.failed_devices.end(), barred);
+// While one call renews a plan, the others leave it alone for at least this long.
+constexpr std::chrono::seconds kTimeToRenew{5};
+constexpr std::chrono::milliseconds kCancellationPollTime{1};
+
+bool is_usable_by(const Attempt& attempt, const Plan& plan) {
+  for (const auto& [id, failure] : attempt.failed_devices) {
+    if (plan.uses(id)) return false;
+  }
+  return !plan.has_lost_device();
 }
 
-std::unique_lock<std::mutex> wait_for(std::mutex& mutex, const Cancellation& cancellation) {
+std::unique_lock<std::mutex> lock_unless_cancelled(std::mutex& mutex,
+                                                   const Cancellation& cancellation) {
   if (!cancellation.can_stop()) return std::unique_lock(mutex);
-  for (cancellation.check(); !mutex.try_lock(); cancellation.check())
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
-  return {mutex, std::adopt_lock};
+  while (true) {
+    cancellation.check();
+    if (mutex.try_lock()) return {mutex, std::adopt_lock};
+    std::this_thread::sleep_for(kCancellationPollTime);
+  }
+}
+
+// For a list that is destroyed once the lock on `from` has been released.
+template <class Entries>
+void move_entries_if(Entries& from, Entries& to, const std::function<bool(const Plan&)>& test) {
+  for (auto entry = from.begin(); entry != from.end();) {
+    const auto next = std::next(entry);
+    if (test(*entry->plan)) to.splice(to.end(), from, entry);
+    entry = next;
+  }
 }
 
 }  // namespace
@@ -25,116 +43,144 @@ PlanCache::PlanCache(const Options& options, Specialising specialising)
     : specialising_(std::move(specialising)),
       event_log_(options.on_message),
       chain_(options.resolved()) {
-  event_log_.note(chain_, nullptr);
-  event_log_.tell();
+  event_log_.record(chain_, nullptr);
+  event_log_.deliver_messages();
 }
 
 std::shared_ptr<const Plan> PlanCache::get(const Bindings& bindings, std::size_t start,
                                            Attempt& attempt, const Cancellation& cancellation) {
-  const bool first_look = !attempt.fallback;
-  std::shared_ptr<const Plan> plan = find(bindings, start, attempt);
-  if (plan) return plan;
-  const bool renewing = first_look && attempt.fallback;
-  try {
-    const auto planning = wait_for(planning_, cancellation);
-    if (!renewing) plan = find(bindings, start, attempt);
-    if (!plan) plan = make(bindings, start, attempt);
-  } catch (const Error&) {
-    if (!renewing || !serves(*attempt.fallback, attempt)) throw;
-    plan = attempt.fallback;
-  }
-  event_log_.tell();
+  const Request request{bindings, start, attempt};
+  // A call renews a plan once at most, and not after a device has failed it.
+  const bool may_renew = !attempt.expired_plan && attempt.failed_devices.empty();
+  Lookup cached = look_up(request, may_renew);
+  if (cached.plan && !cached.must_renew) return std::move(cached.plan);
+
+  PlanPtr plan = cached.must_renew ? renew(request, cached.plan, cancellation)
+                                   : make_missing(request, cancellation);
+  event_log_.deliver_messages();
   return plan;
 }
 
-std::shared_ptr<const Plan> PlanCache::find(const Bindings& bindings, std::size_t start,
-                                            Attempt& attempt) {
-  const std::lock_guard lock(mutex_);
-  std::list<Entry>& entries = entries_[start];
-  const auto found = std::ranges::find_if(
-      entries, [&](const Entry& entry) { return entry.plan->segment.fits(bindings); });
-  if (found == entries.end()) return nullptr;
-  entries.splice(entries.begin(), entries, found);
-  attempt.backoff = found->backoff;
-  if (!serves(*found->plan, attempt)) return nullptr;
-  if (found->expires == kNever || attempt.fallback || !attempt.failed_devices.empty() ||
-      os::Clock::now() < found->expires)
-    return found->plan;
-  // This call tries for a better one, while the others go on with it.
-  found->expires = Backoff(found->backoff).after_failure(std::chrono::seconds(5));
-  attempt.fallback = found->plan;
-  return nullptr;
+PlanCache::Lookup PlanCache::look_up(const Request& request, bool may_renew) {
+  const std::lock_guard lock(entries_mutex_);
+  std::list<Entry>& entries = entries_[request.start];
+  const auto entry = std::ranges::find_if(
+      entries, [&](const Entry& each) { return each.plan->segment.fits(request.bindings); });
+  if (entry == entries.end()) return {};
+  entries.splice(entries.begin(), entries, entry);
+  request.attempt.backoff = entry->backoff;
+  if (!is_usable_by(request.attempt, *entry->plan)) return {};
+
+  const bool has_expired = entry->expires != kNever && os::Clock::now() >= entry->expires;
+  if (!has_expired || !may_renew) return {entry->plan};
+  // On a copy, since this is no failure that the backoff should count.
+  Backoff backoff = entry->backoff;
+  entry->expires = backoff.after_failure(kTimeToRenew);
+  return {.plan = entry->plan, .must_renew = true};
 }
 
-std::shared_ptr<const Plan> PlanCache::make(const Bindings& bindings, std::size_t start,
-                                            Attempt& attempt) {
-  const Time began = os::Clock::now();
-  std::shared_ptr<const Plan> plan;
+PlanCache::PlanPtr PlanCache::make_missing(const Request& request,
+                                           const Cancellation& cancellation) {
+  const auto lock = lock_unless_cancelled(planning_mutex_, cancellation);
+  // Another call may have made it while this one waited.
+  Lookup cached = look_up(request, /*may_renew=*/false);
+  return cached.plan ? std::move(cached.plan) : make_and_store(request);
+}
+
+PlanCache::PlanPtr PlanCache::renew(const Request& request, const PlanPtr& expired,
+                                    const Cancellation& cancellation) {
+  request.attempt.expired_plan = expired;
   try {
-    plan = std::make_shared<const Plan>(make_around_losses(bindings, start, attempt));
+    const auto lock = lock_unless_cancelled(planning_mutex_, cancellation);
+    return make_and_store(request);
   } catch (const Error&) {
-    event_log_.note(chain_, nullptr);
+    if (!is_usable_by(request.attempt, *expired)) throw;
+    return expired;
+  }
+}
+
+PlanCache::PlanPtr PlanCache::make_and_store(const Request& request) {
+  Attempt& attempt = request.attempt;
+  const Time began = os::Clock::now();
+  PlanPtr plan;
+  try {
+    plan = std::make_shared<const Plan>(plan_around_losses(request));
+  } catch (const Error&) {
+    event_log_.record(chain_, nullptr);
     throw;
   }
-  event_log_.note(chain_, plan.get());
-  Time expires = chain_.next_return();
-  if (plan->provisional) {
-    expires = std::min(expires,
-                       attempt.backoff.after_failure(attempt.wasted + (os::Clock::now() - began)));
+  event_log_.record(chain_, plan.get());
+
+  // It expires when a backend that it does without is worth another try: one that is cooling down
+  // in the chain, or one that failed for these shapes alone.
+  Time expires = chain_.next_resume();
+  if (plan->has_transient_fallback) {
+    const os::Clock::duration cost = attempt.wasted_time + (os::Clock::now() - began);
+    expires = std::min(expires, attempt.backoff.after_failure(cost));
   }
-  // Others go only now: until the new plan held them, they may have been the last to hold the
-  // packed weights.
-  drop_if(start, [&](const Plan& other) { return other.segment.fits(bindings); });
-  std::list<Entry> evicted;
-  {
-    const std::lock_guard lock(mutex_);
-    std::list<Entry>& entries = entries_[start];
-    entries.push_front({plan, expires, attempt.backoff});
-    if (entries.size() > kMax) evicted.splice(evicted.end(), entries, std::prev(entries.end()));
-  }
+  store(request, {plan, expires, attempt.backoff});
   chain_.close_unused();
   return plan;
 }
 
-Plan PlanCache::make_around_losses(const Bindings& bindings, std::size_t start, Attempt& attempt) {
-  if (attempt.wasted == os::Clock::duration()) chain_.resume(os::Clock::now());
+// A device can be lost while a plan is compiled for it. Each round retires what has been lost, and
+// plans on what is left.
+Plan PlanCache::plan_around_losses(const Request& request) {
+  Attempt& attempt = request.attempt;
+  if (!attempt.has_failed) chain_.resume(os::Clock::now());
   for (std::size_t losses = 0;; ++losses) {
     const Time began = os::Clock::now();
-    chain_.retire_lost(attempt.wasted);
-    drop_if({}, &Plan::has_lost_device);
+    chain_.retire_lost(attempt.wasted_time);
+    drop_plans_on_lost_devices();
     // Better a fresh worker too early than no answer.
-    if (!attempt.retried_early && !chain_.has_usable())
-      attempt.retried_early = chain_.resume(kNever);
+    if (attempt.may_resume_early && !chain_.has_usable()) {
+      const bool has_resumed = chain_.resume(kNever);
+      attempt.may_resume_early = !has_resumed;
+    }
+
     try {
-      return make_plan(specialising_(bindings, start), bindings, chain_, attempt.failed_devices);
+      return make_plan(specialising_(request.bindings, request.start), request.bindings, chain_,
+                       attempt.failed_devices);
     } catch (const Failure& failure) {
-      if (failure.status() != STEPDOWN_DEVICE_LOST || losses > 2 * chain_.reached().size()) throw;
-      attempt.wasted += os::Clock::now() - began;
-      attempt.retried_early |= options().strict;
+      // Enough for each link to be lost before the early resume, and again after it.
+      const std::size_t max_losses = 2 * chain_.reached().size();
+      if (failure.status() != STEPDOWN_DEVICE_LOST || losses > max_losses) throw;
+      attempt.note_failure(os::Clock::now() - began);
+      if (options().strict) attempt.may_resume_early = false;  // There the loss is the answer.
     }
   }
+}
+
+// The plan that it replaces goes only now. Until the new one held them too, the old one may have
+// been the last to hold the packed weights.
+void PlanCache::store(const Request& request, Entry entry) {
+  drop_if(request.start, [&](const Plan& plan) { return plan.segment.fits(request.bindings); });
+  std::list<Entry> evicted;  // Declared first, and so destroyed without the lock.
+  const std::lock_guard lock(entries_mutex_);
+  std::list<Entry>& entries = entries_[request.start];
+  entries.push_front(std::move(entry));
+  if (entries.size() > kMaxPlans) evicted.splice(evicted.end(), entries, std::prev(entries.end()));
 }
 
 void PlanCache::drop(const Plan& plan) {
-  drop_if(plan.segment.start, [&](const Plan& other) { return &other == &plan; });
+  drop_if(plan.segment.start, [&](const Plan& cached) { return &cached == &plan; });
 }
 
-void PlanCache::drop_if(std::optional<std::size_t> start,
-                        const std::function<bool(const Plan&)>& test) {
+void PlanCache::drop_if(std::size_t start, const std::function<bool(const Plan&)>& test) {
   std::list<Entry> dropped;
-  const std::lock_guard lock(mutex_);
-  for (auto& [own_start, entries] : entries_) {
-    for (auto next = entries.begin();
-         start.value_or(own_start) == own_start && next != entries.end();) {
-      if (const auto entry = next++; test(*entry->plan))
-        dropped.splice(dropped.end(), entries, entry);
-    }
-  }
+  const std::lock_guard lock(entries_mutex_);
+  move_entries_if(entries_[start], dropped, test);
+}
+
+void PlanCache::drop_plans_on_lost_devices() {
+  std::list<Entry> dropped;
+  const std::lock_guard lock(entries_mutex_);
+  for (auto& [start, entries] : entries_) move_entries_if(entries, dropped, &Plan::has_lost_device);
 }
 
 Snapshot PlanCache::snapshot() const {
   Snapshot snapshot = event_log_.snapshot();
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(entries_mutex_);
   for (const auto& [start, entries] : entries_) {
     if (!entries.empty()) snapshot.plans.push_back(entries.front().plan);
   }

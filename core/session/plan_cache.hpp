@@ -1,63 +1,85 @@
-// The plans of a session: kept, made, and made again around what has failed. Safe from many
-// threads.
+// The plans of a session, one for each segment of the model and set of input shapes. For a call,
+// the plan for its shapes is in one of these states:
+//
+//   missing   There is none, or the call can't use it: one of its devices is lost, or has failed
+//             in this call. The call makes one, and others that need a plan wait their turn.
+//   final     It is the best that the chain can do, and is used until it is evicted or fails.
+//   fallback  It does without a backend that may recover. It is used as it is until it expires.
+//   expired   The first call to see that plans again, and so tries that backend. Other calls go on
+//             with the fallback meanwhile, and so does this one if planning fails.
+//
+// Safe from many threads.
 #pragma once
 
 #include <list>
 
+#include "core/session/attempt.hpp"
 #include "core/session/cancellation.hpp"
 #include "core/session/event_log.hpp"
 
 namespace stepdown::core {
 
-// What one call has met so far.
-struct Attempt {
-  FailedDevices failed_devices;
-  os::Clock::duration wasted{};
-  bool retried_early = false;  // It has cut a backend's rest short, which it may do once.
-  Backoff backoff;             // Of the plan for its shapes.
-  // The provisional plan that it is trying to better, kept so that its weights are.
-  std::shared_ptr<const Plan> fallback;
-};
-
 class PlanCache {
  public:
-  static constexpr std::size_t kMax = 64;  // That start at one node.
+  // For each segment. Beyond that, the one that was used longest ago is evicted.
+  static constexpr std::size_t kMaxPlans = 64;
 
   PlanCache(const Options& options, Specialising specialising);
 
   [[nodiscard]] const Options& options() const { return chain_.options(); }
 
-  // One that uses no device that is lost, or barred by the attempt.
+  // For the segment that begins at the model's node `start`. May block while another call plans,
+  // and may run the host's callback for messages.
   std::shared_ptr<const Plan> get(const Bindings& bindings, std::size_t start, Attempt& attempt,
                                   const Cancellation& cancellation);
 
-  // For one that has failed.
+  // For one that has failed. Runs that are under way keep it.
   void drop(const Plan& plan);
 
   // Never waits for a compilation.
   [[nodiscard]] Snapshot snapshot() const;
 
  private:
+  using PlanPtr = std::shared_ptr<const Plan>;
+
+  struct Request {
+    const Bindings& bindings;
+    std::size_t start;
+    Attempt& attempt;
+  };
+
   struct Entry {
-    std::shared_ptr<const Plan> plan;
-    Time expires;  // When a backend that it does without is worth another try.
+    PlanPtr plan;
+    Time expires;  // kNever for a final plan.
     Backoff backoff;
   };
 
-  std::shared_ptr<const Plan> find(const Bindings& bindings, std::size_t start, Attempt& attempt);
-  std::shared_ptr<const Plan> make(const Bindings& bindings, std::size_t start, Attempt& attempt);
-  Plan make_around_losses(const Bindings& bindings, std::size_t start, Attempt& attempt);
-  // Among those that start there, or among all.
-  void drop_if(std::optional<std::size_t> start, const std::function<bool(const Plan&)>& test);
+  struct Lookup {
+    PlanPtr plan{};           // Null if it is missing.
+    bool must_renew = false;  // It has expired, and this call is the one to replace it.
+  };
+
+  Lookup look_up(const Request& request, bool may_renew);
+  PlanPtr make_missing(const Request& request, const Cancellation& cancellation);
+  PlanPtr renew(const Request& request, const PlanPtr& expired, const Cancellation& cancellation);
+
+  // These need `planning_mutex_`.
+  PlanPtr make_and_store(const Request& request);
+  Plan plan_around_losses(const Request& request);
+
+  void store(const Request& request, Entry entry);
+  void drop_if(std::size_t start, const std::function<bool(const Plan&)>& test);
+  void drop_plans_on_lost_devices();
 
   Specialising specialising_;
   EventLog event_log_;
 
-  std::mutex planning_;  // Guards the chain. Taken before `mutex_`.
+  std::mutex planning_mutex_;  // Guards the chain. Taken before `entries_mutex_`.
   Chain chain_;
 
-  mutable std::mutex mutex_;  // Guards the entries, and is never held over a call to a plugin.
-  std::map<std::size_t, std::list<Entry>> entries_;  // By where they start, latest first.
+  // Is never held over a call to a plugin, which destroying a plan is.
+  mutable std::mutex entries_mutex_;
+  std::map<std::size_t, std::list<Entry>> entries_;  // By where they start; last used first.
 };
 
 }  // namespace stepdown::core

@@ -5,13 +5,23 @@
 namespace stepdown::core {
 namespace {
 
-// Each failure takes a backend out, but other threads may bring one back.
-constexpr int kMaxFailures = 32;
+// Each failure takes a backend out, so a call would run out of them. But other threads may bring
+// one back, again and again.
+constexpr int kMaxTries = 32;
 
-Reason explain(const Failure& failure, const Plan& plan, const Bindings& bindings) {
+// With the name that the model gives the node at fault, if the plugin said which that is.
+Reason located_reason(const Failure& failure, const Plan& plan, const Bindings& bindings) {
   if (failure.node() >= plan.nodes.size() || plan.nodes[failure.node()].origins.empty())
     return failure.reason();
   return at_node(failure.reason(), bindings, plan.nodes[failure.node()].origins.front());
+}
+
+// The caller's destinations are for the model's outputs, which only the last segment gives.
+std::vector<Tensor> outputs_for(const Plan& plan, const Bindings& bindings,
+                                std::span<const Destination> destinations) {
+  const bool is_last_segment = plan.segment.end == bindings.model().nodes.size();
+  if (!is_last_segment) destinations = {};
+  return make_outputs(bindings.model(), plan.outputs, destinations, bindings.inputs());
 }
 
 }  // namespace
@@ -21,43 +31,51 @@ void Runner::prepare(const Bindings& bindings) {
   plans_.get(bindings, 0, attempt, {});
 }
 
+std::shared_ptr<const Plan> Runner::plan_for(const Bindings& bindings, std::size_t start,
+                                             Attempt& attempt, const Cancellation& cancellation) {
+  const Traced planning(trace_, "plan");
+  return plans_.get(bindings, start, attempt, cancellation);
+}
+
 Runner::Outcome Runner::run(const Bindings& bindings, std::size_t start,
                             const Cancellation& cancellation,
                             std::span<const Destination> destinations, State* state) {
   Attempt attempt;
-  for (int failures = 1;; ++failures) {
-    std::shared_ptr<const Plan> plan = [&] {
-      const Traced planning(trace_, "plan");
-      return plans_.get(bindings, start, attempt, cancellation);
-    }();
+  for (int tries = 1;; ++tries) {
+    const bool is_last_try = tries >= kMaxTries;
+    std::shared_ptr<const Plan> plan = plan_for(bindings, start, attempt, cancellation);
     cancellation.check();
-    if (plan->has_lost_device() && failures < kMaxFailures)
-      continue;  // By a fork in a callback, say.
+    // Those two may run the host's callbacks, and one that forks leaves the child without its GPU.
+    if (plan->has_lost_device() && !is_last_try) continue;
+
     ExecutorPool::Lease executor(executors_, plan->max_runs, cancellation);
-    const bool is_last = plan->segment.end == bindings.model().nodes.size();
-    std::vector<Tensor> outputs =
-        make_outputs(bindings.model(), plan->outputs,
-                     destinations.first(is_last ? destinations.size() : 0), bindings.inputs());
+    std::vector<Tensor> outputs = outputs_for(*plan, bindings, destinations);
     const Time began = os::Clock::now();
     try {
       executor->run({bindings, *plan, outputs, cancellation, trace_, state});
       return {std::move(plan), std::move(outputs)};
     } catch (const Failure& failure) {
+      Reason reason = located_reason(failure, *plan, bindings);
+
+      // What is no backend's fault goes to the caller, and the plan stays.
       const Device* culprit = executor->failed_device();
-      Reason reason = explain(failure, *plan, bindings);
       if (failure.status() == STEPDOWN_BAD_INPUT || culprit == nullptr) throw Error(reason);
       if (failure.status() == STEPDOWN_CANCELLED) cancellation.check();
-      const std::string id = culprit->id();
+
+      // Free what the failed plan held, even if this call goes no further.
+      const std::string culprit_id = culprit->id();
       plans_.drop(*plan);
       executor.discard();
       cancellation.check();
-      if (options().strict || failures >= kMaxFailures) {
-        reason.message = fmt::format("{} failed. {}", id, reason.message);
+      if (options().strict || is_last_try) {
+        reason.message = fmt::format("{} failed. {}", culprit_id, reason.message);
         throw Error(reason);
       }
-      attempt.wasted += os::Clock::now() - began + os::Clock::duration(1);
+
+      // A lost device is retired by the chain, for all calls. Any other is left out by this call.
+      attempt.note_failure(os::Clock::now() - began);
       if (!plan->has_lost_device())
-        attempt.failed_devices.emplace(id, Failure(failure.status(), reason));
+        attempt.failed_devices.emplace(culprit_id, Failure(failure.status(), reason));
     }
   }
 }

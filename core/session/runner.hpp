@@ -1,5 +1,31 @@
-// Plans one graph and runs it. If a backend fails, the same call goes on with the next. Safe from
-// many threads.
+// Plans one graph and runs it. If a backend fails, the same call goes on with the next one.
+//
+// When a device fails in mid-run:
+//
+//  1. Its plugin returns a status, which Device throws as a Failure. If that is DEVICE_LOST, the
+//     device marks itself as lost, which every thread sees.
+//  2. The Executor waits for what is still queued, and notes which device was at work. No input has
+//     been written, and a trainer's state is swapped only after a good step, so nothing needs
+//     undoing.
+//  3. Runner::run drops the plan, and frees the executors' memory. Bad input, a cancellation, and
+//  any
+//     failure under `strict` end here, as an error for the caller.
+//  4. It asks the PlanCache for a plan again. What that one does without depends on the failure:
+//
+//       failure                left out                    for             tried again
+//       lost, in the host      every backend on that GPU   all calls       never
+//       lost, in a worker      every backend on that GPU   all calls       after a cooldown
+//       its worker died        that backend on that GPU    all calls       after a cooldown
+//       any other              that backend on that GPU    these shapes    when the plan expires
+//
+//     The first three are the Chain's to remember; the last is the call's Attempt's, and then the
+//     plan's. A backend that loses a GPU takes another if there is one. Otherwise its nodes go to
+//     the next backend, which reads the weights from the model again.
+//  5. The EventLog records the step down for the report, and tells the user once.
+//  6. The segment runs again from its start. If no backend is left, planning throws
+//     `backend.none_usable`, with each backend's reason.
+//
+// Safe from many threads.
 #pragma once
 
 #include "core/session/executor_pool.hpp"
@@ -23,11 +49,15 @@ class Runner {
   Trace& trace() { return trace_; }
 
   void prepare(const Bindings& bindings);
-  // `destinations` are for the model's outputs.
+  // Runs the segment that begins at the model's node `start`. `destinations` are for the model's
+  // outputs.
   Outcome run(const Bindings& bindings, std::size_t start, const Cancellation& cancellation,
               std::span<const Destination> destinations, State* state = nullptr);
 
  private:
+  std::shared_ptr<const Plan> plan_for(const Bindings& bindings, std::size_t start,
+                                       Attempt& attempt, const Cancellation& cancellation);
+
   PlanCache plans_;
   ExecutorPool executors_;
   Trace trace_;

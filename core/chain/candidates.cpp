@@ -1,0 +1,32 @@
+#include "core/chain/candidates.hpp"
+
+#include "core/base/text.hpp"
+
+namespace stepdown::core {
+namespace {
+
+const PluginEntry& entry_named(const std::vector<PluginEntry>& plugins, const std::string& name) {
+  std::vector<std::string> names;
+  for (const PluginEntry& entry : plugins) {
+    if (entry.name == name) return entry;
+    names.push_back(entry.name);
+  }
+  fail_unknown_name("backend", name, names);
+}
+
+}  // namespace
+
+std::vector<Candidate> candidates(const std::vector<PluginEntry>& plugins, const Options& options) {
+  // Only to throw for a backend that has options, and doesn't exist.
+  for (const auto& [backend, settings] : options.backend_options) entry_named(plugins, backend);
+  std::vector<Candidate> chain;
+  for (const BackendChoice& choice : options.backends) {
+    chain.push_back({entry_named(plugins, choice.name), choice});
+  }
+  if (chain.empty()) {
+    for (const PluginEntry& entry : plugins) chain.push_back({entry, {entry.name}});
+  }
+  return chain;
+}
+
+}  // namespace stepdown::core

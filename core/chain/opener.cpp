@@ -1,0 +1,45 @@
+#include "core/chain/opener.hpp"
+
+#include "core/base/reason_codes.hpp"
+#include "core/probe/probe.hpp"
+
+namespace stepdown::core {
+
+bool clashes_with_host(const Reason& reason) {
+  return policy_for(reason.code).retry == Retry::kInWorker;
+}
+
+DeviceOpener::Opened DeviceOpener::open(const PluginEntry& entry, const std::string& id,
+                                        const plugin::DeviceInfo& info,
+                                        const plugin::Settings& settings) {
+  const std::string& group = info.domain == STEPDOWN_HOST_DOMAIN ? entry.name : info.domain;
+  const bool needs_worker = isolate_ || unfit_for_host_.contains(group);
+  std::optional<Reason> clash;
+  if (entry.is_built_in() || !needs_worker) {
+    try {
+      return {std::make_shared<Device>(load_plugin(entry.file), id, info, settings)};
+    } catch (const Error& error) {
+      if (!clashes_with_host(error.reason())) throw;
+      clash = error.reason();
+    }
+  }
+
+  try {
+    Opened opened{isolation::open(worker_for(group), entry.file, id, info, settings), clash};
+    if (clash) unfit_for_host_.insert(group);
+    return opened;
+  } catch (const Failure&) {
+    if (clash) throw Error(*clash);  // That is what the user can mend.
+    throw;
+  }
+}
+
+std::shared_ptr<isolation::Worker> DeviceOpener::worker_for(const std::string& group) {
+  std::shared_ptr<isolation::Worker> worker = workers_[group].lock();
+  if (worker && worker->is_usable()) return worker;
+  worker = std::make_shared<isolation::Worker>(worker_file(), hang_timeout_);
+  workers_[group] = worker;
+  return worker;
+}
+
+}  // namespace stepdown::core
