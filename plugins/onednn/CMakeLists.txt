@@ -23,7 +23,7 @@ if(NOT DNNL_INCLUDE_DIR OR NOT DNNL_LIBRARY OR NOT HWY_INCLUDE_DIR OR NOT (WIN32
   return()
 endif()
 
-stepdown_sources(sources .)
+stepdown_sources(sources . ../cpu)
 stepdown_add_plugin(onednn ${priority} SAFE_IN_HOST ${sources})
 target_include_directories(stepdown_onednn SYSTEM PRIVATE "${DNNL_INCLUDE_DIR}" "${HWY_INCLUDE_DIR}")
 target_link_libraries(stepdown_onednn PRIVATE "${DNNL_LIBRARY}" ${system})
@@ -35,6 +35,6 @@ if(WIN32)
 endif()
 # Highway's headers are enough, unless its assertions are on.
 target_compile_definitions(stepdown_onednn PRIVATE HWY_IS_DEBUG_BUILD=0)
-set_source_files_properties(elementwise.cpp reductions.cpp quantised.cpp vector/kernels.cpp
-                            own/layer.cpp own/winograd.cpp
+set_source_files_properties(../cpu/lowering/elementwise.cpp ../cpu/lowering/reductions.cpp quantised.cpp
+                            ../cpu/kernels/kernels.cpp ../cpu/lowering/panels.cpp ../cpu/lowering/winograd.cpp
                             PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<BOOL:${MSVC}>>:$<$<CONFIG:Release>:-O3>;-fno-math-errno;-fno-trapping-math>")

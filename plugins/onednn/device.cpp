@@ -1,8 +1,8 @@
 // The plugin's one device: the CPU.
 
-#include "plugins/onednn/lowering.hpp"
-#include "plugins/onednn/system.hpp"
-#include "plugins/onednn/team.hpp"
+#include "plugins/cpu/lowering/lowering.hpp"
+#include "plugins/cpu/system/system.hpp"
+#include "plugins/onednn/openmp.hpp"
 
 namespace stepdown::onednn {
 namespace {

@@ -1,8 +1,8 @@
 // The ops that run as oneDNN primitives, unless a kernel of our own is faster.
 
 #include "common/axes.hpp"
-#include "plugins/onednn/lowering.hpp"
-#include "plugins/onednn/own/own.hpp"
+#include "plugins/cpu/lowering/lowering.hpp"
+#include "plugins/cpu/lowering/layers.hpp"
 
 namespace stepdown::onednn {
 namespace {

@@ -1,6 +1,6 @@
 #include "plugins/onednn/library.hpp"
 
-#include "plugins/onednn/system.hpp"
+#include "plugins/cpu/system/system.hpp"
 
 namespace stepdown::onednn {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstring>
 
 #include "common/axes.hpp"
-#include "plugins/onednn/lowering.hpp"
-#include "plugins/onednn/own/layer.hpp"
+#include "plugins/cpu/lowering/lowering.hpp"
+#include "plugins/cpu/lowering/panels.hpp"
 
 namespace stepdown::onednn {
 namespace {
@@ -17,7 +17,7 @@ using vector::Quantisation;
 using vector::Rescaling;
 using vector::Size;
 
-#include "plugins/onednn/vector/integers-inl.hpp"
+#include "plugins/cpu/kernels/integers-inl.hpp"
 
 vector::IntegerKernels integer_kernels(const Compiler& compiler) {
   return compiler.kernels() != nullptr ? compiler.kernels()->integers

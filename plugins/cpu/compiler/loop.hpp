@@ -1,0 +1,73 @@
+// The loops behind the plugin's own kernels.
+#pragma once
+
+#include "plugins/cpu/threads/parallel.hpp"
+#include "plugins/cpu/compiler/view.hpp"
+
+namespace stepdown::onednn {
+
+inline constexpr std::size_t kMostOperands = 4;
+
+// A run of elements of each operand. The output is operand 0.
+struct Row {
+  std::array<std::byte*, kMostOperands> data{};
+  std::array<std::int64_t, kMostOperands> step{};  // In elements.
+  std::int64_t count = 0;
+  double alpha = 0;
+  double beta = 0;
+
+  template <class T>
+  [[nodiscard]] T* as(std::size_t operand) const {
+    return reinterpret_cast<T*>(data[operand]);
+  }
+};
+
+using RowKernel = void (*)(const Row&);
+
+// Visits strided views of one shape together, in rows that are as long as their layouts allow.
+class Loop {
+ public:
+  explicit Loop(const std::vector<View>& operands);
+
+  // `row` holds the kernel's parameters.
+  void run(RowKernel kernel, std::span<std::byte* const> data, Row row = {}) const;
+
+ private:
+  struct Axis {
+    std::int64_t size;
+    std::array<std::int64_t, kMostOperands> strides;
+  };
+
+  std::vector<Axis> outer_;
+  Axis inner_{1, {}};
+  std::array<std::int64_t, kMostOperands> widths_{};
+  std::int64_t rows_ = 1;
+};
+
+// Calls `visitor` with a zero of the unsigned integer type of this many bytes.
+template <class Visitor>
+auto visit_width(std::int64_t bytes, Visitor&& visitor) {
+  switch (bytes) {
+    case 1: return visitor(std::uint8_t{});
+    case 2: return visitor(std::uint16_t{});
+    case 4: return visitor(std::uint32_t{});
+    default: return visitor(std::uint64_t{});
+  }
+}
+
+// The type that the plugin's own arithmetic computes a type in.
+Type computed_as(Type type);
+
+// Calls `visitor` with a zero of a type that `computed_as` gives.
+template <class Visitor>
+auto visit_computed(Type type, Visitor&& visitor) {
+  switch (type) {
+    case STEPDOWN_FLOAT32: return visitor(float{});
+    case STEPDOWN_FLOAT64: return visitor(double{});
+    case STEPDOWN_INT64: return visitor(std::int64_t{});
+    case STEPDOWN_UINT8: return visitor(std::uint8_t{});
+    default: return visitor(std::uint64_t{});
+  }
+}
+
+}  // namespace stepdown::onednn

@@ -1,0 +1,235 @@
+// Element-by-element ops, on any layout.
+
+#include <cstring>
+
+#include "plugins/cpu/kernels/arithmetic.hpp"
+#include "plugins/cpu/lowering/lowering.hpp"
+
+namespace stepdown::onednn {
+namespace {
+
+using plugin::Node;
+namespace math = arithmetic;
+
+// ---- Kernels. The output's row is always contiguous. ----
+
+template <class T, class Function>
+void unary_row(const Row& row) {
+  T* y = row.as<T>(0);
+  const T* x = row.as<T>(1);
+  const auto alpha = static_cast<T>(row.alpha);
+  const auto beta = static_cast<T>(row.beta);
+  for (std::int64_t i = 0, count = row.count, step = row.step[1]; i < count; ++i) {
+    if constexpr (std::is_invocable_v<Function, T>) {
+      y[i] = static_cast<T>(Function()(x[i * step]));
+    } else {
+      y[i] = Function()(x[i * step], alpha, beta);
+    }
+  }
+}
+
+template <class T, class Function>
+void binary_row(const Row& row) {
+  auto* y = row.as<std::invoke_result_t<Function, T, T>>(0);
+  const T* a = row.as<T>(1);
+  const T* b = row.as<T>(2);
+  const std::int64_t count = row.count;
+  // Steps that the compiler can see let it use vector instructions.
+  const auto with_steps = [&](auto step_a, auto step_b) {
+    for (std::int64_t i = 0; i < count; ++i) y[i] = Function()(a[i * step_a], b[i * step_b]);
+  };
+  if constexpr (std::is_same_v<T, float>) {
+    constexpr std::integral_constant<std::int64_t, 0> kStays;
+    constexpr std::integral_constant<std::int64_t, 1> kMoves;
+    if (row.step[1] == 1 && row.step[2] == 1) return with_steps(kMoves, kMoves);
+    if (row.step[1] == 1 && row.step[2] == 0) return with_steps(kMoves, kStays);
+    if (row.step[1] == 0 && row.step[2] == 1) return with_steps(kStays, kMoves);
+  }
+  with_steps(row.step[1], row.step[2]);
+}
+
+template <std::int64_t Width>
+void where_row(const Row& shared) {
+  const Row row = shared;
+  if constexpr (Width == sizeof(float)) {  // As a ReLU's gradient has it.
+    if (row.step[1] == 1 && row.step[2] == 1 && row.step[3] == 0) {
+      const float otherwise = *row.as<float>(3);
+      float* __restrict y = row.as<float>(0);
+      for (std::int64_t i = 0; i < row.count; ++i) {
+        const float x = row.as<float>(2)[i];
+        y[i] = row.as<std::uint8_t>(1)[i] != 0 ? x : otherwise;
+      }
+      return;
+    }
+  }
+  for (std::int64_t i = 0; i < row.count; ++i) {
+    const std::size_t chosen = row.as<std::uint8_t>(1)[i * row.step[1]] != 0 ? 2 : 3;
+    std::memcpy(row.data[0] + i * Width, row.data[chosen] + i * row.step[chosen] * Width, Width);
+  }
+}
+
+template <class T>
+RowKernel real_kernel(plugin::Op op) {
+  const auto kernel = []<class Function>(Function) -> RowKernel { return unary_row<T, Function>; };
+  switch (op) {
+    case STEPDOWN_OP_ABS: return kernel([](T x) { return std::fabs(x); });
+    case STEPDOWN_OP_NEG: return kernel([](T x) { return -x; });
+    case STEPDOWN_OP_FLOOR: return kernel([](T x) { return std::floor(x); });
+    case STEPDOWN_OP_CEIL: return kernel([](T x) { return std::ceil(x); });
+    case STEPDOWN_OP_ROUND: return kernel([](T x) { return std::rint(x); });
+    case STEPDOWN_OP_SQRT: return kernel([](T x) { return std::sqrt(x); });
+    case STEPDOWN_OP_EXP: return kernel([](T x) { return std::exp(x); });
+    case STEPDOWN_OP_LOG: return kernel([](T x) { return std::log(x); });
+    case STEPDOWN_OP_ERF: return kernel([](T x) { return std::erf(x); });
+    case STEPDOWN_OP_SIN: return kernel([](T x) { return std::sin(x); });
+    case STEPDOWN_OP_COS: return kernel([](T x) { return std::cos(x); });
+    case STEPDOWN_OP_TANH: return kernel([](T x) { return std::tanh(x); });
+    case STEPDOWN_OP_SOFTPLUS:  // oneDNN's is off by 1e-6, which is all of a small result.
+      return kernel(
+          [](T x) { return x > 0 ? x + std::log1p(std::exp(-x)) : std::log1p(std::exp(x)); });
+    case STEPDOWN_OP_CLIP:
+      return kernel([](T x, T low, T high) { return math::kMin(math::kMax(x, low), high); });
+    default: return nullptr;
+  }
+}
+
+template <class T>
+RowKernel unary_kernel(plugin::Op op) {
+  const auto kernel = []<class Function>(Function) -> RowKernel { return unary_row<T, Function>; };
+  if (op == STEPDOWN_OP_RELU) return kernel([](T x) { return math::kMax(x, T{0}); });
+  if (op == STEPDOWN_OP_SIGN) {
+    return kernel([](T x) { return x > 0 ? T{1} : (x == 0 || math::unordered(x) ? x : T(-1)); });
+  }
+  if constexpr (math::kReal<T>) {
+    return real_kernel<T>(op);
+  } else {
+    if (op == STEPDOWN_OP_NEG) return kernel([](T x) { return math::kSub(T{0}, x); });
+    return kernel([](T x) { return x > 0 ? x : math::kSub(T{0}, x); });
+  }
+}
+
+template <class T>
+RowKernel binary_kernel(plugin::Op op) {
+  const auto kernel = []<class Function>(Function) -> RowKernel { return binary_row<T, Function>; };
+  switch (op) {
+    case STEPDOWN_OP_ADD: return kernel(math::kAdd);
+    case STEPDOWN_OP_SUB: return kernel(math::kSub);
+    case STEPDOWN_OP_MUL: return kernel(math::kMul);
+    case STEPDOWN_OP_DIV: return kernel(math::kDiv);
+    case STEPDOWN_OP_REMAINDER: return kernel(math::kRemainder);
+    case STEPDOWN_OP_POW: return kernel(math::kPow);
+    case STEPDOWN_OP_MIN: return kernel(math::kMin);
+    case STEPDOWN_OP_MAX: return kernel(math::kMax);
+    case STEPDOWN_OP_EQUAL: return kernel(std::equal_to<T>());
+    case STEPDOWN_OP_LESS: return kernel(std::less<T>());
+    default: return kernel(std::less_equal<T>());
+  }
+}
+
+// ---- Layouts ----
+
+// A view, broadcast to `shape`, as a strided one over [batch, channels / block, ..., block].
+View in_blocks(Compiler& compiler, View view, const Shape& shape, std::int64_t block) {
+  const auto split = [&](Shape sizes) {
+    sizes[1] /= block;
+    sizes.push_back(block);
+    return sizes;
+  };
+  if (view.layout.block == block && view.shape().size() == shape.size() &&
+      view.shape()[1] == shape[1]) {
+    return view.with(Layout::row_major(split(view.shape()))).broadcast(split(shape));
+  }
+  if (view.layout.block != 0) view = compiler.converted(view, Layout::channels_last(view.shape()));
+  Shape strides = view.broadcast(shape).layout.strides;
+  strides.push_back(strides[1]);
+  strides[1] *= block;
+  return view.with({split(shape), std::move(strides)});
+}
+
+bool is_broadcast(const Layout& layout) {
+  return !std::ranges::equal(
+      layout.shape, layout.block == 0 ? layout.strides : layout.shape,
+      [](std::int64_t size, std::int64_t stride) { return size == 1 || stride != 0; });
+}
+
+// The result lies like the first input that has all its elements.
+View map(Compiler& compiler, const char* name, RowKernel kernel, std::vector<View> operands,
+         Type type, const Shape& shape, Row row = {}) {
+  const auto leader = std::find_if(operands.begin(), operands.end(), [&](const View& view) {
+    return view.shape() == shape && !is_broadcast(view.layout);
+  });
+  Layout layout = Layout::row_major(shape);
+  if (leader != operands.end()) {
+    layout =
+        leader->layout.block != 0 ? leader->layout : Layout::ordered(shape, leader->layout.order());
+    if (layout.is_padded() || (layout.block != 0 && type != STEPDOWN_FLOAT32)) {
+      layout = Layout::channels_last(shape);
+    }
+  }
+  View result = compiler.allocate(type, layout);
+  operands.insert(operands.begin(), result);
+  for (View& view : operands) {
+    if (layout.block != 0) {
+      view = in_blocks(compiler, view, shape, layout.block);
+      continue;
+    }
+    if (view.layout.block != 0)
+      view = compiler.converted(view, Layout::channels_last(view.shape()));
+    view = view.broadcast(shape);
+  }
+  compiler.add_loop(name, kernel, operands, row);
+  return result;
+}
+
+View widened(Compiler& compiler, const plugin::Value& value) {
+  return compiler.converted(compiler.view(value), computed_as(value.type));
+}
+
+}  // namespace
+
+bool has_own_unary_kernel(plugin::Op op) { return unary_kernel<double>(op) != nullptr; }
+
+View lower_unary(Compiler& compiler, const Group& group) {
+  const Node& node = *group.head;
+  const View x = widened(compiler, node.inputs[0]);
+  if (const auto function = activation_of(node); function && x.type == STEPDOWN_FLOAT32) {
+    return compiler.converted(activate(compiler, x, *function), node.output.type);
+  }
+  Row row;
+  if (node.op == STEPDOWN_OP_CLIP) {
+    row.alpha = node.attributes.real(STEPDOWN_ATTR_ALPHA);
+    row.beta = node.attributes.real(STEPDOWN_ATTR_BETA);
+  }
+  const RowKernel kernel =
+      visit_computed(x.type, [&]<class T>(T /*zero*/) { return unary_kernel<T>(node.op); });
+  return compiler.converted(map(compiler, "unary", kernel, {x}, x.type, x.shape(), row),
+                            node.output.type);
+}
+
+View lower_cast(Compiler& compiler, const Group& group) {
+  return compiler.converted(compiler.strided(group.head->inputs[0]), group.head->output.type);
+}
+
+View lower_binary(Compiler& compiler, const Group& group) {
+  const Node& node = *group.head;
+  const View a = widened(compiler, node.inputs[0]);
+  const View b = widened(compiler, node.inputs[1]);
+  const RowKernel kernel =
+      visit_computed(a.type, [&]<class T>(T /*zero*/) { return binary_kernel<T>(node.op); });
+  // The least and greatest of 0s and 1s are bools as they are.
+  const Type type = node.output.type == STEPDOWN_BOOL ? STEPDOWN_BOOL : a.type;
+  return compiler.converted(map(compiler, "binary", kernel, {a, b}, type, node.output.shape),
+                            node.output.type);
+}
+
+View lower_where(Compiler& compiler, const Group& group) {
+  const Node& node = *group.head;
+  std::vector<View> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const plugin::Value& input : node.inputs) inputs.push_back(compiler.view(input));
+  const RowKernel kernel = visit_width(
+      inputs[1].width(), []<class T>(T /*zero*/) -> RowKernel { return where_row<sizeof(T)>; });
+  return map(compiler, "where", kernel, std::move(inputs), node.output.type, node.output.shape);
+}
+
+}  // namespace stepdown::onednn
