@@ -46,7 +46,7 @@ class Cpu final : public plugin::Device {
     Slices slices = cut_into_slices(subgraph, threads_);
     const Threads threads{
         threads_, slices.side_by_side == 1 && (kernels_ == nullptr || leans_on_library(subgraph))};
-    with_team(threads, [&] {
+    with_openmp_team(threads, [&] {
       program =
           Compiler(library_, kernels_, weights_, threads).compile(subgraph, std::move(slices));
     });

@@ -1,8 +1,9 @@
 // The ops that run as oneDNN primitives, unless a kernel of our own is faster.
 
+#include "plugins/cpu/lowering/layers.hpp"
+
 #include "common/axes.hpp"
 #include "plugins/cpu/lowering/lowering.hpp"
-#include "plugins/cpu/lowering/layers.hpp"
 
 namespace stepdown::onednn {
 namespace {

@@ -27,7 +27,7 @@ bool was_loaded_before_us(const void* address) {
     return static_cast<const link_map*>(entry);
   };
   const link_map* theirs = entry_of(address);
-  const link_map* each = entry_of(reinterpret_cast<void*>(with_team));
+  const link_map* each = entry_of(reinterpret_cast<void*>(with_openmp_team));
   while (each != nullptr && each != theirs) each = each->l_prev;
   return each != nullptr;
 }
@@ -120,7 +120,7 @@ bool may_have_dead_team() { return first_team_may_be_dead && is_first_thread(); 
 
 }  // namespace
 
-void with_team(Threads threads, const std::function<void()>& work) {
+void with_openmp_team(Threads threads, const std::function<void()>& work) {
   const auto sized = [&] {
     const TeamSize size(threads.for_library());
     const UsingThreads own(threads);
@@ -131,7 +131,7 @@ void with_team(Threads threads, const std::function<void()>& work) {
   stand_in->perform(sized);
 }
 
-void on_team(std::int64_t pieces, const std::function<void(std::int64_t, int)>& work) {
+void openmp_for(std::int64_t pieces, const std::function<void(std::int64_t, int)>& work) {
   // Always the whole team: libgomp ends and restarts threads when the team's size changes.
 #pragma omp parallel for schedule(static)
   for (std::int64_t i = 0; i < pieces; ++i) work(i, omp_get_thread_num());

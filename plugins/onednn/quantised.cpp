@@ -25,7 +25,7 @@ vector::IntegerKernels integer_kernels(const Compiler& compiler) {
 }
 
 // Of each output channel's weights, which are [outer, channels, inner].
-Rearranging summing(const plugin::AxisSplit& w) {
+Repacking summing(const plugin::AxisSplit& w) {
   return {"sums",
           {w.outer, w.size, w.inner},
           w.size * sizeof(float),
@@ -109,7 +109,7 @@ View lower_quantisation(Compiler& compiler, const Group& group) {
                            is_signed && zero > 127 ? zero - 256 : zero, is_signed};
     auto* bytes = reinterpret_cast<std::uint8_t*>(data[to_bytes ? 0 : 1]);
     auto* reals = reinterpret_cast<float*>(data[to_bytes ? 1 : 0]);
-    in_parallel(count, 1, [&](Size begin, Size end) {
+    parallel_for(count, 1, [&](Size begin, Size end) {
       to_bytes ? kernels.quantize(reals + begin, bytes + begin, end - begin, how)
                : kernels.dequantize(bytes + begin, reals + begin, end - begin, how);
     });
@@ -141,7 +141,7 @@ View lower_quantised_layer(Compiler& compiler, const Group& group) {
                  rows = node.output.count() / weights.size](Data data, dnnl::stream& /*stream*/) {
     const Rescaling how{weights.size, static_cast<float>(std::to_integer<int>(*data[0])),
                         sums(data), scale(data), bias(data)};
-    in_parallel(rows, 2 * how.count, [&](Size begin, Size end) {
+    parallel_for(rows, 2 * how.count, [&](Size begin, Size end) {
       for (Size at = begin * how.count; at < end * how.count; at += how.count) {
         kernels.rescale(how, y(data) + at, own::past(residual(data), at));
         if (apply != nullptr) apply(function, y(data) + at, y(data) + at, how.count);

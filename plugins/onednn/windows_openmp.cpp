@@ -82,13 +82,13 @@ void take_pieces(const std::int64_t* pieces, const std::function<void(std::int64
 
 }  // namespace
 
-void with_team(Threads threads, const std::function<void()>& work) {
+void with_openmp_team(Threads threads, const std::function<void()>& work) {
   const TeamSize size(threads.for_library());
   const UsingThreads own(threads);
   work();
 }
 
-void on_team(std::int64_t pieces, const std::function<void(std::int64_t, int)>& work) {
+void openmp_for(std::int64_t pieces, const std::function<void(std::int64_t, int)>& work) {
   open_mp().fork(TRUE, 2, reinterpret_cast<void*>(take_pieces), &pieces, &work);
 }
 

@@ -87,7 +87,7 @@ View Compiler::view(const plugin::Value& value, const Layout& layout) {
   return made;
 }
 
-Place Compiler::packed(const plugin::Value& value, const Rearranging& packing) {
+Place Compiler::packed(const plugin::Value& value, const Repacking& packing) {
   if (value.constant != 0)
     return add_storage({.kind = Storage::kWeight, .weight = weights_.get(value, packing)});
   const Place plain = view(value, Layout::row_major(value.shape)).place;
@@ -176,10 +176,10 @@ void Compiler::add_primitive(const Description& description, std::vector<Argumen
   auto kernel = [primitive = dnnl::primitive(description.get()), arguments = std::move(arguments),
                  &engine = library_.engine()](std::span<std::byte* const> data,
                                               dnnl::stream& stream) {
-    constexpr std::size_t kMostArguments = 6;
+    constexpr std::size_t kMaxArguments = 6;
     if (!stream) stream = dnnl::stream(engine);
-    std::array<dnnl::memory, kMostArguments> memories;
-    std::array<dnnl_exec_arg_t, kMostArguments> bound{};
+    std::array<dnnl::memory, kMaxArguments> memories;
+    std::array<dnnl_exec_arg_t, kMaxArguments> bound{};
     for (std::size_t i = 0; i < arguments.size(); ++i) {
       memories.at(i) = dnnl::memory(arguments[i].desc, engine, data[i]);
       bound[i] = {arguments[i].role, memories[i].get()};

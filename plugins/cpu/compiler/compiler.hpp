@@ -41,7 +41,7 @@ class Compiler {
 
   // A float32 value that `packing.from` describes, in the layout `packing.to`.
   Place packed(const plugin::Value& value, const Reordering& packing);
-  Place packed(const plugin::Value& value, const Rearranging& packing);
+  Place packed(const plugin::Value& value, const Repacking& packing);
   // Memory for one step.
   Place floats(std::int64_t count) {
     return allocate(STEPDOWN_FLOAT32, Layout::row_major({count})).place;

@@ -1,8 +1,8 @@
 // Which nodes become one step, and whose kernel that is.
 #pragma once
 
-#include "plugins/onednn/library.hpp"
 #include "plugins/cpu/kernels/kernels.hpp"
+#include "plugins/onednn/library.hpp"
 
 namespace stepdown::onednn {
 

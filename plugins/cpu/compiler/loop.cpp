@@ -28,13 +28,13 @@ Loop::Loop(const std::vector<View>& operands) {
 void Loop::run(RowKernel kernel, std::span<std::byte* const> data, Row row) const {
   row.step = inner_.strides;
   // Shares are counted in elements, so that one long row is split too.
-  in_parallel(rows_ * inner_.size, 1, [&](std::int64_t begin, std::int64_t end) {
+  parallel_for(rows_ * inner_.size, 1, [&](std::int64_t begin, std::int64_t end) {
     Row mine = row;
     std::array<std::int64_t, STEPDOWN_MAX_RANK + 1> position{};
-    std::array<std::int64_t, kMostOperands> offsets{};
+    std::array<std::int64_t, kMaxOperands> offsets{};
     const auto move = [&](std::size_t axis, std::int64_t steps) {
       position[axis] += steps;
-      for (std::size_t k = 0; k < kMostOperands; ++k) offsets[k] += steps * outer_[axis].strides[k];
+      for (std::size_t k = 0; k < kMaxOperands; ++k) offsets[k] += steps * outer_[axis].strides[k];
     };
     std::int64_t rest = begin / inner_.size;
     for (std::size_t axis = outer_.size(); axis-- > 0; rest /= outer_[axis].size) {

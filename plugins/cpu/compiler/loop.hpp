@@ -1,17 +1,17 @@
 // The loops behind the plugin's own kernels.
 #pragma once
 
-#include "plugins/cpu/threads/parallel.hpp"
 #include "plugins/cpu/compiler/view.hpp"
+#include "plugins/cpu/threads/parallel.hpp"
 
 namespace stepdown::onednn {
 
-inline constexpr std::size_t kMostOperands = 4;
+inline constexpr std::size_t kMaxOperands = 4;
 
 // A run of elements of each operand. The output is operand 0.
 struct Row {
-  std::array<std::byte*, kMostOperands> data{};
-  std::array<std::int64_t, kMostOperands> step{};  // In elements.
+  std::array<std::byte*, kMaxOperands> data{};
+  std::array<std::int64_t, kMaxOperands> step{};  // In elements.
   std::int64_t count = 0;
   double alpha = 0;
   double beta = 0;
@@ -35,12 +35,12 @@ class Loop {
  private:
   struct Axis {
     std::int64_t size;
-    std::array<std::int64_t, kMostOperands> strides;
+    std::array<std::int64_t, kMaxOperands> strides;
   };
 
   std::vector<Axis> outer_;
   Axis inner_{1, {}};
-  std::array<std::int64_t, kMostOperands> widths_{};
+  std::array<std::int64_t, kMaxOperands> widths_{};
   std::int64_t rows_ = 1;
 };
 

@@ -44,14 +44,14 @@ plugin::Cost Program::cost() const {
 
 void Program::prepare(const plugin::Constants& constants) {
   try {
-    with_team(threads_, [&] { Weight::load(unloaded(), library_, constants); });
+    with_openmp_team(threads_, [&] { Weight::load(unloaded(), library_, constants); });
   } catch (const dnnl::error& error) {
     throw failure_of(error, STEPDOWN_NO_NODE);
   }
 }
 
 void Program::run(const plugin::Run& run) const {
-  with_team(threads_, [this, &run] {
+  with_openmp_team(threads_, [this, &run] {
     if (slices_.side_by_side > 1) return run_side_by_side(run);
     for (std::int64_t slice = 0; slice < slices_.count; ++slice) run_slice(run, slice, 0, false);
   });
@@ -61,7 +61,7 @@ void Program::run_side_by_side(const plugin::Run& run) const {
   std::atomic<std::int64_t> next = 0;
   std::atomic<bool> stopped = false;
   std::exception_ptr failure;
-  in_parallel(slices_.side_by_side, INT32_MAX, [&](std::int64_t, std::int64_t, int thread) {
+  parallel_for(slices_.side_by_side, INT32_MAX, [&](std::int64_t, std::int64_t, int thread) {
     try {
       for (std::int64_t slice = next++; slice < slices_.count && !stopped; slice = next++)
         run_slice(run, slice, thread, stopped);

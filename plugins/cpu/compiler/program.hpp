@@ -4,10 +4,10 @@
 #include <atomic>
 #include <functional>
 
-#include "plugins/cpu/threads/parallel.hpp"
 #include "plugins/cpu/compiler/slices.hpp"
 #include "plugins/cpu/compiler/view.hpp"
 #include "plugins/cpu/compiler/weights.hpp"
+#include "plugins/cpu/threads/parallel.hpp"
 
 namespace stepdown::onednn {
 

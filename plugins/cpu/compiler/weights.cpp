@@ -6,7 +6,7 @@ namespace stepdown::onednn {
 
 std::uint64_t Weight::bytes() const {
   if (const auto* reordering = std::get_if<Reordering>(&packing_)) return reordering->to.get_size();
-  if (const auto* rearranging = std::get_if<Rearranging>(&packing_)) return rearranging->bytes;
+  if (const auto* rearranging = std::get_if<Repacking>(&packing_)) return rearranging->bytes;
   return value_.bytes();
 }
 
@@ -30,7 +30,7 @@ void Weight::load(const std::vector<Weight*>& weights, const Library& library,
 }
 
 void Weight::pack(const Library& library, std::byte* plain, std::byte* packed) const {
-  if (const auto* own = std::get_if<Rearranging>(&packing_))
+  if (const auto* own = std::get_if<Repacking>(&packing_))
     own->pack(reinterpret_cast<float*>(plain), reinterpret_cast<float*>(packed));
   const auto* reordering = std::get_if<Reordering>(&packing_);
   if (reordering == nullptr) return;

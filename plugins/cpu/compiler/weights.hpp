@@ -20,18 +20,18 @@ struct Reordering {
 };
 
 // The same for one of our own kernels.
-struct Rearranging {
+struct Repacking {
   std::string name;  // With `sizes`, it decides what `pack` does.
   Shape sizes;
   std::uint64_t bytes;
   std::function<void(const float* plain, float* packed)> pack;
 
-  bool operator==(const Rearranging& other) const {
+  bool operator==(const Repacking& other) const {
     return name == other.name && sizes == other.sizes;
   }
 };
 
-using Packing = std::variant<std::monostate, Reordering, Rearranging>;
+using Packing = std::variant<std::monostate, Reordering, Repacking>;
 
 class Weight {
  public:

@@ -29,7 +29,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 // clang-format on
 
 constexpr Kernels kKernels{kLanes,
-                           kMostVectors* kLanes,
+                           kMaxVectors* kLanes,
                            multiply,
                            depthwise,
                            pool,

@@ -49,8 +49,8 @@ struct Product {
 struct Window {
   Size height, width;
   Size row_step, column_step;
-  Size row_gap, column_gap;  // Dilations.
-  Size top, left;            // Padding.
+  Size dilation_y, dilation_x;  // Dilations.
+  Size top, left;               // Padding.
 };
 
 // One row of a depthwise convolution, over an input that has its padding, and whole vectors of

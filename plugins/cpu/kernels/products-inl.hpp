@@ -2,8 +2,8 @@
 // pass.
 
 // With one register per vector of the panel, and one for an element on the left.
-constexpr Size kMostVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
-constexpr Size most_rows(Size vectors) { return 2 * vectors > kMostVectors ? 6 : 8; }
+constexpr Size kMaxVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
+constexpr Size most_rows(Size vectors) { return 2 * vectors > kMaxVectors ? 6 : 8; }
 
 // So many terms of a panel stay in the second cache while the rows pass.
 constexpr Size kTermsAtOnce = 1152;
@@ -92,7 +92,7 @@ constexpr std::array<TileKernel, sizeof...(Index)> tile_kernels(
 }
 
 void multiply(const Product& product) {
-  static constexpr auto kTiles = tile_kernels(std::make_integer_sequence<Size, 8 * kMostVectors>());
+  static constexpr auto kTiles = tile_kernels(std::make_integer_sequence<Size, 8 * kMaxVectors>());
   const Size vectors = (product.columns + kLanes - 1) / kLanes;
   const Size rows = std::ssize(product.rows);
   // All of nearly one height, since a low one would wait for its own sums.

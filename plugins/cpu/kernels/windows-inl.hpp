@@ -6,7 +6,7 @@ void depthwise_as(const DepthwiseRow& given) {
   const DepthwiseRow row = given;
   const Size width = Width != 0 ? Width : row.window.width;
   const Size step = Width != 0 ? Step : row.window.column_step;
-  const Size gap = Width != 0 ? 1 : row.window.column_gap;
+  const Size gap = Width != 0 ? 1 : row.window.dilation_x;
   const Bounds bounds(row.function);
   for (Size pixel = 0; pixel < row.pixels; pixel += kDepthwisePixels) {
     for (Size channel = 0; channel < row.channels; channel += kLanes) {
@@ -17,7 +17,7 @@ void depthwise_as(const DepthwiseRow& given) {
       for (Vector& sum : sums) sum = bias;
       const float* weights = row.weights + channel;
       const float* in = row.in + pixel * step * row.in_pixel + channel;
-      for (Size y = 0; y < row.window.height; ++y, in += row.window.row_gap * row.in_row) {
+      for (Size y = 0; y < row.window.height; ++y, in += row.window.dilation_y * row.in_row) {
 #pragma GCC unroll 7
         for (Size x = 0; x < width; ++x, weights += row.in_pixel) {
 #pragma GCC unroll 8
@@ -41,7 +41,7 @@ void depthwise_as(const DepthwiseRow& given) {
 }
 
 void depthwise(const DepthwiseRow& row) {
-  const Size step = row.window.column_gap == 1 ? row.window.column_step : 0;
+  const Size step = row.window.dilation_x == 1 ? row.window.column_step : 0;
   if (row.window.width == 3 && step == 1) return depthwise_as<3, 1>(row);
   if (row.window.width == 3 && step == 2) return depthwise_as<3, 2>(row);
   if (row.window.width == 5 && step == 1) return depthwise_as<5, 1>(row);
@@ -63,9 +63,10 @@ struct Taps {
 void pool(const PoolRow& given) {
   const PoolRow row = given;
   const Window& window = row.window;
-  const Taps ys(row.row * window.row_step - window.top, window.height, window.row_gap, row.height);
+  const Taps ys(row.row * window.row_step - window.top, window.height, window.dilation_y,
+                row.height);
   for (Size pixel = 0; pixel < row.pixels; ++pixel) {
-    const Taps xs(pixel * window.column_step - window.left, window.width, window.column_gap,
+    const Taps xs(pixel * window.column_step - window.left, window.width, window.dilation_x,
                   row.width);
     for (Size channel = 0; channel < row.channels; channel += kLanes) {
       const Size left = row.channels - channel;
@@ -73,8 +74,8 @@ void pool(const PoolRow& given) {
       Vector largest = all(-INFINITY);
       auto numbers = first(kLanes);
       Size taps = 0;
-      for (Size y = ys.first; y < ys.end; y += window.row_gap) {
-        for (Size x = xs.first; x < xs.end; x += window.column_gap, ++taps) {
+      for (Size y = ys.first; y < ys.end; y += window.dilation_y) {
+        for (Size x = xs.first; x < xs.end; x += window.dilation_x, ++taps) {
           const Vector value = load(row.image + (y * row.width + x) * row.channels + channel, left);
           sum += value;
           largest = hn::Max(largest, value);
@@ -92,15 +93,16 @@ void pool(const PoolRow& given) {
 void unpool(const PoolRow& given, float* sums) {
   const PoolRow row = given;
   const Window& window = row.window;
-  const Taps ys(row.row * window.row_step - window.top, window.height, window.row_gap, row.height);
+  const Taps ys(row.row * window.row_step - window.top, window.height, window.dilation_y,
+                row.height);
   for (Size pixel = 0; pixel < row.pixels; ++pixel) {
-    const Taps xs(pixel * window.column_step - window.left, window.width, window.column_gap,
+    const Taps xs(pixel * window.column_step - window.left, window.width, window.dilation_x,
                   row.width);
     for (Size channel = 0; channel < row.channels; channel += kLanes) {
       const Size left = row.channels - channel;
       const auto for_each_tap = [&](const auto& body) HWY_ATTR {
-        for (Size y = ys.first; y < ys.end; y += window.row_gap) {
-          for (Size x = xs.first; x < xs.end; x += window.column_gap)
+        for (Size y = ys.first; y < ys.end; y += window.dilation_y) {
+          for (Size x = xs.first; x < xs.end; x += window.dilation_x)
             body((y * row.width + x) * row.channels + channel);
         }
       };

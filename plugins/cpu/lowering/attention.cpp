@@ -36,15 +36,15 @@ class Heads {
         queries_(scores.end()[-2]),
         keys_(kernels_, parts.queries->shape.back(), scores.back()),
         values_(kernels_, scores.back(), result.shape().back()),
-        key_segments_(segments_of({{0, keys_.terms}})),
-        value_segments_(segments_of({{0, values_.terms}})),
+        key_segments_(segments_of({{0, keys_.depth}})),
+        value_segments_(segments_of({{0, values_.depth}})),
         scale_(parts.scale),
         zeroes_nans_(parts.zeroes_nans),
-        line_(rounded_up(keys_.columns, 32) + 16),
+        line_(round_up(keys_.columns, 32) + 16),
         floats_each_(keys_.floats() + values_.floats() + kQueries * line_),
         parts_(std::min(
-            pieces_of(compiler.threads() > 1 ? 2 * compiler.threads() : 1, element_count(heads_)),
-            pieces_of(queries_, kQueries))) {
+            ceil_div(compiler.threads() > 1 ? 2 * compiler.threads() : 1, element_count(heads_)),
+            ceil_div(queries_, kQueries))) {
     const auto matrices = [&](const Value& value, Size rows, Size columns, bool by_rows) {
       Shape shape = heads_;
       shape.insert(shape.end(), {rows, columns});
@@ -56,19 +56,19 @@ class Heads {
       }
       return Matrices(places, view.broadcast(shape));
     };
-    q_ = matrices(*parts.queries, queries_, keys_.terms, true);
+    q_ = matrices(*parts.queries, queries_, keys_.depth, true);
     k_ = matrices(*parts.keys, parts.keys->shape.end()[-2], parts.keys->shape.back(), false);
     if (parts.keys_by_rows) std::swap(k_.steps.end()[-1], k_.steps.end()[-2]);
-    v_ = matrices(*parts.values, values_.terms, values_.columns, false);
+    v_ = matrices(*parts.values, values_.depth, values_.columns, false);
     if (parts.mask != nullptr) mask_ = matrices(*parts.mask, queries_, keys_.columns, true);
     y_ = Matrices(places, result);
     memory_ = places.add(compiler.floats(floats_each_ * compiler.threads()));
-    for (Size k = 0; k < keys_.terms; ++k) key_offsets_.push_back(k * k_.row_step());
-    for (Size k = 0; k < values_.terms; ++k) value_offsets_.push_back(k * v_.row_step());
+    for (Size k = 0; k < keys_.depth; ++k) key_offsets_.push_back(k * k_.row_step());
+    for (Size k = 0; k < values_.depth; ++k) value_offsets_.push_back(k * v_.row_step());
   }
 
   void operator()(Data data, dnnl::stream& /*stream*/) const {
-    in_parallel(
+    parallel_for(
         element_count(heads_) * parts_, queries_ / parts_ * (keys_.floats() + values_.floats()) / 8,
         [&](Size begin, Size end, int thread) {
           float* keys = memory_(data) + thread * floats_each_;
@@ -82,7 +82,7 @@ class Heads {
             const Size last = queries_ * (i % parts_ + 1) / parts_;
             for (Size first = queries_ * (i % parts_) / parts_, count = 0; first < last;
                  first += count) {
-              count = pieces_of(last - first, pieces_of(last - first, kQueries));
+              count = ceil_div(last - first, ceil_div(last - first, kQueries));
               attend(data, head, first, count, keys, values, values + values_.floats());
             }
           }
@@ -95,7 +95,7 @@ class Heads {
                 const float* packed, const Rows<float>& outs) const {
     for (Size panel = 0; panel < panels.count(); ++panel) {
       const Size column = panel * panels.width;
-      kernels_.multiply({std::span(rows).first(count), segments, packed + column * panels.terms,
+      kernels_.multiply({std::span(rows).first(count), segments, packed + column * panels.depth,
                          panels.width, panels.columns_in(panel), outs.data(), column});
     }
   }

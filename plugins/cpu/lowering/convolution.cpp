@@ -31,15 +31,15 @@ struct Grid {
 // reads from further away.
 Size count_blocks(const Grid& grid, const Panels& panels, Size threads) {
   const Size each =
-      std::clamp<Size>(98304 / std::min(grid.column_step * 2, panels.terms), 96, kMostRows);
-  const Size blocks = pieces_of(grid.rows, each);
+      std::clamp<Size>(98304 / std::min(grid.column_step * 2, panels.depth), 96, kMaxRows);
+  const Size blocks = ceil_div(grid.rows, each);
   const bool is_even = panels.count() % threads == 0 && grid.rows < panels.columns;
   return is_even || grid.rows < 12 * threads || blocks * panels.count() > 16 * threads
              ? blocks
-             : rounded_up(blocks, threads);
+             : round_up(blocks, threads);
 }
 
-Rearranging repeating(Size count, Size times) {
+Repacking repeating(Size count, Size times) {
   return {"repeated",
           {count, times},
           count * times * sizeof(float),
@@ -49,8 +49,8 @@ Rearranging repeating(Size count, Size times) {
 }
 
 View multiply(Compiler& compiler, const Group& group, Place source, const Grid& grid,
-              std::vector<vector::Segment> segments, const Panels& panels,
-              const Rearranging& packing, Layout (*layout)(const Shape&), Size pixels = 1) {
+              std::vector<vector::Segment> segments, const Panels& panels, const Repacking& packing,
+              Layout (*layout)(const Shape&), Size pixels = 1) {
   View result = compiler.allocate(STEPDOWN_FLOAT32, layout(group.result().shape));
   Places places;
   const Places::Slot x = places.add(source);
@@ -66,30 +66,30 @@ View multiply(Compiler& compiler, const Group& group, Place source, const Grid& 
                  blocks = count_blocks(grid, panels, compiler.threads())](
                     Data data, dnnl::stream& /*stream*/) {
     const Size count = panels.count();
-    in_parallel(blocks * count, (grid.rows / blocks + 16) * panels.terms * panels.width / 16,
-                [&](Size begin, Size end) {
-                  Rows<const float> starts;
-                  Rows<const float> addends;
-                  Rows<float> outs;
-                  for (Size block = begin / count; block * count < end; ++block) {
-                    const Size first = grid.rows * block / blocks;
-                    const Size rows = grid.rows * (block + 1) / blocks - first;
-                    grid.fill(starts, x(data), first, rows);
-                    fill(outs, rows, y(data) + first * panels.columns, panels.columns);
-                    if (residual(data) != nullptr)
-                      fill<const float>(addends, rows, residual(data) + first * panels.columns,
-                                        panels.columns);
-                    for (Size panel = std::max<Size>(begin - block * count, 0);
-                         panel < std::min(end - block * count, count); ++panel) {
-                      const Size column = panel * panels.width;
-                      kernels.multiply(
-                          {std::span(starts).first(rows), segments,
-                           weights(data) + column * panels.terms, panels.width,
-                           panels.columns_in(panel), outs.data(), column, past(bias(data), column),
-                           residual(data) != nullptr ? addends.data() : nullptr, function});
-                    }
-                  }
-                });
+    parallel_for(blocks * count, (grid.rows / blocks + 16) * panels.depth * panels.width / 16,
+                 [&](Size begin, Size end) {
+                   Rows<const float> starts;
+                   Rows<const float> addends;
+                   Rows<float> outs;
+                   for (Size block = begin / count; block * count < end; ++block) {
+                     const Size first = grid.rows * block / blocks;
+                     const Size rows = grid.rows * (block + 1) / blocks - first;
+                     grid.fill(starts, x(data), first, rows);
+                     fill(outs, rows, y(data) + first * panels.columns, panels.columns);
+                     if (residual(data) != nullptr)
+                       fill<const float>(addends, rows, residual(data) + first * panels.columns,
+                                         panels.columns);
+                     for (Size panel = std::max<Size>(begin - block * count, 0);
+                          panel < std::min(end - block * count, count); ++panel) {
+                       const Size column = panel * panels.width;
+                       kernels.multiply(
+                           {std::span(starts).first(rows), segments,
+                            weights(data) + column * panels.depth, panels.width,
+                            panels.columns_in(panel), outs.data(), column, past(bias(data), column),
+                            residual(data) != nullptr ? addends.data() : nullptr, function});
+                     }
+                   }
+                 });
   };
   compiler.add_kernel("product", places.all, std::move(kernel));
   return result;
@@ -105,7 +105,7 @@ Place bordered(Compiler& compiler, const Value& value, const Image& to, Size top
                  column_step = steps.back()](Data data, dnnl::stream& /*stream*/) {
     const Size channels = to.channels;
     const Size pixels = std::clamp<Size>(to.width - left, 0, from.width);
-    in_parallel(to.batch * to.height, 2 * to.width * channels, [&](Size begin, Size end) {
+    parallel_for(to.batch * to.height, 2 * to.width * channels, [&](Size begin, Size end) {
       for (Size i = begin; i < end; ++i) {
         const Size row = i % to.height - top;
         float* out = reinterpret_cast<float*>(data[0]) + i * to.width * channels;
@@ -137,10 +137,10 @@ Size pixels_at_once(const Group& group, const vector::Kernels& kernels) {
   const vector::Window window = window_of(*group.head);
   const Image out(group.result().shape);
   const Size depth = window.height * group.head->inputs[0].shape[1];
-  if (2 * out.channels > kernels.lanes || window.column_gap > 1) return 1;
+  if (2 * out.channels > kernels.lanes || window.dilation_x > 1) return 1;
   const auto cost = [&](Size pixels) {  // In quarters of a multiplication.
     const Size terms = depth * (window.width + (pixels - 1) * window.column_step);
-    return (terms * std::max<Size>(4 * pieces_of(pixels * out.channels, kernels.lanes), 5) + 200) *
+    return (terms * std::max<Size>(4 * ceil_div(pixels * out.channels, kernels.lanes), 5) + 200) *
            (out.width / pixels);
   };
   Size best = 1;
@@ -151,14 +151,14 @@ Size pixels_at_once(const Group& group, const vector::Kernels& kernels) {
 }
 
 // Each pixel's columns hold the weights under its own part of the wide window, and zeros elsewhere.
-Rearranging widening(const Panels& panels, const vector::Window& window, Size inputs, Size pixels) {
+Repacking widening(const Panels& panels, const vector::Window& window, Size inputs, Size pixels) {
   return {"wide",
-          {panels.terms, panels.columns, panels.width, inputs, pixels, window.height,
+          {panels.depth, panels.columns, panels.width, inputs, pixels, window.height,
            window.column_step},
           panels.floats() * sizeof(float),
           [=](const float* plain, float* packed) {
             const Size outputs = panels.columns / pixels;
-            const Size wide = panels.terms / inputs / window.height;
+            const Size wide = panels.depth / inputs / window.height;
             std::fill_n(packed, panels.floats(), 0.0F);
             for (Size i = 0; i < outputs * inputs * window.height * window.width; ++i) {
               const Size y = i / window.width % window.height;
@@ -181,9 +181,9 @@ View dense_layer(Compiler& compiler, const Group& group, const View& rows) {
   const bool transposed = node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_B) != 0;
   return multiply(
       compiler, group, rows.place,
-      {.rows = node.output.count() / panels.columns, .column_step = panels.terms},
-      segments_of({{0, panels.terms}}), panels,
-      panels.packing(transposed ? panels.terms : 1, 1, 0, transposed ? 1 : panels.columns),
+      {.rows = node.output.count() / panels.columns, .column_step = panels.depth},
+      segments_of({{0, panels.depth}}), panels,
+      panels.packing(transposed ? panels.depth : 1, 1, 0, transposed ? 1 : panels.columns),
       Layout::row_major);
 }
 
@@ -196,9 +196,10 @@ View convolution(Compiler& compiler, const Group& group) {
   const vector::Window window = window_of(node);
   const Image out(node.output.shape);
   Image in(input.shape);
-  const Size height = (out.height - 1) * window.row_step + (window.height - 1) * window.row_gap + 1;
+  const Size height =
+      (out.height - 1) * window.row_step + (window.height - 1) * window.dilation_y + 1;
   const Size width =
-      (out.width - 1) * window.column_step + (window.width - 1) * window.column_gap + 1;
+      (out.width - 1) * window.column_step + (window.width - 1) * window.dilation_x + 1;
   Place source = compiler.view(input).place;
   if (window.top != 0 || window.left != 0 || height > in.height || width > in.width ||
       !compiler.view(input).layout.same_as(Layout::channels_last(input.shape))) {
@@ -213,8 +214,8 @@ View convolution(Compiler& compiler, const Group& group) {
   std::vector<vector::Segment> runs;
   for (Size y = 0; y < window.height; ++y) {
     for (Size x = 0; x < wide; ++x) {
-      if (x == 0 || window.column_gap > 1)
-        runs.push_back({y * window.row_gap * line + x * window.column_gap * in.channels, 0});
+      if (x == 0 || window.dilation_x > 1)
+        runs.push_back({y * window.dilation_y * line + x * window.dilation_x * in.channels, 0});
       runs.back().length += in.channels;
     }
   }
@@ -228,7 +229,7 @@ View convolution(Compiler& compiler, const Group& group) {
                   window.column_step * in.channels * pixels};
   return multiply(compiler, group, source, grid, segments_of(runs), panels,
                   pixels > 1 ? widening(panels, window, in.channels, pixels)
-                             : panels.packing(panels.terms, in.channels, taps, 1),
+                             : panels.packing(panels.depth, in.channels, taps, 1),
                   Layout::channels_last, pixels);
 }
 

@@ -16,25 +16,25 @@ class Depthwise {
         window_(window_of(*group.head)),
         taps_(kernels_, window_.height * window_.width, out_.channels),
         function_(function_of(group)),
-        line_(std::max(window_.left + in_.width, (rounded_up(out_.width, vector::kDepthwisePixels) -
-                                                  1) * window_.column_step +
-                                                     (window_.width - 1) * window_.column_gap + 1) *
+        line_(std::max(window_.left + in_.width,
+                       (round_up(out_.width, vector::kDepthwisePixels) - 1) * window_.column_step +
+                           (window_.width - 1) * window_.dilation_x + 1) *
               taps_.width),
-        reach_((window_.height - 1) * window_.row_gap + 1) {
+        reach_((window_.height - 1) * window_.dilation_y + 1) {
     constexpr Size kBandFloats = 96 << 10;
-    bands_ = pieces_of(out_.height,
-                       std::max<Size>((kBandFloats / line_ - reach_) / window_.row_step + 1, 2));
+    bands_ = ceil_div(out_.height,
+                      std::max<Size>((kBandFloats / line_ - reach_) / window_.row_step + 1, 2));
     while (out_.batch * bands_ * taps_.count() % compiler.threads() != 0 && taps_.count() < 8 &&
            out_.height >= 7 * (bands_ + 1))
       ++bands_;
-    band_floats_ = ((pieces_of(out_.height, bands_) - 1) * window_.row_step + reach_) * line_;
+    band_floats_ = ((ceil_div(out_.height, bands_) - 1) * window_.row_step + reach_) * line_;
 
     const Group* expansion = group.expansion.get();
     const Value& source = (expansion != nullptr ? expansion->head : group.head)->inputs[0];
     depth_ = source.shape[1];
     x_ = places.add(compiler, &source, Layout::channels_last);
     weights_ =
-        places.add(compiler.packed(group.head->inputs[1], taps_.packing(taps_.terms, 1, 0, 1)));
+        places.add(compiler.packed(group.head->inputs[1], taps_.packing(taps_.depth, 1, 0, 1)));
     bias_ = places.add(compiler, bias_of(group));
     bands_memory_ = places.add(compiler.floats(band_floats_ * compiler.threads()));
     y_ = places.add(result);
@@ -48,13 +48,13 @@ class Depthwise {
   }
 
   void operator()(Data data, dnnl::stream& /*stream*/) const {
-    in_parallel(out_.batch * bands_ * taps_.count(), 4 * band_floats_,
-                [&](Size begin, Size end, int thread) {
-                  for (Size i = begin; i < end; ++i) {
-                    compute(data, i / taps_.count() / bands_, i / taps_.count() % bands_,
-                            i % taps_.count(), bands_memory_(data) + thread * band_floats_);
-                  }
-                });
+    parallel_for(out_.batch * bands_ * taps_.count(), 4 * band_floats_,
+                 [&](Size begin, Size end, int thread) {
+                   for (Size i = begin; i < end; ++i) {
+                     compute(data, i / taps_.count() / bands_, i / taps_.count() % bands_,
+                             i % taps_.count(), bands_memory_(data) + thread * band_floats_);
+                   }
+                 });
   }
 
  private:
@@ -67,7 +67,7 @@ class Depthwise {
     for (Size row = 0; row < rows; ++row) {
       kernels_.depthwise(
           {memory + row * window_.row_step * line_, line_, taps_.width,
-           weights_(data) + column * taps_.terms, past(bias_(data), column),
+           weights_(data) + column * taps_.depth, past(bias_(data), column),
            y_(data) + image * out_.floats() + (first + row) * out_.width * out_.channels + column,
            out_.channels, out_.width, taps_.columns_in(panel), window_, function_});
     }
@@ -99,7 +99,7 @@ class Depthwise {
       for (Size x = 0; x < real; ++x) {
         pixels[waiting] = x_(data) + ((image * in_.height + row) * in_.width + x) * depth_;
         places[waiting] = memory + (window_.left + x) * width;
-        if (++waiting == kMostRows) flush();
+        if (++waiting == kMaxRows) flush();
       }
     }
     flush();

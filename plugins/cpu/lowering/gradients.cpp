@@ -22,8 +22,8 @@ View lower_gather_gradient(Compiler& compiler, const Group& group) {
   const auto y = places.add(result.place);
   auto kernel = [=, x = plugin::AxisSplit(node.output.shape, node.attributes.axis()),
                  count = picks.count()](Data data, dnnl::stream& /*stream*/) {
-    in_parallel(x.outer * x.size * x.inner, 1,
-                [&](Size begin, Size end) { std::fill(y(data) + begin, y(data) + end, 0.0F); });
+    parallel_for(x.outer * x.size * x.inner, 1,
+                 [&](Size begin, Size end) { std::fill(y(data) + begin, y(data) + end, 0.0F); });
     for (Size i = 0; i < x.outer * count; ++i) {
       const Size index = reinterpret_cast<const Size*>(data[0])[i % count];
       if (index < -x.size || index >= x.size) continue;
@@ -66,7 +66,7 @@ View lower_pool_gradient(Compiler& compiler, const Group& group) {
                  window =
                      own::window_of(Window::of(node), node.attributes.list(STEPDOWN_ATTR_KERNEL))](
                     Data data, dnnl::stream& /*stream*/) {
-    in_parallel(in.batch, 4 * in.floats(), [&](Size begin, Size end) {
+    parallel_for(in.batch, 4 * in.floats(), [&](Size begin, Size end) {
       for (Size image = begin; image < end; ++image) {
         float* sums = y(data) + image * in.floats();
         std::fill_n(sums, in.floats(), 0.0F);

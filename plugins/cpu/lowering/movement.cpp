@@ -114,7 +114,7 @@ View lower_gather(Compiler& compiler, const Group& group) {
         throw plugin::index_out_of_range(each, split.size, id);
       }
     }
-    in_parallel(split.outer * count, split.inner, [&](std::int64_t begin, std::int64_t end) {
+    parallel_for(split.outer * count, split.inner, [&](std::int64_t begin, std::int64_t end) {
       const auto move = [&](auto bytes) {
         const std::byte* from = data[1] + begin / count * split.size * run;
         for (std::int64_t i = begin, at = begin % count; i < end; ++i, ++at) {

@@ -4,26 +4,25 @@ namespace stepdown::onednn::own {
 
 // All of nearly one width, since a narrow panel is slower for each column.
 Panels::Panels(const vector::Kernels& kernels, Size term_count, Size column_count)
-    : terms(term_count),
+    : depth(term_count),
       columns(column_count),
-      width(rounded_up(pieces_of(columns, pieces_of(columns, kernels.widest_panel)),
-                       kernels.lanes)) {}
+      width(round_up(ceil_div(columns, ceil_div(columns, kernels.widest_panel)), kernels.lanes)) {}
 
 void Panels::pack(const float* plain, Size column_step, std::span<const Size> offsets,
                   float* packed) const {
   constexpr Size kAtOnce = 8;  // Columns, each of which may be a stream of its own.
-  in_parallel(count(), 4 * terms * width, [&](Size begin, Size end) {
+  parallel_for(count(), 4 * depth * width, [&](Size begin, Size end) {
     for (Size panel = begin; panel < end; ++panel) {
       const float* from = plain + panel * width * column_step;
-      float* to = packed + panel * terms * width;
+      float* to = packed + panel * depth * width;
       const Size real = columns_in(panel);
-      for (Size k = 0; k < terms && (column_step == 1 || real < width); ++k) {
+      for (Size k = 0; k < depth && (column_step == 1 || real < width); ++k) {
         if (column_step == 1) std::copy_n(from + offsets[k], real, to + k * width);
         std::fill(to + k * width + real, to + (k + 1) * width, 0.0F);
       }
       for (Size first = 0; column_step != 1 && first < real; first += kAtOnce) {
         const auto move = [&](auto count) {
-          for (Size k = 0; k < terms; ++k) {
+          for (Size k = 0; k < depth; ++k) {
             for (Size n = 0; n < count; ++n)
               to[k * width + first + n] = from[(first + n) * column_step + offsets[k]];
           }
@@ -35,13 +34,13 @@ void Panels::pack(const float* plain, Size column_step, std::span<const Size> of
   });
 }
 
-Rearranging Panels::packing(Size column_step, Size inner, Size inner_step, Size outer_step) const {
+Repacking Panels::packing(Size column_step, Size inner, Size inner_step, Size outer_step) const {
   return {"panels",
-          {terms, columns, width, column_step, inner, inner_step, outer_step},
+          {depth, columns, width, column_step, inner, inner_step, outer_step},
           floats() * sizeof(float),
           [=, panels = *this](const float* plain, float* packed) {
-            Shape offsets(static_cast<std::size_t>(panels.terms));
-            for (Size k = 0; k < panels.terms; ++k)
+            Shape offsets(static_cast<std::size_t>(panels.depth));
+            for (Size k = 0; k < panels.depth; ++k)
               offsets[k] = k / inner * outer_step + k % inner * inner_step;
             panels.pack(plain, column_step, offsets, packed);
           }};
@@ -51,7 +50,7 @@ std::vector<vector::Segment> segments_of(const std::vector<vector::Segment>& run
   constexpr Size kLongest = 1024;
   std::vector<vector::Segment> segments;
   for (const auto& [offset, length] : runs) {
-    const Size piece = rounded_up(pieces_of(length, pieces_of(length, kLongest)), 16);
+    const Size piece = round_up(ceil_div(length, ceil_div(length, kLongest)), 16);
     for (Size done = 0; done < length; done += piece)
       segments.push_back({offset + done, std::min(piece, length - done)});
   }

@@ -10,8 +10,8 @@ using plugin::Value;
 using vector::Size;
 using Data = std::span<std::byte* const>;
 
-constexpr Size pieces_of(Size whole, Size piece) { return (whole + piece - 1) / piece; }
-constexpr Size rounded_up(Size whole, Size piece) { return pieces_of(whole, piece) * piece; }
+constexpr Size ceil_div(Size whole, Size piece) { return (whole + piece - 1) / piece; }
+constexpr Size round_up(Size whole, Size piece) { return ceil_div(whole, piece) * piece; }
 
 // A step's places, of which some may be absent.
 class Places {
@@ -49,20 +49,20 @@ inline const float* past(const float* start, Size count) {
 struct Panels {
   Panels(const vector::Kernels& kernels, Size term_count, Size column_count);
 
-  [[nodiscard]] Size count() const { return pieces_of(columns, width); }
+  [[nodiscard]] Size count() const { return ceil_div(columns, width); }
   [[nodiscard]] Size columns_in(Size panel) const {
     return std::min(width, columns - panel * width);
   }
-  [[nodiscard]] Size floats() const { return count() * terms * width; }
+  [[nodiscard]] Size floats() const { return count() * depth * width; }
 
   // Term k of column n is plain[n * column_step + offsets[k]].
   void pack(const float* plain, Size column_step, std::span<const Size> offsets,
             float* packed) const;
   // For terms that are `inner` times `outer`, with a step for each.
-  [[nodiscard]] Rearranging packing(Size column_step, Size inner, Size inner_step,
-                                    Size outer_step) const;
+  [[nodiscard]] Repacking packing(Size column_step, Size inner, Size inner_step,
+                                  Size outer_step) const;
 
-  Size terms;
+  Size depth;
   Size columns;
   Size width;
 };
@@ -71,9 +71,9 @@ struct Panels {
 std::vector<vector::Segment> segments_of(const std::vector<vector::Segment>& runs);
 
 // The kernels take rows by their addresses, so many at a time.
-inline constexpr Size kMostRows = 384;
+inline constexpr Size kMaxRows = 384;
 template <class Float>
-using Rows = std::array<Float*, kMostRows>;
+using Rows = std::array<Float*, kMaxRows>;
 
 template <class Float>
 void fill(Rows<Float>& rows, Size count, Float* first, Size step) {

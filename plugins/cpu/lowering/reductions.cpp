@@ -24,15 +24,15 @@ constexpr std::int64_t kLines = 64;
 template <class Body>
 void for_each_bundle(const AxisSplit& split, const Body& body) {
   const std::int64_t bundles = (split.inner + kLines - 1) / kLines;
-  in_parallel(split.outer * bundles, split.size * std::min(split.inner, kLines),
-              [&](std::int64_t begin, std::int64_t end) {
-                for (std::int64_t i = begin; i < end; ++i) {
-                  const std::int64_t outer = i / bundles;
-                  const std::int64_t inner = i % bundles * kLines;
-                  body(outer * split.size * split.inner + inner, outer * split.inner + inner,
-                       std::min(kLines, split.inner - inner));
-                }
-              });
+  parallel_for(split.outer * bundles, split.size * std::min(split.inner, kLines),
+               [&](std::int64_t begin, std::int64_t end) {
+                 for (std::int64_t i = begin; i < end; ++i) {
+                   const std::int64_t outer = i / bundles;
+                   const std::int64_t inner = i % bundles * kLines;
+                   body(outer * split.size * split.inner + inner, outer * split.inner + inner,
+                        std::min(kLines, split.inner - inner));
+                 }
+               });
 }
 
 template <class T, class Function>
@@ -76,28 +76,28 @@ Place add_partial_sums(Compiler& compiler, Place x, AxisSplit& split) {
   compiler.add_kernel(
       "partial sums", {sums, x}, [=, pieces = split.size](Data data, dnnl::stream& /*stream*/) {
         const std::int64_t width = abreast * whole.inner;
-        in_parallel(whole.outer * pieces, std::min(rows, whole.size) * whole.inner,
-                    [&](std::int64_t begin, std::int64_t end) {
-                      for (std::int64_t i = begin; i < end; ++i) {
-                        const std::int64_t first = i % pieces * rows;
-                        const float* from = reinterpret_cast<const float*>(data[1]) +
-                                            (i / pieces * whole.size + first) * whole.inner;
-                        float* to = reinterpret_cast<float*>(data[0]) + i * whole.inner;
-                        std::array<float, kLines> lanes;
-                        float* __restrict totals = abreast > 1 ? lanes.data() : to;
-                        std::fill_n(totals, width, 0.0F);
-                        for (std::int64_t left = std::min(rows, whole.size - first) * whole.inner;
-                             left > 0; left -= width, from += std::min(width, left + width)) {
-                          for (std::int64_t k = 0, count = std::min(width, left); k < count; ++k)
-                            totals[k] += from[k];
-                        }
-                        for (std::int64_t k = 0; abreast > 1 && k < whole.inner; ++k) {
-                          to[k] = 0;
-                          for (std::int64_t lane = k; lane < width; lane += whole.inner)
-                            to[k] += lanes[lane];
-                        }
-                      }
-                    });
+        parallel_for(whole.outer * pieces, std::min(rows, whole.size) * whole.inner,
+                     [&](std::int64_t begin, std::int64_t end) {
+                       for (std::int64_t i = begin; i < end; ++i) {
+                         const std::int64_t first = i % pieces * rows;
+                         const float* from = reinterpret_cast<const float*>(data[1]) +
+                                             (i / pieces * whole.size + first) * whole.inner;
+                         float* to = reinterpret_cast<float*>(data[0]) + i * whole.inner;
+                         std::array<float, kLines> lanes;
+                         float* __restrict totals = abreast > 1 ? lanes.data() : to;
+                         std::fill_n(totals, width, 0.0F);
+                         for (std::int64_t left = std::min(rows, whole.size - first) * whole.inner;
+                              left > 0; left -= width, from += std::min(width, left + width)) {
+                           for (std::int64_t k = 0, count = std::min(width, left); k < count; ++k)
+                             totals[k] += from[k];
+                         }
+                         for (std::int64_t k = 0; abreast > 1 && k < whole.inner; ++k) {
+                           to[k] = 0;
+                           for (std::int64_t lane = k; lane < width; lane += whole.inner)
+                             to[k] += lanes[lane];
+                         }
+                       }
+                     });
       });
   return sums;
 }
@@ -198,7 +198,7 @@ View lower_reduction(Compiler& compiler, const Group& group) {
         "extreme", {y.place, x.place},
         [split, extreme = compiler.kernels()->extreme, largest = node.op == STEPDOWN_OP_REDUCE_MAX](
             Data data, dnnl::stream& /*stream*/) {
-          in_parallel(split.outer, split.size, [&](std::int64_t begin, std::int64_t end) {
+          parallel_for(split.outer, split.size, [&](std::int64_t begin, std::int64_t end) {
             for (std::int64_t i = begin; i < end; ++i)
               reinterpret_cast<float*>(data[0])[i] = extreme(
                   reinterpret_cast<const float*>(data[1]) + i * split.size, split.size, largest);
@@ -235,7 +235,7 @@ View lower_pool_indices(Compiler& compiler, const Group& group) {
   auto kernel = [volume = Volume(node, x.shape().size() - 2), count = node.output.count()](
                     Data data, dnnl::stream& /*stream*/) {
     const Volume::Triple& out = volume.out;
-    in_parallel(count, element_count(volume.kernel), [&](std::int64_t begin, std::int64_t end) {
+    parallel_for(count, element_count(volume.kernel), [&](std::int64_t begin, std::int64_t end) {
       for (std::int64_t i = begin; i < end; ++i) {
         std::int64_t best = -1;
         volume.search(reinterpret_cast<const float*>(data[1]),

@@ -16,7 +16,7 @@ View pooling(Compiler& compiler, const Node& node, vector::PoolRow::Kind kind, c
        out = Image(node.output.shape),
        own = window_of(window, kernel)](Data data, dnnl::stream& /*stream*/) {
         const Size line = out.width * out.channels;
-        in_parallel(
+        parallel_for(
             out.batch * out.height, line * own.height * own.width, [&](Size begin, Size end) {
               for (Size i = begin; i < end; ++i) {
                 kernels.pool({kind, x(data) + i / out.height * in.floats(), in.height, in.width,
@@ -35,7 +35,7 @@ View softmax(Compiler& compiler, const Node& node) {
   compiler.add_kernel("softmax", places.all,
                       [=, &kernels = *compiler.kernels(), size = node.output.shape.back(),
                        count = node.output.count()](Data data, dnnl::stream& /*stream*/) {
-                        in_parallel(count / size, 4 * size, [&](Size begin, Size end) {
+                        parallel_for(count / size, 4 * size, [&](Size begin, Size end) {
                           for (Size i = begin; i < end; ++i)
                             kernels.softmax(x(data) + i * size, y(data) + i * size, size, 1,
                                             nullptr);
@@ -56,7 +56,7 @@ View layer_norm(Compiler& compiler, const Node& node) {
                        count = node.output.count(),
                        epsilon = static_cast<float>(node.attributes.real(STEPDOWN_ATTR_EPSILON))](
                           Data data, dnnl::stream& /*stream*/) {
-                        in_parallel(count / size, 3 * size, [&](Size begin, Size end) {
+                        parallel_for(count / size, 3 * size, [&](Size begin, Size end) {
                           for (Size i = begin; i < end; ++i)
                             kernels.layer_norm(x(data) + i * size, y(data) + i * size, size,
                                                scale(data), shift(data), epsilon);
@@ -70,7 +70,7 @@ View activate(Compiler& compiler, const View& x, const vector::Function& functio
   compiler.add_kernel("activation", {x.place, y.place},
                       [function, &kernels = *compiler.kernels(), count = x.layout.stored_count()](
                           Data data, dnnl::stream& /*stream*/) {
-                        in_parallel(count, 2, [&](Size begin, Size end) {
+                        parallel_for(count, 2, [&](Size begin, Size end) {
                           kernels.apply(function, reinterpret_cast<const float*>(data[0]) + begin,
                                         reinterpret_cast<float*>(data[1]) + begin, end - begin);
                         });

@@ -24,32 +24,35 @@ std::array<float, 6> spread(float a, float b, float c) {
 void pack(const Panels& panels, const float* plain, float* packed) {
   constexpr Size kAtOnce = 8;
   const Size all = panels.floats();
-  in_parallel(panels.count() * panels.terms, 4 * kPoints * panels.width, [&](Size begin, Size end) {
-    for (Size i = begin; i < end; ++i) {
-      const Size panel = i / panels.terms;
-      std::array<std::array<float, 64>, kPoints> points{};
-      for (Size first = 0; first < panels.columns_in(panel); first += kAtOnce) {
-        std::array<std::array<float, kAtOnce>, 9> g;
-        for (Size n = 0; n < kAtOnce; ++n) {
-          for (Size tap = 0; tap < 9; ++tap)
-            g[tap][n] =
-                plain[((panel * panels.width + first + n) * panels.terms + i % panels.terms) * 9 +
-                      tap];
-        }
-        for (Size n = 0; n < kAtOnce; ++n) {
-          const std::array rows{spread(g[0][n], g[1][n], g[2][n]),
-                                spread(g[3][n], g[4][n], g[5][n]),
-                                spread(g[6][n], g[7][n], g[8][n])};
-          for (Size x = 0; x < 6; ++x) {
-            const std::array<float, 6> column = spread(rows[0][x], rows[1][x], rows[2][x]);
-            for (Size y = 0; y < 6; ++y) points[y * 6 + x][first + n] = column[y];
+  parallel_for(
+      panels.count() * panels.depth, 4 * kPoints * panels.width, [&](Size begin, Size end) {
+        for (Size i = begin; i < end; ++i) {
+          const Size panel = i / panels.depth;
+          std::array<std::array<float, 64>, kPoints> points{};
+          for (Size first = 0; first < panels.columns_in(panel); first += kAtOnce) {
+            std::array<std::array<float, kAtOnce>, 9> g;
+            for (Size n = 0; n < kAtOnce; ++n) {
+              for (Size tap = 0; tap < 9; ++tap)
+                g[tap][n] =
+                    plain[((panel * panels.width + first + n) * panels.depth + i % panels.depth) *
+                              9 +
+                          tap];
+            }
+            for (Size n = 0; n < kAtOnce; ++n) {
+              const std::array rows{spread(g[0][n], g[1][n], g[2][n]),
+                                    spread(g[3][n], g[4][n], g[5][n]),
+                                    spread(g[6][n], g[7][n], g[8][n])};
+              for (Size x = 0; x < 6; ++x) {
+                const std::array<float, 6> column = spread(rows[0][x], rows[1][x], rows[2][x]);
+                for (Size y = 0; y < 6; ++y) points[y * 6 + x][first + n] = column[y];
+              }
+            }
           }
+          for (Size point = 0; point < kPoints; ++point)
+            std::copy_n(points[point].data(), panels.width,
+                        packed + point * all + i * panels.width);
         }
-      }
-      for (Size point = 0; point < kPoints; ++point)
-        std::copy_n(points[point].data(), panels.width, packed + point * all + i * panels.width);
-    }
-  });
+      });
 }
 
 class Winograd {
@@ -62,23 +65,23 @@ class Winograd {
         panels_(kernels_, in_.channels, out_.channels),
         segments_(segments_of({{0, in_.channels}})),
         function_(function_of(group)),
-        across_(pieces_of(out_.width, 4)),
-        per_image_(across_ * pieces_of(out_.height, 4)),
+        across_(ceil_div(out_.width, 4)),
+        per_image_(across_ * ceil_div(out_.height, 4)),
         tiles_(out_.batch * per_image_) {
     // A block's transforms should stay in the second cache, but each block reads all the weights.
     const Size each = std::clamp<Size>(3584 / (in_.channels + out_.channels), 24, 96) *
                       (panels_.floats() > 32768 ? 2 : 1);
-    blocks_ = pieces_of(tiles_, each);
+    blocks_ = ceil_div(tiles_, each);
     apart_ = tiles_ >= 18 * compiler.threads() && blocks_ >= compiler.threads();
-    if (apart_) blocks_ = rounded_up(blocks_, compiler.threads());
+    if (apart_) blocks_ = round_up(blocks_, compiler.threads());
     // An odd number of cache lines, or the 36 would evict each other.
     const auto stride = [&](Size channels) {
-      return rounded_up(pieces_of(tiles_, blocks_) * channels, 32) + 16;
+      return round_up(ceil_div(tiles_, blocks_) * channels, 32) + 16;
     };
     in_stride_ = stride(in_.channels);
     out_stride_ = stride(out_.channels);
 
-    const Rearranging packing{
+    const Repacking packing{
         "winograd",
         {in_.channels, out_.channels, panels_.width},
         kPoints * panels_.floats() * sizeof(float),
@@ -95,7 +98,7 @@ class Winograd {
   // Each thread takes whole blocks if there are enough. Otherwise they share each block's three
   // stages.
   void operator()(Data data, dnnl::stream& /*stream*/) const {
-    in_parallel(blocks_, apart_ ? INT32_MAX : 0, [&](Size begin, Size end, int thread) {
+    parallel_for(blocks_, apart_ ? INT32_MAX : 0, [&](Size begin, Size end, int thread) {
       for (Size block = begin; block < end; ++block) {
         const Size first = tiles_ * block / blocks_;
         compute(data, first, tiles_ * (block + 1) / blocks_ - first,
@@ -109,14 +112,14 @@ class Winograd {
     float* outputs = inputs + kPoints * in_stride_;
     const auto row_of = [&](Size i) { return (first + i) % per_image_ / across_ * 4; };
     const auto column_of = [&](Size i) { return (first + i) % across_ * 4; };
-    in_parallel(count, 2 * kPoints * in_.channels, [&](Size begin, Size end) {
+    parallel_for(count, 2 * kPoints * in_.channels, [&](Size begin, Size end) {
       for (Size i = begin; i < end; ++i) {
         kernels_.tile_in({in_.height, in_.width, in_.channels, row_of(i) - window_.top,
                           column_of(i) - window_.left, inputs + i * in_.channels, in_stride_},
                          x_(data) + (first + i) / per_image_ * in_.floats());
       }
     });
-    in_parallel(kPoints, count * panels_.floats() / 16, [&](Size begin, Size end) {
+    parallel_for(kPoints, count * panels_.floats() / 16, [&](Size begin, Size end) {
       Rows<const float> rows;
       Rows<float> outs;
       for (Size point = begin; point < end; ++point) {
@@ -125,12 +128,12 @@ class Winograd {
         for (Size panel = 0; panel < panels_.count(); ++panel) {
           const Size column = panel * panels_.width;
           kernels_.multiply({std::span(rows).first(count), segments_,
-                             weights_(data) + point * panels_.floats() + column * panels_.terms,
+                             weights_(data) + point * panels_.floats() + column * panels_.depth,
                              panels_.width, panels_.columns_in(panel), outs.data(), column});
         }
       }
     });
-    in_parallel(count, 2 * kPoints * out_.channels, [&](Size begin, Size end) {
+    parallel_for(count, 2 * kPoints * out_.channels, [&](Size begin, Size end) {
       for (Size i = begin; i < end; ++i) {
         const Size image = (first + i) / per_image_ * out_.floats();
         kernels_.tile_out({out_.height, out_.width, out_.channels, row_of(i), column_of(i),
@@ -167,7 +170,7 @@ std::optional<View> winograd(Compiler& compiler, const Group& group) {
   const Size lanes = compiler.kernels()->lanes;
   const bool fits =
       window.height == 3 && window.width == 3 &&
-      window.row_step * window.column_step * window.row_gap * window.column_gap == 1 &&
+      window.row_step * window.column_step * window.dilation_y * window.dilation_x == 1 &&
       in.channels % lanes == 0 && out.channels % lanes == 0;
   // Few channels don't repay the transforms, nor few pixels the reading of the weights.
   const bool pays = std::min(in.channels, out.channels) >= 16 &&

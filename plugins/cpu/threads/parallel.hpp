@@ -16,7 +16,7 @@ struct Threads {
   [[nodiscard]] int for_library() const { return open_mp ? count : 1; }
 };
 
-// While it lives, `in_parallel` on this thread uses these threads.
+// While it lives, `parallel_for` on this thread uses these threads.
 class UsingThreads {
  public:
   explicit UsingThreads(Threads threads);
@@ -32,7 +32,7 @@ void share_out(std::int64_t count, std::int64_t elements_each, Share share, cons
 // the work is worth that. `elements_each` is about how many elements one could add in the time of
 // one item. The body must not throw. Inside it, there is only the one thread, and its number is 0.
 template <class Body>
-void in_parallel(std::int64_t count, std::int64_t elements_each, const Body& body) {
+void parallel_for(std::int64_t count, std::int64_t elements_each, const Body& body) {
   const Share share = [](const void* given, std::int64_t begin, std::int64_t end,
                          [[maybe_unused]] int thread) {
     if constexpr (requires { (*static_cast<const Body*>(given))(begin, end); }) {

@@ -40,9 +40,9 @@ bool spin_until(const Test& holds, Clock::duration patience) {
 
 // Each thread starts on its own run of pieces, whose data its cache likely has from the last layer.
 // Then it takes from the far ends of the others'.
-class Crew {
+class ThreadPool {
  public:
-  explicit Crew(int count) : runs_(static_cast<std::size_t>(count)) {
+  explicit ThreadPool(int count) : runs_(static_cast<std::size_t>(count)) {
     try {
       for (int i = 1; i < count; ++i) start_thread([this, i] { serve(i); });
     } catch (const std::system_error&) {
@@ -127,7 +127,7 @@ class Crew {
 // Crews are never destroyed. A forked child has none of their threads, and starts afresh.
 struct Idle {
   std::mutex mutex;
-  std::vector<Crew*> crews;
+  std::vector<ThreadPool*> crews;
   Idle* parents = nullptr;
 };
 
@@ -141,20 +141,20 @@ Idle*& idle() {
 
 struct Current {
   Threads threads;
-  Crew* crew = nullptr;
+  ThreadPool* crew = nullptr;
   Idle* lender = nullptr;
 };
 thread_local Current current;
 
 // Borrowed only when there is work for it, so that a small model starts no thread.
-Crew& own_crew() {
+ThreadPool& own_crew() {
   if (current.lender == idle()) return *current.crew;
   const std::lock_guard lock(idle()->mutex);
-  std::vector<Crew*>& crews = idle()->crews;
-  const auto fitting = std::find_if(crews.rbegin(), crews.rend(), [](const Crew* each) {
+  std::vector<ThreadPool*>& crews = idle()->crews;
+  const auto fitting = std::find_if(crews.rbegin(), crews.rend(), [](const ThreadPool* each) {
     return each->count() == current.threads.count;
   });
-  current.crew = fitting != crews.rend() ? *fitting : new Crew(current.threads.count);
+  current.crew = fitting != crews.rend() ? *fitting : new ThreadPool(current.threads.count);
   current.lender = idle();
   std::erase(crews, current.crew);
   return *current.crew;
@@ -177,12 +177,12 @@ void share_out(std::int64_t count, std::int64_t elements_each, Share share, cons
       1e9, static_cast<double>(count) * static_cast<double>(elements_each) / kWorthAThread));
   const std::int64_t pieces = std::min({count, worth, threads.count * kPiecesEach});
   if (threads.count == 1 || pieces < 2) return share(body, 0, count, 0);
-  Crew* crew = threads.open_mp ? nullptr : &own_crew();
+  ThreadPool* crew = threads.open_mp ? nullptr : &own_crew();
   current.threads = {};
   if (crew != nullptr) {
     crew->perform(count, pieces, share, body);
   } else {
-    on_team(pieces, [&](std::int64_t i, int thread) {
+    openmp_for(pieces, [&](std::int64_t i, int thread) {
       share(body, count * i / pieces, count * (i + 1) / pieces, thread);
     });
   }
