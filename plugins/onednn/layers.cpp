@@ -1,9 +1,7 @@
-// The ops that run as oneDNN primitives, unless a kernel of our own is faster.
+// oneDNN's convolutions and matrix products.
 
-#include "plugins/cpu/lowering/layers.hpp"
-
-#include "common/axes.hpp"
-#include "plugins/cpu/lowering/lowering.hpp"
+#include "common/strides.hpp"
+#include "plugins/onednn/lowering.hpp"
 
 namespace stepdown::onednn {
 namespace {
@@ -11,23 +9,16 @@ namespace {
 using plugin::Node;
 using plugin::Value;
 
-View allocate_floats(Compiler& compiler, Layout layout) {
-  return compiler.allocate(STEPDOWN_FLOAT32, std::move(layout));
-}
-
-Place row_major(Compiler& compiler, const Value& value) {
-  return compiler.view(value, Layout::row_major(value.shape)).place;
-}
-
-// Where a layer writes. With a residual, that is a buffer that holds it: its own, if possible.
-View destination(Compiler& compiler, const Group& group, const Layout& layout, Place source) {
-  if (group.residual == nullptr) return allocate_floats(compiler, layout);
+// Where a layer writes. oneDNN adds to what is there, so with a residual that is a buffer that
+// holds the residual: the one that it lies in, if possible.
+View destination_of(Compiler& compiler, const Group& group, const Layout& layout, Place source) {
+  if (group.residual == nullptr) return compiler.allocate(STEPDOWN_FLOAT32, layout);
   const View residual = compiler.view(*group.residual);
   if (residual.layout.same_as(layout) && residual.place.storage != source.storage &&
       compiler.may_overwrite(*group.residual, residual)) {
     return residual.with(layout);
   }
-  View copy = allocate_floats(compiler, layout);
+  View copy = compiler.allocate(STEPDOWN_FLOAT32, layout);
   compiler.copy(residual, copy);
   return copy;
 }
@@ -35,145 +26,98 @@ View destination(Compiler& compiler, const Group& group, const Layout& layout, P
 // A convolution, with all that `group` adds to it.
 class Layer {
  public:
-  Layer(const Compiler& compiler, const Group& group, Window window, Desc weights,
-        Shape weight_shape, std::int64_t channels)
-      : group_(group),
-        library_(compiler.library()),
+  Layer(Compiler& compiler, const Group& group, Window window, Desc plain_weights,
+        Shape weight_shape, Size channels)
+      : compiler_(compiler),
+        group_(group),
         window_(std::move(window)),
-        plain_weights_(std::move(weights)),
+        plain_weights_(std::move(plain_weights)),
         weight_shape_(std::move(weight_shape)),
-        bias_(group.head->inputs.size() > 2 ? &group.head->inputs[2] : group.bias),
-        bias_desc_(bias_ != nullptr ? floats({channels}, Tag::a) : Desc()) {}
+        bias_(group.bias != nullptr ? floats({channels}, Tag::a) : Desc()) {}
 
+  // oneDNN chooses the layout of the weights, and of a tensor that is described as Tag::any.
   [[nodiscard]] Description describe(const Desc& source, const Desc& destination) const {
-    return library_.convolution(group_.head->op == STEPDOWN_OP_CONV_TRANSPOSE, source,
-                                floats(weight_shape_, Tag::any), bias_desc_, destination, window_,
-                                {group_.residual != nullptr, group_.activation});
+    PostOps post{.add_destination = group_.residual != nullptr};
+    if (group_.activation != nullptr) post.activation = eltwise_of(*group_.activation);
+    const bool transposed = group_.head->op == STEPDOWN_OP_CONV_TRANSPOSE;
+    const Desc weights = floats(weight_shape_, Tag::any);
+    return compiler_.library().convolution(transposed, source, weights, bias_, destination, window_,
+                                           post);
   }
 
-  View add(Compiler& compiler, const Description& description, Place source,
-           const Layout& layout) const {
+  [[nodiscard]] View add(const Description& description, Place source,
+                         const Layout& result_layout) const {
     const Desc packed = description.weights_desc(0);
-    std::vector<Argument> arguments{
-        {DNNL_ARG_SRC, description.src_desc(0), source},
-        {DNNL_ARG_WEIGHTS, packed,
-         compiler.packed(group_.head->inputs[1], Reordering{plain_weights_, packed})}};
-    if (bias_ != nullptr) {
-      arguments.push_back({DNNL_ARG_BIAS, bias_desc_, row_major(compiler, *bias_)});
-    }
-    View result = destination(compiler, group_, layout, source);
+    const Place weights = compiler_.reordered(group_.head->inputs[1], plain_weights_, packed);
+    std::vector<Argument> arguments{{DNNL_ARG_SRC, description.src_desc(0), source},
+                                    {DNNL_ARG_WEIGHTS, packed, weights}};
+    if (group_.bias != nullptr)
+      arguments.push_back({DNNL_ARG_BIAS, bias_, compiler_.row_major(*group_.bias).place});
+    View result = destination_of(compiler_, group_, result_layout, source);
     arguments.push_back({DNNL_ARG_DST, description.dst_desc(0), result.place});
-    compiler.add_primitive(description, std::move(arguments));
+    compiler_.add_primitive(description, std::move(arguments));
     return result;
   }
 
  private:
+  Compiler& compiler_;
   const Group& group_;
-  const Library& library_;
   Window window_;
   Desc plain_weights_;
   Shape weight_shape_;
-  const Value* bias_;
-  Desc bias_desc_;
+  Desc bias_;
 };
 
 // A factor of a matrix product as it is used, with `rank` axes.
-View factor(Compiler& compiler, const Value& value, bool transposed, std::size_t rank) {
-  Shape shape = value.shape;
-  shape.insert(shape.begin(), rank - shape.size(), 1);
-  std::vector<std::size_t> swap(rank);
-  std::iota(swap.begin(), swap.end(), std::size_t{0});
-  std::swap(swap[rank - 1], swap[rank - 2]);
+View factor_of(Compiler& compiler, const Value& value, bool transposed, std::size_t rank) {
+  const std::size_t missing_axes = rank - value.shape.size();
+  View view = compiler.strided(value);
+  view.layout.shape.insert(view.layout.shape.begin(), missing_axes, 1);
+  view.layout.strides.insert(view.layout.strides.begin(), missing_axes, 0);
+  strides::Order last_two_swapped = strides::row_major_order(rank);
+  std::swap(last_two_swapped[rank - 1], last_two_swapped[rank - 2]);
 
   // oneDNN is fast on matrices that lie by rows or by columns, and on nothing else.
-  View view = compiler.strided(value);
-  view.layout.strides.insert(view.layout.strides.begin(), rank - value.shape.size(), 0);
-  view.layout.shape = shape;
-  const Layout by_columns = Layout::ordered(shape, swap);
-  const bool keep = !view.layout.is_row_major() && view.layout.same_as(by_columns);
-  view = compiler.converted(view, keep ? by_columns : Layout::row_major(shape));
+  const Layout by_columns = Layout::ordered(view.shape(), last_two_swapped);
+  const bool lies_by_columns = !view.layout.is_row_major() && view.layout.same_as(by_columns);
+  view = compiler.converted(view, lies_by_columns ? by_columns : Layout::row_major(view.shape()));
   if (!transposed) return view;
-  view = view.transposed(swap);
+  view = view.transposed(last_two_swapped);
+  // An axis of size 1 may now have a stride that oneDNN doesn't expect.
   return view.layout.is_row_major() ? view.with(Layout::row_major(view.shape())) : view;
 }
 
-// The factors and the result of a product. oneDNN 3.7 itself merges batch axes into the rows, and
-// silently gets that wrong if one of them has size 1.
-std::array<Desc, 3> with_fewest_axes(std::array<Layout, 3> all) {
-  const auto& [a, b, y] = all;
-  const auto drop = [](Layout& layout, std::size_t axis) {
-    layout.shape.erase(layout.shape.begin() + static_cast<std::ptrdiff_t>(axis));
-    layout.strides.erase(layout.strides.begin() + static_cast<std::ptrdiff_t>(axis));
-  };
-  for (std::size_t axis = y.shape.size() - 2; axis-- > 0;) {
-    const std::size_t rows = y.shape.size() - 2;
-    const bool joins_rows = axis + 1 == rows && b.shape[axis] == 1 && a.is_row_major();
-    if (y.shape[axis] != 1 && !joins_rows) continue;
-    for (Layout* each : {&all[0], &all[2]}) each->shape[rows] *= each->shape[axis];
-    for (Layout& each : all) drop(each, axis);
-    for (Layout* each : {&all[0], &all[2]}) {
-      if (joins_rows) *each = Layout::row_major(each->shape);
+// Drops the batch axes of size 1, and merges into the rows those that the right factor doesn't
+// have. oneDNN 3.7 does that merging itself, and silently gets it wrong if one of the axes has
+// size 1.
+void drop_batch_axes(Layout& left, Layout& right, Layout& result) {
+  for (std::size_t axis = result.shape.size() - 2; axis-- > 0;) {
+    const std::size_t rows = result.shape.size() - 2;
+    const bool joins_rows = axis + 1 == rows && right.shape[axis] == 1 && left.is_row_major();
+    if (result.shape[axis] != 1 && !joins_rows) continue;
+
+    left.shape[rows] *= left.shape[axis];
+    result.shape[rows] *= result.shape[axis];
+    for (Layout* layout : {&left, &right, &result}) {
+      layout->shape.erase(layout->shape.begin() + static_cast<std::ptrdiff_t>(axis));
+      layout->strides.erase(layout->strides.begin() + static_cast<std::ptrdiff_t>(axis));
     }
+    if (!joins_rows) continue;
+    left = Layout::row_major(left.shape);
+    result = Layout::row_major(result.shape);
   }
-  return {a.desc(), b.desc(), y.desc()};
-}
-
-// As a 1x1 convolution over a line of pixels, for which oneDNN packs the weights.
-View dense_layer(Compiler& compiler, const Group& group) {
-  const Node& node = *group.head;
-  const bool transposed_a = node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_A) != 0;
-  View x = factor(compiler, node.inputs[0], transposed_a, node.inputs[0].shape.size());
-  x = compiler.converted(x, Layout::row_major(x.shape()));
-  if (compiler.kernels() != nullptr) return own::dense_layer(compiler, group, x);
-
-  const std::int64_t depth = x.shape().back();
-  const std::int64_t columns = node.output.shape.back();
-  const std::int64_t rows = node.output.count() / columns;
-  const Shape weights{columns, depth, 1, 1};
-  const bool transposed_b = node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_B) != 0;
-  const Layer layer(compiler, group, Window::pointwise(2),
-                    floats(weights, transposed_b ? Tag::oihw : Tag::iohw), weights, columns);
-  const Description description = layer.describe(floats({1, depth, rows, 1}, Tag::nhwc),
-                                                 floats({1, columns, rows, 1}, Tag::nhwc));
-  return layer.add(compiler, description, x.place, Layout::row_major(node.output.shape));
-}
-
-View pool(Compiler& compiler, const Node& node, dnnl::algorithm algorithm, const Shape& kernel,
-          const Window& window) {
-  const Value& input = node.inputs[0];
-  View x = compiler.view(input);
-  if (compiler.kernels() != nullptr && kernel.size() <= 2 &&
-      x.layout.same_as(Layout::channels_last(input.shape))) {
-    using vector::PoolRow;
-    const auto average = algorithm == dnnl::algorithm::pooling_avg_include_padding
-                             ? PoolRow::kAverageWithPads
-                             : PoolRow::kAverage;
-    return own::pooling(compiler, node,
-                        algorithm == dnnl::algorithm::pooling_max ? PoolRow::kMax : average, kernel,
-                        window);
-  }
-  const bool by_rows = x.layout.is_row_major();
-  const auto like_x = [&](const Shape& shape) {
-    if (x.layout.block != 0) return Layout{shape, {}, x.layout.block};
-    return by_rows ? Layout::row_major(shape) : Layout::channels_last(shape);
-  };
-  x = compiler.view(input, like_x(input.shape));
-  View y = allocate_floats(compiler, like_x(node.output.shape));
-  compiler.add_primitive(
-      compiler.library().pooling(algorithm, x.layout.desc(), y.layout.desc(), kernel, window),
-      {{DNNL_ARG_SRC, x.layout.desc(), x.place}, {DNNL_ARG_DST, y.layout.desc(), y.place}});
-  return y;
 }
 
 }  // namespace
 
 Layout convolution_weights(const Node& node) {
-  const std::int64_t groups = node.attributes.integer(STEPDOWN_ATTR_GROUPS);
-  Shape shape = (node.op == STEPDOWN_OP_CONV_WEIGHT_GRADIENT ? node.output : node.inputs[1]).shape;
+  const Value& weights = node.op == STEPDOWN_OP_CONV_WEIGHT_GRADIENT ? node.output : node.inputs[1];
+  const Size groups = node.attributes.integer(STEPDOWN_ATTR_GROUPS);
+  Shape shape = weights.shape;
   shape[0] /= groups;
   if (groups > 1) shape.insert(shape.begin(), groups);
   Layout layout = Layout::row_major(shape);
-  if (node.op == STEPDOWN_OP_CONV_TRANSPOSE) {
+  if (node.op == STEPDOWN_OP_CONV_TRANSPOSE) {  // Its weights are [in, out, ...].
     const std::size_t first = groups > 1 ? 1 : 0;
     std::swap(layout.shape[first], layout.shape[first + 1]);
     std::swap(layout.strides[first], layout.strides[first + 1]);
@@ -183,113 +127,83 @@ Layout convolution_weights(const Node& node) {
 
 View lower_convolution(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
-  if (compiler.kernels() != nullptr && has_own_kernel(node))
-    return own::convolution(compiler, group);
   const Shape& in = node.inputs[0].shape;
   const Shape& out = node.output.shape;
   const Layout weights = convolution_weights(node);
-  const Layer layer(compiler, group, Window::of(node), weights.desc(), weights.shape, out[1]);
+  const Layer layer(compiler, group, Window::of(node), desc_of(weights), weights.shape, out[1]);
 
-  // Between our own kernels, oneDNN's blocked layouts would cost two copies.
-  const auto free = [&](const Shape& shape) {
-    return compiler.kernels() != nullptr ? Layout::channels_last(shape).desc()
+  // Between the vector kernels, oneDNN's blocked layouts would cost two copies.
+  const auto wanted = [&](const Shape& shape) {
+    return compiler.kernels() != nullptr ? desc_of(Layout::channels_last(shape))
                                          : floats(shape, Tag::any);
   };
-  Description description = layer.describe(free(in), free(out));
-  std::optional<Layout> source = Layout::of(description.src_desc(0), in);
-  std::optional<Layout> result = Layout::of(description.dst_desc(0), out);
+  Description description = layer.describe(wanted(in), wanted(out));
+  std::optional<Layout> source = layout_of(description.src_desc(0), in);
+  std::optional<Layout> result = layout_of(description.dst_desc(0), out);
   if (!source || !result) {
     source = Layout::channels_last(in);
     result = Layout::channels_last(out);
-    description = layer.describe(source->desc(), result->desc());
+    description = layer.describe(desc_of(*source), desc_of(*result));
   }
-  return layer.add(compiler, description, compiler.view(node.inputs[0], *source).place, *result);
+  return layer.add(description, compiler.view(node.inputs[0], *source).place, *result);
+}
+
+// As a 1x1 convolution over a line of pixels, for which oneDNN packs the weights.
+View lower_dense_layer(Compiler& compiler, const Group& group) {
+  const Node& node = *group.head;
+  const bool transposed_a = node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_A) != 0;
+  const bool transposed_b = node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_B) != 0;
+  const View left = factor_of(compiler, node.inputs[0], transposed_a, node.inputs[0].shape.size());
+  const View x = compiler.converted(left, Layout::row_major(left.shape()));
+  const Size depth = x.shape().back();
+  const Size columns = node.output.shape.back();
+  const Size rows = node.output.count() / columns;
+
+  const Shape weight_shape{columns, depth, 1, 1};
+  const Desc weights = floats(weight_shape, transposed_b ? Tag::oihw : Tag::iohw);
+  const Layer layer(compiler, group, Window::plain({1, 1}), weights, weight_shape, columns);
+  const Description description = layer.describe(floats({1, depth, rows, 1}, Tag::nhwc),
+                                                 floats({1, columns, rows, 1}, Tag::nhwc));
+  return layer.add(description, x.place, Layout::row_major(node.output.shape));
 }
 
 View lower_matmul(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
-  if (group.attention) return own::attention(compiler, group, *group.attention);
-  if (is_dense_layer(node)) return dense_layer(compiler, group);
   const std::size_t rank = node.output.shape.size();
-  const View a = factor(compiler, node.inputs[0],
-                        node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_A) != 0, rank);
-  const View b = factor(compiler, node.inputs[1],
-                        node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_B) != 0, rank);
-  View y = allocate_floats(compiler, Layout::row_major(node.output.shape));
-  const auto [left, right, result] = with_fewest_axes({a.layout, b.layout, y.layout});
-  compiler.add_primitive(compiler.library().matmul(left, right, result),
+  const bool transposed_a = node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_A) != 0;
+  const bool transposed_b = node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_B) != 0;
+  View a = factor_of(compiler, node.inputs[0], transposed_a, rank);
+  View b = factor_of(compiler, node.inputs[1], transposed_b, rank);
+  View result = compiler.allocate(STEPDOWN_FLOAT32, Layout::row_major(node.output.shape));
+
+  Layout result_matrices = result.layout;
+  drop_batch_axes(a.layout, b.layout, result_matrices);
+  const Desc left = desc_of(a.layout);
+  const Desc right = desc_of(b.layout);
+  const Desc destination = desc_of(result_matrices);
+  compiler.add_primitive(compiler.library().matmul(left, right, destination),
                          {{DNNL_ARG_SRC, left, a.place},
                           {DNNL_ARG_WEIGHTS, right, b.place},
-                          {DNNL_ARG_DST, result, y.place}});
-  return y;
+                          {DNNL_ARG_DST, destination, result.place}});
+  return result;
 }
 
-View lower_pooling(Compiler& compiler, const Group& group) {
+View lower_weight_gradient(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
-  dnnl::algorithm algorithm = dnnl::algorithm::pooling_max;
-  if (node.op == STEPDOWN_OP_AVERAGE_POOL) {
-    algorithm = node.attributes.integer(STEPDOWN_ATTR_COUNT_PADS) != 0
-                    ? dnnl::algorithm::pooling_avg_include_padding
-                    : dnnl::algorithm::pooling_avg_exclude_padding;
-  }
-  return pool(compiler, node, algorithm, node.attributes.list(STEPDOWN_ATTR_KERNEL),
-              Window::of(node));
-}
-
-std::optional<View> reduce_by_pooling(Compiler& compiler, const Node& node) {
-  const Shape& shape = node.inputs[0].shape;
-  const Shape& axes = node.attributes.list(STEPDOWN_ATTR_AXES);
-  if (node.op != STEPDOWN_OP_REDUCE_MEAN || node.output.type != STEPDOWN_FLOAT32 ||
-      shape.size() > 5 || axes.size() + 2 != shape.size() || axes[0] != 2 ||
-      node.inputs[0].count() > INT32_MAX || compiler.view(node.inputs[0]).layout.is_row_major()) {
-    return std::nullopt;
-  }
-  return pool(compiler, node, dnnl::algorithm::pooling_avg_exclude_padding,
-              {shape.begin() + 2, shape.end()}, Window::pointwise(axes.size()));
-}
-
-View lower_softmax(Compiler& compiler, const Group& group) {
-  const Node& node = *group.head;
-  const plugin::AxisSplit split(node.output.shape, node.attributes.axis());
-  if (compiler.kernels() != nullptr && node.attributes.axis() + 1 == node.output.shape.size())
-    return own::softmax(compiler, node);
-  const Desc data = split.inner == 1 ? floats({split.outer, split.size}, Tag::ab)
-                                     : floats({split.outer, split.size, split.inner}, Tag::abc);
-  const Place x = row_major(compiler, node.inputs[0]);
-  View y = allocate_floats(compiler, Layout::row_major(node.output.shape));
-  compiler.add_primitive(compiler.library().softmax(data, 1),
-                         {{DNNL_ARG_SRC, data, x}, {DNNL_ARG_DST, data, y.place}});
-  return y;
-}
-
-View lower_layer_norm(Compiler& compiler, const Group& group) {
-  const Node& node = *group.head;
-  if (compiler.kernels() != nullptr) return own::layer_norm(compiler, node);
-  const std::int64_t size = node.output.shape.back();
-  const Desc data = floats({node.output.count() / size, size}, Tag::ab);
-  const Desc row = floats({size}, Tag::a);
-  const auto epsilon = static_cast<float>(node.attributes.real(STEPDOWN_ATTR_EPSILON));
-  View y = allocate_floats(compiler, Layout::row_major(node.output.shape));
-  compiler.add_primitive(compiler.library().layer_norm(data, epsilon),
-                         {{DNNL_ARG_SRC, data, row_major(compiler, node.inputs[0])},
-                          {DNNL_ARG_SCALE, row, row_major(compiler, node.inputs[1])},
-                          {DNNL_ARG_SHIFT, row, row_major(compiler, node.inputs[2])},
-                          {DNNL_ARG_DST, data, y.place}});
-  return y;
-}
-
-View activate(Compiler& compiler, View x, const Activation& function) {
-  if (!x.layout.is_dense()) x = compiler.converted(x, Layout::row_major(x.shape()));
-  if (const auto own = own_function(function);
-      own && compiler.kernels() != nullptr && !x.layout.is_padded())
-    return own::activate(compiler, x, *own);
-  // The order of the elements doesn't matter, but padding must stay zero.
-  const Desc data =
-      x.layout.is_padded() ? x.layout.desc() : floats({x.layout.stored_count()}, Tag::a);
-  View y = allocate_floats(compiler, x.layout);
-  compiler.add_primitive(compiler.library().activation(data, function),
-                         {{DNNL_ARG_SRC, data, x.place}, {DNNL_ARG_DST, data, y.place}});
-  return y;
+  const View gradient = compiler.channels_last(node.inputs[0]);
+  const View x = compiler.channels_last(node.inputs[1]);
+  const Layout plain = convolution_weights(node);
+  const Description description = compiler.library().weight_gradient(
+      desc_of(x.layout), floats(plain.shape, Tag::any), desc_of(gradient.layout), Window::of(node));
+  const Desc packed = description.diff_weights_desc(0);
+  const Place sums = compiler.scratch(packed.get_size());
+  compiler.add_primitive(description,
+                         {{DNNL_ARG_SRC, desc_of(x.layout), x.place},
+                          {DNNL_ARG_DIFF_DST, desc_of(gradient.layout), gradient.place},
+                          {DNNL_ARG_DIFF_WEIGHTS, packed, sums}});
+  View result = compiler.allocate(STEPDOWN_FLOAT32, Layout::row_major(node.output.shape));
+  compiler.add_reorder(packed, sums, desc_of(plain), result.place);
+  return result;
 }
 
 }  // namespace stepdown::onednn

@@ -1,6 +1,6 @@
 #include "plugins/onednn/library.hpp"
 
-#include "plugins/cpu/system/system.hpp"
+#include <algorithm>
 
 namespace stepdown::onednn {
 namespace {
@@ -20,7 +20,7 @@ Description describe(const dnnl::engine& engine, const dnnl::primitive_attr& att
   return typename Primitive::primitive_desc(engine, arguments..., attributes);
 }
 
-void append(dnnl::post_ops& ops, const Activation& function) {
+void append(dnnl::post_ops& ops, const Eltwise& function) {
   ops.append_eltwise(function.algorithm, function.alpha, function.beta);
 }
 
@@ -36,7 +36,7 @@ Description describe(const dnnl::engine& engine, const dnnl::primitive_attr& att
                                             engine);
 }
 
-void append(dnnl::post_ops& ops, const Activation& function) {
+void append(dnnl::post_ops& ops, const Eltwise& function) {
   ops.append_eltwise(1, function.algorithm, function.alpha, function.beta);
 }
 
@@ -54,43 +54,41 @@ dnnl::primitive_attr attributes_for(const PostOps& post = {}) {
   return attributes;
 }
 
+// oneDNN's dilations count the gaps between taps, so a dense window has 0.
+Shape gaps_of(const Window& window) {
+  Shape gaps = window.dilations;
+  for (std::int64_t& gap : gaps) --gap;
+  return gaps;
+}
+
+// Each of oneDNN's instruction sets is a set of bits that includes those of the sets it builds on.
+bool will_use(dnnl_cpu_isa_t set) {
+  const auto wanted = static_cast<unsigned>(set);
+  return (static_cast<unsigned>(dnnl_get_effective_cpu_isa()) & wanted) == wanted;
+}
+
 }  // namespace
 
-std::optional<Activation> activation_of(const plugin::Node& node) {
+std::optional<Eltwise> eltwise_of(const plugin::Node& node) {
   const auto real = [&](stepdown_attribute_id id) {
     return static_cast<float>(node.attributes.real(id));
   };
   switch (node.op) {
-    case STEPDOWN_OP_RELU: return Activation{algorithm::eltwise_relu};
-    case STEPDOWN_OP_LEAKY_RELU:
-      return Activation{algorithm::eltwise_relu, real(STEPDOWN_ATTR_ALPHA)};
-    case STEPDOWN_OP_ELU: return Activation{algorithm::eltwise_elu, real(STEPDOWN_ATTR_ALPHA)};
+    case STEPDOWN_OP_RELU: return Eltwise{algorithm::eltwise_relu};
+    case STEPDOWN_OP_LEAKY_RELU: return Eltwise{algorithm::eltwise_relu, real(STEPDOWN_ATTR_ALPHA)};
+    case STEPDOWN_OP_ELU: return Eltwise{algorithm::eltwise_elu, real(STEPDOWN_ATTR_ALPHA)};
     case STEPDOWN_OP_CLIP:
-      return Activation{algorithm::eltwise_clip, real(STEPDOWN_ATTR_ALPHA),
-                        real(STEPDOWN_ATTR_BETA)};
-    case STEPDOWN_OP_EXP: return Activation{algorithm::eltwise_exp};
-    case STEPDOWN_OP_TANH: return Activation{algorithm::eltwise_tanh};
-    case STEPDOWN_OP_SIGMOID: return Activation{algorithm::eltwise_logistic};
-    case STEPDOWN_OP_GELU: return Activation{algorithm::eltwise_gelu_erf};
-    case STEPDOWN_OP_GELU_TANH: return Activation{algorithm::eltwise_gelu_tanh};
-    case STEPDOWN_OP_SWISH: return Activation{algorithm::eltwise_swish, 1};
+      return Eltwise{algorithm::eltwise_clip, real(STEPDOWN_ATTR_ALPHA), real(STEPDOWN_ATTR_BETA)};
+    case STEPDOWN_OP_EXP: return Eltwise{algorithm::eltwise_exp};
+    case STEPDOWN_OP_TANH: return Eltwise{algorithm::eltwise_tanh};
+    case STEPDOWN_OP_SIGMOID: return Eltwise{algorithm::eltwise_logistic};
+    case STEPDOWN_OP_GELU: return Eltwise{algorithm::eltwise_gelu_erf};
+    case STEPDOWN_OP_GELU_TANH: return Eltwise{algorithm::eltwise_gelu_tanh};
+    case STEPDOWN_OP_SWISH: return Eltwise{algorithm::eltwise_swish, 1};
     // Version 2 has these parameters built in, and ignores them.
-    case STEPDOWN_OP_HARD_SWISH: return Activation{algorithm::eltwise_hardswish, 1.0F / 6, 0.5F};
+    case STEPDOWN_OP_HARD_SWISH: return Eltwise{algorithm::eltwise_hardswish, 1.0F / 6, 0.5F};
     default: return std::nullopt;
   }
-}
-
-Window Window::of(const plugin::Node& node) {
-  Window window{node.attributes.list(STEPDOWN_ATTR_STRIDES),
-                node.attributes.list(STEPDOWN_ATTR_DILATIONS),
-                node.attributes.list(STEPDOWN_ATTR_PADS_BEFORE),
-                node.attributes.list(STEPDOWN_ATTR_PADS_AFTER)};
-  for (std::int64_t& dilation : window.dilations) --dilation;
-  return window;
-}
-
-Window Window::pointwise(std::size_t axes) {
-  return {Shape(axes, 1), Shape(axes, 0), Shape(axes, 0), Shape(axes, 0)};
 }
 
 Description Library::convolution(bool transposed, const Desc& source, const Desc& weights,
@@ -99,35 +97,36 @@ Description Library::convolution(bool transposed, const Desc& source, const Desc
   if (transposed) {
     return describe<dnnl::deconvolution_forward>(
         engine_, attributes_for(post), kInference, algorithm::deconvolution_direct, source, weights,
-        bias, destination, window.strides, window.dilations, window.before, window.after);
+        bias, destination, window.strides, gaps_of(window), window.pads_before, window.pads_after);
   }
   return describe<dnnl::convolution_forward>(
       engine_, attributes_for(post), kInference, algorithm::convolution_direct, source, weights,
-      bias, destination, window.strides, window.dilations, window.before, window.after);
+      bias, destination, window.strides, gaps_of(window), window.pads_before, window.pads_after);
 }
 
 Description Library::weight_gradient(const Desc& source, const Desc& weights,
                                      const Desc& destination, const Window& window) const {
   using Forward = dnnl::convolution_forward;
   using Backward = dnnl::convolution_backward_weights;
-  const auto describing = [&](const auto& make, auto... first) {
-    return make(first..., algorithm::convolution_direct, source, weights, destination,
-                window.strides, window.dilations, window.before, window.after);
-  };
+  // A backward primitive is described with the forward one as a hint.
+  constexpr dnnl::prop_kind kTraining = dnnl::prop_kind::forward_training;
+  constexpr algorithm kDirect = algorithm::convolution_direct;
+  const Shape& strides = window.strides;
+  const Shape gaps = gaps_of(window);
+  const Shape& before = window.pads_before;
+  const Shape& after = window.pads_after;
 #if DNNL_VERSION_MAJOR >= 3
-  const auto hint =
-      describing([&](const auto&... all) { return Forward::primitive_desc(engine_, all...); },
-                 dnnl::prop_kind::forward_training);
-  return describing([&](const auto&... all) {
-    return Backward::primitive_desc(engine_, all..., hint, attributes_for());
-  });
+  const Forward::primitive_desc hint(engine_, kTraining, kDirect, source, weights, destination,
+                                     strides, gaps, before, after);
+  return Backward::primitive_desc(engine_, kDirect, source, weights, destination, strides, gaps,
+                                  before, after, hint, attributes_for());
 #else
-  const auto hint =
-      describing([&](const auto&... all) { return Forward::primitive_desc({all...}, engine_); },
-                 dnnl::prop_kind::forward_training);
-  return describing([&](const auto&... all) {
-    return Backward::primitive_desc({all...}, attributes_for(), engine_, hint);
-  });
+  const Forward::desc forward(kTraining, kDirect, source, weights, destination, strides, gaps,
+                              before, after);
+  const Backward::desc backward(kDirect, source, weights, destination, strides, gaps, before,
+                                after);
+  return Backward::primitive_desc(backward, attributes_for(), engine_,
+                                  Forward::primitive_desc(forward, engine_));
 #endif
 }
 
@@ -136,12 +135,13 @@ Description Library::matmul(const Desc& a, const Desc& b, const Desc& destinatio
 }
 
 Description Library::pooling(algorithm algorithm, const Desc& source, const Desc& destination,
-                             const Shape& kernel, const Window& window) const {
+                             const Window& window) const {
   return describe<Pooling>(engine_, attributes_for(), kInference, algorithm, source, destination,
-                           window.strides, kernel, window.dilations, window.before, window.after);
+                           window.strides, window.kernel, gaps_of(window), window.pads_before,
+                           window.pads_after);
 }
 
-Description Library::activation(const Desc& data, const Activation& function) const {
+Description Library::eltwise(const Desc& data, const Eltwise& function) const {
   return describe<dnnl::eltwise_forward>(engine_, attributes_for(), kInference, function.algorithm,
 #if DNNL_VERSION_MAJOR >= 3
                                          data,
@@ -165,6 +165,13 @@ Description Library::layer_norm(const Desc& data, float epsilon) const {
 
 Description Library::reorder(const Desc& from, const Desc& to) const {
   return dnnl::reorder::primitive_desc(engine_, from, engine_, to, attributes_for());
+}
+
+std::int64_t Library::number_of(const Desc& desc) {
+  const std::int64_t number =
+      std::find(numbered_.begin(), numbered_.end(), desc) - numbered_.begin();
+  if (number == std::ssize(numbered_)) numbered_.push_back(desc);
+  return number;
 }
 
 plugin::Failure failure_of(const dnnl::error& error, std::uint64_t node) {
@@ -194,32 +201,26 @@ plugin::Library loaded_library() {
   return {"oneDNN",
           std::to_string(version.major) + "." + std::to_string(version.minor) + "." +
               std::to_string(version.patch),
-          file_containing(&version)};
+          cpu::file_containing(&version)};
+}
+
+std::string instruction_set_name() {
+  if (will_use(dnnl_cpu_isa_avx512_core)) return "AVX-512";
+  if (will_use(dnnl_cpu_isa_avx2)) return "AVX2";
+  if (will_use(dnnl_cpu_isa_avx)) return "AVX";
+  if (will_use(dnnl_cpu_isa_sse41)) return "SSE4.1";
+  return {};
+}
+
+cpu::InstructionSet instruction_set() {
+  if (will_use(dnnl_cpu_isa_avx512_core)) return cpu::InstructionSet::kAvx512;
+  if (will_use(dnnl_cpu_isa_avx2)) return cpu::InstructionSet::kAvx2;
+  return cpu::InstructionSet::kNone;
 }
 
 bool has_exact_integer_products() {
-  const auto effective = static_cast<unsigned>(dnnl_get_effective_cpu_isa());
-  const auto has = [&](unsigned set) { return (effective & set) == set; };
-  return has(dnnl_cpu_isa_avx512_core_vnni) ||
-         (has(dnnl_cpu_isa_avx2_vnni) && !has(dnnl_cpu_isa_avx512_core));
-}
-
-int vector_bits() {
-  const std::string set = instruction_set();
-  return set == "AVX-512" ? 512 : (set == "AVX2" ? 256 : 0);
-}
-
-std::string instruction_set() {
-  // Each of these is a set of bits that includes those of the sets it builds on.
-  constexpr std::pair<dnnl_cpu_isa_t, const char*> kSets[] = {{dnnl_cpu_isa_avx512_core, "AVX-512"},
-                                                              {dnnl_cpu_isa_avx2, "AVX2"},
-                                                              {dnnl_cpu_isa_avx, "AVX"},
-                                                              {dnnl_cpu_isa_sse41, "SSE4.1"}};
-  const auto effective = static_cast<unsigned>(dnnl_get_effective_cpu_isa());
-  for (const auto& [set, name] : kSets) {
-    if ((effective & set) == static_cast<unsigned>(set)) return name;
-  }
-  return {};
+  if (will_use(dnnl_cpu_isa_avx512_core)) return will_use(dnnl_cpu_isa_avx512_core_vnni);
+  return will_use(dnnl_cpu_isa_avx2_vnni);
 }
 
 }  // namespace stepdown::onednn

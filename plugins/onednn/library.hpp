@@ -7,38 +7,33 @@
 
 #include <stepdown/plugin.hpp>
 
+#include "plugins/cpu/lowering/window.hpp"
+#include "plugins/cpu/system/system.hpp"
+
 namespace stepdown::onednn {
 
+using cpu::Window;
 using Desc = dnnl::memory::desc;
 using Tag = dnnl::memory::format_tag;
 
 // An element-by-element function that oneDNN has.
-struct Activation {
+struct Eltwise {
   dnnl::algorithm algorithm;
   float alpha = 0;
   float beta = 0;
 };
 
-std::optional<Activation> activation_of(const plugin::Node& node);
+std::optional<Eltwise> eltwise_of(const plugin::Node& node);
 
-// What a primitive does to its result before it stores it.
+// What a primitive does to its result before it stores it, in this order: oneDNN's fast kernels
+// take a sum as their first post-op or not at all.
 struct PostOps {
   bool add_destination = false;
-  std::optional<Activation> activation{};
-};
-
-// In oneDNN's terms: a dilation of 0 is a dense window.
-struct Window {
-  Shape strides;
-  Shape dilations;
-  Shape before;
-  Shape after;
-
-  static Window of(const plugin::Node& node);
-  static Window pointwise(std::size_t axes);
+  std::optional<Eltwise> activation{};
 };
 
 // A primitive that has been described, with its layouts chosen.
+using cpu::Window;
 using Description = dnnl::primitive_desc_base;
 
 // Every primitive takes its scratchpad from the caller: oneDNN's own is shared between threads,
@@ -56,15 +51,18 @@ class Library {
                                             const Desc& destination, const Window& window) const;
   [[nodiscard]] Description matmul(const Desc& a, const Desc& b, const Desc& destination) const;
   [[nodiscard]] Description pooling(dnnl::algorithm algorithm, const Desc& source,
-                                    const Desc& destination, const Shape& kernel,
-                                    const Window& window) const;
-  [[nodiscard]] Description activation(const Desc& data, const Activation& function) const;
+                                    const Desc& destination, const Window& window) const;
+  [[nodiscard]] Description eltwise(const Desc& data, const Eltwise& function) const;
   [[nodiscard]] Description softmax(const Desc& data, int axis) const;
   [[nodiscard]] Description layer_norm(const Desc& data, float epsilon) const;
   [[nodiscard]] Description reorder(const Desc& from, const Desc& to) const;
 
+  // Equal descriptors get equal numbers, by which a cpu::Packing can name them.
+  std::int64_t number_of(const Desc& desc);
+
  private:
   dnnl::engine engine_;
+  std::vector<Desc> numbered_;
 };
 
 inline Desc floats(const Shape& shape, Tag tag) {
@@ -80,8 +78,9 @@ plugin::Failure failure_of(const dnnl::error& error, std::uint64_t node);
 
 // The library that is loaded, and the instructions that it will use.
 plugin::Library loaded_library();
-std::string instruction_set();
+std::string instruction_set_name();
+cpu::InstructionSet instruction_set();
+// Whether it has VNNI. Without that, its sums of 8-bit products can saturate.
 bool has_exact_integer_products();
-int vector_bits();  // 0 below AVX2.
 
 }  // namespace stepdown::onednn

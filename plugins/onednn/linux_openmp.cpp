@@ -120,13 +120,12 @@ bool may_have_dead_team() { return first_team_may_be_dead && is_first_thread(); 
 
 }  // namespace
 
-void with_openmp_team(Threads threads, const std::function<void()>& work) {
+void with_openmp_team(int threads, const std::function<void()>& work) {
   const auto sized = [&] {
-    const TeamSize size(threads.for_library());
-    const UsingThreads own(threads);
+    const TeamSize size(threads);
     work();
   };
-  if (threads.for_library() == 1 || !may_have_dead_team()) return sized();
+  if (threads == 1 || !may_have_dead_team()) return sized();
   if (stand_in == nullptr) stand_in = new StandIn();
   stand_in->perform(sized);
 }
@@ -137,6 +136,6 @@ void openmp_for(std::int64_t pieces, const std::function<void(std::int64_t, int)
   for (std::int64_t i = 0; i < pieces; ++i) work(i, omp_get_thread_num());
 }
 
-void work_alone() { omp_set_num_threads(1); }
+void use_no_openmp_team() { omp_set_num_threads(1); }
 
 }  // namespace stepdown::onednn

@@ -82,9 +82,8 @@ void take_pieces(const std::int64_t* pieces, const std::function<void(std::int64
 
 }  // namespace
 
-void with_openmp_team(Threads threads, const std::function<void()>& work) {
-  const TeamSize size(threads.for_library());
-  const UsingThreads own(threads);
+void with_openmp_team(int threads, const std::function<void()>& work) {
+  const TeamSize size(threads);
   work();
 }
 
@@ -93,6 +92,6 @@ void openmp_for(std::int64_t pieces, const std::function<void(std::int64_t, int)
 }
 
 // Such a thread works only while a call holds the process's size at 1.
-void work_alone() {}
+void use_no_openmp_team() {}
 
 }  // namespace stepdown::onednn

@@ -216,9 +216,7 @@ TEST_P(NodeTests, EveryCaseOfAnImplementedOpPassesWhereTheDocsSay) {
   EXPECT_THAT(read_file(page), HasSubstr(tally.row()));
 }
 
-INSTANTIATE_TEST_SUITE_P(Strictly, NodeTests,
-                         machine_under_test().empty() ? testing::Values("reference", "onednn")
-                                                      : testing::Values("cublas", "cudnn"),
+INSTANTIATE_TEST_SUITE_P(Strictly, NodeTests, testing::ValuesIn(backends_under_test()),
                          [](const auto& backend) { return backend.param; });
 
 // All backends share an op's translator, so comparing them with each other can't show it wrong.

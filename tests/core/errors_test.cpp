@@ -31,7 +31,7 @@ class Mistakes : public testing::TestWithParam<std::string> {
   Tensor other = floats({}, {0});
 };
 
-INSTANTIATE_TEST_SUITE_P(On, Mistakes, testing::Values("reference", "onednn"));
+INSTANTIATE_TEST_SUITE_P(On, Mistakes, testing::Values("reference", "simd", "onednn"));
 
 TEST_P(Mistakes, A32By100BatchForLeNet) {
   const Reason reason = lenet_given({{"image", noise({32, 100}, 1)}});

@@ -86,7 +86,7 @@ TEST(Limits, WhatIsTooLargeToFoldIsComputedInTheRun) {
   std::string x = model.node("Expand", {model.scalar(1), model.weight(list({100, 200}))});
   for (int i = 0; i < 50; ++i) x = model.node("Add", {x, model.scalar(1)});
   model.output(model.node("ReduceMax", {x}));
-  for (const char* backend : {"reference", "onednn"})
+  for (const char* backend : {"reference", "simd", "onednn"})
     EXPECT_EQ(result_of(model, {}, only(backend)).reals()[0], 51);
 }
 

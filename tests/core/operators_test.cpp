@@ -27,7 +27,7 @@ class Operators : public testing::TestWithParam<std::string> {
   Tensor line = floats({1, 1, 4}, {1, 2, 3, 4});
 };
 
-INSTANTIATE_TEST_SUITE_P(On, Operators, testing::Values("reference", "onednn"));
+INSTANTIATE_TEST_SUITE_P(On, Operators, testing::Values("reference", "simd", "onednn"));
 
 TEST_P(Operators, AttributesThatLaterBecameInputs) {
   EXPECT_TRUE(close(apply(9, "Slice", {four}, {{"starts", Shape{1}}, {"ends", Shape{-1}}}),

@@ -41,7 +41,7 @@ def compare(op, inputs, outputs=1, *, opset=21, atol=2e-5, **attributes):
     opsets = [helper.make_opsetid("", opset), helper.make_opsetid(MS, 1)]
     model = helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
     wanted = onnxruntime.InferenceSession(model).run(None, {"x0": inputs[0]})
-    for backend in ("onednn", "reference"):
+    for backend in ("onednn", "simd", "reference"):
         got = stepdown.Session(model, backends=backend).run(inputs[0]).values()
         for ours, theirs in zip(got, wanted, strict=True):
             np.testing.assert_allclose(

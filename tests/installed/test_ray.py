@@ -47,6 +47,6 @@ def test_no_row_is_lost_when_a_worker_is_killed(tmp_path, monkeypatch):
     scored.sort(key=lambda row: row["id"])
     assert mark.exists()
     assert [row["id"] for row in scored] == list(range(1000))
-    assert {row["backend"] for row in scored} == {"onednn:0", "reference:0"}
+    assert {row["backend"] for row in scored} == {"onednn:0", "simd:0"}
     (wanted,) = onnxruntime.InferenceSession(LENET).run(None, {"image": rows})
     np.testing.assert_allclose([row["scores"] for row in scored], wanted, atol=1e-5)

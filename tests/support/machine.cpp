@@ -204,4 +204,9 @@ std::string machine_under_test() {
   return name != nullptr ? name : "";
 }
 
+std::vector<std::string> backends_under_test() {
+  if (machine_under_test().empty()) return {"reference", "simd", "onednn"};
+  return {"cublas", "cudnn"};
+}
+
 }  // namespace stepdown::test

@@ -42,5 +42,7 @@ class Machine {
 // The machine that STEPDOWN_TEST_MACHINE puts this process on: a description's name, or "real".
 // Empty if it is unset, and then the process sees a machine without a GPU.
 std::string machine_under_test();
+// The GPU backends on such a machine, and otherwise the CPU's.
+std::vector<std::string> backends_under_test();
 
 }  // namespace stepdown::test

@@ -60,12 +60,18 @@ TEST_F(Commands, WithoutThePluginsFileTheAnswerIsTheSameAndItSaysWhy) {
   const Finished after = execute(command);
   EXPECT_EQ(after.status, 0);
   EXPECT_TRUE(close(scores_in(after), expected_scores()));
-  EXPECT_THAT(after.err, AllOf(HasSubstr("using reference:0 instead of onednn"),
+  EXPECT_THAT(after.err, AllOf(HasSubstr("using simd:0 instead of onednn"),
                                HasSubstr("libstepdown_onednn.so")));
   const Json report = Json::parse(after.out)["report"];
-  EXPECT_EQ(report["placement"][0]["backend"], "reference:0");
+  EXPECT_EQ(report["placement"][0]["backend"], "simd:0");
   EXPECT_EQ(report["placement"][0]["declined"].back()["reason"]["code"], "library.missing");
   EXPECT_EQ(report["events"].back()["from"], "onednn");
+
+  ASSERT_TRUE(std::filesystem::remove(folder / "lib/stepdown/libstepdown_simd.so"));
+  const Finished last = execute(command);
+  EXPECT_TRUE(close(scores_in(last), expected_scores()));
+  EXPECT_THAT(last.err, HasSubstr("using reference:0 instead of onednn"));
+  EXPECT_EQ(Json::parse(last.out)["report"]["placement"][0]["backend"], "reference:0");
 
   const Finished insisting = execute(command, {{"STEPDOWN_BACKENDS", "onednn"}});
   EXPECT_EQ(insisting.status, 1);
@@ -224,7 +230,7 @@ TEST_F(Commands, RtinfoListsBackendsLibrariesAndFilesThatDoNotLoad) {
   EXPECT_EQ(info["selected"], "onednn:0");
   EXPECT_EQ(info["backends"][0]["name"], "junk");
   EXPECT_EQ(info["backends"][0]["reason"]["code"], "plugin.invalid");
-  const Json onednn = info["backends"].end()[-2];
+  const Json onednn = info["backends"].end()[-3];
   EXPECT_EQ(onednn["devices"][0]["id"], "onednn:0");
   EXPECT_EQ(onednn["reason"], nullptr);
   EXPECT_THAT(onednn["libraries"][0]["path"], HasSubstr("libdnnl"));

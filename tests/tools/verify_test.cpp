@@ -35,7 +35,7 @@ TEST_F(Verify, ComparesEveryUsableDeviceWithReference) {
   for (const Json& row : result["results"]) {
     if (row["agrees"] == true) agreeing.push_back(row["backend"]);
   }
-  EXPECT_THAT(agreeing, testing::ElementsAre("toy:0", "toy:1", "onednn:0"));
+  EXPECT_THAT(agreeing, testing::ElementsAre("toy:0", "toy:1", "onednn:0", "simd:0"));
 }
 
 TEST_F(Verify, NamesTheFirstWrongNodeAndNotThoseThatFollow) {

@@ -141,9 +141,7 @@ TEST_P(LikePyTorch, AnIndexOutOfRangeChangesNoWeight) {
   expect_close(weights_of(trainer), before, 0);
 }
 
-INSTANTIATE_TEST_SUITE_P(Backends, LikePyTorch,
-                         machine_under_test().empty() ? testing::Values("reference", "onednn")
-                                                      : testing::Values("cublas", "cudnn"),
+INSTANTIATE_TEST_SUITE_P(Backends, LikePyTorch, testing::ValuesIn(backends_under_test()),
                          [](const auto& backend) { return backend.param; });
 
 }  // namespace

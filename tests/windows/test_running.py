@@ -18,6 +18,7 @@ def test_the_demo(wine):
     assert wine.classify() == {"onednn:0"}
     assert wine.errors == ""
     assert wine.classify("--option", "onednn.kernels=library") == {"onednn:0"}
+    assert wine.classify("--backends", "simd") == {"simd:0"}
     assert wine.classify("--isolate") == {"onednn:0"}
     assert wine.workers_left() == 0
 

@@ -29,7 +29,7 @@ def open_model(engine: str, path: Path, threads: int | None, **options: object) 
         return lambda feed: generate(step, feed, int(str(count)))
     module = load(engine)
     if engine == "Stepdown":
-        ours = module.Session(path, backends="onednn", threads=threads, **options)
+        ours = module.Session(path, threads=threads, **{"backends": "onednn", **options})
         return lambda feed: [*ours.run(feed).values()]
     if engine == "ONNX Runtime":
         settings = module.SessionOptions()

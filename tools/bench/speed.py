@@ -49,6 +49,19 @@ def target(text: str, figure: float, met: bool) -> bool:
     return met
 
 
+def label_of(model: Model, batch: int, threads: int) -> str:
+    return f"{model.name}, batch {batch}, {threads} thread{'s' * (threads > 1)}"
+
+
+def interleaved_rounds(engines: list[Engine], feed: Feed, rounds: int) -> list[list[float]]:
+    """Each engine's median milliseconds in each round, after one round to warm up."""
+    medians: list[list[float]] = [[] for _ in engines]
+    for turn in range(rounds + 1):
+        for i in np.roll(range(len(engines)), turn):
+            medians[i].append(statistics.median(engines[i].times([feed], 0.12).result()))
+    return [each[1:] for each in medians]
+
+
 def timed_row(model: Model, batch: int, threads: int, rounds: int) -> Row:
     feed = model.feed((batch, *model.timed_item))
     engines = [Engine(name, model.path, threads, feed) for name in NAMES]
@@ -56,14 +69,7 @@ def timed_row(model: Model, batch: int, threads: int, rounds: int) -> Row:
         wanted = engines[1].result[0]
         if not np.abs(engine.result[0] - wanted).max() <= 1e-4 * np.abs(wanted).max():
             raise SystemExit(f"{name} and ONNX Runtime disagree on {model.name}.")
-    row = Row(
-        f"{model.name}, batch {batch}, {threads} thread{'s' * (threads > 1)}", [[] for _ in NAMES]
-    )
-    for turn in range(rounds + 1):
-        for i in np.roll(range(len(NAMES)), turn):
-            row.rounds[i].append(statistics.median(engines[i].times([feed], 0.12).result()))
-    row.rounds = [each[1:] for each in row.rounds]
-    return row
+    return Row(label_of(model, batch, threads), interleaved_rounds(engines, feed, rounds))
 
 
 def draw(rows: list[Row], path: Path) -> None:
@@ -110,6 +116,21 @@ def steady(models: list[Model], rounds: int) -> bool:
             ),
         ]
     )
+
+
+def without_onednn(models: list[Model], rounds: int) -> bool:
+    """What it costs to step down from `onednn` to `simd`."""
+    backends = ("simd", "onednn")
+    heading("Milliseconds", *backends, "Speed of simd over onednn's (quartiles)")
+    ratios = []
+    for model, batch, threads in product(models, (1, 8), (1, 2)):
+        feed = model.feed((batch, *model.timed_item))
+        engines = [Engine("Stepdown", model.path, threads, feed, backends=name) for name in backends]
+        row = Row(label_of(model, batch, threads), interleaved_rounds(engines, feed, rounds))
+        print(row.text(), flush=True)
+        ratios.append(row.ratios(1)[1])
+    print()
+    return target("The lowest row, 0.9 or more", min(ratios), min(ratios) >= 0.9)
 
 
 def varied(feed: Feed, number: int) -> Feed:
@@ -221,7 +242,8 @@ def first_result(models: list[Model], _rounds: int) -> bool:
 
 
 def main() -> int:
-    parts = {part.__name__: part for part in (steady, lengths, crowd, first_result, others)}
+    all_parts = (steady, without_onednn, lengths, crowd, first_result, others)
+    parts = {part.__name__: part for part in all_parts}
     parser = argparse.ArgumentParser(prog="tools/dev bench", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--models", nargs="+", type=named)

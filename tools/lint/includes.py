@@ -23,8 +23,12 @@ CORE = [
     "api",
 ]
 CUDA = ["kernels", "discovery", "runtime", "compiler"]
+CPU = ["system", "kernels", "threads", "compiler", "lowering"]
 STEPDOWN_COMMAND = ["formats", "plugin_check", "commands"]
-GPU_PLUGINS = ("cublas", "cudnn")
+SHARED_BY_PLUGINS = {"cpu": CPU, "cuda": CUDA}
+BUILT_ON = {"simd": "cpu", "onednn": "cpu", "cublas": "cuda", "cudnn": "cuda"}
+# The code of `simd`, which must run where no vendor's library does.
+WITHOUT_VENDORS = ("plugins/cpu/", "plugins/simd/")
 
 SYSTEM = re.compile(
     r"sys/|boost/dll|common/windows/|(unistd|dlfcn|fcntl|sched|spawn|poll|link|pthread|windows)\.h"
@@ -37,11 +41,11 @@ def own_folders(file: PurePosixPath) -> list[str]:
     top, folder = file.parts[:2]
     if top == "core":
         return [f"core/{layer}/" for layer in CORE[: CORE.index(folder) + 1]]
-    if folder == "cuda" and top == "plugins":
-        layers = CUDA[: CUDA.index(file.parts[2]) + 1]
-        return [f"plugins/cuda/{layer}/" for layer in layers]
+    if top == "plugins" and folder in SHARED_BY_PLUGINS:
+        layers = SHARED_BY_PLUGINS[folder]
+        return [f"plugins/{folder}/{layer}/" for layer in layers[: layers.index(file.parts[2]) + 1]]
     if top == "plugins":
-        shared = ["plugins/cuda/"] if folder in GPU_PLUGINS else []
+        shared = [f"plugins/{BUILT_ON[folder]}/"] if folder in BUILT_ON else []
         return [f"plugins/{folder}/", *shared]
     if top == "tools" and folder == "stepdown" and file.name != "main.cpp":
         layers = STEPDOWN_COMMAND[: STEPDOWN_COMMAND.index(file.parts[2]) + 1]
@@ -66,6 +70,8 @@ def problem(file: PurePosixPath, header: str, quoted: bool) -> str | None:
         return "is not a standard header, and the SDK depends on nothing else"
     if file.parts[0] == "core" and VENDOR.match(header):
         return "is a vendor's, and the core names no vendor"
+    if str(file).startswith(WITHOUT_VENDORS) and VENDOR.match(header):
+        return "is a vendor's, and the simd plugin needs no vendor's library"
     if file.parts[0] == "core" and file.parts[1] != "os" and SYSTEM.match(header):
         return "is the operating system's, which only core/os calls"
     return None

@@ -8,66 +8,74 @@
 #include "plugins/cpu/compiler/loop.hpp"
 #include "plugins/cpu/compiler/program.hpp"
 
-namespace stepdown::onednn {
+namespace stepdown::cpu {
 
-// One argument of a primitive.
-struct Argument {
-  int role;  // DNNL_ARG_*
-  Desc desc;
-  Place place;
-};
-
+// It knows where values lie, and nothing of ops: each plugin derives from it, and says how a group
+// is lowered. One serves for one subgraph.
 class Compiler {
  public:
-  // Without `kernels`, all that oneDNN can do is left to it.
-  Compiler(const Library& library, const vector::Kernels* kernels, WeightStore& weights,
-           Threads threads)
-      : library_(library), kernels_(kernels), weights_(weights), threads_(threads) {}
+  // `kernels` may be null, if the plugin then lowers no layer to them.
+  Compiler(const VectorKernels* kernels, WeightStore& weights, Threads threads)
+      : kernels_(kernels), weights_(weights), threads_(threads) {}
+  Compiler(const Compiler&) = delete;
+  Compiler& operator=(const Compiler&) = delete;
+  virtual ~Compiler() = default;
 
-  // `subgraph` is that of one slice.
-  std::unique_ptr<Program> compile(const plugin::Subgraph& subgraph, Slices slices);
+  // `subgraph` is that of one slice, and `groups` are its nodes.
+  std::unique_ptr<Program> compile(const plugin::Subgraph& subgraph,
+                                   const std::vector<Group>& groups, Slices slices);
 
-  // The rest is for the lowerings of lowering.hpp.
+  // The rest is for lowerings.
 
-  [[nodiscard]] const Library& library() const { return library_; }
-
-  [[nodiscard]] const vector::Kernels* kernels() const { return kernels_; }
+  [[nodiscard]] const VectorKernels* kernels() const { return kernels_; }
+  // Those that share one step.
   [[nodiscard]] int threads() const { return threads_.count / side_by_side_; }
+  // The id of the node that is being lowered.
+  [[nodiscard]] std::uint64_t node() const { return node_; }
 
-  // A value as it lies, as a strided view, or in one layout. Conversions are made once.
-  View view(const plugin::Value& value);
-  View strided(const plugin::Value& value);
+  // ---- Values. A conversion is made once, and serves all the readers that need it. ----
+
+  View view(const plugin::Value& value);  // As it lies.
   View view(const plugin::Value& value, const Layout& layout);
-
-  // A float32 value that `packing.from` describes, in the layout `packing.to`.
-  Place packed(const plugin::Value& value, const Reordering& packing);
-  Place packed(const plugin::Value& value, const Repacking& packing);
-  // Memory for one step.
-  Place floats(std::int64_t count) {
-    return allocate(STEPDOWN_FLOAT32, Layout::row_major({count})).place;
-  }
-
-  View allocate(Type type, Layout layout);
-  View converted(const View& view, const Layout& layout);
-  View converted(const View& view, Type type);
-  void copy(const View& from, const View& to);
+  View strided(const plugin::Value& value);  // In any layout but a blocked one.
+  View row_major(const plugin::Value& value);
+  View channels_last(const plugin::Value& value);
+  // A constant is packed once, and any other value in each run.
+  Place packed(const plugin::Value& value, const Packing& packing);
 
   // Whether the group being lowered may write over a value that it reads once, as this view.
   [[nodiscard]] bool may_overwrite(const plugin::Value& value, const View& view) const;
 
+  // ---- Memory, which lives from the first step that uses it to the last ----
+
+  View allocate(Type type, Layout layout);
+  Place scratch(std::uint64_t bytes) { return add_storage({.bytes = bytes}); }
+  Place scratch_floats(Size count) { return scratch(count * sizeof(float)); }
+
+  // ---- Steps. The first four add none if the view is already as it is wanted. ----
+
+  View converted(const View& view, const Layout& layout);
+  View converted(const View& view, Type type);
+  View unblocked(const View& view);
+  View dense(const View& view);
+  void copy(const View& from, const View& to);
+
   void add_kernel(std::string name, std::vector<Place> places, Kernel kernel);
-  void add_primitive(const Description& description, std::vector<Argument> arguments);
   // `operands` are strided and of one shape, the output first.
   void add_loop(std::string name, RowKernel kernel, const std::vector<View>& operands,
                 Row row = {});
 
  private:
+  // Adds a group's steps, and returns where its result lies.
+  virtual View lower(const Group& group) = 0;
+  // For a plugin whose kernels give blocked layouts: a copy in which either side is one.
+  virtual void copy_blocked(const View& from, const View& to);
+
   Place add_storage(Storage storage);
   void bind(const plugin::Value& value, const View& view);
   void deliver(const plugin::Value& value, std::size_t index);
 
-  const Library& library_;
-  const vector::Kernels* kernels_;
+  const VectorKernels* kernels_;
   WeightStore& weights_;
   Threads threads_;
   int side_by_side_ = 1;
@@ -75,11 +83,11 @@ class Compiler {
   std::vector<Step> steps_;
   std::uint64_t node_ = STEPDOWN_NO_NODE;
 
-  // By value id.
+  // By value id. A value's first view is as its kernel left it, and the others are conversions.
   std::unordered_map<std::uint64_t, std::vector<View>> views_;
   std::unordered_map<std::uint64_t, std::size_t> reads_left_;
   // By storage: the values that have a view of it.
-  std::vector<std::vector<std::uint64_t>> tenants_;
+  std::vector<std::vector<std::uint64_t>> aliases_;
 };
 
-}  // namespace stepdown::onednn
+}  // namespace stepdown::cpu

@@ -1,79 +1,77 @@
+// A group grows from its head, one node at a time, for as long as its result has one reader that
+// the kernel can stand in for. A result with a second reader has to be stored, which ends the
+// group. Attention is looked for first, since its products would otherwise each start a group.
+
 #include "plugins/cpu/compiler/fusion.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <unordered_map>
 #include <unordered_set>
 
-namespace stepdown::onednn {
+namespace stepdown::cpu {
 namespace {
 
 using plugin::Node;
 using plugin::Value;
 
-bool is_quantised_layer(const Node& node) {
-  return node.op == STEPDOWN_OP_QUANTIZED_MATMUL || node.op == STEPDOWN_OP_QUANTIZED_CONV;
+// The other input of a binary node.
+const Value& input_beside(const Node& node, const Value& known) {
+  return node.inputs[node.inputs[0].id == known.id ? 1 : 0];
 }
 
+// A constant with one number for each column of a dense layer.
 bool is_bias(const Value& value, const Node& layer) {
-  const std::int64_t columns = layer.output.shape.back();
+  const Size columns = layer.output.shape.back();
   return is_dense_layer(layer) && value.constant != 0 && value.count() == columns &&
          (value.shape.empty() || value.shape.back() == columns);
 }
 
-// Only in this order: oneDNN's fast kernels take a sum as their first post-op or not at all.
-bool absorb(Group& group, const Node& next, bool own) {
-  const Value& so_far = group.result();
-  if (group.activation || next.output.shape != so_far.shape) return false;
-  if (next.op != STEPDOWN_OP_ADD) {
-    if (!own || own_function(activation_of(next))) group.activation = activation_of(next);
-    return group.activation.has_value();
-  }
-
-  const Value& other = next.inputs[next.inputs[0].id == so_far.id ? 1 : 0];
-  if (group.bias == nullptr && is_bias(other, *group.head)) {
-    group.bias = &other;
-    return true;
-  }
-  if (group.residual != nullptr || (own && is_depthwise(*group.head)) ||
-      other.shape != so_far.shape)
-    return false;
-  group.residual = &other;
-  return true;
-}
-
-bool is_pointwise(const Node& node) {
-  return node.op == STEPDOWN_OP_CONV && !is_depthwise(node) &&
-         node.inputs[1].count() == node.inputs[1].shape[0] * node.inputs[1].shape[1] &&
-         std::equal(node.output.shape.begin() + 2, node.output.shape.end(),
-                    node.inputs[0].shape.begin() + 2) &&
-         element_count(node.attributes.list(STEPDOWN_ATTR_STRIDES)) == 1;
-}
-
-bool is_plain_product(const Node& node) {
+bool is_product_of_variables(const Node& node) {
   return node.op == STEPDOWN_OP_MATMUL && !is_dense_layer(node) &&
          node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_A) == 0;
 }
 
-// The number by which a node scales its other operand, if it does no more than that.
-std::optional<float> factor_of(const Node& node) {
-  if ((node.op != STEPDOWN_OP_MUL && node.op != STEPDOWN_OP_DIV) ||
-      node.output.type != STEPDOWN_FLOAT32)
+bool is_softmax_of_rows(const Node& node) {
+  return node.op == STEPDOWN_OP_SOFTMAX && node.attributes.axis() + 1 == node.output.shape.size();
+}
+
+// weights x values, with one row of the result for each row of the weights.
+bool mixes_values(const Node& node, const Value& weights) {
+  const auto all_but_last = [](const Shape& shape) {
+    return std::span(shape).first(shape.size() - 1);
+  };
+  return is_product_of_variables(node) && node.inputs[0].id == weights.id &&
+         node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_B) == 0 &&
+         std::ranges::equal(all_but_last(node.output.shape), all_but_last(weights.shape));
+}
+
+struct Scaling {
+  const Value* operand;
+  float factor;
+};
+
+// Nothing unless the node only multiplies or divides a value by a constant number.
+std::optional<Scaling> scaling_of(const Node& node) {
+  const bool divides = node.op == STEPDOWN_OP_DIV;
+  if ((node.op != STEPDOWN_OP_MUL && !divides) || node.output.type != STEPDOWN_FLOAT32)
     return std::nullopt;
-  const std::size_t side = node.inputs[0].count() == 1 && node.inputs[0].constant != 0 ? 0 : 1;
-  if (node.inputs[side].data.size() != sizeof(float) ||
-      node.inputs[1 - side].shape != node.output.shape ||
-      (side == 0 && node.op == STEPDOWN_OP_DIV)) {
+  const bool number_is_first = node.inputs[0].count() == 1 && node.inputs[0].constant != 0;
+  if (divides && number_is_first) return std::nullopt;
+  const Value& number = node.inputs[number_is_first ? 0 : 1];
+  const Value& operand = node.inputs[number_is_first ? 1 : 0];
+  if (number.data.size() != sizeof(float) || operand.shape != node.output.shape)
     return std::nullopt;
-  }
-  float number = 0;
-  std::memcpy(&number, node.inputs[side].data.data(), sizeof number);
-  return node.op == STEPDOWN_OP_DIV ? 1 / number : number;
+
+  float factor = 0;
+  std::memcpy(&factor, number.data.data(), sizeof factor);
+  return Scaling{&operand, divides ? 1 / factor : factor};
 }
 
 class Fuser {
  public:
-  Fuser(const plugin::Subgraph& subgraph, bool with_own_kernels)
-      : subgraph_(subgraph), own_(with_own_kernels) {
+  Fuser(const plugin::Subgraph& subgraph, const FusionRules& rules)
+      : subgraph_(subgraph), rules_(rules) {
     for (const Node& node : subgraph.nodes) {
       writers_[node.id()] = &node;
       for (const Value& input : node.inputs) {
@@ -86,10 +84,13 @@ class Fuser {
 
   std::vector<Group> run() {
     std::vector<Group> groups;
-    for (const Node& node : subgraph_.nodes) {
-      std::optional<Group> found = own_ ? attention_from(node) : std::nullopt;
-      if (found) taken_.insert(found->nodes.begin(), found->nodes.end());
-      if (found) groups.push_back(std::move(*found));
+    if (rules_.is_vector_layer != nullptr) {
+      for (const Node& node : subgraph_.nodes) {
+        std::optional<Group> attention = attention_from(node);
+        if (!attention) continue;
+        taken_.insert(attention->nodes.begin(), attention->nodes.end());
+        groups.push_back(std::move(*attention));
+      }
     }
     for (const Node& node : subgraph_.nodes) {
       if (!taken_.contains(&node)) groups.push_back(layer_from(node));
@@ -101,105 +102,151 @@ class Fuser {
   }
 
  private:
-  const Node* only_reader(std::uint64_t value) {
-    return reads_[value] == 1 ? last_reader_[value] : nullptr;
+  // Null if the value has several readers, is an output, or its reader is in a group already.
+  const Node* free_sole_reader(const Value& value) {
+    const Node* reader = reads_[value.id] == 1 ? last_reader_[value.id] : nullptr;
+    return taken_.contains(reader) ? nullptr : reader;
   }
 
-  const Node* after(const Node& node) {
-    const Node* next = only_reader(node.id());
-    return taken_.contains(next) ? nullptr : next;
+  // ---- Layers ----
+
+  [[nodiscard]] bool is_vector_layer(const Node& node) const {
+    return rules_.is_vector_layer != nullptr && rules_.is_vector_layer(node);
   }
 
-  Group layer_from(const Node& node) {
-    Group group{.head = &node, .nodes = {&node}};
-    const bool own = own_ && (has_own_kernel(node) || is_quantised_layer(node));
-    if (node.op != STEPDOWN_OP_CONV && !is_dense_layer(node) && !own) return group;
-    const Node* next = after(node);
-    for (; next != nullptr && absorb(group, *next, own); next = after(*next)) {
+  [[nodiscard]] bool is_library_layer(const Node& node) const {
+    return rules_.is_library_activation != nullptr &&
+           (node.op == STEPDOWN_OP_CONV || is_dense_layer(node));
+  }
+
+  // Gives `next` its role in the group, if it has one. Kernels add first, and activate last.
+  bool absorb(Group& group, const Node& next) const {
+    const Node& head = *group.head;
+    const Value& so_far = group.result();
+    if (group.activation != nullptr || next.output.shape != so_far.shape) return false;
+
+    if (next.op != STEPDOWN_OP_ADD) {
+      const bool is_known = is_vector_layer(head) ? vector_activation(next).has_value()
+                                                  : rules_.is_library_activation(next);
+      if (is_known) group.activation = &next;
+      return is_known;
+    }
+
+    const Value& addend = input_beside(next, so_far);
+    if (group.bias == nullptr && is_bias(addend, head)) {
+      group.bias = &addend;
+      return true;
+    }
+    const bool kernel_takes_residual = !is_vector_layer(head) || !is_depthwise(head);
+    if (!kernel_takes_residual || group.residual != nullptr || addend.shape != so_far.shape)
+      return false;
+    group.residual = &addend;
+    return true;
+  }
+
+  Group layer_from(const Node& head) {
+    Group group{.head = &head, .nodes = {&head}};
+    const bool is_convolution =
+        head.op == STEPDOWN_OP_CONV || head.op == STEPDOWN_OP_CONV_TRANSPOSE;
+    if (is_convolution && head.inputs.size() > 2) group.bias = &head.inputs[2];
+    if (!is_vector_layer(head) && !is_library_layer(head)) return group;
+
+    const Node* next = free_sole_reader(group.result());
+    while (next != nullptr && absorb(group, *next)) {
       group.nodes.push_back(next);
       taken_.insert(next);
+      next = free_sole_reader(group.result());
     }
-    if (!own || next == nullptr || group.residual != nullptr || !is_pointwise(node) ||
-        !has_own_kernel(*next) || !is_depthwise(*next))
+
+    const bool is_expansion =
+        is_vector_layer(head) && is_pointwise(head) && group.residual == nullptr;
+    if (!is_expansion || next == nullptr || !is_depthwise(*next) || !is_vector_layer(*next))
       return group;
     taken_.insert(next);
-    Group whole = layer_from(*next);
-    whole.nodes.insert(whole.nodes.begin(), group.nodes.begin(), group.nodes.end());
-    whole.expansion = std::make_shared<Group>(std::move(group));
-    return whole;
+    Group depthwise = layer_from(*next);
+    depthwise.nodes.insert(depthwise.nodes.begin(), group.nodes.begin(), group.nodes.end());
+    depthwise.expansion = std::make_shared<Group>(std::move(group));
+    return depthwise;
   }
 
-  // Exporters scale the scores, or the queries and the keys.
-  const Value* unscaled(const Value& value, Group& group, float& scale) {
-    const Node* writer = writers_[value.id];
-    if (writer == nullptr || only_reader(value.id) == nullptr || taken_.contains(writer) ||
-        !factor_of(*writer))
-      return &value;
-    scale *= factor_of(*writer).value_or(1);
+  // ---- Attention ----
+
+  // Exporters scale the scores, or the queries and the keys. If `factor` is scaled for this product
+  // alone, takes that node in, and returns the value from before it.
+  const Value* take_scaling_before(const Value& factor, Group& group, float& scale) {
+    const Node* writer = writers_[factor.id];
+    if (writer == nullptr || taken_.contains(writer) || free_sole_reader(factor) == nullptr)
+      return &factor;
+    const std::optional<Scaling> scaling = scaling_of(*writer);
+    if (!scaling) return &factor;
+    scale *= scaling->factor;
     group.nodes.insert(group.nodes.begin(), writer);
-    return &writer
-                ->inputs[writer->inputs[0].count() == 1 && writer->inputs[0].constant != 0 ? 1 : 0];
+    return scaling->operand;
+  }
+
+  void take_scalings_after(Group& group, float& scale) {
+    while (const Node* next = free_sole_reader(group.result())) {
+      const std::optional<Scaling> scaling = scaling_of(*next);
+      if (!scaling) return;
+      scale *= scaling->factor;
+      group.nodes.push_back(next);
+    }
+  }
+
+  // Returns the mask, or null if there is none.
+  const Value* take_mask(Group& group) {
+    const Value& scores = group.result();
+    const Node* next = free_sole_reader(scores);
+    if (next == nullptr || next->op != STEPDOWN_OP_ADD || next->output.shape != scores.shape)
+      return nullptr;
+    group.nodes.push_back(next);
+    return &input_beside(*next, scores);
   }
 
   // where(x == x, x, 0), if nothing else reads x.
   bool take_nan_guard(Group& group) {
-    const std::uint64_t x = group.result().id;
-    const Node* choice = last_reader_[x];
-    if (reads_[x] != 3 || choice == nullptr || choice->op != STEPDOWN_OP_WHERE ||
-        choice->inputs[1].id != x || choice->output.shape != group.result().shape ||
-        choice->inputs[2].data != std::vector<std::byte>(sizeof(float)))
-      return false;
-    const Node* test = writers_[choice->inputs[0].id];
-    if (test == nullptr || test->op != STEPDOWN_OP_EQUAL || test->inputs[0].id != x ||
-        test->inputs[1].id != x || after(*test) != choice)
-      return false;
-    group.nodes.insert(group.nodes.end(), {test, choice});
+    const Value& x = group.result();
+    const Node* where = last_reader_[x.id];
+    if (reads_[x.id] != 3 || where == nullptr || where->op != STEPDOWN_OP_WHERE) return false;
+    const Value& condition = where->inputs[0];
+    const Value& if_true = where->inputs[1];
+    const Value& if_false = where->inputs[2];
+    const bool is_zero = if_false.data == std::vector<std::byte>(sizeof(float));
+    if (if_true.id != x.id || !is_zero || where->output.shape != x.shape) return false;
+
+    const Node* equal = writers_[condition.id];
+    if (equal == nullptr || equal->op != STEPDOWN_OP_EQUAL) return false;
+    const bool compares_x_with_x = equal->inputs[0].id == x.id && equal->inputs[1].id == x.id;
+    if (!compares_x_with_x || free_sole_reader(condition) != where) return false;
+    group.nodes.insert(group.nodes.end(), {equal, where});
     return true;
   }
 
   std::optional<Group> attention_from(const Node& scores) {
-    if (!is_plain_product(scores) || taken_.contains(&scores)) return std::nullopt;
+    if (!is_product_of_variables(scores) || taken_.contains(&scores)) return std::nullopt;
     Group group{.head = &scores, .nodes = {&scores}};
-    Attention attention{nullptr, nullptr,
-                        scores.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_B) != 0};
-    attention.queries = unscaled(scores.inputs[0], group, attention.scale);
-    attention.keys = unscaled(scores.inputs[1], group, attention.scale);
-    const auto take = [&](const auto& test) {
-      const Node* next = after(*group.nodes.back());
-      if (next == nullptr || !test(*next)) return false;
-      group.nodes.push_back(next);
-      return true;
-    };
-    const auto keeps_shape = [&](const Node& node) {
-      return node.output.shape == scores.output.shape;
-    };
-    while (take([](const Node& node) { return factor_of(node).has_value(); }))
-      attention.scale *= factor_of(*group.nodes.back()).value_or(1);
-    const std::uint64_t unmasked = group.result().id;
-    if (take([&](const Node& node) { return node.op == STEPDOWN_OP_ADD && keeps_shape(node); })) {
-      attention.mask =
-          &group.nodes.back()->inputs[group.nodes.back()->inputs[0].id == unmasked ? 1 : 0];
-    }
-    const auto is_softmax = [](const Node& node) {
-      return node.op == STEPDOWN_OP_SOFTMAX &&
-             node.attributes.axis() + 1 == node.output.shape.size();
-    };
-    const auto mixes = [&](const Node& node) {
-      return is_plain_product(node) && node.inputs[0].id == group.result().id &&
-             node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_B) == 0 &&
-             std::equal(node.output.shape.begin(), node.output.shape.end() - 1,
-                        scores.output.shape.begin(), scores.output.shape.end() - 1);
-    };
-    if (!take(is_softmax)) return std::nullopt;
+    Attention attention{.keys_by_rows = scores.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_B) != 0};
+    attention.queries = take_scaling_before(scores.inputs[0], group, attention.scale);
+    attention.keys = take_scaling_before(scores.inputs[1], group, attention.scale);
+    take_scalings_after(group, attention.scale);
+    attention.mask = take_mask(group);
+
+    const Node* softmax = free_sole_reader(group.result());
+    if (softmax == nullptr || !is_softmax_of_rows(*softmax)) return std::nullopt;
+    group.nodes.push_back(softmax);
     attention.zeroes_nans = take_nan_guard(group);
-    if (!take(mixes)) return std::nullopt;
-    attention.values = &group.nodes.back()->inputs[1];
+
+    const Node* mix = free_sole_reader(group.result());
+    if (mix == nullptr || !mixes_values(*mix, group.result())) return std::nullopt;
+    group.nodes.push_back(mix);
+    attention.values = &mix->inputs[1];
     group.attention = attention;
     return group;
   }
 
   const plugin::Subgraph& subgraph_;
-  bool own_;
+  FusionRules rules_;
+  // These three are by value id.
   std::unordered_map<std::uint64_t, const Node*> writers_;
   std::unordered_map<std::uint64_t, const Node*> last_reader_;  // Null for an output.
   std::unordered_map<std::uint64_t, int> reads_;
@@ -208,87 +255,8 @@ class Fuser {
 
 }  // namespace
 
-bool is_dense_layer(const Node& node) {
-  return node.op == STEPDOWN_OP_MATMUL && node.inputs[1].constant != 0 &&
-         node.inputs[1].shape.size() == 2;
+std::vector<Group> fuse(const plugin::Subgraph& subgraph, const FusionRules& rules) {
+  return Fuser(subgraph, rules).run();
 }
 
-bool is_depthwise(const Node& node) {
-  if (node.op != STEPDOWN_OP_CONV) return false;
-  const std::int64_t groups = node.attributes.integer(STEPDOWN_ATTR_GROUPS);
-  return groups > 1 && groups == node.inputs[0].shape[1] && groups == node.output.shape[1];
-}
-
-bool has_own_kernel(const Node& node) {
-  if (node.op != STEPDOWN_OP_CONV) return is_dense_layer(node);
-  // Ours copy their input with its padding.
-  const auto modest = [&](stepdown_attribute_id pads) {
-    return std::ranges::max(node.attributes.list(pads)) <= 256;
-  };
-  // Weights that are being trained are packed in each run, which only many pixels repay.
-  const bool repays =
-      node.inputs[1].constant != 0 || node.output.count() >= 256 * node.output.shape[1];
-  return repays && node.output.shape.size() <= 4 && modest(STEPDOWN_ATTR_PADS_BEFORE) &&
-         modest(STEPDOWN_ATTR_PADS_AFTER) &&
-         (node.attributes.integer(STEPDOWN_ATTR_GROUPS) == 1 || is_depthwise(node));
-}
-
-std::optional<vector::Function> own_function(const std::optional<Activation>& activation) {
-  using dnnl::algorithm;
-  using vector::Function;
-  if (!activation) return Function();
-  switch (activation->algorithm) {
-    case algorithm::eltwise_relu:
-      return Function{activation->alpha == 0 ? Function::kClamp : Function::kLeakyRelu,
-                      activation->alpha};
-    case algorithm::eltwise_clip:
-      return Function{Function::kClamp, activation->alpha, activation->beta};
-    case algorithm::eltwise_logistic: return Function{Function::kSigmoid};
-    case algorithm::eltwise_tanh: return Function{Function::kTanh};
-    case algorithm::eltwise_gelu_erf: return Function{Function::kGelu};
-    case algorithm::eltwise_gelu_tanh: return Function{Function::kGeluTanh};
-    case algorithm::eltwise_swish: return Function{Function::kSwish};
-    case algorithm::eltwise_hardswish: return Function{Function::kHardSwish};
-    default: return std::nullopt;
-  }
-}
-
-bool multiplies(const Node& node) {
-  return node.op == STEPDOWN_OP_MATMUL || node.op == STEPDOWN_OP_CONV ||
-         node.op == STEPDOWN_OP_CONV_TRANSPOSE || node.op == STEPDOWN_OP_CONV_WEIGHT_GRADIENT ||
-         is_quantised_layer(node);
-}
-
-double work_of(const Node& node) {
-  const auto results = static_cast<double>(node.output.count());
-  if (!multiplies(node)) return results;
-  if (node.op == STEPDOWN_OP_CONV_WEIGHT_GRADIENT)
-    return results * static_cast<double>(node.inputs[0].count()) /
-           static_cast<double>(node.output.shape[0]);
-  if (node.op == STEPDOWN_OP_QUANTIZED_MATMUL)
-    return results * static_cast<double>(node.inputs[1].shape[0]);
-  const std::int64_t terms =
-      node.op != STEPDOWN_OP_MATMUL
-          ? node.inputs[1].count() / node.output.shape[1]
-          : node.inputs[0].shape.end()[-1 - node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_A)];
-  return results * static_cast<double>(terms);
-}
-
-bool leans_on_library(const plugin::Subgraph& subgraph) {
-  double all = 0;
-  double librarys = 0;
-  for (const Group& group : fuse(subgraph, true)) {
-    for (const Node* node : group.nodes) {
-      all += work_of(*node);
-      if (multiplies(*node) && !group.attention && !has_own_kernel(*node))
-        librarys += work_of(*node);
-    }
-  }
-  return librarys > 0.02 * all;
-}
-
-std::vector<Group> fuse(const plugin::Subgraph& subgraph, bool with_own_kernels) {
-  return Fuser(subgraph, with_own_kernels).run();
-}
-
-}  // namespace stepdown::onednn
+}  // namespace stepdown::cpu

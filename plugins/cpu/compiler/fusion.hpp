@@ -1,28 +1,30 @@
-// Which nodes become one step, and whose kernel that is.
+// Which nodes become one step.
 #pragma once
 
-#include "plugins/cpu/kernels/kernels.hpp"
-#include "plugins/onednn/library.hpp"
+#include <memory>
 
-namespace stepdown::onednn {
+#include "plugins/cpu/compiler/nodes.hpp"
+
+namespace stepdown::cpu {
 
 // softmax(scale * queries x keys + mask) x values
 struct Attention {
-  const plugin::Value* queries;
-  const plugin::Value* keys;
-  bool keys_by_rows;  // [tokens, depth], as the values are.
+  const plugin::Value* queries = nullptr;
+  const plugin::Value* keys = nullptr;
   const plugin::Value* values = nullptr;
-  const plugin::Value* mask = nullptr;
+  const plugin::Value* mask = nullptr;  // May stay null.
   float scale = 1;
-  bool zeroes_nans = false;  // Among the weights, where a query may see nothing.
+  bool keys_by_rows = false;  // [tokens, depth], as the values are.
+  bool zeroes_nans = false;   // Among the softmax's results, where a query may see nothing.
 };
 
-// A node, and those that follow it in the same kernel: activation(head + bias + residual).
+// A node, and those that follow it in the same kernel: activation(head + bias + residual). Parts
+// that are absent are null.
 struct Group {
   const plugin::Node* head;
-  const plugin::Value* bias = nullptr;
+  const plugin::Value* bias = nullptr;  // A convolution's own third input, too.
   const plugin::Value* residual = nullptr;
-  std::optional<Activation> activation{};
+  const plugin::Node* activation = nullptr;
   std::vector<const plugin::Node*> nodes{};  // The head too.
   // The pointwise convolution that only this depthwise one reads. Its nodes are among these.
   std::shared_ptr<Group> expansion{};
@@ -31,23 +33,15 @@ struct Group {
   [[nodiscard]] const plugin::Value& result() const { return nodes.back()->output; }
 };
 
-// A matrix product with a constant matrix on the right.
-bool is_dense_layer(const plugin::Node& node);
-
-// What our own kernels take: those layers, and float32 convolutions over one
-// or two axes that have one group, or one for each channel.
-bool has_own_kernel(const plugin::Node& node);
-bool is_depthwise(const plugin::Node& node);
-std::optional<vector::Function> own_function(const std::optional<Activation>& activation);
-
-bool multiplies(const plugin::Node& node);  // A matrix product or a convolution.
-// About how many arithmetic steps it takes.
-double work_of(const plugin::Node& node);
-
-// Whether enough of the arithmetic is left to oneDNN that it needs the threads.
-bool leans_on_library(const plugin::Subgraph& subgraph);
+// What a plugin's kernels can take in.
+struct FusionRules {
+  // Whether the vector kernels finish this layer. Null if they aren't in use.
+  bool (*is_vector_layer)(const plugin::Node& layer) = nullptr;
+  // Whether the library's convolutions and dense layers can end with this node's function.
+  bool (*is_library_activation)(const plugin::Node& node) = nullptr;
+};
 
 // Every node once, in an order in which the groups can run.
-std::vector<Group> fuse(const plugin::Subgraph& subgraph, bool with_own_kernels);
+std::vector<Group> fuse(const plugin::Subgraph& subgraph, const FusionRules& rules);
 
-}  // namespace stepdown::onednn
+}  // namespace stepdown::cpu

@@ -1,18 +1,22 @@
 #include "plugins/cpu/compiler/loop.hpp"
 
-namespace stepdown::onednn {
+#include <algorithm>
 
+namespace stepdown::cpu {
+
+// Goes through the axes in the output's order, and merges each into the one outside it if, in every
+// operand, a whole turn of the inner one is one step of the outer.
 Loop::Loop(const std::vector<View>& operands) {
   for (std::size_t k = 0; k < operands.size(); ++k) widths_[k] = operands[k].width();
   for (const std::size_t index : operands[0].layout.order()) {
     Axis axis{operands[0].shape()[index], {}};
     if (axis.size == 1) continue;
-    bool continues = !outer_.empty();
+    bool merges = !outer_.empty();
     for (std::size_t k = 0; k < operands.size(); ++k) {
       axis.strides[k] = operands[k].layout.strides[index];
-      continues = continues && outer_.back().strides[k] == axis.strides[k] * axis.size;
+      merges = merges && outer_.back().strides[k] == axis.strides[k] * axis.size;
     }
-    if (continues) {
+    if (merges) {
       axis.size *= outer_.back().size;
       outer_.pop_back();
     }
@@ -25,32 +29,50 @@ Loop::Loop(const std::vector<View>& operands) {
   for (const Axis& axis : outer_) rows_ *= axis.size;
 }
 
+// An odometer over the outer axes, which keeps each operand's offset up to date.
+class Loop::Cursor {
+ public:
+  Cursor(const std::vector<Axis>& axes, Size row) : axes_(axes) {
+    for (std::size_t axis = axes_.size(); axis-- > 0;) {
+      move(axis, row % axes_[axis].size);
+      row /= axes_[axis].size;
+    }
+  }
+
+  [[nodiscard]] Size offset(std::size_t operand) const { return offsets_[operand]; }
+
+  void next_row() {
+    for (std::size_t axis = axes_.size(); axis-- > 0;) {
+      if (position_[axis] + 1 < axes_[axis].size) return move(axis, 1);
+      move(axis, -position_[axis]);
+    }
+  }
+
+ private:
+  void move(std::size_t axis, Size steps) {
+    position_[axis] += steps;
+    for (std::size_t k = 0; k < kMaxOperands; ++k) offsets_[k] += steps * axes_[axis].strides[k];
+  }
+
+  const std::vector<Axis>& axes_;
+  std::array<Size, STEPDOWN_MAX_RANK + 1> position_{};  // A blocked layout has one axis more.
+  std::array<Size, kMaxOperands> offsets_{};
+};
+
 void Loop::run(RowKernel kernel, std::span<std::byte* const> data, Row row) const {
   row.step = inner_.strides;
-  // Shares are counted in elements, so that one long row is split too.
-  parallel_for(rows_ * inner_.size, 1, [&](std::int64_t begin, std::int64_t end) {
-    Row mine = row;
-    std::array<std::int64_t, STEPDOWN_MAX_RANK + 1> position{};
-    std::array<std::int64_t, kMaxOperands> offsets{};
-    const auto move = [&](std::size_t axis, std::int64_t steps) {
-      position[axis] += steps;
-      for (std::size_t k = 0; k < kMaxOperands; ++k) offsets[k] += steps * outer_[axis].strides[k];
-    };
-    std::int64_t rest = begin / inner_.size;
-    for (std::size_t axis = outer_.size(); axis-- > 0; rest /= outer_[axis].size) {
-      move(axis, rest % outer_[axis].size);
-    }
-    for (std::int64_t skip = begin % inner_.size; begin < end; begin += mine.count, skip = 0) {
-      mine.count = std::min(inner_.size - skip, end - begin);
-      for (std::size_t k = 0; k < data.size(); ++k) {
-        mine.data[k] = data[k] + (offsets[k] + skip * inner_.strides[k]) * widths_[k];
-      }
-      kernel(mine);
-      for (std::size_t axis = outer_.size(); axis-- > 0;) {
-        const bool carries = position[axis] + 1 == outer_[axis].size;
-        move(axis, carries ? -position[axis] : 1);
-        if (!carries) break;
-      }
+  // Pieces are counted in elements, so that one long row is shared out too.
+  parallel_for(rows_ * inner_.size, 1, [&](Size begin, Size end) {
+    Row part = row;
+    Cursor cursor(outer_, begin / inner_.size);
+    Size first_column = begin % inner_.size;
+    for (Size done = begin; done < end; done += part.count) {
+      part.count = std::min(inner_.size - first_column, end - done);
+      for (std::size_t k = 0; k < data.size(); ++k)
+        part.data[k] = data[k] + (cursor.offset(k) + first_column * inner_.strides[k]) * widths_[k];
+      kernel(part);
+      cursor.next_row();
+      first_column = 0;
     }
   });
 }
@@ -62,4 +84,4 @@ Type computed_as(Type type) {
   return info.bytes == 1 ? STEPDOWN_UINT8 : STEPDOWN_UINT64;
 }
 
-}  // namespace stepdown::onednn
+}  // namespace stepdown::cpu

@@ -1,10 +1,12 @@
-// The loops behind the plugin's own kernels.
+// The loop behind copies and element-by-element ops, for operands in any strided layout.
 #pragma once
+
+#include <array>
 
 #include "plugins/cpu/compiler/view.hpp"
 #include "plugins/cpu/threads/parallel.hpp"
 
-namespace stepdown::onednn {
+namespace stepdown::cpu {
 
 inline constexpr std::size_t kMaxOperands = 4;
 
@@ -13,7 +15,7 @@ struct Row {
   std::array<std::byte*, kMaxOperands> data{};
   std::array<std::int64_t, kMaxOperands> step{};  // In elements.
   std::int64_t count = 0;
-  double alpha = 0;
+  double alpha = 0;  // The op's attributes.
   double beta = 0;
 
   template <class T>
@@ -38,6 +40,8 @@ class Loop {
     std::array<std::int64_t, kMaxOperands> strides;
   };
 
+  class Cursor;
+
   std::vector<Axis> outer_;
   Axis inner_{1, {}};
   std::array<std::int64_t, kMaxOperands> widths_{};
@@ -55,7 +59,7 @@ auto visit_width(std::int64_t bytes, Visitor&& visitor) {
   }
 }
 
-// The type that the plugin's own arithmetic computes a type in.
+// Arithmetic is compiled for only five types. This is the one that stands in for `type`.
 Type computed_as(Type type);
 
 // Calls `visitor` with a zero of a type that `computed_as` gives.
@@ -70,4 +74,4 @@ auto visit_computed(Type type, Visitor&& visitor) {
   }
 }
 
-}  // namespace stepdown::onednn
+}  // namespace stepdown::cpu

@@ -2,14 +2,11 @@
 
 #include <set>
 
-#include "plugins/onednn/openmp.hpp"
+namespace stepdown::cpu {
 
-namespace stepdown::onednn {
-
-Program::Program(const Library& library, Threads threads, Slices slices,
-                 std::vector<Storage> storages, std::vector<Step> steps)
-    : library_(library),
-      threads_(threads),
+Program::Program(Threads threads, Slices slices, std::vector<Storage> storages,
+                 std::vector<Step> steps)
+    : threads_(threads),
       slices_(std::move(slices)),
       storages_(std::move(storages)),
       steps_(std::move(steps)) {
@@ -19,13 +16,14 @@ Program::Program(const Library& library, Threads threads, Slices slices,
       const Storage& storage = storages_[place.storage];
       if (storage.kind != Storage::kScratch) continue;
       plugin::Lifetime& lifetime = lifetimes[place.storage];
-      lifetime = {storage.bytes, lifetime.bytes == 0 ? step : lifetime.first, step};
+      const bool is_first_use = lifetime.bytes == 0;
+      lifetime = {storage.bytes, is_first_use ? step : lifetime.first, step};
     }
   }
   scratch_ = plugin::plan_memory(lifetimes);
 }
 
-std::vector<Weight*> Program::unloaded() const {
+std::vector<Weight*> Program::unloaded_weights() const {
   std::vector<Weight*> weights;
   std::set<const Weight*> seen;
   for (const Storage& storage : storages_) {
@@ -38,30 +36,28 @@ std::vector<Weight*> Program::unloaded() const {
 
 plugin::Cost Program::cost() const {
   plugin::Cost cost{.scratch_bytes = scratch_.bytes * slices_.side_by_side};
-  for (const Weight* weight : unloaded()) cost.weight_bytes += weight->bytes();
+  for (const Weight* weight : unloaded_weights()) cost.weight_bytes += weight->bytes();
   return cost;
 }
 
 void Program::prepare(const plugin::Constants& constants) {
-  try {
-    with_openmp_team(threads_, [&] { Weight::load(unloaded(), library_, constants); });
-  } catch (const dnnl::error& error) {
-    throw failure_of(error, STEPDOWN_NO_NODE);
-  }
+  const ThreadScope scope(threads_);
+  Weight::load(unloaded_weights(), constants);
 }
 
 void Program::run(const plugin::Run& run) const {
-  with_openmp_team(threads_, [this, &run] {
-    if (slices_.side_by_side > 1) return run_side_by_side(run);
-    for (std::int64_t slice = 0; slice < slices_.count; ++slice) run_slice(run, slice, 0, false);
-  });
+  const ThreadScope scope(threads_);
+  if (slices_.side_by_side > 1) return run_side_by_side(run);
+  const std::atomic<bool> never_stopped = false;
+  for (Size slice = 0; slice < slices_.count; ++slice) run_slice(run, slice, 0, never_stopped);
 }
 
+// Each thread takes the next slice until none is left. The first failure stops them all.
 void Program::run_side_by_side(const plugin::Run& run) const {
   std::atomic<std::int64_t> next = 0;
   std::atomic<bool> stopped = false;
   std::exception_ptr failure;
-  parallel_for(slices_.side_by_side, INT32_MAX, [&](std::int64_t, std::int64_t, int thread) {
+  parallel_for(slices_.side_by_side, kMuchWork, [&](Size /*begin*/, Size /*end*/, int thread) {
     try {
       for (std::int64_t slice = next++; slice < slices_.count && !stopped; slice = next++)
         run_slice(run, slice, thread, stopped);
@@ -74,21 +70,18 @@ void Program::run_side_by_side(const plugin::Run& run) const {
 
 void Program::run_slice(const plugin::Run& run, std::int64_t slice, int thread,
                         const std::atomic<bool>& stopped) const {
-  std::uint64_t node = STEPDOWN_NO_NODE;
-  try {
-    dnnl::stream stream;  // The first primitive makes it.
-    std::vector<std::byte*> data;
-    data.reserve(8);
-    for (const Step& step : steps_) {
-      if (stopped) return;
-      node = step.node;
-      data.clear();
-      for (const Place& place : step.places) data.push_back(address(place, run, slice, thread));
-      const auto kernel = [&] { step.kernel(data, stream); };
-      thread == 0 ? run.kernel(step.name.c_str(), node, kernel) : kernel();
+  constexpr std::size_t kUsualPlaces = 8;
+  std::vector<std::byte*> addresses;
+  addresses.reserve(kUsualPlaces);
+  for (const Step& step : steps_) {
+    if (stopped) return;
+    addresses.clear();
+    for (const Place& place : step.places) addresses.push_back(address(place, run, slice, thread));
+    if (thread == 0) {
+      run.kernel(step.name.c_str(), step.node, [&] { step.kernel(addresses); });
+    } else {
+      step.kernel(addresses);
     }
-  } catch (const dnnl::error& error) {
-    throw failure_of(error, node);
   }
 }
 
@@ -103,10 +96,10 @@ std::byte* Program::address(const Place& place, const plugin::Run& run, std::int
       return plugin::host_address(run.output(storage.index)) +
              slice * slices_.output_bytes[storage.index] + place.offset;
     case Storage::kWeight: return storage.weight->data() + place.offset;
-    default:
-      return plugin::host_address(run.scratch()) + thread * scratch_.bytes +
-             scratch_.offsets[place.storage] + place.offset;
+    case Storage::kScratch: break;
   }
+  std::byte* threads_scratch = plugin::host_address(run.scratch()) + thread * scratch_.bytes;
+  return threads_scratch + scratch_.offsets[place.storage] + place.offset;
 }
 
-}  // namespace stepdown::onednn
+}  // namespace stepdown::cpu

@@ -9,17 +9,22 @@
 #include "plugins/cpu/compiler/weights.hpp"
 #include "plugins/cpu/threads/parallel.hpp"
 
-namespace stepdown::onednn {
+namespace stepdown::cpu {
 
+// A run of memory that steps work on. Where it lies is known only in a run.
 struct Storage {
-  enum Kind { kInput, kOutput, kWeight, kScratch } kind = kScratch;
+  enum Kind { kInput, kOutput, kWeight, kScratch };
+
+  Kind kind = kScratch;
   std::size_t index = 0;  // Among the subgraph's inputs or outputs.
   std::shared_ptr<Weight> weight{};
   std::uint64_t bytes = 0;  // Of scratch.
 };
 
-// Gets the address of each of its step's places.
-using Kernel = std::function<void(std::span<std::byte* const> data, dnnl::stream& stream)>;
+// Of a step's places, in their order, for one run.
+using Addresses = std::span<std::byte* const>;
+// Several threads may be in one kernel at once, so it keeps no state.
+using Kernel = std::function<void(Addresses addresses)>;
 
 struct Step {
   std::string name;
@@ -30,15 +35,14 @@ struct Step {
 
 class Program final : public plugin::Program {
  public:
-  Program(const Library& library, Threads threads, Slices slices, std::vector<Storage> storages,
-          std::vector<Step> steps);
+  Program(Threads threads, Slices slices, std::vector<Storage> storages, std::vector<Step> steps);
 
   [[nodiscard]] plugin::Cost cost() const override;
   void prepare(const plugin::Constants& constants) override;
   void run(const plugin::Run& run) const override;
 
  private:
-  [[nodiscard]] std::vector<Weight*> unloaded() const;
+  [[nodiscard]] std::vector<Weight*> unloaded_weights() const;
   void run_side_by_side(const plugin::Run& run) const;
   // Only thread 0 is the caller's, and speaks to the core. The others heed `stopped`.
   void run_slice(const plugin::Run& run, std::int64_t slice, int thread,
@@ -46,7 +50,6 @@ class Program final : public plugin::Program {
   [[nodiscard]] std::byte* address(const Place& place, const plugin::Run& run, std::int64_t slice,
                                    int thread) const;
 
-  const Library& library_;
   Threads threads_;
   Slices slices_;
   std::vector<Storage> storages_;
@@ -54,4 +57,4 @@ class Program final : public plugin::Program {
   plugin::MemoryPlan scratch_;
 };
 
-}  // namespace stepdown::onednn
+}  // namespace stepdown::cpu

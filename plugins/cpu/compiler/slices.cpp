@@ -3,17 +3,22 @@
 #include <algorithm>
 #include <numeric>
 
-#include "plugins/cpu/compiler/fusion.hpp"
+#include "plugins/cpu/compiler/nodes.hpp"
+#include "plugins/cpu/kernels/tuning.hpp"
 
-namespace stepdown::onednn {
+namespace stepdown::cpu {
 namespace {
 
 using plugin::Node;
 using plugin::Value;
 
-constexpr double kCachedBytes = 512 << 10;
+constexpr Size kMaxSlices = 4096;
+// Less arithmetic than this doesn't repay going through all the steps once more.
+constexpr double kMinSliceWork = 200'000;
 // With fewer uses of each weight in a slice, reading the weights again costs more than it saves.
-constexpr double kLeastReuse = 64;
+constexpr double kMinWeightReuse = 64;
+// With so many slices for each thread, it hardly matters that some threads get one more.
+constexpr Size kManySlicesPerThread = 8;
 
 bool varies(const Value& value) { return value.constant == 0; }
 
@@ -82,31 +87,49 @@ std::int64_t count_items(const plugin::Subgraph& subgraph) {
   return items;
 }
 
-Slices choose(const plugin::Subgraph& subgraph, int threads) {
-  Slices best;
-  const std::int64_t items = count_items(subgraph);
-  if (items == 1) return best;
+struct Workload {
+  explicit Workload(const plugin::Subgraph& subgraph) {
+    for (const Node& node : subgraph.nodes) {
+      work += work_of(node);
+      largest_bytes = std::max(largest_bytes, static_cast<double>(node.output.bytes()));
+      if (multiplies(node) && !varies(node.inputs[1]))
+        weights += static_cast<double>(node.inputs[1].count());
+    }
+  }
+
+  [[nodiscard]] bool fits_the_cache(Size slices) const {
+    return largest_bytes <= static_cast<double>(kSliceBytes * slices);
+  }
+
+  [[nodiscard]] bool repays(Size slices) const {
+    const double work_each = work / static_cast<double>(slices);
+    const bool weights_stay_cached = weights * sizeof(float) <= kL2Bytes;
+    return work_each >= kMinSliceWork &&
+           (weights_stay_cached || work_each >= kMinWeightReuse * weights);
+  }
+
   double work = 0;
   double weights = 0;
-  double largest = 0;
-  for (const Node& node : subgraph.nodes) {
-    work += work_of(node);
-    largest = std::max(largest, static_cast<double>(node.output.bytes()));
-    if (multiplies(node) && !varies(node.inputs[1]))
-      weights += static_cast<double>(node.inputs[1].count());
-  }
-  // The fewest slices that fit the cache and keep the threads busy, or else the nearest to that.
-  for (std::int64_t count = 2; count <= std::min<std::int64_t>(items, 4096); ++count) {
-    const double each = work / static_cast<double>(count);
-    const bool fits = largest <= kCachedBytes * static_cast<double>(best.count);
-    if (each < 200'000 ||
-        (weights * sizeof(float) > kCachedBytes && each < kLeastReuse * weights) ||
-        (fits && best.side_by_side == threads))
-      break;
-    const bool is_even = count % threads == 0 || count >= std::int64_t{8} * threads;
-    if (items % count != 0 || (!is_even && (fits || best.side_by_side > 1))) continue;
-    best.count = count;
-    best.side_by_side = is_even ? threads : 1;
+  double largest_bytes = 0;  // Of any one value.
+};
+
+// The fewest slices that both fit the cache and can be dealt out evenly to the threads. If slices
+// get too small to repay before that, the nearest that was found.
+Slices choose_slices(const plugin::Subgraph& subgraph, int threads) {
+  Slices best;
+  const Size items = count_items(subgraph);
+  if (items == 1) return best;
+  const Workload workload(subgraph);
+  for (Size count = 2; count <= std::min(items, kMaxSlices) && workload.repays(count); ++count) {
+    const bool best_fits = workload.fits_the_cache(best.count);
+    if (best_fits && best.side_by_side == threads) break;
+    if (items % count != 0) continue;
+    if (count % threads == 0 || count >= kManySlicesPerThread * threads) {
+      best.count = count;
+      best.side_by_side = threads;
+    } else if (!best_fits && best.side_by_side == 1) {
+      best.count = count;
+    }
   }
   return best;
 }
@@ -114,7 +137,7 @@ Slices choose(const plugin::Subgraph& subgraph, int threads) {
 }  // namespace
 
 Slices cut_into_slices(plugin::Subgraph& subgraph, int threads) {
-  Slices slices = choose(subgraph, threads);
+  Slices slices = choose_slices(subgraph, threads);
   const auto cut = [&](Value& value) {
     if (slices.count > 1 && varies(value)) value.shape[0] /= slices.count;
     return value.bytes();
@@ -128,4 +151,4 @@ Slices cut_into_slices(plugin::Subgraph& subgraph, int threads) {
   return slices;
 }
 
-}  // namespace stepdown::onednn
+}  // namespace stepdown::cpu

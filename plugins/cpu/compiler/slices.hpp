@@ -1,9 +1,10 @@
-// Running a batch in slices, so that each layer finds the last one's result in the cache.
+// If no op mixes the items of a batch, the batch can run a few items at a time, so that each layer
+// finds the last one's result in the cache. Those few items are a slice.
 #pragma once
 
 #include <stepdown/plugin/graph.hpp>
 
-namespace stepdown::onednn {
+namespace stepdown::cpu {
 
 struct Slices {
   std::int64_t count = 1;
@@ -14,8 +15,8 @@ struct Slices {
   std::vector<std::uint64_t> output_bytes;
 };
 
-// Makes `subgraph` that of one slice. It is the only one unless the items along the first axis
-// never meet, and slicing pays.
+// Makes `subgraph` that of one slice. Where slicing isn't possible, or doesn't pay, the whole batch
+// is the only slice.
 Slices cut_into_slices(plugin::Subgraph& subgraph, int threads);
 
-}  // namespace stepdown::onednn
+}  // namespace stepdown::cpu

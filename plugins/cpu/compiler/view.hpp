@@ -1,9 +1,13 @@
 // Where the elements of a value lie.
 #pragma once
 
-#include "plugins/onednn/library.hpp"
+#include <optional>
 
-namespace stepdown::onednn {
+#include <stepdown/plugin/graph.hpp>
+
+#include "plugins/cpu/kernels/sizes.hpp"
+
+namespace stepdown::cpu {
 
 // A place in one of a program's storages.
 struct Place {
@@ -15,21 +19,22 @@ struct Layout {
   Shape shape{};
   // In elements. May be 0 or negative. Unused if `block` is set.
   Shape strides{};
-  // oneDNN's [batch, channels / block, spatial..., block], with the channels padded by zeros.
+  // If it isn't 0, the layout is [batch, channels / block, spatial..., block], with the channels
+  // padded by zeros. Only a library's kernels give such a layout.
   std::int64_t block = 0;
 
   static Layout row_major(const Shape& shape);
   static Layout channels_last(const Shape& shape);
   // Dense, with the axes in this order from outermost to innermost.
   static Layout ordered(const Shape& shape, const std::vector<std::size_t>& order);
-  // Nothing if it is none of the layouts above, nor a blocked one.
-  static std::optional<Layout> of(const Desc& desc, const Shape& shape);
+  static Layout blocked(const Shape& shape, Size block) { return {shape, {}, block}; }
 
-  [[nodiscard]] Desc desc() const;  // As float32.
+  [[nodiscard]] bool is_blocked() const { return block != 0; }
   [[nodiscard]] std::int64_t stored_count() const;
-  [[nodiscard]] bool is_padded() const { return block != 0 && shape[1] % block != 0; }
+  [[nodiscard]] bool is_padded() const { return is_blocked() && shape[1] % block != 0; }
   [[nodiscard]] bool same_as(const Layout& other) const;
   [[nodiscard]] bool is_row_major() const { return same_as(row_major(shape)); }
+  [[nodiscard]] bool is_channels_last() const { return same_as(channels_last(shape)); }
   // Its elements fill one run of memory, in whatever order.
   [[nodiscard]] bool is_dense() const;
   // The axes from outermost to innermost.
@@ -54,4 +59,4 @@ struct View {
   [[nodiscard]] View broadcast(const Shape& shape) const;
 };
 
-}  // namespace stepdown::onednn
+}  // namespace stepdown::cpu

@@ -2,36 +2,27 @@
 #pragma once
 
 #include <functional>
-#include <variant>
 
-#include "plugins/onednn/library.hpp"
+#include <stepdown/plugin/backend.hpp>
+#include <stepdown/plugin/memory.hpp>
 
-namespace stepdown::onednn {
+namespace stepdown::cpu {
 
-// How to get from a constant's elements to the layout that a primitive wants.
-struct Reordering {
-  Desc from;
-  Desc to;
-  enum Part { kWhole, kLowerHalf, kUpperHalf } part = kWhole;  // Of each int8.
+// How to get from a row-major tensor to the form that a kernel wants. The default leaves it as it
+// is.
+struct Packing {
+  // Together they must decide what `pack` does, since equal packings share their result.
+  std::string name{};
+  Shape sizes{};
+  std::uint64_t bytes = 0;  // Of the result.
+  std::function<void(const void* plain, void* packed)> pack{};
 
-  bool operator==(const Reordering& other) const {
-    return from == other.from && to == other.to && part == other.part;
-  }
+  bool operator==(const Packing& other) const { return name == other.name && sizes == other.sizes; }
 };
 
-// The same for one of our own kernels.
-struct Repacking {
-  std::string name;  // With `sizes`, it decides what `pack` does.
-  Shape sizes;
-  std::uint64_t bytes;
-  std::function<void(const float* plain, float* packed)> pack;
-
-  bool operator==(const Repacking& other) const {
-    return name == other.name && sizes == other.sizes;
-  }
-};
-
-using Packing = std::variant<std::monostate, Reordering, Repacking>;
+// A packing from floats to `count` floats.
+Packing float_packing(std::string name, Shape sizes, std::int64_t count,
+                      std::function<void(const float* plain, float* packed)> pack);
 
 class Weight {
  public:
@@ -39,31 +30,30 @@ class Weight {
       : value_(std::move(value)), packing_(std::move(packing)) {}
 
   [[nodiscard]] const Packing& packing() const { return packing_; }
-  [[nodiscard]] std::uint64_t bytes() const;
+  [[nodiscard]] std::uint64_t bytes() const {
+    return packing_.pack ? packing_.bytes : value_.bytes();
+  }
   [[nodiscard]] std::byte* data() const { return data_.get(); }  // Null until it is loaded.
 
-  // Those that are not loaded yet, into one block, so that it can have large pages.
-  static void load(const std::vector<Weight*>& weights, const Library& library,
-                   const plugin::Constants& constants);
+  // All into one block, so that it can have large pages.
+  static void load(const std::vector<Weight*>& weights, const plugin::Constants& constants);
 
  private:
-  void pack(const Library& library, std::byte* plain, std::byte* packed) const;
-
   plugin::Value value_;
   Packing packing_;
   std::shared_ptr<std::byte> data_;
 };
 
-// The best layout for a weight of oneDNN's can change with the shape of the input, so one constant
-// may be held in several.
+// The best packing of a weight can change with the shape of the input, so one constant may be held
+// in several. Each lives as long as a program uses it.
 class WeightStore {
  public:
   std::shared_ptr<Weight> get(const plugin::Value& value, const Packing& packing);
 
  private:
-  using Layouts = std::vector<std::weak_ptr<Weight>>;
+  using Variants = std::vector<std::weak_ptr<Weight>>;
 
-  plugin::WeightCache<std::uint64_t, Layouts> constants_;
+  plugin::WeightCache<std::uint64_t, Variants> constants_;
 };
 
-}  // namespace stepdown::onednn
+}  // namespace stepdown::cpu

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <type_traits>
 
-namespace stepdown::onednn::arithmetic {
+namespace stepdown::cpu::arithmetic {
 
 template <class T>
 inline constexpr bool kReal = std::is_floating_point_v<T>;
@@ -21,15 +21,22 @@ auto bits(T value) {
 }
 
 template <class T>
-bool unordered(T value) {
+bool is_nan(T value) {
   return kReal<T> && std::isnan(static_cast<std::conditional_t<kReal<T>, T, float>>(value));
+}
+
+// In a search for the first largest or least value, or the first NaN.
+template <class T>
+bool beats(T challenger, T leader, bool largest) {
+  const bool is_no_better = largest ? challenger <= leader : challenger >= leader;
+  return !is_nan(leader) && !is_no_better;
 }
 
 inline constexpr auto kAdd = []<class T>(T a, T b) { return static_cast<T>(bits(a) + bits(b)); };
 inline constexpr auto kSub = []<class T>(T a, T b) { return static_cast<T>(bits(a) - bits(b)); };
 inline constexpr auto kMul = []<class T>(T a, T b) { return static_cast<T>(bits(a) * bits(b)); };
-inline constexpr auto kMin = []<class T>(T a, T b) { return a <= b || unordered(a) ? a : b; };
-inline constexpr auto kMax = []<class T>(T a, T b) { return a >= b || unordered(a) ? a : b; };
+inline constexpr auto kMin = []<class T>(T a, T b) { return a <= b || is_nan(a) ? a : b; };
+inline constexpr auto kMax = []<class T>(T a, T b) { return a >= b || is_nan(a) ? a : b; };
 
 // A divisor of 0 traps, and so does -1 under the smallest int64.
 inline constexpr auto kDiv = []<class T>(T a, T b) -> T {
@@ -51,14 +58,17 @@ inline constexpr auto kPow = []<class T>(T base, T exponent) -> T {
     return std::pow(base, exponent);
   } else {
     if constexpr (std::is_signed_v<T>) {
-      if (exponent < 0) return base == 1 || base == -1 ? (exponent % 2 == 0 ? 1 : base) : 0;
+      // A negative power is a fraction, which is dropped, unless the base is 1 or -1.
+      if (exponent < 0 && base != 1 && base != -1) return 0;
+      if (exponent < 0) return exponent % 2 == 0 ? 1 : base;
     }
     T result = 1;
-    for (; exponent > 0; exponent /= 2, base = kMul(base, base)) {
+    for (; exponent > 0; exponent /= 2) {
       if (exponent % 2 == 1) result = kMul(result, base);
+      base = kMul(base, base);
     }
     return result;
   }
 };
 
-}  // namespace stepdown::onednn::arithmetic
+}  // namespace stepdown::cpu::arithmetic

@@ -1,4 +1,5 @@
-// Highway includes this file once for each instruction set.
+// The tables of kernels. Highway includes this file once for each instruction set, and with it the
+// -inl.hpp headers, whose guards let them in once each time.
 
 #include "plugins/cpu/kernels/kernels.hpp"
 
@@ -6,55 +7,54 @@
 #include <array>
 #include <utility>
 
-#include "plugins/cpu/system/system.hpp"
-
 #define HWY_DISABLED_TARGETS (~(HWY_AVX2 | HWY_AVX3 | HWY_EMU128 | HWY_SCALAR))
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "plugins/cpu/kernels/kernels.cpp"
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-HWY_BEFORE_NAMESPACE();
-namespace stepdown::onednn::vector::HWY_NAMESPACE {
-namespace {
-
-namespace hn = hwy::HWY_NAMESPACE;
-
-// clang-format off
-#include "plugins/cpu/kernels/activations-inl.hpp"
+#include "plugins/cpu/kernels/depthwise-inl.hpp"
 #include "plugins/cpu/kernels/integers-inl.hpp"
+#include "plugins/cpu/kernels/pooling-inl.hpp"
 #include "plugins/cpu/kernels/products-inl.hpp"
-#include "plugins/cpu/kernels/windows-inl.hpp"
-// clang-format on
+#include "plugins/cpu/kernels/rows-inl.hpp"
+#include "plugins/cpu/kernels/winograd-inl.hpp"
 
-constexpr Kernels kKernels{kLanes,
-                           kMaxVectors* kLanes,
-                           multiply,
-                           depthwise,
-                           pool,
-                           unpool,
-                           tile_in,
-                           tile_out,
-                           apply,
-                           softmax,
-                           layer_norm,
-                           extreme,
-                           {quantize, dequantize, rescale}};
+namespace stepdown::cpu::HWY_NAMESPACE {
 
-}  // namespace
-}  // namespace stepdown::onednn::vector::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
+constexpr IntegerKernels kIntegerKernels{quantize, dequantize, rescale};
+
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+constexpr VectorKernels kVectorKernels{.lanes = kLanes,
+                                       .max_panel_width = kMaxVectors * kLanes,
+                                       .multiply = multiply,
+                                       .depthwise = depthwise,
+                                       .pool = pool,
+                                       .unpool = unpool,
+                                       .winograd_input = winograd_input,
+                                       .winograd_output = winograd_output,
+                                       .activate = activate,
+                                       .softmax = softmax,
+                                       .layer_norm = layer_norm,
+                                       .extreme = extreme,
+                                       .integers = kIntegerKernels};
 #endif
 
+}  // namespace stepdown::cpu::HWY_NAMESPACE
+
 #if HWY_ONCE
-const stepdown::onednn::vector::Kernels* stepdown::onednn::vector::kernels_for(
-    [[maybe_unused]] int bits) {
+namespace stepdown::cpu {
+
+const VectorKernels* vector_kernels([[maybe_unused]] InstructionSet limit) {
 #if HWY_ARCH_X86
-  if (!has_fma_and_bmi2()) return nullptr;
-  if (bits == 256) return HWY_CHOOSE_AVX2(kKernels);
-  if (bits == 512) return HWY_CHOOSE_AVX3(kKernels);
+  const InstructionSet set = std::min(limit, widest_instruction_set());
+  if (set == InstructionSet::kAvx512) return HWY_CHOOSE_AVX3(kVectorKernels);
+  if (set == InstructionSet::kAvx2) return HWY_CHOOSE_AVX2(kVectorKernels);
 #endif
   return nullptr;
 }
+
+const IntegerKernels& portable_integer_kernels() { return HWY_STATIC_DISPATCH(kIntegerKernels); }
+
+}  // namespace stepdown::cpu
 #endif

@@ -1,105 +1,117 @@
-// The plugin's own float32 kernels, for tensors with their channels last. Each call is one thread's
-// piece of work. They are written once, with Highway, and compiled for AVX2 and for AVX-512.
+// The vector kernels: float32 arithmetic on tensors whose channels are last. Each call is one
+// thread's piece of work. They are written once, with Highway, and compiled ahead of time for AVX2
+// and for AVX-512. Sizes and strides count floats.
 #pragma once
 
 #include <cmath>
-#include <cstdint>
 #include <span>
 
-namespace stepdown::onednn::vector {
+#include "plugins/cpu/kernels/sizes.hpp"
+#include "plugins/cpu/system/system.hpp"
 
-using Size = std::int64_t;
+namespace stepdown::cpu {
 
-struct Function {
-  enum Kind {
-    kClamp,
-    kLeakyRelu,
-    kSigmoid,
-    kTanh,
-    kGelu,
-    kGeluTanh,
-    kSwish,
-    kHardSwish
-  } kind = kClamp;
-  float alpha = -INFINITY;  // The bounds of a clamp, or the slope.
-  float beta = INFINITY;
+// The default, a clamp without bounds, changes nothing.
+struct Activation {
+  enum Kind { kClamp, kLeakyRelu, kSigmoid, kTanh, kGelu, kGeluTanh, kSwish, kHardSwish };
+
+  Kind kind = kClamp;
+  float alpha = -INFINITY;  // A clamp's lower bound, or a leaky ReLU's slope.
+  float beta = INFINITY;    // A clamp's upper bound.
 };
 
-// Some consecutive terms of a product, and where they lie from the start of a row on the left.
+// Consecutive terms of a product, and where they lie from the start of a row on the left. A dense
+// layer's row is one run of memory; a convolution's is one for each row of its window.
 struct Segment {
   Size offset;
   Size length;
 };
 
-// out[row] = function(rows[row] times panel + bias + residual[row]), for some columns.
+// out[r] = activation(rows[r] x panel + bias + residual[r]), for the columns of one panel.
 struct Product {
   std::span<const float* const> rows;
   std::span<const Segment> segments;
-  const float* panel;  // [term][width], with zeros past `columns`.
-  Size width;          // Whole vectors, up to Kernels::widest_panel.
+  const float* panel;  // [depth][width], with zeros past `columns`.
+  Size width;          // Whole vectors, up to VectorKernels::max_panel_width.
   Size columns;
   float* const* out;
-  Size first_column = 0;        // In each row of `out` and `residual`.
-  const float* bias = nullptr;  // Of these columns.
-  const float* const* residual = nullptr;
-  Function function{};
+  Size first_column = 0;                   // In each row of `out` and `residual`.
+  const float* bias = nullptr;             // Of these columns.
+  const float* const* residual = nullptr;  // May be null, like `bias`.
+  Activation activation{};
 };
 
-// A window that slides over an image [rows][columns][channels].
-struct Window {
-  Size height, width;
-  Size row_step, column_step;
-  Size dilation_y, dilation_x;  // Dilations.
-  Size top, left;               // Padding.
+// A window that slides over an image [height][width][channels].
+struct Window2d {
+  Size height;
+  Size width;
+  Size stride_y;
+  Size stride_x;
+  Size dilation_y;
+  Size dilation_x;
+  Size pad_top;
+  Size pad_left;
+
+  // The pixels that it spans.
+  [[nodiscard]] Size extent_y() const { return (height - 1) * dilation_y + 1; }
+  [[nodiscard]] Size extent_x() const { return (width - 1) * dilation_x + 1; }
 };
 
-// One row of a depthwise convolution, over an input that has its padding, and whole vectors of
+// One output row of a depthwise convolution. The input holds its own padding, and whole vectors of
 // channels.
 struct DepthwiseRow {
   const float* in;
-  Size in_row;  // Steps in floats.
-  Size in_pixel;
-  const float* weights;  // [tap][in_pixel]
+  Size in_row_stride;
+  Size in_pixel_stride;
+  const float* weights;  // [tap][in_pixel_stride]
   const float* bias;     // May be null.
   float* out;
-  Size out_pixel;
+  Size out_pixel_stride;
   Size pixels;
   Size channels;
-  Window window;
-  Function function;
+  Window2d window;
+  Activation activation;
 };
-inline constexpr Size kDepthwisePixels = 7;  // It reads as if `pixels` were a multiple of this.
+// The kernel reads its input as if `pixels` were a multiple of this.
+inline constexpr Size kDepthwisePixels = 7;
 
+enum class PoolKind { kMax, kAverage, kAverageWithPads };
+
+// One output row of a pooling.
 struct PoolRow {
-  enum Kind { kMax, kAverage, kAverageWithPads } kind;
+  PoolKind kind;
   const float* image;
-  Size height, width, channels;
-  Window window;
-  Size row;
+  Size height;
+  Size width;
+  Size channels;
+  Window2d window;
+  Size out_row;
   float* out;
   Size pixels;
 };
 
-// A tile of Winograd's F(4x4, 3x3), with its corner at a pixel of an image, and its 36 transformed
-// vectors of channels, which are `stride` apart. The channels are whole vectors.
-struct Tile {
-  Size height, width, channels;
-  Size row, column;
-  float* transformed;
-  Size stride;
+// A tile of Winograd's F(4x4, 3x3) in an image whose channels are whole vectors.
+struct WinogradTile {
+  Size height;  // Of the image.
+  Size width;
+  Size channels;
+  Size row;  // Of the tile's first pixel, which may lie in the padding.
+  Size column;
+  float* points;  // [36][channels]
+  Size point_stride;
 };
 
 struct Quantisation {
   float scale;
-  std::int32_t zero;
+  std::int32_t zero_point;
   bool is_signed;
 };
 
-// From a row of raw integer sums to real numbers. `sums` are those of each column's weights.
+// How a row of raw integer sums becomes real numbers. Each list has a number for each column.
 struct Rescaling {
-  Size count;
-  float zero;
-  const float* sums;
+  Size columns;
+  float zero_point;  // Of the layer's input.
+  const float* weight_sums;
   const float* scale;
   const float* bias;
 };
@@ -107,24 +119,26 @@ struct Rescaling {
 struct IntegerKernels {
   void (*quantize)(const float* x, std::uint8_t* y, Size count, const Quantisation& how);
   void (*dequantize)(const std::uint8_t* x, float* y, Size count, const Quantisation& how);
+  // In place. The residual may be null.
   void (*rescale)(const Rescaling& how, float* y, const float* residual);
 };
 
-struct Kernels {
-  Size lanes;
-  Size widest_panel;
+struct VectorKernels {
+  Size lanes;  // The floats in one vector.
+  Size max_panel_width;
 
   void (*multiply)(const Product& product);
   void (*depthwise)(const DepthwiseRow& row);
   void (*pool)(const PoolRow& row);
-  // Adds each of `row.out` to `sums`, at the place of its window's first maximum.
+  // Adds each element of `row.out` to `sums`, at the place of its window's first maximum.
   void (*unpool)(const PoolRow& row, float* sums);
-  void (*tile_in)(const Tile& tile, const float* image);
-  void (*tile_out)(const Tile& tile, float* image, const float* bias, const float* residual,
-                   const Function& function);
+  // From 6x6 pixels to the tile's points, and from the points to 4x4 pixels.
+  void (*winograd_input)(const WinogradTile& tile, const float* image);
+  void (*winograd_output)(const WinogradTile& tile, float* image, const float* bias,
+                          const float* residual, const Activation& activation);
 
-  // These may work in place.
-  void (*apply)(const Function& function, const float* x, float* y, Size count);
+  // These three may work in place.
+  void (*activate)(const Activation& activation, const float* x, float* y, Size count);
   // Of x * scale + mask, where the mask may be null.
   void (*softmax)(const float* x, float* y, Size count, float scale, const float* mask);
   void (*layer_norm)(const float* x, float* y, Size count, const float* scale, const float* shift,
@@ -135,8 +149,10 @@ struct Kernels {
   IntegerKernels integers;
 };
 
-// For vectors of 256 or 512 bits. Null for others, or if the CPU lacks a part of that instruction
-// set.
-const Kernels* kernels_for(int bits);
+// The widest that this machine can run, up to `limit`. Null if it can run none.
+const VectorKernels* vector_kernels(InstructionSet limit);
 
-}  // namespace stepdown::onednn::vector
+// For a machine that has no vector kernels.
+const IntegerKernels& portable_integer_kernels();
+
+}  // namespace stepdown::cpu

@@ -1,125 +1,174 @@
-// Part of kernels.cpp: matrix products. A tile of the result stays in registers while the terms
-// pass.
+// Matrix products, as sums of outer products. A tile of the result, a few rows by a few vectors,
+// stays in registers. For each term, a row of the panel is loaded, and one element of each row on
+// the left is multiplied into it. The left factor is read where it lies, and is never packed.
+//
+// A deep product is done in passes over some of its terms, so that their part of the panel stays in
+// the cache for all the tiles. Between passes, the sums wait in the output.
+#if defined(STEPDOWN_CPU_PRODUCTS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef STEPDOWN_CPU_PRODUCTS_INL
+#undef STEPDOWN_CPU_PRODUCTS_INL
+#else
+#define STEPDOWN_CPU_PRODUCTS_INL
+#endif
 
-// With one register per vector of the panel, and one for an element on the left.
-constexpr Size kMaxVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
-constexpr Size most_rows(Size vectors) { return 2 * vectors > kMaxVectors ? 6 : 8; }
+#include <algorithm>
+#include <array>
+#include <utility>
 
-// So many terms of a panel stay in the second cache while the rows pass.
-constexpr Size kTermsAtOnce = 1152;
+#include "plugins/cpu/kernels/activations-inl.hpp"
+#include "plugins/cpu/kernels/tuning.hpp"
 
-// Some of a product's segments.
+HWY_BEFORE_NAMESPACE();
+namespace stepdown::cpu::HWY_NAMESPACE {
+
+// The tile's sums fill the registers, but for one for each vector of the panel and one for the
+// element on the left: 6x4 + 4 + 1 of AVX-512's 32, and 6x2 + 2 + 1 of AVX2's 16.
+inline constexpr Size kMaxVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
+inline constexpr Size kMaxTileRows = 8;
+constexpr Size max_tile_rows(Size vectors) { return 2 * vectors > kMaxVectors ? 6 : kMaxTileRows; }
+
 struct Pass {
   const Product& product;
   std::span<const Segment> segments;
-  const float* panel;
+  const float* panel;  // At the first term of these segments.
   bool is_first;
   bool is_last;
-  // The tiles take turns to fetch what follows these terms in memory, which is the next pass's.
-  const char* ahead;
-  Size ahead_step;
+  // What follows these terms in memory is the next pass's, or the next panel's. Each tile
+  // prefetches a share of it, so many bytes with each term.
+  const char* prefetch;
+  Size prefetch_step;
 };
 
+// All loops over the tile must be unrolled, or its sums would lie in memory.
 template <Size Rows, Size Vectors>
-void tile(const Pass& pass, Size row) {
+void multiply_tile(const Pass& pass, Size first_row) {
   const Product& product = pass.product;
   const Size columns = product.columns;
-  const Size start = product.first_column;
-  float* const* out = product.out + row;
-  // The loops over these must be unrolled, or they would lie in memory.
+  const Size first_column = product.first_column;
+  float* const* out = product.out + first_row;
+
+  // Start from the bias, or from the last pass's sums.
   Vector sums[Rows][Vectors];
 #pragma GCC unroll 4
   for (Size v = 0; v < Vectors; ++v) {
-    const Size left = v + 1 < Vectors ? kLanes : columns - v * kLanes;
-    const Vector bias = product.bias != nullptr ? load(product.bias + v * kLanes, left) : all(0);
+    const Size lanes = v + 1 < Vectors ? kLanes : columns - v * kLanes;
+    const Size column = first_column + v * kLanes;
+    const Vector bias = product.bias != nullptr ? load(product.bias + v * kLanes, lanes) : splat(0);
 #pragma GCC unroll 8
     for (Size r = 0; r < Rows; ++r) {
-      sums[r][v] = pass.is_first ? bias : load(out[r] + start + v * kLanes, left);
-      _mm_prefetch(reinterpret_cast<const char*>(out[r] + start + v * kLanes), _MM_HINT_T0);
-      if (product.residual != nullptr)
-        _mm_prefetch(reinterpret_cast<const char*>(product.residual[row + r] + start + v * kLanes),
-                     _MM_HINT_T0);
+      sums[r][v] = pass.is_first ? bias : load(out[r] + column, lanes);
+      prefetch_to_l1(out[r] + column);
+      if (product.residual != nullptr) prefetch_to_l1(product.residual[first_row + r] + column);
     }
   }
 
+  // Add the terms. `k` counts up to 0 from a segment's end, which saves a register for its length.
   const float* panel = pass.panel;
   const Size width = product.width;
-  const char* ahead = pass.ahead;
-  const Size ahead_step = pass.ahead_step;
+  const char* prefetch = pass.prefetch;
+  const Size prefetch_step = pass.prefetch_step;
   for (const Segment& segment : pass.segments) {
-    const float* terms[Rows];
+    const float* ends[Rows];
 #pragma GCC unroll 8
     for (Size r = 0; r < Rows; ++r)
-      terms[r] = product.rows[row + r] + segment.offset + segment.length;
-    for (Size k = -segment.length; k != 0; ++k, panel += width, ahead += ahead_step) {
+      ends[r] = product.rows[first_row + r] + segment.offset + segment.length;
+    for (Size k = -segment.length; k != 0; ++k) {
       Vector weights[Vectors];
 #pragma GCC unroll 4
       for (Size v = 0; v < Vectors; ++v) weights[v] = load(panel + v * kLanes);
-      _mm_prefetch(ahead, _MM_HINT_T1);
+      prefetch_to_l2(prefetch);
 #pragma GCC unroll 8
       for (Size r = 0; r < Rows; ++r) {
-        const Vector term = all(terms[r][k]);
+        const Vector element = splat(ends[r][k]);
 #pragma GCC unroll 4
-        for (Size v = 0; v < Vectors; ++v) sums[r][v] = hn::MulAdd(term, weights[v], sums[r][v]);
+        for (Size v = 0; v < Vectors; ++v) sums[r][v] = hn::MulAdd(element, weights[v], sums[r][v]);
       }
+      panel += width;
+      prefetch += prefetch_step;
     }
   }
 
-  const Bounds bounds(pass.is_last ? product.function : Function());
+  // Store them. Only the last pass adds the residual, and activates.
+  const Epilogue epilogue(pass.is_last ? product.activation : Activation());
   const float* const* residual = pass.is_last ? product.residual : nullptr;
 #pragma GCC unroll 8
   for (Size r = 0; r < Rows; ++r) {
-    float* to = out[r] + start;
+    float* to = out[r] + first_column;
 #pragma GCC unroll 4
     for (Size v = 0; v < Vectors; ++v) {
-      const Size left = v + 1 < Vectors ? kLanes : columns - v * kLanes;
-      const Vector sum = residual != nullptr
-                             ? sums[r][v] + load(residual[row + r] + start + v * kLanes, left)
-                             : sums[r][v];
-      store(clamp(sum, bounds.low, bounds.high), to + v * kLanes, left);
+      const Size lanes = v + 1 < Vectors ? kLanes : columns - v * kLanes;
+      Vector sum = sums[r][v];
+      if (residual != nullptr)
+        sum += load(residual[first_row + r] + first_column + v * kLanes, lanes);
+      store(clamp(sum, epilogue.low, epilogue.high), to + v * kLanes, lanes);
     }
   }
-  for (Size r = 0; !bounds.suffice && r < Rows; ++r)
-    apply(product.function, out[r] + start, out[r] + start, columns);
+  if (!epilogue.needs_second_pass) return;
+  for (Size r = 0; r < Rows; ++r)
+    activate(product.activation, out[r] + first_column, out[r] + first_column, columns);
 }
 
-using TileKernel = void (*)(const Pass&, Size);
+using TileKernel = void (*)(const Pass& pass, Size first_row);
+
+// For tiles of this width, by their rows less 1. Those that are too high are never asked for.
+template <Size Vectors, Size... Index>
+constexpr std::array<TileKernel, kMaxTileRows> by_height(
+    std::integer_sequence<Size, Index...> /*unused*/) {
+  return {multiply_tile<std::min(Index + 1, max_tile_rows(Vectors)), Vectors>...};
+}
 
 template <Size... Index>
-constexpr std::array<TileKernel, sizeof...(Index)> tile_kernels(
-    std::integer_sequence<Size, Index...> /*unused*/) {
-  return {tile<std::min(Index % 8 + 1, most_rows(Index / 8 + 1)), Index / 8 + 1>...};
+constexpr auto by_width(std::integer_sequence<Size, Index...> /*unused*/) {
+  return std::array{by_height<Index + 1>(std::make_integer_sequence<Size, kMaxTileRows>())...};
 }
 
-void multiply(const Product& product) {
-  static constexpr auto kTiles = tile_kernels(std::make_integer_sequence<Size, 8 * kMaxVectors>());
-  const Size vectors = (product.columns + kLanes - 1) / kLanes;
+inline TileKernel tile_kernel(Size rows, Size vectors) {
+  static constexpr auto kKernels = by_width(std::make_integer_sequence<Size, kMaxVectors>());
+  return kKernels[vectors - 1][rows - 1];
+}
+
+inline void multiply(const Product& product) {
+  const Size vectors = ceil_div(product.columns, kLanes);
   const Size rows = std::ssize(product.rows);
-  // All of nearly one height, since a low one would wait for its own sums.
-  const Size tiles = (rows + most_rows(vectors) - 1) / most_rows(vectors);
-  const Size height = rows / tiles;
-  const Size higher = rows % tiles;
-  const Size row_bytes = product.width * Size{sizeof(float)};
+  // Tiles are all of nearly one height, since a low one would wait for its own sums.
+  const Size tiles = ceil_div(rows, max_tile_rows(vectors));
+  const Size low_height = rows / tiles;
+  const Size higher_tiles = rows % tiles;
+  const Size term_bytes = product.width * Size{sizeof(float)};
+  const Size prefetch_step = std::min(ceil_div(term_bytes, tiles), kCacheLineBytes);
+
   const float* panel = product.panel;
-  for (auto left = product.segments; !left.empty();) {
-    std::size_t count = 1;
-    Size terms = left[0].length;
-    for (; count < left.size() && terms + left[count].length <= kTermsAtOnce; ++count)
-      terms += left[count].length;
-    const float* end = panel + terms * product.width;
-    Pass pass{product,
-              left.first(count),
-              panel,
-              panel == product.panel,
-              count == left.size(),
-              reinterpret_cast<const char*>(end),
-              std::min<Size>((row_bytes + tiles - 1) / tiles, 64)};
-    for (Size i = 0, row = 0; i < tiles; ++i, pass.ahead += pass.ahead_step * terms) {
-      const Size own = height + (i < higher ? 1 : 0);
-      kTiles[(vectors - 1) * 8 + own - 1](pass, row);
-      row += own;
+  std::span<const Segment> remaining = product.segments;
+  while (!remaining.empty()) {
+    // A pass takes as many segments as fit, and one at least.
+    std::size_t taken = 1;
+    Size depth = remaining[0].length;
+    while (taken < remaining.size() && depth + remaining[taken].length <= kMaxPassDepth) {
+      depth += remaining[taken].length;
+      ++taken;
     }
-    left = left.subspan(count);
-    panel = end;
+    const float* next_panel = panel + depth * product.width;
+    Pass pass{.product = product,
+              .segments = remaining.first(taken),
+              .panel = panel,
+              .is_first = panel == product.panel,
+              .is_last = taken == remaining.size(),
+              .prefetch = reinterpret_cast<const char*>(next_panel),
+              .prefetch_step = prefetch_step};
+
+    Size row = 0;
+    for (Size tile = 0; tile < tiles; ++tile) {
+      const Size height = tile < higher_tiles ? low_height + 1 : low_height;
+      tile_kernel(height, vectors)(pass, row);
+      row += height;
+      pass.prefetch += prefetch_step * depth;
+    }
+    remaining = remaining.subspan(taken);
+    panel = next_panel;
   }
 }
+
+}  // namespace stepdown::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

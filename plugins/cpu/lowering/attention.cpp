@@ -1,153 +1,215 @@
-// Attention, a head and a few queries at a time, so that the scores never leave the cache. The
-// operands are read where they lie, and the result is laid out for the transpose that follows.
+// Attention, a head and a few queries at a time, so that the scores never leave the cache. A thread
+// packs a head's keys and values once, and then for each few queries does a product, a softmax and
+// a product. The operands are read where they lie, and the result is laid out for the transpose
+// that follows.
+
+#include <algorithm>
 
 #include "common/strides.hpp"
+#include "plugins/cpu/lowering/lowering.hpp"
+#include "plugins/cpu/lowering/operands.hpp"
 #include "plugins/cpu/lowering/panels.hpp"
 
-namespace stepdown::onednn::own {
+namespace stepdown::cpu {
 namespace {
 
-constexpr Size kQueries = 48;
+// A matrix for each head. The heads are all the axes before the last two, the batch included.
+struct HeadMatrices {
+  HeadMatrices() = default;
+  HeadMatrices(const View& view, Operands& operands)
+      : start(operands.add(view.place)),
+        heads(view.shape().begin(), view.shape().end() - 2),
+        strides(view.layout.strides),
+        row_stride(strides[strides.size() - 2]),
+        column_stride(strides.back()) {}
 
-// A matrix for each head, of which the heads are all the axes before its own two.
-struct Matrices {
-  Matrices() = default;
-  Matrices(Places& places, const View& view)
-      : start(places.add(view.place)), steps(view.layout.strides) {}
-
-  [[nodiscard]] float* of(Data data, const Shape& heads, Size head) const {
-    float* at = start(data);
-    for (std::size_t axis = heads.size(); at != nullptr && axis-- > 0; head /= heads[axis])
-      at += head % heads[axis] * steps[axis];
-    return at;
+  // Null if the operand is absent.
+  [[nodiscard]] float* row(Addresses at, Size head, Size index) const {
+    return start(at, offset_at(head, heads, strides) + index * row_stride);
   }
-  [[nodiscard]] Size row_step() const { return steps.end()[-2]; }
 
-  Places::Slot start;
-  Shape steps;
+  Operand<> start;
+  Shape heads;
+  Shape strides;
+  Size row_stride = 0;
+  Size column_stride = 0;
 };
 
-class Heads {
- public:
-  Heads(Compiler& compiler, const Attention& parts, const Shape& scores, Places& places,
-        const View& result)
-      : kernels_(*compiler.kernels()),
-        heads_(scores.begin(), scores.end() - 2),
-        queries_(scores.end()[-2]),
-        keys_(kernels_, parts.queries->shape.back(), scores.back()),
-        values_(kernels_, scores.back(), result.shape().back()),
-        key_segments_(segments_of({{0, keys_.depth}})),
-        value_segments_(segments_of({{0, values_.depth}})),
-        scale_(parts.scale),
-        zeroes_nans_(parts.zeroes_nans),
-        line_(round_up(keys_.columns, 32) + 16),
-        floats_each_(keys_.floats() + values_.floats() + kQueries * line_),
-        parts_(std::min(
-            ceil_div(compiler.threads() > 1 ? 2 * compiler.threads() : 1, element_count(heads_)),
-            ceil_div(queries_, kQueries))) {
-    const auto matrices = [&](const Value& value, Size rows, Size columns, bool by_rows) {
-      Shape shape = heads_;
-      shape.insert(shape.end(), {rows, columns});
-      View view = compiler.strided(value);
-      if (by_rows && columns > 1 && view.broadcast(shape).layout.strides.back() != 1) {
-        Shape own = value.shape.empty() ? Shape{1} : value.shape;
-        own.back() = columns;
-        view = compiler.converted(view.broadcast(own), Layout::row_major(own));
-      }
-      return Matrices(places, view.broadcast(shape));
-    };
-    q_ = matrices(*parts.queries, queries_, keys_.depth, true);
-    k_ = matrices(*parts.keys, parts.keys->shape.end()[-2], parts.keys->shape.back(), false);
-    if (parts.keys_by_rows) std::swap(k_.steps.end()[-1], k_.steps.end()[-2]);
-    v_ = matrices(*parts.values, values_.depth, values_.columns, false);
-    if (parts.mask != nullptr) mask_ = matrices(*parts.mask, queries_, keys_.columns, true);
-    y_ = Matrices(places, result);
-    memory_ = places.add(compiler.floats(floats_each_ * compiler.threads()));
-    for (Size k = 0; k < keys_.depth; ++k) key_offsets_.push_back(k * k_.row_step());
-    for (Size k = 0; k < values_.depth; ++k) value_offsets_.push_back(k * v_.row_step());
+// A right factor, which is packed for each head in each run.
+struct PackedFactor {
+  PackedFactor(const VectorKernels& kernels, Size depth, Size columns)
+      : panels(kernels, depth, columns), segments(segments_of({{0, depth}})) {}
+
+  void read_from(HeadMatrices matrices) {
+    source = std::move(matrices);
+    term_offsets = offsets_of({{panels.depth, source.row_stride}});
   }
 
-  void operator()(Data data, dnnl::stream& /*stream*/) const {
-    parallel_for(
-        element_count(heads_) * parts_, queries_ / parts_ * (keys_.floats() + values_.floats()) / 8,
-        [&](Size begin, Size end, int thread) {
-          float* keys = memory_(data) + thread * floats_each_;
-          float* values = keys + keys_.floats();
-          for (Size i = begin; i < end; ++i) {
-            const Size head = i / parts_;
-            if (i == begin || i % parts_ == 0) {
-              keys_.pack(k_.of(data, heads_, head), k_.steps.back(), key_offsets_, keys);
-              values_.pack(v_.of(data, heads_, head), v_.steps.back(), value_offsets_, values);
-            }
-            const Size last = queries_ * (i % parts_ + 1) / parts_;
-            for (Size first = queries_ * (i % parts_) / parts_, count = 0; first < last;
-                 first += count) {
-              count = ceil_div(last - first, ceil_div(last - first, kQueries));
-              attend(data, head, first, count, keys, values, values + values_.floats());
-            }
-          }
-        });
+  void pack(Addresses at, Size head, float* packed) const {
+    panels.pack(source.row(at, head, 0), term_offsets, source.column_stride, packed);
+  }
+
+  Panels panels;
+  std::vector<Segment> segments;
+  HeadMatrices source;
+  Shape term_offsets;
+};
+
+class AttentionKernel {
+ public:
+  AttentionKernel(Compiler& compiler, const Attention& parts, const Shape& scores,
+                  const View& result, Operands& operands)
+      : kernels_(*compiler.kernels()),
+        heads_(scores.begin(), scores.end() - 2),
+        query_count_(scores[scores.size() - 2]),
+        key_count_(scores.back()),
+        keys_(kernels_, parts.queries->shape.back(), key_count_),
+        values_(kernels_, key_count_, result.shape().back()),
+        scale_(parts.scale),
+        zeroes_nans_(parts.zeroes_nans),
+        score_stride_(odd_cache_lines(key_count_)),
+        tasks_per_head_(count_tasks_per_head(compiler.threads())) {
+    queries_ = {dense_rows(compiler, *parts.queries, keys_.panels.depth), operands};
+    HeadMatrices keys(for_each_head(compiler, *parts.keys), operands);
+    if (parts.keys_by_rows) std::swap(keys.row_stride, keys.column_stride);
+    keys_.read_from(std::move(keys));
+    values_.read_from({for_each_head(compiler, *parts.values), operands});
+    if (parts.mask != nullptr) mask_ = {dense_rows(compiler, *parts.mask, key_count_), operands};
+    result_ = {result, operands};
+    workspaces_ = operands.add(compiler.scratch_floats(workspace_floats() * compiler.threads()));
+  }
+
+  void operator()(Addresses at) const {
+    // With the packing and the softmax, it takes about twice as long as its products.
+    const Size multiplies = query_count_ / tasks_per_head_ * packed_floats();
+    const Size work_each = 2 * multiplies / kMultipliesPerWork;
+    parallel_for(element_count(heads_) * tasks_per_head_, work_each,
+                 [&](Size begin, Size end, int thread) {
+                   const Workspace workspace = workspace_of(at, thread);
+                   for (Size task = begin; task < end; ++task) {
+                     const Size head = task / tasks_per_head_;
+                     const Size part = task % tasks_per_head_;
+                     const bool is_new_head = task == begin || part == 0;
+                     if (is_new_head) {
+                       keys_.pack(at, head, workspace.keys);
+                       values_.pack(at, head, workspace.values);
+                     }
+                     Range queries = part_of(query_count_, part, tasks_per_head_);
+                     while (queries.size() > 0) {
+                       const Size count = even_piece(queries.size(), kAttentionQueries);
+                       attend(at, head, queries.begin, count, workspace);
+                       queries.begin += count;
+                     }
+                   }
+                 });
   }
 
  private:
-  void multiply(const Rows<const float>& rows, Size count,
-                const std::vector<vector::Segment>& segments, const Panels& panels,
-                const float* packed, const Rows<float>& outs) const {
-    for (Size panel = 0; panel < panels.count(); ++panel) {
-      const Size column = panel * panels.width;
-      kernels_.multiply({std::span(rows).first(count), segments, packed + column * panels.depth,
-                         panels.width, panels.columns_in(panel), outs.data(), column});
-    }
+  // One thread's.
+  struct Workspace {
+    float* keys;
+    float* values;
+    float* scores;
+  };
+
+  [[nodiscard]] Size packed_floats() const {
+    return keys_.panels.floats() + values_.panels.floats();
+  }
+  [[nodiscard]] Size workspace_floats() const {
+    return packed_floats() + kAttentionQueries * score_stride_;
   }
 
-  void attend(Data data, Size head, Size first, Size count, const float* keys, const float* values,
-              float* scores) const {
-    Rows<const float> rows;
-    Rows<float> outs;
-    fill<const float>(rows, count, q_.of(data, heads_, head) + first * q_.row_step(),
-                      q_.row_step());
-    fill(outs, count, scores, line_);
-    multiply(rows, count, key_segments_, keys_, keys, outs);
-    const float* mask = mask_.of(data, heads_, head);
+  [[nodiscard]] Workspace workspace_of(Addresses at, int thread) const {
+    float* start = workspaces_(at, thread * workspace_floats());
+    return {
+        .keys = start, .values = start + keys_.panels.floats(), .scores = start + packed_floats()};
+  }
+
+  // A head's queries are split only if there are too few heads to give each thread two tasks.
+  [[nodiscard]] Size count_tasks_per_head(int threads) const {
+    if (threads == 1) return 1;
+    return std::min(ceil_div(2 * threads, element_count(heads_)),
+                    ceil_div(query_count_, kAttentionQueries));
+  }
+
+  [[nodiscard]] Shape with_heads(Size rows, Size columns) const {
+    Shape shape = heads_;
+    shape.insert(shape.end(), {rows, columns});
+    return shape;
+  }
+
+  View for_each_head(Compiler& compiler, const plugin::Value& value) const {
+    const Shape& shape = value.shape;
+    return compiler.strided(value).broadcast(with_heads(shape[shape.size() - 2], shape.back()));
+  }
+
+  // Broadcast to a row for each query, of `columns` floats that lie side by side.
+  View dense_rows(Compiler& compiler, const plugin::Value& value, Size columns) const {
+    const Shape whole = with_heads(query_count_, columns);
+    const View view = compiler.strided(value);
+    if (columns == 1 || view.broadcast(whole).layout.strides.back() == 1)
+      return view.broadcast(whole);
+    Shape copied = value.shape.empty() ? Shape{1} : value.shape;
+    copied.back() = columns;
+    return compiler.converted(view.broadcast(copied), Layout::row_major(copied)).broadcast(whole);
+  }
+
+  void attend(Addresses at, Size head, Size first_query, Size count,
+              const Workspace& workspace) const {
+    RowPointers<const float> left;
+    RowPointers<float> out;
+    const auto multiply = [&](const PackedFactor& right, const float* packed) {
+      multiply_by_panels(kernels_, std::span(left).first(count), right.segments, right.panels,
+                         packed, out.data());
+    };
+
+    point_at_rows(left, count, queries_.row(at, head, first_query), queries_.row_stride);
+    point_at_rows(out, count, workspace.scores, score_stride_);
+    multiply(keys_, workspace.keys);
+
+    const float* first_mask = mask_.row(at, head, first_query);
     for (Size i = 0; i < count; ++i) {
-      kernels_.softmax(outs[i], outs[i], keys_.columns, scale_,
-                       mask != nullptr ? mask + (first + i) * mask_.row_step() : nullptr);
-      if (zeroes_nans_ && std::isnan(*outs[i])) std::fill_n(outs[i], keys_.columns, 0.0F);
+      float* scores = out[i];
+      const float* mask = first_mask != nullptr ? first_mask + i * mask_.row_stride : nullptr;
+      kernels_.softmax(scores, scores, key_count_, scale_, mask);
+      // One NaN in a softmax's sum makes the whole row NaN.
+      if (zeroes_nans_ && std::isnan(scores[0])) std::fill_n(scores, key_count_, 0.0F);
     }
-    fill<const float>(rows, count, scores, line_);
-    fill(outs, count, y_.of(data, heads_, head) + first * y_.row_step(), y_.row_step());
-    multiply(rows, count, value_segments_, values_, values, outs);
+
+    point_at_rows(left, count, workspace.scores, score_stride_);
+    point_at_rows(out, count, result_.row(at, head, first_query), result_.row_stride);
+    multiply(values_, workspace.values);
   }
 
-  const vector::Kernels& kernels_;
+  const VectorKernels& kernels_;
   Shape heads_;
-  Size queries_;
-  Panels keys_;
-  Panels values_;
-  std::vector<vector::Segment> key_segments_;
-  std::vector<vector::Segment> value_segments_;
+  Size query_count_;
+  Size key_count_;
+  PackedFactor keys_;
+  PackedFactor values_;
   float scale_;
   bool zeroes_nans_;
-  Size line_;  // Of scores.
-  Size floats_each_;
-  Size parts_;  // Of a head's queries, if there are too few heads for the threads.
-  Matrices q_, k_, v_, mask_, y_;
-  Places::Slot memory_;
-  Shape key_offsets_;
-  Shape value_offsets_;
+  Size score_stride_;
+  Size tasks_per_head_;
+  HeadMatrices queries_;
+  HeadMatrices mask_;
+  HeadMatrices result_;
+  Operand<> workspaces_;
 };
 
 }  // namespace
 
-View attention(Compiler& compiler, const Group& group, const Attention& parts) {
+View lower_attention(Compiler& compiler, const Group& group, const Attention& parts) {
+  // [batch, heads, queries, depth] is next transposed to [batch, queries, heads, depth].
   const Shape& shape = group.result().shape;
   strides::Order order = strides::row_major_order(shape.size());
   if (shape.size() == 4) std::swap(order[1], order[2]);
   View result = compiler.allocate(STEPDOWN_FLOAT32, Layout::ordered(shape, order));
-  Places places;
-  Heads kernel(compiler, parts, group.head->output.shape, places, result);
-  compiler.add_kernel("attention", places.all, std::move(kernel));
+
+  Operands operands;
+  AttentionKernel kernel(compiler, parts, group.head->output.shape, result, operands);
+  compiler.add_kernel("attention", operands.places(), std::move(kernel));
   return result;
 }
 
-}  // namespace stepdown::onednn::own
+}  // namespace stepdown::cpu

@@ -1,236 +1,230 @@
-// Dense layers, and convolutions as products whose rows are the windows where they lie.
+// A convolution is a matrix product with a row for each output pixel, whose terms are the inputs
+// under that pixel's window. With the channels last, each row of a window is one run of memory. So
+// the product kernel reads the windows where they lie, and no im2col matrix is built.
 
-#include "plugins/cpu/lowering/panels.hpp"
+#include <algorithm>
 
-namespace stepdown::onednn::own {
+#include "plugins/cpu/lowering/gemm.hpp"
+#include "plugins/cpu/lowering/lowering.hpp"
+
+namespace stepdown::cpu {
 namespace {
 
-// Where the rows on the left start: three nested runs of them.
-struct Grid {
-  Size rows;
-  Size height = 1;
-  Size width = INT64_MAX;
-  Size image_step = 0;
-  Size row_step = 0;
-  Size column_step;
+using plugin::Node;
 
-  void fill(Rows<const float>& starts, const float* base, Size first, Size count) const {
-    Size column = first % width;
-    Size row = first / width % height;
-    const float* image = base + first / width / height * image_step;
-    for (Size i = 0; i < count; ++i) {
-      starts[i] = image + row * row_step + column * column_step;
-      if (++column < width) continue;
-      column = 0;
-      if (++row == height) row = 0, image += image_step;
-    }
-  }
+// ---- The input ----
+
+// An image with its channels last, inside which every window lies whole.
+struct PaddedImage {
+  Place place;
+  Image size;
 };
 
-// The rows of a block stay in the second cache while the panels pass, and the panels are few enough
-// reads from further away.
-Size count_blocks(const Grid& grid, const Panels& panels, Size threads) {
-  const Size each =
-      std::clamp<Size>(98304 / std::min(grid.column_step * 2, panels.depth), 96, kMaxRows);
-  const Size blocks = ceil_div(grid.rows, each);
-  const bool is_even = panels.count() % threads == 0 && grid.rows < panels.columns;
-  return is_even || grid.rows < 12 * threads || blocks * panels.count() > 16 * threads
-             ? blocks
-             : round_up(blocks, threads);
+// One row of pixels from any strided layout.
+void copy_pixels(const float* from, Size pixel_stride, Size channel_stride, float* to, Size pixels,
+                 Size channels) {
+  if ((channel_stride == 1 || channels == 1) && pixel_stride == channels) {
+    std::copy_n(from, pixels * channels, to);
+    return;
+  }
+  for (Size channel = 0; channel < channels; ++channel) {
+    for (Size x = 0; x < pixels; ++x)
+      to[x * channels + channel] = from[x * pixel_stride + channel * channel_stride];
+  }
 }
 
-Repacking repeating(Size count, Size times) {
-  return {"repeated",
-          {count, times},
-          count * times * sizeof(float),
-          [=](const float* plain, float* packed) {
-            for (Size i = 0; i < times; ++i) std::copy_n(plain, count, packed + i * count);
-          }};
-}
+// Copies the input into `to`, below and to the right of the window's padding. The rest is zeros,
+// and what doesn't fit is under no window.
+Place add_border(Compiler& compiler, const plugin::Value& input, const Image& to,
+                 const Window2d& window) {
+  const View view = compiler.strided(input);
+  const Image from(input.shape);
+  const Shape& strides = view.layout.strides;
+  const Size image_stride = strides[0];
+  const Size channel_stride = strides[1];
+  const Size row_stride = strides[strides.size() - 2];  // A line has only row 0.
+  const Size pixel_stride = strides.back();
+  const Size margin = std::min(window.pad_left, to.width);
+  const Size pixels = std::min(to.width - margin, from.width);
 
-View multiply(Compiler& compiler, const Group& group, Place source, const Grid& grid,
-              std::vector<vector::Segment> segments, const Panels& panels, const Repacking& packing,
-              Layout (*layout)(const Shape&), Size pixels = 1) {
-  View result = compiler.allocate(STEPDOWN_FLOAT32, layout(group.result().shape));
-  Places places;
-  const Places::Slot x = places.add(source);
-  const Places::Slot weights = places.add(compiler.packed(group.head->inputs[1], packing));
-  const Places::Slot bias =
-      pixels > 1 && bias_of(group) != nullptr
-          ? places.add(compiler.packed(*bias_of(group), repeating(panels.columns / pixels, pixels)))
-          : places.add(compiler, bias_of(group));
-  const Places::Slot residual = places.add(compiler, group.residual, layout);
-  const Places::Slot y = places.add(result.place);
-  auto kernel = [=, &kernels = *compiler.kernels(), segments = std::move(segments),
-                 function = function_of(group),
-                 blocks = count_blocks(grid, panels, compiler.threads())](
-                    Data data, dnnl::stream& /*stream*/) {
-    const Size count = panels.count();
-    parallel_for(blocks * count, (grid.rows / blocks + 16) * panels.depth * panels.width / 16,
-                 [&](Size begin, Size end) {
-                   Rows<const float> starts;
-                   Rows<const float> addends;
-                   Rows<float> outs;
-                   for (Size block = begin / count; block * count < end; ++block) {
-                     const Size first = grid.rows * block / blocks;
-                     const Size rows = grid.rows * (block + 1) / blocks - first;
-                     grid.fill(starts, x(data), first, rows);
-                     fill(outs, rows, y(data) + first * panels.columns, panels.columns);
-                     if (residual(data) != nullptr)
-                       fill<const float>(addends, rows, residual(data) + first * panels.columns,
-                                         panels.columns);
-                     for (Size panel = std::max<Size>(begin - block * count, 0);
-                          panel < std::min(end - block * count, count); ++panel) {
-                       const Size column = panel * panels.width;
-                       kernels.multiply(
-                           {std::span(starts).first(rows), segments,
-                            weights(data) + column * panels.depth, panels.width,
-                            panels.columns_in(panel), outs.data(), column, past(bias(data), column),
-                            residual(data) != nullptr ? addends.data() : nullptr, function});
-                     }
-                   }
-                 });
-  };
-  compiler.add_kernel("product", places.all, std::move(kernel));
-  return result;
-}
-
-// A copy with the channels last and a border of zeros, `top` and `left` wide on those sides.
-Place bordered(Compiler& compiler, const Value& value, const Image& to, Size top, Size left) {
-  const View view = compiler.strided(value);
-  const Shape& steps = view.layout.strides;
-  const Place place = compiler.floats(to.batch * to.floats());
-  auto kernel = [=, from = Image(value.shape), image_step = steps[0], channel_step = steps[1],
-                 row_step = steps.end()[-2],
-                 column_step = steps.back()](Data data, dnnl::stream& /*stream*/) {
-    const Size channels = to.channels;
-    const Size pixels = std::clamp<Size>(to.width - left, 0, from.width);
-    parallel_for(to.batch * to.height, 2 * to.width * channels, [&](Size begin, Size end) {
+  const Place place = compiler.scratch_floats(to.batch * to.floats());
+  Operands operands;
+  const auto x = operands.add(view.place);
+  const auto y = operands.add(place);
+  compiler.add_kernel("border", operands.places(), [=](Addresses at) {
+    parallel_for(to.batch * to.height, 2 * to.row_floats(), [&](Size begin, Size end) {
       for (Size i = begin; i < end; ++i) {
-        const Size row = i % to.height - top;
-        float* out = reinterpret_cast<float*>(data[0]) + i * to.width * channels;
+        const Size image = i / to.height;
+        const Size row = i % to.height - window.pad_top;
         const Size copied = row >= 0 && row < from.height ? pixels : 0;
-        const Size before = std::min(left, to.width) * channels;
-        std::fill(out, out + before, 0.0F);
-        std::fill(out + before + copied * channels, out + to.width * channels, 0.0F);
+        float* line = y(at, i * to.row_floats());
+        float* data = line + margin * to.channels;
+        std::fill(line, data, 0.0F);
+        std::fill(data + copied * to.channels, line + to.row_floats(), 0.0F);
         if (copied == 0) continue;
-        const float* in =
-            reinterpret_cast<const float*>(data[1]) + i / to.height * image_step + row * row_step;
-        if ((channel_step == 1 || channels == 1) && column_step == channels) {
-          std::copy_n(in, copied * channels, out + before);
-          continue;
-        }
-        for (Size channel = 0; channel < channels; ++channel) {
-          for (Size x = 0; x < copied; ++x)
-            out[before + x * channels + channel] = in[channel * channel_step + x * column_step];
-        }
+        const float* source = x(at, image * image_stride + row * row_stride);
+        copy_pixels(source, pixel_stride, channel_stride, data, copied, to.channels);
       }
     });
-  };
-  compiler.add_kernel("border", {place, view.place}, kernel);
+  });
   return place;
 }
 
-// A layer with few channels fills its vectors by computing several neighbouring pixels as one, from
-// a wider window.
-Size pixels_at_once(const Group& group, const vector::Kernels& kernels) {
-  const vector::Window window = window_of(*group.head);
-  const Image out(group.result().shape);
-  const Size depth = window.height * group.head->inputs[0].shape[1];
-  if (2 * out.channels > kernels.lanes || window.dilation_x > 1) return 1;
-  const auto cost = [&](Size pixels) {  // In quarters of a multiplication.
-    const Size terms = depth * (window.width + (pixels - 1) * window.column_step);
-    return (terms * std::max<Size>(4 * ceil_div(pixels * out.channels, kernels.lanes), 5) + 200) *
-           (out.width / pixels);
+PaddedImage padded_input(Compiler& compiler, const Node& node, const Window2d& window) {
+  const plugin::Value& input = node.inputs[0];
+  const Image out(node.output.shape);
+  const Image in(input.shape);
+  Image covered = in;
+  covered.height = (out.height - 1) * window.stride_y + window.extent_y();
+  covered.width = (out.width - 1) * window.stride_x + window.extent_x();
+
+  const View view = compiler.view(input);
+  const bool sees_padding = window.pad_top != 0 || window.pad_left != 0 ||
+                            covered.height > in.height || covered.width > in.width;
+  if (!sees_padding && view.layout.is_channels_last()) return {view.place, in};
+  return {add_border(compiler, input, covered, window), covered};
+}
+
+// The runs of memory under a window, of which a group takes `channels` from each pixel.
+std::vector<Segment> runs_under(const Window2d& window, const Image& in, Size channels) {
+  const bool taps_adjoin = window.dilation_x == 1 && channels == in.channels;
+  std::vector<Segment> runs;
+  for (Size y = 0; y < window.height; ++y) {
+    const Size row = y * window.dilation_y * in.row_floats();
+    if (taps_adjoin) {
+      runs.push_back({row, window.width * channels});
+      continue;
+    }
+    for (Size x = 0; x < window.width; ++x)
+      runs.push_back({row + x * window.dilation_x * in.channels, channels});
+  }
+  return runs;
+}
+
+// ---- Layers with few output channels ----
+//
+// They would leave most of each vector empty. So several neighbouring pixels are computed as one,
+// with that many times the channels, from a window that is wide enough for them all.
+
+Window2d merged_window(Window2d window, Size pixels) {
+  window.width += (pixels - 1) * window.stride_x;
+  window.stride_x *= pixels;
+  return window;
+}
+
+Size pixels_to_merge(const Window2d& window, const Image& in, const Image& out, Size lanes) {
+  if (2 * out.channels > lanes || window.dilation_x > 1) return 1;
+  // Costs are in quarters of a vector multiply-add. A term's loads take a little longer than one.
+  constexpr Size kPerVector = 4;
+  constexpr Size kMinPerTerm = 5;
+  constexpr Size kPerRow = 200;
+  const auto cost = [&](Size pixels) {
+    const Size depth = window.height * merged_window(window, pixels).width * in.channels;
+    const Size vectors = ceil_div(pixels * out.channels, lanes);
+    const Size rows = out.width / pixels;
+    return rows * (kPerRow + depth * std::max(kPerVector * vectors, kMinPerTerm));
   };
   Size best = 1;
-  for (Size pixels = 2; pixels * out.channels <= 2 * kernels.lanes; ++pixels) {
+  for (Size pixels = 2; pixels * out.channels <= 2 * lanes; ++pixels) {
     if (out.width % pixels == 0 && cost(pixels) < cost(best)) best = pixels;
   }
   return best;
 }
 
-// Each pixel's columns hold the weights under its own part of the wide window, and zeros elsewhere.
-Repacking widening(const Panels& panels, const vector::Window& window, Size inputs, Size pixels) {
-  return {"wide",
-          {panels.depth, panels.columns, panels.width, inputs, pixels, window.height,
-           window.column_step},
-          panels.floats() * sizeof(float),
-          [=](const float* plain, float* packed) {
-            const Size outputs = panels.columns / pixels;
-            const Size wide = panels.depth / inputs / window.height;
-            std::fill_n(packed, panels.floats(), 0.0F);
-            for (Size i = 0; i < outputs * inputs * window.height * window.width; ++i) {
-              const Size y = i / window.width % window.height;
-              const Size pair = i / window.width / window.height;
-              for (Size pixel = 0; pixel < pixels; ++pixel) {
-                const Size term =
-                    (y * wide + pixel * window.column_step + i % window.width) * inputs +
-                    pair % inputs;
-                packed[term * panels.width + pixel * outputs + pair / inputs] = plain[i];
-              }
-            }
-          }};
+// Each pixel's columns hold the weights under its part of the merged window, and zeros elsewhere.
+// They all fit one panel.
+Packing merged_weights(const Panels& panels, const Window2d& window, Size inputs, Size pixels) {
+  const Size outputs = panels.columns / pixels;
+  const Size merged_width = merged_window(window, pixels).width;
+  const Size taps = window.height * window.width;
+  const auto pack = [=](const float* plain, float* packed) {
+    std::fill_n(packed, panels.floats(), 0.0F);
+    for (Size i = 0; i < outputs * inputs * taps; ++i) {
+      const Size output = i / taps / inputs;
+      const Size input = i / taps % inputs;
+      const Size y = i % taps / window.width;
+      const Size x = i % window.width;
+      for (Size pixel = 0; pixel < pixels; ++pixel) {
+        const Size term = (y * merged_width + pixel * window.stride_x + x) * inputs + input;
+        packed[term * panels.width + pixel * outputs + output] = plain[i];
+      }
+    }
+  };
+  const Shape sizes{panels.depth, panels.columns, panels.width,   inputs,
+                    pixels,       window.height,  window.stride_x};
+  return float_packing("merged", sizes, panels.floats(), pack);
+}
+
+std::optional<Place> merged_bias(Compiler& compiler, const Group& group, Size pixels) {
+  if (pixels == 1 || group.bias == nullptr) return bias_of(compiler, group);
+  const Size count = group.bias->count();
+  const auto repeat = [=](const float* plain, float* packed) {
+    for (Size pixel = 0; pixel < pixels; ++pixel) std::copy_n(plain, count, packed + pixel * count);
+  };
+  return compiler.packed(*group.bias,
+                         float_packing("repeated", {count, pixels}, count * pixels, repeat));
+}
+
+// ---- The product ----
+
+// From [output][input][tap] to a matrix for each group, whose terms are [tap][input].
+Packing grouped_weights(const Panels& panels, Size groups, Size inputs) {
+  const Size taps = panels.depth / inputs;
+  return panels.packing({.matrices = {{groups, panels.columns * panels.depth}},
+                         .terms = {{taps, 1}, {inputs, taps}},
+                         .column_step = panels.depth});
+}
+
+View lower_as_product(Compiler& compiler, const Group& group) {
+  const Node& node = *group.head;
+  const plugin::Value& weights = node.inputs[1];
+  const Window2d window = Window::of(node).in_2d();
+  const auto [source, in] = padded_input(compiler, node, window);
+  const Image out(node.output.shape);
+  const Size groups = node.attributes.integer(STEPDOWN_ATTR_GROUPS);
+  const Size inputs = in.channels / groups;  // These two are of one group.
+  const Size outputs = out.channels / groups;
+
+  const Size pixels = groups == 1 ? pixels_to_merge(window, in, out, compiler.kernels()->lanes) : 1;
+  const Window2d merged = merged_window(window, pixels);
+  const Panels panels(*compiler.kernels(), merged.height * merged.width * inputs, outputs * pixels);
+  const Packing packing = pixels > 1 ? merged_weights(panels, window, inputs, pixels)
+                                     : grouped_weights(panels, groups, inputs);
+  const RowGrid grid{.rows = out.batch * out.height * out.width / pixels,
+                     .height = out.height,
+                     .width = out.width / pixels,
+                     .image_stride = in.floats(),
+                     .y_stride = merged.stride_y * in.row_floats(),
+                     .x_stride = merged.stride_x * in.channels};
+  const auto item_of_group = [=](Size g) {
+    return GemmItem{.left_offset = g * inputs,
+                    .right_matrix = g,
+                    .result_offset = g * outputs,
+                    .bias_offset = g * outputs};
+  };
+
+  View result = compiler.allocate(STEPDOWN_FLOAT32, Layout::channels_last(node.output.shape));
+  add_gemm(compiler, {.left = source,
+                      .grid = grid,
+                      .segments = segments_of(runs_under(merged, in, inputs)),
+                      .right = compiler.packed(weights, packing),
+                      .panels = panels,
+                      .result = result.place,
+                      .result_stride = out.channels * pixels,
+                      .bias = merged_bias(compiler, group, pixels),
+                      .residual = residual_of(compiler, group, result.layout),
+                      .activation = activation_of(group),
+                      .batch = groups,
+                      .item = item_of_group});
+  return result;
 }
 
 }  // namespace
 
-View dense_layer(Compiler& compiler, const Group& group, const View& rows) {
-  const Node& node = *group.head;
-  const Panels panels(*compiler.kernels(), rows.shape().back(), node.output.shape.back());
-  const bool transposed = node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_B) != 0;
-  return multiply(
-      compiler, group, rows.place,
-      {.rows = node.output.count() / panels.columns, .column_step = panels.depth},
-      segments_of({{0, panels.depth}}), panels,
-      panels.packing(transposed ? panels.depth : 1, 1, 0, transposed ? 1 : panels.columns),
-      Layout::row_major);
+View lower_convolution(Compiler& compiler, const Group& group) {
+  if (is_depthwise(*group.head)) return lower_depthwise(compiler, group);
+  if (suits_winograd(*group.head, *compiler.kernels())) return lower_winograd(compiler, group);
+  return lower_as_product(compiler, group);
 }
 
-View convolution(Compiler& compiler, const Group& group) {
-  const Node& node = *group.head;
-  if (is_depthwise(node)) return depthwise(compiler, group);
-  if (const std::optional<View> result = winograd(compiler, group)) return *result;
-
-  const Value& input = node.inputs[0];
-  const vector::Window window = window_of(node);
-  const Image out(node.output.shape);
-  Image in(input.shape);
-  const Size height =
-      (out.height - 1) * window.row_step + (window.height - 1) * window.dilation_y + 1;
-  const Size width =
-      (out.width - 1) * window.column_step + (window.width - 1) * window.dilation_x + 1;
-  Place source = compiler.view(input).place;
-  if (window.top != 0 || window.left != 0 || height > in.height || width > in.width ||
-      !compiler.view(input).layout.same_as(Layout::channels_last(input.shape))) {
-    in.height = height;
-    in.width = width;
-    source = bordered(compiler, input, in, window.top, window.left);
-  }
-
-  const Size line = in.width * in.channels;
-  const Size pixels = pixels_at_once(group, *compiler.kernels());
-  const Size wide = window.width + (pixels - 1) * window.column_step;
-  std::vector<vector::Segment> runs;
-  for (Size y = 0; y < window.height; ++y) {
-    for (Size x = 0; x < wide; ++x) {
-      if (x == 0 || window.dilation_x > 1)
-        runs.push_back({y * window.dilation_y * line + x * window.dilation_x * in.channels, 0});
-      runs.back().length += in.channels;
-    }
-  }
-  const Size taps = window.height * wide;
-  const Panels panels(*compiler.kernels(), taps * in.channels, out.channels * pixels);
-  const Grid grid{out.batch * out.height * out.width / pixels,
-                  out.height,
-                  out.width / pixels,
-                  in.floats(),
-                  window.row_step * line,
-                  window.column_step * in.channels * pixels};
-  return multiply(compiler, group, source, grid, segments_of(runs), panels,
-                  pixels > 1 ? widening(panels, window, in.channels, pixels)
-                             : panels.packing(panels.depth, in.channels, taps, 1),
-                  Layout::channels_last, pixels);
-}
-
-}  // namespace stepdown::onednn::own
+}  // namespace stepdown::cpu

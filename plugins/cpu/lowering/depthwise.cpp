@@ -2,136 +2,196 @@
 // where it stays in the cache, with its padding. If a pointwise convolution makes that input, it is
 // computed straight into the band, and the whole of it never exists.
 
+#include <algorithm>
+#include <utility>
+
+#include "plugins/cpu/lowering/lowering.hpp"
+#include "plugins/cpu/lowering/operands.hpp"
 #include "plugins/cpu/lowering/panels.hpp"
 
-namespace stepdown::onednn::own {
+namespace stepdown::cpu {
 namespace {
 
-class Depthwise {
+// Neighbouring bands share some input rows, which are fetched for both. So bands shouldn't be low.
+constexpr Size kMinBandRows = 2;
+// They are cut further, to give the threads equal shares, only if they stay this high, and if there
+// are too few panels to even the shares out.
+constexpr Size kMinBalancedBandRows = 7;
+constexpr Size kManyPanels = 8;
+
+class DepthwiseKernel {
  public:
-  Depthwise(Compiler& compiler, const Group& group, Places& places, Place result)
+  DepthwiseKernel(Compiler& compiler, const Group& group, Place result, Operands& operands)
       : kernels_(*compiler.kernels()),
         in_(group.head->inputs[0].shape),
         out_(group.result().shape),
-        window_(window_of(*group.head)),
-        taps_(kernels_, window_.height * window_.width, out_.channels),
-        function_(function_of(group)),
-        line_(std::max(window_.left + in_.width,
-                       (round_up(out_.width, vector::kDepthwisePixels) - 1) * window_.column_step +
-                           (window_.width - 1) * window_.dilation_x + 1) *
-              taps_.width),
-        reach_((window_.height - 1) * window_.dilation_y + 1) {
-    constexpr Size kBandFloats = 96 << 10;
-    bands_ = ceil_div(out_.height,
-                      std::max<Size>((kBandFloats / line_ - reach_) / window_.row_step + 1, 2));
-    while (out_.batch * bands_ * taps_.count() % compiler.threads() != 0 && taps_.count() < 8 &&
-           out_.height >= 7 * (bands_ + 1))
-      ++bands_;
-    band_floats_ = ((ceil_div(out_.height, bands_) - 1) * window_.row_step + reach_) * line_;
+        window_(Window::of(*group.head).in_2d()),
+        panels_(kernels_, window_.height * window_.width, out_.channels),
+        activation_(activation_of(group)),
+        band_row_floats_(band_row_pixels() * panels_.width),
+        bands_(count_bands(compiler.threads())),
+        band_floats_(input_rows_for(ceil_div(out_.height, bands_)) * band_row_floats_) {
+    const Group& first_layer = group.expansion ? *group.expansion : group;
+    const plugin::Value& source = first_layer.head->inputs[0];
+    source_channels_ = source.shape[1];
+    source_ = operands.add(compiler.channels_last(source).place);
 
-    const Group* expansion = group.expansion.get();
-    const Value& source = (expansion != nullptr ? expansion->head : group.head)->inputs[0];
-    depth_ = source.shape[1];
-    x_ = places.add(compiler, &source, Layout::channels_last);
-    weights_ =
-        places.add(compiler.packed(group.head->inputs[1], taps_.packing(taps_.depth, 1, 0, 1)));
-    bias_ = places.add(compiler, bias_of(group));
-    bands_memory_ = places.add(compiler.floats(band_floats_ * compiler.threads()));
-    y_ = places.add(result);
-    if (expansion == nullptr) return;
-    expansion_ = places.add(
-        compiler.packed(expansion->head->inputs[1],
-                        Panels(kernels_, depth_, out_.channels).packing(depth_, depth_, 1, 1)));
-    expansion_bias_ = places.add(compiler, bias_of(*expansion));
-    expansion_function_ = function_of(*expansion);
-    segments_ = segments_of({{0, depth_}});
+    const Size taps = panels_.depth;
+    const Packing packing = panels_.packing({.terms = {{taps, 1}}, .column_step = taps});
+    weights_ = operands.add(compiler.packed(group.head->inputs[1], packing));
+    bias_ = operands.add(bias_of(compiler, group));
+    band_memory_ = operands.add(compiler.scratch_floats(band_floats_ * compiler.threads()));
+    result_ = operands.add(result);
+    if (group.expansion) add_expansion(compiler, *group.expansion, operands);
   }
 
-  void operator()(Data data, dnnl::stream& /*stream*/) const {
-    parallel_for(out_.batch * bands_ * taps_.count(), 4 * band_floats_,
-                 [&](Size begin, Size end, int thread) {
-                   for (Size i = begin; i < end; ++i) {
-                     compute(data, i / taps_.count() / bands_, i / taps_.count() % bands_,
-                             i % taps_.count(), bands_memory_(data) + thread * band_floats_);
-                   }
-                 });
+  void operator()(Addresses at) const {
+    const Size panels = panels_.count();
+    parallel_for(
+        out_.batch * bands_ * panels, 4 * band_floats_, [&](Size begin, Size end, int thread) {
+          for (Size task = begin; task < end; ++task) {
+            const Size image = task / panels / bands_;
+            const Range rows = part_of(out_.height, task / panels % bands_, bands_);
+            convolve_band(at, image, rows, task % panels, band_memory_(at, thread * band_floats_));
+          }
+        });
   }
 
  private:
-  void compute(Data data, Size image, Size band, Size panel, float* memory) const {
-    const Size first = out_.height * band / bands_;
-    const Size rows = out_.height * (band + 1) / bands_ - first;
-    const Size column = panel * taps_.width;
-    fill_band(data, image, panel, first * window_.row_step - window_.top,
-              (rows - 1) * window_.row_step + reach_, memory);
-    for (Size row = 0; row < rows; ++row) {
+  // The pointwise convolution. Its panels have the same columns as the depthwise one's.
+  struct Expansion {
+    Panels panels;
+    std::vector<Segment> segments;
+    Operand<> weights;
+    Operand<> bias;
+    Activation activation;
+  };
+
+  void add_expansion(Compiler& compiler, const Group& group, Operands& operands) {
+    const Size depth = source_channels_;
+    const Panels panels(kernels_, depth, out_.channels);
+    const Packing packing = panels.packing({.terms = {{depth, 1}}, .column_step = depth});
+    expansion_ = Expansion{.panels = panels,
+                           .segments = segments_of({{0, depth}}),
+                           .weights = operands.add(compiler.packed(group.head->inputs[1], packing)),
+                           .bias = operands.add(bias_of(compiler, group)),
+                           .activation = activation_of(group)};
+  }
+
+  // Room for the padding, and for all that the kernel reads past the last pixel.
+  [[nodiscard]] Size band_row_pixels() const {
+    const Size windows = round_up(out_.width, kDepthwisePixels);
+    return std::max(window_.pad_left + in_.width,
+                    (windows - 1) * window_.stride_x + window_.extent_x());
+  }
+
+  [[nodiscard]] Size input_rows_for(Size output_rows) const {
+    return (output_rows - 1) * window_.stride_y + window_.extent_y();
+  }
+
+  [[nodiscard]] Size count_bands(int threads) const {
+    const Size input_rows = kDepthwiseBandFloats / band_row_floats_;
+    const Size output_rows = (input_rows - window_.extent_y()) / window_.stride_y + 1;
+    Size bands = ceil_div(out_.height, std::max(output_rows, kMinBandRows));
+    if (panels_.count() >= kManyPanels) return bands;
+    const auto is_balanced = [&] { return out_.batch * bands * panels_.count() % threads == 0; };
+    while (!is_balanced() && out_.height >= kMinBalancedBandRows * (bands + 1)) ++bands;
+    return bands;
+  }
+
+  void convolve_band(Addresses at, Size image, Range rows, Size panel, float* band) const {
+    const Size top = rows.begin * window_.stride_y - window_.pad_top;
+    fill_band(at, image, {top, top + input_rows_for(rows.size())}, panel, band);
+
+    const Size channel = panels_.first_column(panel);
+    for (Size row = rows.begin; row < rows.end; ++row) {
       kernels_.depthwise(
-          {memory + row * window_.row_step * line_, line_, taps_.width,
-           weights_(data) + column * taps_.depth, past(bias_(data), column),
-           y_(data) + image * out_.floats() + (first + row) * out_.width * out_.channels + column,
-           out_.channels, out_.width, taps_.columns_in(panel), window_, function_});
+          {.in = band + (row - rows.begin) * window_.stride_y * band_row_floats_,
+           .in_row_stride = band_row_floats_,
+           .in_pixel_stride = panels_.width,
+           .weights = weights_(at, panels_.offset(panel)),
+           .bias = bias_(at, channel),
+           .out = result_(at, image * out_.floats() + row * out_.row_floats() + channel),
+           .out_pixel_stride = out_.channels,
+           .pixels = out_.width,
+           .channels = panels_.columns_in(panel),
+           .window = window_,
+           .activation = activation_});
     }
   }
 
-  void fill_band(Data data, Size image, Size panel, Size top, Size rows, float* memory) const {
-    const Size width = taps_.width;
-    const Size columns = taps_.columns_in(panel);
-    Rows<const float> pixels;
-    Rows<float> places;
-    Size waiting = 0;
-    const auto flush = [&] {
-      const Size count = std::exchange(waiting, 0);
-      if (expansion_(data) == nullptr || count == 0) {
-        for (Size i = 0; i < count; ++i) std::copy_n(pixels[i] + panel * width, columns, places[i]);
-        return;
-      }
-      kernels_.multiply({std::span(pixels).first(count), segments_,
-                         expansion_(data) + panel * width * depth_, width, columns, places.data(),
-                         0, past(expansion_bias_(data), panel * width), nullptr,
-                         expansion_function_});
-    };
-    for (Size row = top; row < top + rows; ++row, memory += line_) {
-      const Size real = row >= 0 && row < in_.height ? in_.width : 0;
-      // Lanes past the last channel are computed with too, and garbage there could be slow.
-      const Size kept = columns % kernels_.lanes == 0 ? real : 0;
-      std::fill_n(memory, window_.left * width, 0.0F);
-      std::fill(memory + (window_.left + kept) * width, memory + line_, 0.0F);
-      for (Size x = 0; x < real; ++x) {
-        pixels[waiting] = x_(data) + ((image * in_.height + row) * in_.width + x) * depth_;
-        places[waiting] = memory + (window_.left + x) * width;
-        if (++waiting == kMaxRows) flush();
+  // `rows` are the input's, and may reach into the padding. Pixels are queued, so that the product
+  // kernel gets many at once, even from short rows.
+  void fill_band(Addresses at, Size image, Range rows, Size panel, float* band) const {
+    const Size width = panels_.width;
+    // Lanes past the last channel are computed with too, and garbage there could be slow.
+    const bool has_spare_lanes = panels_.columns_in(panel) % kernels_.lanes != 0;
+    RowPointers<const float> from;
+    RowPointers<float> to;
+    Size queued = 0;
+    for (Size row = rows.begin; row < rows.end; ++row) {
+      const Size pixels = row >= 0 && row < in_.height ? in_.width : 0;
+      float* line = band + (row - rows.begin) * band_row_floats_;
+      float* data = line + window_.pad_left * width;
+      std::fill(line, data, 0.0F);
+      std::fill(has_spare_lanes ? data : data + pixels * width, line + band_row_floats_, 0.0F);
+      for (Size x = 0; x < pixels; ++x) {
+        from[queued] = source_(at, ((image * in_.height + row) * in_.width + x) * source_channels_);
+        to[queued] = data + x * width;
+        if (++queued < kMaxRows) continue;
+        fetch_pixels(at, from, to.data(), panel);
+        queued = 0;
       }
     }
-    flush();
+    if (queued > 0) fetch_pixels(at, std::span(from).first(queued), to.data(), panel);
   }
 
-  const vector::Kernels& kernels_;
+  // Copies one panel's channels of these pixels, or computes them.
+  void fetch_pixels(Addresses at, std::span<const float* const> from, float* const* to,
+                    Size panel) const {
+    const Size channel = panels_.first_column(panel);
+    const Size channels = panels_.columns_in(panel);
+    if (!expansion_) {
+      for (std::size_t i = 0; i < from.size(); ++i) std::copy_n(from[i] + channel, channels, to[i]);
+      return;
+    }
+    kernels_.multiply({.rows = from,
+                       .segments = expansion_->segments,
+                       .panel = expansion_->weights(at, expansion_->panels.offset(panel)),
+                       .width = panels_.width,
+                       .columns = channels,
+                       .out = to,
+                       .bias = expansion_->bias(at, channel),
+                       .activation = expansion_->activation});
+  }
+
+  const VectorKernels& kernels_;
   Image in_;
   Image out_;
-  vector::Window window_;
-  Panels taps_;
-  vector::Function function_;
-  Size line_;   // The floats in one row of a band.
-  Size reach_;  // The rows under one window.
+  Window2d window_;
+  Panels panels_;  // Of the weights: a term is a tap, and a column a channel.
+  Activation activation_;
+  Size band_row_floats_;
   Size bands_;  // In one image.
   Size band_floats_;
-  Size depth_;  // The channels of `x_`.
-  Places::Slot x_, weights_, bias_, bands_memory_, y_;
-
-  Places::Slot expansion_, expansion_bias_;
-  vector::Function expansion_function_;
-  std::vector<vector::Segment> segments_;
+  Size source_channels_;
+  Operand<> source_;  // The expansion's input, if there is one.
+  Operand<> weights_;
+  Operand<> bias_;
+  Operand<> band_memory_;  // A band for each thread.
+  Operand<> result_;
+  std::optional<Expansion> expansion_;
 };
 
 }  // namespace
 
-View depthwise(Compiler& compiler, const Group& group) {
+View lower_depthwise(Compiler& compiler, const Group& group) {
   View result = compiler.allocate(STEPDOWN_FLOAT32, Layout::channels_last(group.result().shape));
-  Places places;
-  Depthwise kernel(compiler, group, places, result.place);
-  compiler.add_kernel(group.expansion ? "pointwise and depthwise" : "depthwise", places.all,
-                      std::move(kernel));
+  Operands operands;
+  DepthwiseKernel kernel(compiler, group, result.place, operands);
+  const char* name = group.expansion ? "pointwise and depthwise" : "depthwise";
+  compiler.add_kernel(name, operands.places(), std::move(kernel));
   return result;
 }
 
-}  // namespace stepdown::onednn::own
+}  // namespace stepdown::cpu

@@ -1,11 +1,13 @@
 // Element-by-element ops, on any layout.
 
+#include <algorithm>
 #include <cstring>
 
 #include "plugins/cpu/kernels/arithmetic.hpp"
 #include "plugins/cpu/lowering/lowering.hpp"
+#include "plugins/cpu/lowering/operands.hpp"
 
-namespace stepdown::onednn {
+namespace stepdown::cpu {
 namespace {
 
 using plugin::Node;
@@ -84,9 +86,11 @@ RowKernel real_kernel(plugin::Op op) {
     case STEPDOWN_OP_SIN: return kernel([](T x) { return std::sin(x); });
     case STEPDOWN_OP_COS: return kernel([](T x) { return std::cos(x); });
     case STEPDOWN_OP_TANH: return kernel([](T x) { return std::tanh(x); });
-    case STEPDOWN_OP_SOFTPLUS:  // oneDNN's is off by 1e-6, which is all of a small result.
+    case STEPDOWN_OP_SOFTPLUS:
       return kernel(
           [](T x) { return x > 0 ? x + std::log1p(std::exp(-x)) : std::log1p(std::exp(x)); });
+    case STEPDOWN_OP_ELU:
+      return kernel([](T x, T alpha, T /*beta*/) { return x < 0 ? alpha * std::expm1(x) : x; });
     case STEPDOWN_OP_CLIP:
       return kernel([](T x, T low, T high) { return math::kMin(math::kMax(x, low), high); });
     default: return nullptr;
@@ -98,13 +102,16 @@ RowKernel unary_kernel(plugin::Op op) {
   const auto kernel = []<class Function>(Function) -> RowKernel { return unary_row<T, Function>; };
   if (op == STEPDOWN_OP_RELU) return kernel([](T x) { return math::kMax(x, T{0}); });
   if (op == STEPDOWN_OP_SIGN) {
-    return kernel([](T x) { return x > 0 ? T{1} : (x == 0 || math::unordered(x) ? x : T(-1)); });
+    return kernel([](T x) {
+      if (x == 0 || math::is_nan(x)) return x;
+      return x > 0 ? T{1} : T(-1);
+    });
   }
   if constexpr (math::kReal<T>) {
     return real_kernel<T>(op);
   } else {
     if (op == STEPDOWN_OP_NEG) return kernel([](T x) { return math::kSub(T{0}, x); });
-    return kernel([](T x) { return x > 0 ? x : math::kSub(T{0}, x); });
+    return kernel([](T x) { return x > 0 ? x : math::kSub(T{0}, x); });  // ABS
   }
 }
 
@@ -139,7 +146,7 @@ View in_blocks(Compiler& compiler, View view, const Shape& shape, std::int64_t b
       view.shape()[1] == shape[1]) {
     return view.with(Layout::row_major(split(view.shape()))).broadcast(split(shape));
   }
-  if (view.layout.block != 0) view = compiler.converted(view, Layout::channels_last(view.shape()));
+  view = compiler.unblocked(view);
   Shape strides = view.broadcast(shape).layout.strides;
   strides.push_back(strides[1]);
   strides[1] *= block;
@@ -147,35 +154,33 @@ View in_blocks(Compiler& compiler, View view, const Shape& shape, std::int64_t b
 }
 
 bool is_broadcast(const Layout& layout) {
-  return !std::ranges::equal(
-      layout.shape, layout.block == 0 ? layout.strides : layout.shape,
-      [](std::int64_t size, std::int64_t stride) { return size == 1 || stride != 0; });
+  if (layout.is_blocked()) return false;
+  for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {
+    if (layout.shape[axis] > 1 && layout.strides[axis] == 0) return true;
+  }
+  return false;
 }
 
 // The result lies like the first input that has all its elements.
-View map(Compiler& compiler, const char* name, RowKernel kernel, std::vector<View> operands,
-         Type type, const Shape& shape, Row row = {}) {
-  const auto leader = std::find_if(operands.begin(), operands.end(), [&](const View& view) {
+Layout result_layout(const std::vector<View>& inputs, Type type, const Shape& shape) {
+  const auto leader = std::ranges::find_if(inputs, [&](const View& view) {
     return view.shape() == shape && !is_broadcast(view.layout);
   });
-  Layout layout = Layout::row_major(shape);
-  if (leader != operands.end()) {
-    layout =
-        leader->layout.block != 0 ? leader->layout : Layout::ordered(shape, leader->layout.order());
-    if (layout.is_padded() || (layout.block != 0 && type != STEPDOWN_FLOAT32)) {
-      layout = Layout::channels_last(shape);
-    }
-  }
-  View result = compiler.allocate(type, layout);
+  if (leader == inputs.end()) return Layout::row_major(shape);
+  const Layout& layout = leader->layout;
+  if (!layout.is_blocked()) return Layout::ordered(shape, layout.order());
+  // Padding must stay zero, and blocked layouts are only for float32.
+  const bool can_stay_blocked = !layout.is_padded() && type == STEPDOWN_FLOAT32;
+  return can_stay_blocked ? layout : Layout::channels_last(shape);
+}
+
+View map_elements(Compiler& compiler, const char* name, RowKernel kernel,
+                  std::vector<View> operands, Type type, const Shape& shape, Row row = {}) {
+  View result = compiler.allocate(type, result_layout(operands, type, shape));
   operands.insert(operands.begin(), result);
   for (View& view : operands) {
-    if (layout.block != 0) {
-      view = in_blocks(compiler, view, shape, layout.block);
-      continue;
-    }
-    if (view.layout.block != 0)
-      view = compiler.converted(view, Layout::channels_last(view.shape()));
-    view = view.broadcast(shape);
+    view = result.layout.is_blocked() ? in_blocks(compiler, view, shape, result.layout.block)
+                                      : compiler.unblocked(view).broadcast(shape);
   }
   compiler.add_loop(name, kernel, operands, row);
   return result;
@@ -185,25 +190,43 @@ View widened(Compiler& compiler, const plugin::Value& value) {
   return compiler.converted(compiler.view(value), computed_as(value.type));
 }
 
+View map_unary(Compiler& compiler, const Node& node, const View& x) {
+  const std::optional<Activation> activation = vector_activation(node);
+  if (activation && x.type == STEPDOWN_FLOAT32)
+    return add_activation(compiler, compiler.dense(x), *activation);
+
+  Row row;
+  if (node.op == STEPDOWN_OP_CLIP || node.op == STEPDOWN_OP_ELU)
+    row.alpha = node.attributes.real(STEPDOWN_ATTR_ALPHA);
+  if (node.op == STEPDOWN_OP_CLIP) row.beta = node.attributes.real(STEPDOWN_ATTR_BETA);
+  const RowKernel kernel =
+      visit_computed(x.type, [&]<class T>(T /*zero*/) { return unary_kernel<T>(node.op); });
+  return map_elements(compiler, "unary", kernel, {x}, x.type, x.shape(), row);
+}
+
 }  // namespace
 
-bool has_own_unary_kernel(plugin::Op op) { return unary_kernel<double>(op) != nullptr; }
+bool has_scalar_kernel(plugin::Op unary) { return unary_kernel<double>(unary) != nullptr; }
+
+View add_activation(Compiler& compiler, const View& x, const Activation& activation) {
+  View result = compiler.allocate(STEPDOWN_FLOAT32, x.layout);
+  Operands operands;
+  const auto from = operands.add(x.place);
+  const auto to = operands.add(result.place);
+  const Size count = x.layout.stored_count();
+  const auto activate = compiler.kernels()->activate;
+  compiler.add_kernel("activation", operands.places(), [=](Addresses at) {
+    parallel_for(count, 2, [&](Size begin, Size end) {
+      activate(activation, from(at, begin), to(at, begin), end - begin);
+    });
+  });
+  return result;
+}
 
 View lower_unary(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
-  const View x = widened(compiler, node.inputs[0]);
-  if (const auto function = activation_of(node); function && x.type == STEPDOWN_FLOAT32) {
-    return compiler.converted(activate(compiler, x, *function), node.output.type);
-  }
-  Row row;
-  if (node.op == STEPDOWN_OP_CLIP) {
-    row.alpha = node.attributes.real(STEPDOWN_ATTR_ALPHA);
-    row.beta = node.attributes.real(STEPDOWN_ATTR_BETA);
-  }
-  const RowKernel kernel =
-      visit_computed(x.type, [&]<class T>(T /*zero*/) { return unary_kernel<T>(node.op); });
-  return compiler.converted(map(compiler, "unary", kernel, {x}, x.type, x.shape(), row),
-                            node.output.type);
+  const View result = map_unary(compiler, node, widened(compiler, node.inputs[0]));
+  return compiler.converted(result, node.output.type);
 }
 
 View lower_cast(Compiler& compiler, const Group& group) {
@@ -218,8 +241,8 @@ View lower_binary(Compiler& compiler, const Group& group) {
       visit_computed(a.type, [&]<class T>(T /*zero*/) { return binary_kernel<T>(node.op); });
   // The least and greatest of 0s and 1s are bools as they are.
   const Type type = node.output.type == STEPDOWN_BOOL ? STEPDOWN_BOOL : a.type;
-  return compiler.converted(map(compiler, "binary", kernel, {a, b}, type, node.output.shape),
-                            node.output.type);
+  const View result = map_elements(compiler, "binary", kernel, {a, b}, type, node.output.shape);
+  return compiler.converted(result, node.output.type);
 }
 
 View lower_where(Compiler& compiler, const Group& group) {
@@ -229,7 +252,8 @@ View lower_where(Compiler& compiler, const Group& group) {
   for (const plugin::Value& input : node.inputs) inputs.push_back(compiler.view(input));
   const RowKernel kernel = visit_width(
       inputs[1].width(), []<class T>(T /*zero*/) -> RowKernel { return where_row<sizeof(T)>; });
-  return map(compiler, "where", kernel, std::move(inputs), node.output.type, node.output.shape);
+  return map_elements(compiler, "where", kernel, std::move(inputs), node.output.type,
+                      node.output.shape);
 }
 
-}  // namespace stepdown::onednn
+}  // namespace stepdown::cpu

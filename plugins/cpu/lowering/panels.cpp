@@ -1,83 +1,129 @@
 #include "plugins/cpu/lowering/panels.hpp"
 
-namespace stepdown::onednn::own {
+#include <algorithm>
+
+#include "plugins/cpu/threads/parallel.hpp"
+
+namespace stepdown::cpu {
+namespace {
+
+constexpr Size kPackingWork = 4;  // For each float.
+
+// Where the columns are far apart, each is a stream of its own. The CPU can follow about so many.
+constexpr Size kColumnsAtOnce = 8;
+
+// `Count` is a constant where it can be, so that the inner loop is unrolled.
+template <class Count>
+void gather_columns(const float* from, std::span<const Size> term_offsets, Size column_step,
+                    Count count, float* to, Size width) {
+  for (Size k = 0; k < std::ssize(term_offsets); ++k) {
+    for (Size n = 0; n < count; ++n) to[k * width + n] = from[term_offsets[k] + n * column_step];
+  }
+}
+
+void pack_panel(const float* from, std::span<const Size> term_offsets, Size column_step,
+                Size columns, float* to, Size width) {
+  const Size depth = std::ssize(term_offsets);
+  if (columns < width) {
+    for (Size k = 0; k < depth; ++k) std::fill_n(to + k * width + columns, width - columns, 0.0F);
+  }
+  if (column_step == 1) {
+    for (Size k = 0; k < depth; ++k) std::copy_n(from + term_offsets[k], columns, to + k * width);
+    return;
+  }
+  Size done = 0;
+  for (; done + kColumnsAtOnce <= columns; done += kColumnsAtOnce) {
+    constexpr std::integral_constant<Size, kColumnsAtOnce> kCount;
+    gather_columns(from + done * column_step, term_offsets, column_step, kCount, to + done, width);
+  }
+  if (done < columns)
+    gather_columns(from + done * column_step, term_offsets, column_step, columns - done, to + done,
+                   width);
+}
+
+}  // namespace
+
+Shape offsets_of(const Walk& walk) {
+  Shape offsets{0};
+  for (const Stride& loop : walk) {
+    Shape inner;
+    inner.reserve(offsets.size() * loop.count);
+    for (const Size outer : offsets) {
+      for (Size i = 0; i < loop.count; ++i) inner.push_back(outer + i * loop.step);
+    }
+    offsets = std::move(inner);
+  }
+  return offsets;
+}
+
+Size offset_at(Size index, std::span<const Size> shape, std::span<const Size> strides) {
+  Size offset = 0;
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    offset += index % shape[axis] * strides[axis];
+    index /= shape[axis];
+  }
+  return offset;
+}
 
 // All of nearly one width, since a narrow panel is slower for each column.
-Panels::Panels(const vector::Kernels& kernels, Size term_count, Size column_count)
+Panels::Panels(const VectorKernels& kernels, Size term_count, Size column_count)
     : depth(term_count),
       columns(column_count),
-      width(round_up(ceil_div(columns, ceil_div(columns, kernels.widest_panel)), kernels.lanes)) {}
+      width(round_up(even_piece(columns, kernels.max_panel_width), kernels.lanes)) {}
 
-void Panels::pack(const float* plain, Size column_step, std::span<const Size> offsets,
+void Panels::pack(const float* plain, std::span<const Size> term_offsets, Size column_step,
                   float* packed) const {
-  constexpr Size kAtOnce = 8;  // Columns, each of which may be a stream of its own.
-  parallel_for(count(), 4 * depth * width, [&](Size begin, Size end) {
+  parallel_for(count(), kPackingWork * depth * width, [&](Size begin, Size end) {
     for (Size panel = begin; panel < end; ++panel) {
-      const float* from = plain + panel * width * column_step;
-      float* to = packed + panel * depth * width;
-      const Size real = columns_in(panel);
-      for (Size k = 0; k < depth && (column_step == 1 || real < width); ++k) {
-        if (column_step == 1) std::copy_n(from + offsets[k], real, to + k * width);
-        std::fill(to + k * width + real, to + (k + 1) * width, 0.0F);
-      }
-      for (Size first = 0; column_step != 1 && first < real; first += kAtOnce) {
-        const auto move = [&](auto count) {
-          for (Size k = 0; k < depth; ++k) {
-            for (Size n = 0; n < count; ++n)
-              to[k * width + first + n] = from[(first + n) * column_step + offsets[k]];
-          }
-        };
-        real - first >= kAtOnce ? move(std::integral_constant<Size, kAtOnce>())
-                                : move(real - first);
-      }
+      const float* from = plain + first_column(panel) * column_step;
+      pack_panel(from, term_offsets, column_step, columns_in(panel), packed + offset(panel), width);
     }
   });
 }
 
-Repacking Panels::packing(Size column_step, Size inner, Size inner_step, Size outer_step) const {
-  return {"panels",
-          {depth, columns, width, column_step, inner, inner_step, outer_step},
-          floats() * sizeof(float),
-          [=, panels = *this](const float* plain, float* packed) {
-            Shape offsets(static_cast<std::size_t>(panels.depth));
-            for (Size k = 0; k < panels.depth; ++k)
-              offsets[k] = k / inner * outer_step + k % inner * inner_step;
-            panels.pack(plain, column_step, offsets, packed);
-          }};
+Packing Panels::packing(const MatrixSource& source) const {
+  Shape sizes{depth, columns, width, source.column_step, std::ssize(source.matrices)};
+  Size matrices = 1;
+  for (const Stride& loop : source.matrices) {
+    sizes.insert(sizes.end(), {loop.count, loop.step});
+    matrices *= loop.count;
+  }
+  for (const Stride& loop : source.terms) sizes.insert(sizes.end(), {loop.count, loop.step});
+
+  const auto pack_all = [source, matrices, panels = *this](const float* plain, float* packed) {
+    const Shape matrix_offsets = offsets_of(source.matrices);
+    const Shape term_offsets = offsets_of(source.terms);
+    parallel_for(matrices, kPackingWork * panels.floats(), [&](Size begin, Size end) {
+      for (Size i = begin; i < end; ++i)
+        panels.pack(plain + matrix_offsets[i], term_offsets, source.column_step,
+                    packed + i * panels.floats());
+    });
+  };
+  return float_packing("panels", std::move(sizes), matrices * floats(), pack_all);
 }
 
-std::vector<vector::Segment> segments_of(const std::vector<vector::Segment>& runs) {
-  constexpr Size kLongest = 1024;
-  std::vector<vector::Segment> segments;
+std::vector<Segment> segments_of(const std::vector<Segment>& runs) {
+  std::vector<Segment> segments;
   for (const auto& [offset, length] : runs) {
-    const Size piece = round_up(ceil_div(length, ceil_div(length, kLongest)), 16);
+    const Size piece = round_up(even_piece(length, kMaxSegmentLength), kCacheLineFloats);
     for (Size done = 0; done < length; done += piece)
       segments.push_back({offset + done, std::min(piece, length - done)});
   }
   return segments;
 }
 
-vector::Window window_of(const Window& window, const Shape& kernel) {
-  const auto down = [&](const Shape& values, Size otherwise) {
-    return kernel.size() > 1 ? values[0] : otherwise;
-  };
-  return {down(kernel, 1),
-          kernel.back(),
-          down(window.strides, 1),
-          window.strides.back(),
-          down(window.dilations, 0) + 1,
-          window.dilations.back() + 1,
-          down(window.before, 0),
-          window.before.back()};
+void multiply_by_panels(const VectorKernels& kernels, std::span<const float* const> rows,
+                        std::span<const Segment> segments, const Panels& panels,
+                        const float* packed, float* const* out) {
+  for (Size panel = 0; panel < panels.count(); ++panel) {
+    kernels.multiply({.rows = rows,
+                      .segments = segments,
+                      .panel = packed + panels.offset(panel),
+                      .width = panels.width,
+                      .columns = panels.columns_in(panel),
+                      .out = out,
+                      .first_column = panels.first_column(panel)});
+  }
 }
 
-vector::Window window_of(const Node& convolution) {
-  const Shape& weights = convolution.inputs[1].shape;
-  return window_of(Window::of(convolution), {weights.begin() + 2, weights.end()});
-}
-
-const Value* bias_of(const Group& group) {
-  return group.head->inputs.size() > 2 ? &group.head->inputs[2] : group.bias;
-}
-
-}  // namespace stepdown::onednn::own
+}  // namespace stepdown::cpu

@@ -1,108 +1,74 @@
-// What the lowerings to our own kernels share.
+// The two factors of a matrix product, in the forms that the product kernel reads.
 #pragma once
 
-#include "plugins/cpu/lowering/layers.hpp"
+#include <array>
 
-namespace stepdown::onednn::own {
+#include "plugins/cpu/compiler/weights.hpp"
+#include "plugins/cpu/kernels/kernels.hpp"
+#include "plugins/cpu/kernels/tuning.hpp"
 
-using plugin::Node;
-using plugin::Value;
-using vector::Size;
-using Data = std::span<std::byte* const>;
+namespace stepdown::cpu {
 
-constexpr Size ceil_div(Size whole, Size piece) { return (whole + piece - 1) / piece; }
-constexpr Size round_up(Size whole, Size piece) { return ceil_div(whole, piece) * piece; }
+// Nested loops over a tensor, outermost first. {{2, 10}, {3, 1}} visits 0, 1, 2, 10, 11 and 12.
+struct Stride {
+  Size count;
+  Size step;
+};
+using Walk = std::vector<Stride>;
 
-// A step's places, of which some may be absent.
-class Places {
- public:
-  // Gives the address of its place in a run, or null.
-  class Slot {
-   public:
-    explicit Slot(std::optional<std::size_t> index = {}) : index_(index) {}
-    float* operator()(Data data) const {
-      return index_ ? reinterpret_cast<float*>(data[*index_]) : nullptr;
-    }
+Shape offsets_of(const Walk& walk);
 
-   private:
-    std::optional<std::size_t> index_;
-  };
+// The offset of the element with this row-major index, in a tensor of this shape and these strides.
+Size offset_at(Size index, std::span<const Size> shape, std::span<const Size> strides);
 
-  Slot add(Place place) {
-    all.push_back(place);
-    return Slot(all.size() - 1);
-  }
-  Slot add(Compiler& compiler, const Value* value,
-           Layout (*layout)(const Shape&) = Layout::row_major) {
-    return value != nullptr ? add(compiler.view(*value, layout(value->shape)).place) : Slot();
-  }
-
-  std::vector<Place> all;
+// Where the elements of some matrices lie in a tensor. An element's offset is the sum of its
+// matrix's, its term's, and its column's.
+struct MatrixSource {
+  Walk matrices{};  // With no loop, there is one matrix.
+  Walk terms;
+  Size column_step;
 };
 
-// Null stays null.
-inline const float* past(const float* start, Size count) {
-  return start != nullptr ? start + count : nullptr;
-}
-
-// A matrix as the kernels want it on the right: cut into panels of columns, each [terms][width].
+// The right factor, [depth][columns], is cut into panels of columns. Each is stored as
+// [depth][width], so that the kernel reads it from start to end.
 struct Panels {
-  Panels(const vector::Kernels& kernels, Size term_count, Size column_count);
+  Panels(const VectorKernels& kernels, Size term_count, Size column_count);
 
   [[nodiscard]] Size count() const { return ceil_div(columns, width); }
+  [[nodiscard]] Size first_column(Size panel) const { return panel * width; }
   [[nodiscard]] Size columns_in(Size panel) const {
-    return std::min(width, columns - panel * width);
+    return std::min(width, columns - first_column(panel));
   }
-  [[nodiscard]] Size floats() const { return count() * depth * width; }
+  [[nodiscard]] Size offset(Size panel) const { return panel * depth * width; }
+  [[nodiscard]] Size floats() const { return offset(count()); }
 
-  // Term k of column n is plain[n * column_step + offsets[k]].
-  void pack(const float* plain, Size column_step, std::span<const Size> offsets,
+  // Term k of column n is plain[term_offsets[k] + n * column_step].
+  void pack(const float* plain, std::span<const Size> term_offsets, Size column_step,
             float* packed) const;
-  // For terms that are `inner` times `outer`, with a step for each.
-  [[nodiscard]] Repacking packing(Size column_step, Size inner, Size inner_step,
-                                  Size outer_step) const;
+  // The matrices follow each other, `floats()` apart.
+  [[nodiscard]] Packing packing(const MatrixSource& source) const;
 
   Size depth;
   Size columns;
   Size width;
 };
 
-// Runs of terms, with long ones cut so that a pass can end between them.
-std::vector<vector::Segment> segments_of(const std::vector<vector::Segment>& runs);
+// The left factor's terms, with long runs cut so that a pass can end between them.
+std::vector<Segment> segments_of(const std::vector<Segment>& runs);
 
-// The kernels take rows by their addresses, so many at a time.
-inline constexpr Size kMaxRows = 384;
+// The left factor's rows, and the result's.
 template <class Float>
-using Rows = std::array<Float*, kMaxRows>;
+using RowPointers = std::array<Float*, kMaxRows>;
 
 template <class Float>
-void fill(Rows<Float>& rows, Size count, Float* first, Size step) {
-  for (Size i = 0; i < count; ++i) rows[i] = first + i * step;
+void point_at_rows(RowPointers<Float>& rows, Size count, std::type_identity_t<Float>* first,
+                   Size stride) {
+  for (Size i = 0; i < count; ++i) rows[i] = first + i * stride;
 }
 
-// An image with its channels last. One axis is an image of one row.
-struct Image {
-  explicit Image(const Shape& shape)
-      : batch(shape[0]),
-        channels(shape[1]),
-        height(shape.size() > 3 ? shape[2] : 1),
-        width(shape.back()) {}
+// A whole product on one thread, with no bias, residual or activation.
+void multiply_by_panels(const VectorKernels& kernels, std::span<const float* const> rows,
+                        std::span<const Segment> segments, const Panels& panels,
+                        const float* packed, float* const* out);
 
-  [[nodiscard]] Size floats() const { return height * width * channels; }
-
-  Size batch, channels, height, width;
-};
-
-vector::Window window_of(const Window& window, const Shape& kernel);
-vector::Window window_of(const Node& convolution);
-
-const Value* bias_of(const Group& group);
-inline vector::Function function_of(const Group& group) {
-  return own_function(group.activation).value_or(vector::Function());
-}
-
-View depthwise(Compiler& compiler, const Group& group);
-// Nothing unless it is the better way for this convolution.
-std::optional<View> winograd(Compiler& compiler, const Group& group);
-
-}  // namespace stepdown::onednn::own
+}  // namespace stepdown::cpu

@@ -1,252 +1,268 @@
-// Ops that walk along an axis.
+// Ops that walk along an axis. A tensor is seen as [outer, size, inner] around it, and a line is
+// the `size` elements that give one result.
+
+#include <algorithm>
 
 #include "common/axes.hpp"
+#include "common/strides.hpp"
 #include "plugins/cpu/kernels/arithmetic.hpp"
 #include "plugins/cpu/lowering/lowering.hpp"
+#include "plugins/cpu/lowering/operands.hpp"
 
-namespace stepdown::onednn {
+namespace stepdown::cpu {
 namespace {
 
 using plugin::AxisSplit;
 using plugin::Node;
-namespace math = arithmetic;
-
-using Data = std::span<std::byte* const>;
 
 // Long sums of floats would drift.
 template <class T>
 using Total = std::conditional_t<std::is_same_v<T, float>, double, T>;
 
 // Neighbouring lines are walked together, so that memory is read in order.
-constexpr std::int64_t kLines = 64;
+constexpr Size kBundleLines = 64;
 
-// Calls body(first input element, first output element, lines) for each bundle of lines.
+struct Bundle {
+  Size first_input;
+  Size first_output;
+  Size lines;
+};
+
 template <class Body>
 void for_each_bundle(const AxisSplit& split, const Body& body) {
-  const std::int64_t bundles = (split.inner + kLines - 1) / kLines;
-  parallel_for(split.outer * bundles, split.size * std::min(split.inner, kLines),
-               [&](std::int64_t begin, std::int64_t end) {
-                 for (std::int64_t i = begin; i < end; ++i) {
-                   const std::int64_t outer = i / bundles;
-                   const std::int64_t inner = i % bundles * kLines;
-                   body(outer * split.size * split.inner + inner, outer * split.inner + inner,
-                        std::min(kLines, split.inner - inner));
-                 }
-               });
+  const Size bundles = ceil_div(split.inner, kBundleLines);
+  const Size work_each = split.size * std::min(split.inner, kBundleLines);
+  parallel_for(split.outer * bundles, work_each, [&](Size begin, Size end) {
+    for (Size i = begin; i < end; ++i) {
+      const Size outer = i / bundles;
+      const Size inner = i % bundles * kBundleLines;
+      body(Bundle{.first_input = outer * split.size * split.inner + inner,
+                  .first_output = outer * split.inner + inner,
+                  .lines = std::min(kBundleLines, split.inner - inner)});
+    }
+  });
+}
+
+// ---- Kernels. The places of each are its input, then its output. ----
+
+template <class T>
+const T* input_of(Addresses at) {
+  return reinterpret_cast<const T*>(at[0]);
+}
+template <class T>
+T* output_of(Addresses at) {
+  return reinterpret_cast<T*>(at[1]);
 }
 
 template <class T, class Function>
-Kernel reducer(const AxisSplit& split, Function function, std::int64_t divisor = 1) {
-  return [=](Data data, dnnl::stream& /*stream*/) {
-    for_each_bundle(split, [&](std::int64_t from, std::int64_t to, std::int64_t lines) {
-      const T* x = reinterpret_cast<const T*>(data[1]) + from;
-      std::array<Total<T>, kLines> totals;
+Kernel fold_kernel(const AxisSplit& split, Function function, Size divisor = 1) {
+  return [=](Addresses at) {
+    for_each_bundle(split, [&](const Bundle& bundle) {
+      const T* x = input_of<T>(at) + bundle.first_input;
+      T* y = output_of<T>(at) + bundle.first_output;
+      const Size lines = bundle.lines;
+      std::array<Total<T>, kBundleLines> totals;
       std::copy_n(x, lines, totals.begin());
-      for (std::int64_t i = 1; i < split.size; ++i) {
-        for (std::int64_t line = 0; line < lines; ++line) {
+      for (Size i = 1; i < split.size; ++i) {
+        for (Size line = 0; line < lines; ++line)
           totals[line] = function(totals[line], Total<T>{x[i * split.inner + line]});
-        }
       }
-      for (std::int64_t line = 0; line < lines; ++line) {
-        reinterpret_cast<T*>(data[0])[to + line] =
-            static_cast<T>(totals[line] / static_cast<Total<T>>(divisor));
-      }
+      for (Size line = 0; line < lines; ++line)
+        y[line] = static_cast<T>(totals[line] / static_cast<Total<T>>(divisor));
     });
   };
 }
 
+// `terms` went into each result. That is more than split.size if those are partial sums.
 template <class T>
-Kernel reduction_kernel(plugin::Op op, const AxisSplit& split, std::int64_t terms) {
+Kernel reduction_kernel(plugin::Op op, const AxisSplit& split, Size terms) {
   switch (op) {
-    case STEPDOWN_OP_REDUCE_PRODUCT: return reducer<T>(split, math::kMul);
-    case STEPDOWN_OP_REDUCE_MIN: return reducer<T>(split, math::kMin);
-    case STEPDOWN_OP_REDUCE_MAX: return reducer<T>(split, math::kMax);
-    default: return reducer<T>(split, math::kAdd, op == STEPDOWN_OP_REDUCE_MEAN ? terms : 1);
+    case STEPDOWN_OP_REDUCE_PRODUCT: return fold_kernel<T>(split, arithmetic::kMul);
+    case STEPDOWN_OP_REDUCE_MIN: return fold_kernel<T>(split, arithmetic::kMin);
+    case STEPDOWN_OP_REDUCE_MAX: return fold_kernel<T>(split, arithmetic::kMax);
+    default:
+      return fold_kernel<T>(split, arithmetic::kAdd, op == STEPDOWN_OP_REDUCE_MEAN ? terms : 1);
   }
 }
 
-// Adds up to 64 terms in each lane of a vector, in float32, and leaves fewer rows to add in
-// float64.
-Place add_partial_sums(Compiler& compiler, Place x, AxisSplit& split) {
-  const std::int64_t abreast = std::clamp<std::int64_t>(kLines / split.inner, 1, split.size / 4);
-  const std::int64_t rows = 64 * abreast;
-  const AxisSplit whole = split;
-  split.size = (whole.size + rows - 1) / rows;
-  const Place sums = compiler.floats(split.outer * split.size * split.inner);
-  compiler.add_kernel(
-      "partial sums", {sums, x}, [=, pieces = split.size](Data data, dnnl::stream& /*stream*/) {
-        const std::int64_t width = abreast * whole.inner;
-        parallel_for(whole.outer * pieces, std::min(rows, whole.size) * whole.inner,
-                     [&](std::int64_t begin, std::int64_t end) {
-                       for (std::int64_t i = begin; i < end; ++i) {
-                         const std::int64_t first = i % pieces * rows;
-                         const float* from = reinterpret_cast<const float*>(data[1]) +
-                                             (i / pieces * whole.size + first) * whole.inner;
-                         float* to = reinterpret_cast<float*>(data[0]) + i * whole.inner;
-                         std::array<float, kLines> lanes;
-                         float* __restrict totals = abreast > 1 ? lanes.data() : to;
-                         std::fill_n(totals, width, 0.0F);
-                         for (std::int64_t left = std::min(rows, whole.size - first) * whole.inner;
-                              left > 0; left -= width, from += std::min(width, left + width)) {
-                           for (std::int64_t k = 0, count = std::min(width, left); k < count; ++k)
-                             totals[k] += from[k];
-                         }
-                         for (std::int64_t k = 0; abreast > 1 && k < whole.inner; ++k) {
-                           to[k] = 0;
-                           for (std::int64_t lane = k; lane < width; lane += whole.inner)
-                             to[k] += lanes[lane];
-                         }
-                       }
-                     });
-      });
-  return sums;
-}
-
-template <class T>
-bool beats(T challenger, T best, bool largest) {
-  return !math::unordered(best) && !(largest ? challenger <= best : challenger >= best);
-}
-
-template <class T>
-Kernel scan_kernel(plugin::Op op, const AxisSplit& split) {
-  return [=](Data data, dnnl::stream& /*stream*/) {
-    const T* x = reinterpret_cast<const T*>(data[1]);
-    for_each_bundle(split, [&](std::int64_t from, std::int64_t to, std::int64_t lines) {
-      std::array<Total<T>, kLines> sums{};
-      std::array<std::int64_t, kLines> best{};
-      for (std::int64_t i = 0; i < split.size; ++i) {
-        for (std::int64_t line = 0; line < lines; ++line) {
-          const std::int64_t at = from + i * split.inner + line;
-          if (op == STEPDOWN_OP_CUMULATIVE_SUM) {
-            sums[line] = math::kAdd(sums[line], Total<T>{x[at]});
-            reinterpret_cast<T*>(data[0])[at] = static_cast<T>(sums[line]);
-          } else if (beats(x[at], x[from + best[line] * split.inner + line],
-                           op == STEPDOWN_OP_ARG_MAX)) {
-            best[line] = i;
-          }
-        }
-      }
-      if (op == STEPDOWN_OP_CUMULATIVE_SUM) return;
-      std::copy_n(best.begin(), lines, reinterpret_cast<std::int64_t*>(data[0]) + to);
+// For float32 lines that each lie in one run.
+Kernel extreme_kernel(const VectorKernels& kernels, const AxisSplit& split, bool largest) {
+  return [=, extreme = kernels.extreme](Addresses at) {
+    parallel_for(split.outer, split.size, [&](Size begin, Size end) {
+      for (Size i = begin; i < end; ++i)
+        output_of<float>(at)[i] =
+            extreme(input_of<float>(at) + i * split.size, split.size, largest);
     });
   };
 }
 
-// Three spatial axes, with axes of size 1 in front of those that the node has.
-struct Volume {
-  using Triple = std::array<std::int64_t, 3>;
+template <class T>
+Kernel cumulative_sum_kernel(const AxisSplit& split) {
+  return [=](Addresses at) {
+    for_each_bundle(split, [&](const Bundle& bundle) {
+      const T* x = input_of<T>(at) + bundle.first_input;
+      T* y = output_of<T>(at) + bundle.first_input;
+      std::array<Total<T>, kBundleLines> sums{};
+      for (Size i = 0; i < split.size; ++i) {
+        for (Size line = 0; line < bundle.lines; ++line) {
+          sums[line] = arithmetic::kAdd(sums[line], Total<T>{x[i * split.inner + line]});
+          y[i * split.inner + line] = static_cast<T>(sums[line]);
+        }
+      }
+    });
+  };
+}
 
-  static Triple last_of(const Shape& values, std::size_t axes, std::int64_t otherwise) {
-    Triple triple{otherwise, otherwise, otherwise};
-    std::copy_n(values.rbegin(), axes, triple.rbegin());
-    return triple;
+template <class T>
+Kernel arg_extreme_kernel(const AxisSplit& split, bool largest) {
+  return [=](Addresses at) {
+    for_each_bundle(split, [&](const Bundle& bundle) {
+      const T* x = input_of<T>(at) + bundle.first_input;
+      std::array<Size, kBundleLines> best{};
+      for (Size i = 0; i < split.size; ++i) {
+        for (Size line = 0; line < bundle.lines; ++line) {
+          const T challenger = x[i * split.inner + line];
+          const T leader = x[best[line] * split.inner + line];
+          if (arithmetic::beats(challenger, leader, largest)) best[line] = i;
+        }
+      }
+      std::copy_n(best.begin(), bundle.lines, output_of<Size>(at) + bundle.first_output);
+    });
+  };
+}
+
+// ---- Partial sums ----
+//
+// Adding in float64 is slow, and a float32 sum of a few terms is exact enough. So a first step adds
+// chunks of rows in float32, and leaves one row for each chunk to add in float64. Short rows are
+// laid side by side, to fill the vectors.
+
+constexpr Size kMinRowsForPartialSums = 32;
+constexpr Size kTermsPerPartialSum = 64;
+
+// Adds `count` floats into `width` totals, in turn.
+void add_in_turn(const float* x, Size count, float* __restrict totals, Size width) {
+  std::fill_n(totals, width, 0.0F);
+  for (Size done = 0; done < count; done += width) {
+    const Size lanes = std::min(width, count - done);
+    for (Size k = 0; k < lanes; ++k) totals[k] += x[done + k];
   }
+}
 
-  Volume(const Node& node, std::size_t axes)
-      : in(last_of(node.inputs[0].shape, axes, 1)),
-        out(last_of(node.output.shape, axes, 1)),
-        kernel(last_of(node.attributes.list(STEPDOWN_ATTR_KERNEL), axes, 1)),
-        strides(last_of(node.attributes.list(STEPDOWN_ATTR_STRIDES), axes, 1)),
-        dilations(last_of(node.attributes.list(STEPDOWN_ATTR_DILATIONS), axes, 1)),
-        before(last_of(node.attributes.list(STEPDOWN_ATTR_PADS_BEFORE), axes, 0)) {}
-
-  // Narrows `best` down over the taps of one axis and those after it.
-  void search(const float* x, const Triple& stop, std::size_t axis, std::int64_t at,
-              std::int64_t& best) const {
-    if (axis == in.size()) {
-      if (best < 0 || beats(x[at], x[best], true)) best = at;
-      return;
-    }
-    for (std::int64_t tap = 0; tap < kernel[axis]; ++tap) {
-      const std::int64_t i = stop[axis] * strides[axis] + tap * dilations[axis] - before[axis];
-      if (i >= 0 && i < in[axis]) search(x, stop, axis + 1, at * in[axis] + i, best);
-    }
+void sum_chunk(const float* x, Size rows, Size inner, Size rows_abreast, float* sums) {
+  if (rows_abreast == 1) return add_in_turn(x, rows * inner, sums, inner);
+  std::array<float, kBundleLines> lanes;
+  add_in_turn(x, rows * inner, lanes.data(), rows_abreast * inner);
+  for (Size k = 0; k < inner; ++k) {
+    float sum = 0;
+    for (Size row = 0; row < rows_abreast; ++row) sum += lanes[row * inner + k];
+    sums[k] = sum;
   }
+}
 
-  Triple in, out, kernel, strides, dilations, before;
+struct Lines {
+  Place place;
+  AxisSplit split;
 };
+
+Lines add_partial_sums(Compiler& compiler, const Lines& terms) {
+  const AxisSplit split = terms.split;
+  const Size rows_abreast = std::clamp<Size>(kBundleLines / split.inner, 1, split.size / 4);
+  const Size chunk_rows = kTermsPerPartialSum * rows_abreast;
+  const Size chunks = ceil_div(split.size, chunk_rows);
+  const Place sums = compiler.scratch_floats(split.outer * chunks * split.inner);
+  compiler.add_kernel("partial sums", {terms.place, sums}, [=](Addresses at) {
+    const Size work_each = std::min(chunk_rows, split.size) * split.inner;
+    parallel_for(split.outer * chunks, work_each, [&](Size begin, Size end) {
+      for (Size i = begin; i < end; ++i) {
+        const Size first_row = i % chunks * chunk_rows;
+        const Size rows = std::min(chunk_rows, split.size - first_row);
+        const float* x = input_of<float>(at) + (i / chunks * split.size + first_row) * split.inner;
+        sum_chunk(x, rows, split.inner, rows_abreast, output_of<float>(at) + i * split.inner);
+      }
+    });
+  });
+  return {sums, AxisSplit({split.outer, chunks, split.inner}, 1)};
+}
+
+// ---- Layouts ----
+
+struct GroupedAxes {
+  strides::Order order;
+  Size outer;  // The elements of the axes before the reduced ones.
+};
+
+// Brings the reduced axes together, where the first of them lies. Mostly they are already.
+GroupedAxes group_reduced_axes(const Layout& layout, const Shape& axes) {
+  const auto is_reduced = [&](std::size_t axis) {
+    return std::ranges::count(axes, axis) > 0 && layout.shape[axis] > 1;
+  };
+  GroupedAxes grouped{layout.order(), 1};
+  const auto first_reduced = std::ranges::find_if(grouped.order, is_reduced);
+  std::stable_partition(first_reduced, grouped.order.end(), is_reduced);
+  for (auto axis = grouped.order.begin(); axis != first_reduced; ++axis)
+    grouped.outer *= layout.shape[*axis];
+  return grouped;
+}
 
 }  // namespace
 
+bool is_global_average_pool(const Node& node, const Layout& input) {
+  const Shape& axes = node.attributes.list(STEPDOWN_ATTR_AXES);
+  const bool is_over_space = axes.size() + 2 == input.shape.size() && axes[0] == 2;
+  return node.op == STEPDOWN_OP_REDUCE_MEAN && node.output.type == STEPDOWN_FLOAT32 &&
+         is_over_space && !input.is_row_major();
+}
+
 View lower_reduction(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
-  if (const auto pooled = reduce_by_pooling(compiler, node)) return *pooled;
+  const plugin::Value& input = node.inputs[0];
+  const VectorKernels* kernels = compiler.kernels();
+  const Layout given = compiler.view(input).layout;
+  if (kernels != nullptr && is_global_average_pool(node, given) && can_pool_in_place(given))
+    return add_pooling(compiler, node, PoolKind::kAverage,
+                       Window::plain(spatial_sizes(input.shape)));
 
-  // Bring the reduced axes together, where the first of them lies. Mostly they are already.
-  const Shape& axes = node.attributes.list(STEPDOWN_ATTR_AXES);
-  const Shape& shape = node.inputs[0].shape;
-  View x = compiler.converted(compiler.strided(node.inputs[0]), computed_as(node.output.type));
-  std::vector<std::size_t> order = x.layout.order();
-  const auto is_reduced = [&](std::size_t axis) {
-    return std::ranges::count(axes, axis) > 0 && shape[axis] > 1;
-  };
-  const auto first = std::ranges::find_if(order, is_reduced);
-  std::stable_partition(first, order.end(), is_reduced);
-  x = compiler.converted(x, Layout::ordered(shape, order));
+  const Type type = computed_as(node.output.type);
+  const View wide = compiler.converted(compiler.strided(input), type);
+  const auto [order, outer] =
+      group_reduced_axes(wide.layout, node.attributes.list(STEPDOWN_ATTR_AXES));
+  const Size terms = input.count() / node.output.count();
+  Lines lines{compiler.converted(wide, Layout::ordered(input.shape, order)).place,
+              AxisSplit({outer, terms, node.output.count() / outer}, 1)};
+  const View result = compiler.allocate(type, Layout::ordered(node.output.shape, order));
 
-  const std::int64_t outer =
-      std::accumulate(order.begin(), first, std::int64_t{1},
-                      [&](std::int64_t count, std::size_t axis) { return count * shape[axis]; });
-  const std::int64_t size = node.inputs[0].count() / node.output.count();
-  AxisSplit split({outer, size, node.output.count() / outer}, 1);
-  const View y = compiler.allocate(x.type, Layout::ordered(node.output.shape, order));
-  if (x.type == STEPDOWN_FLOAT32 && node.op <= STEPDOWN_OP_REDUCE_MEAN && size >= 32)
-    x.place = add_partial_sums(compiler, x.place, split);
-  if (compiler.kernels() != nullptr && x.type == STEPDOWN_FLOAT32 && split.inner == 1 &&
-      node.op >= STEPDOWN_OP_REDUCE_MIN) {
-    compiler.add_kernel(
-        "extreme", {y.place, x.place},
-        [split, extreme = compiler.kernels()->extreme, largest = node.op == STEPDOWN_OP_REDUCE_MAX](
-            Data data, dnnl::stream& /*stream*/) {
-          parallel_for(split.outer, split.size, [&](std::int64_t begin, std::int64_t end) {
-            for (std::int64_t i = begin; i < end; ++i)
-              reinterpret_cast<float*>(data[0])[i] = extreme(
-                  reinterpret_cast<const float*>(data[1]) + i * split.size, split.size, largest);
-          });
-        });
-    return compiler.converted(y, node.output.type);
+  const bool adds = node.op == STEPDOWN_OP_REDUCE_SUM || node.op == STEPDOWN_OP_REDUCE_MEAN;
+  const bool compares = node.op == STEPDOWN_OP_REDUCE_MIN || node.op == STEPDOWN_OP_REDUCE_MAX;
+  if (type == STEPDOWN_FLOAT32 && adds && terms >= kMinRowsForPartialSums)
+    lines = add_partial_sums(compiler, lines);
+  if (type == STEPDOWN_FLOAT32 && compares && lines.split.inner == 1 && kernels != nullptr) {
+    const bool largest = node.op == STEPDOWN_OP_REDUCE_MAX;
+    compiler.add_kernel("extreme", {lines.place, result.place},
+                        extreme_kernel(*kernels, lines.split, largest));
+  } else {
+    const auto kernel_for = [&]<class T>(T /*zero*/) {
+      return reduction_kernel<T>(node.op, lines.split, terms);
+    };
+    compiler.add_kernel("reduce", {lines.place, result.place}, visit_computed(type, kernel_for));
   }
-  compiler.add_kernel("reduce", {y.place, x.place},
-                      visit_computed(x.type, [&]<class T>(T /*zero*/) {
-                        return reduction_kernel<T>(node.op, split, size);
-                      }));
-  return compiler.converted(y, node.output.type);
+  return compiler.converted(result, node.output.type);
 }
 
 View lower_scan(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
   const plugin::Value& input = node.inputs[0];
-  const View x =
-      compiler.converted(compiler.converted(compiler.view(input), computed_as(input.type)),
-                         Layout::row_major(input.shape));
-  const View y =
+  const View wide = compiler.converted(compiler.view(input), computed_as(input.type));
+  const View x = compiler.converted(wide, Layout::row_major(input.shape));
+  const View result =
       compiler.allocate(computed_as(node.output.type), Layout::row_major(node.output.shape));
   const AxisSplit split(input.shape, node.attributes.axis());
-  compiler.add_kernel("scan", {y.place, x.place}, visit_computed(x.type, [&]<class T>(T /*zero*/) {
-                        return scan_kernel<T>(node.op, split);
-                      }));
-  return compiler.converted(y, node.output.type);
-}
-
-View lower_pool_indices(Compiler& compiler, const Group& group) {
-  const Node& node = *group.head;
-  const View x = compiler.view(node.inputs[0], Layout::row_major(node.inputs[0].shape));
-  View y = compiler.allocate(STEPDOWN_INT64, Layout::row_major(node.output.shape));
-  auto kernel = [volume = Volume(node, x.shape().size() - 2), count = node.output.count()](
-                    Data data, dnnl::stream& /*stream*/) {
-    const Volume::Triple& out = volume.out;
-    parallel_for(count, element_count(volume.kernel), [&](std::int64_t begin, std::int64_t end) {
-      for (std::int64_t i = begin; i < end; ++i) {
-        std::int64_t best = -1;
-        volume.search(reinterpret_cast<const float*>(data[1]),
-                      {i / (out[2] * out[1]) % out[0], i / out[2] % out[1], i % out[2]}, 0,
-                      i / element_count(out), best);
-        reinterpret_cast<std::int64_t*>(data[0])[i] = best;
-      }
-    });
+  const auto kernel_for = [&]<class T>(T /*zero*/) {
+    if (node.op == STEPDOWN_OP_CUMULATIVE_SUM) return cumulative_sum_kernel<T>(split);
+    return arg_extreme_kernel<T>(split, node.op == STEPDOWN_OP_ARG_MAX);
   };
-  compiler.add_kernel("pool indices", {y.place, x.place}, kernel);
-  return y;
+  compiler.add_kernel("scan", {x.place, result.place}, visit_computed(x.type, kernel_for));
+  return compiler.converted(result, node.output.type);
 }
 
-}  // namespace stepdown::onednn
+}  // namespace stepdown::cpu

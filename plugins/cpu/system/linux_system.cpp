@@ -10,7 +10,7 @@
 
 #include "plugins/cpu/system/system.hpp"
 
-namespace stepdown::onednn {
+namespace stepdown::cpu {
 
 std::string cpu_name() {
   std::ifstream facts("/proc/cpuinfo");
@@ -22,7 +22,8 @@ std::string cpu_name() {
 }
 
 std::shared_ptr<std::byte> allocate_large(std::uint64_t bytes) {
-  if (bytes < std::uint64_t{2} << 20) return plugin::allocate_host(bytes);
+  constexpr std::uint64_t kHugePageBytes = 2 << 20;
+  if (bytes < kHugePageBytes) return plugin::allocate_host(bytes);
   void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (start == MAP_FAILED) throw std::bad_alloc();
   ::madvise(start, bytes, MADV_HUGEPAGE);
@@ -34,12 +35,15 @@ std::string file_containing(const void* address) {
   return ::dladdr(address, &info) != 0 && info.dli_fname != nullptr ? info.dli_fname : "";
 }
 
-bool has_fma_and_bmi2() {
+InstructionSet widest_instruction_set() {
 #if defined(__x86_64__)
-  return __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
-#else
-  return false;
+  const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                        __builtin_cpu_supports("bmi2");
+  const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
+                          __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+  if (has_avx2) return has_avx512 ? InstructionSet::kAvx512 : InstructionSet::kAvx2;
 #endif
+  return InstructionSet::kNone;
 }
 
 void start_thread(std::function<void()> work) {
@@ -54,4 +58,4 @@ void start_thread(std::function<void()> work) {
 
 void in_forked_children(void (*act)()) { ::pthread_atfork(nullptr, nullptr, act); }
 
-}  // namespace stepdown::onednn
+}  // namespace stepdown::cpu

@@ -1,4 +1,4 @@
-// What the plugin asks of the operating system.
+// What the CPU plugins ask of the operating system.
 #pragma once
 
 #include <cstdint>
@@ -6,7 +6,7 @@
 #include <memory>
 #include <string>
 
-namespace stepdown::onednn {
+namespace stepdown::cpu {
 
 std::string cpu_name();
 
@@ -16,11 +16,16 @@ std::shared_ptr<std::byte> allocate_large(std::uint64_t bytes);
 // The shared library that an address lies in.
 std::string file_containing(const void* address);
 
-bool has_fma_and_bmi2();
+// Those that the vector kernels are compiled for, narrowest first. kAvx2 includes FMA and BMI2, and
+// kAvx512 is the F, BW, DQ and VL parts on top of that.
+enum class InstructionSet { kNone, kAvx2, kAvx512 };
+
+// The widest that both the CPU and the operating system support.
+InstructionSet widest_instruction_set();
 
 // Detached, and deaf to signals, which are for the host's own threads. Throws std::system_error.
 void start_thread(std::function<void()> work);
 
 void in_forked_children(void (*act)());
 
-}  // namespace stepdown::onednn
+}  // namespace stepdown::cpu

@@ -8,13 +8,22 @@
 #include "common/windows/dll.hpp"
 #include "plugins/cpu/system/system.hpp"
 
-namespace stepdown::onednn {
+namespace stepdown::cpu {
 namespace {
 
-std::array<int, 4> cpu_facts(unsigned leaf) {
+std::array<int, 4> cpuid(unsigned leaf) {
   std::array<int, 4> registers{};
   __cpuidex(registers.data(), static_cast<int>(leaf), 0);
   return registers;
+}
+
+// XCR0: the sets of registers that the operating system saves when it switches threads.
+#ifndef _MSC_VER
+[[gnu::target("xsave")]]
+#endif
+std::uint64_t
+saved_registers() {
+  return _xgetbv(0);
 }
 
 }  // namespace
@@ -22,7 +31,7 @@ std::array<int, 4> cpu_facts(unsigned leaf) {
 std::string cpu_name() {
   std::string name;
   for (unsigned leaf = 0x8000'0002; leaf <= 0x8000'0004; ++leaf)
-    name.append(reinterpret_cast<const char*>(cpu_facts(leaf).data()), 16);
+    name.append(reinterpret_cast<const char*>(cpuid(leaf).data()), 16);
   name.erase(name.find_last_not_of(std::string_view(" \0", 2)) + 1);
   return name.empty() ? "CPU" : name.substr(name.find_first_not_of(' '));
 }
@@ -36,13 +45,27 @@ std::string file_containing(const void* address) {
   return win32::utf8(win32::file_of(win32::module_containing(address)).native());
 }
 
-bool has_fma_and_bmi2() {
-  return cpu_facts(0)[0] >= 7 && (cpu_facts(1)[2] & 1 << 12) != 0 &&
-         (cpu_facts(7)[1] & 1 << 8) != 0;
+InstructionSet widest_instruction_set() {
+  constexpr unsigned kFmaAndOsxsave = 1U << 12 | 1U << 27;                      // Leaf 1, ECX.
+  constexpr unsigned kAvx2AndBmi2 = 1U << 5 | 1U << 8;                          // Leaf 7, EBX.
+  constexpr unsigned kAvx512Parts = 1U << 16 | 1U << 17 | 1U << 30 | 1U << 31;  // F, DQ, BW, VL.
+  constexpr unsigned kYmmState = 0x06;
+  constexpr unsigned kZmmState = 0xE6;
+  const auto has_all = [](auto bits, unsigned wanted) {
+    return (static_cast<unsigned>(bits) & wanted) == wanted;
+  };
+
+  const int last_leaf = cpuid(0)[0];
+  if (last_leaf < 7 || !has_all(cpuid(1)[2], kFmaAndOsxsave)) return InstructionSet::kNone;
+  const int features = cpuid(7)[1];
+  const std::uint64_t saved = saved_registers();
+  if (!has_all(features, kAvx2AndBmi2) || !has_all(saved, kYmmState)) return InstructionSet::kNone;
+  const bool has_avx512 = has_all(features, kAvx512Parts) && has_all(saved, kZmmState);
+  return has_avx512 ? InstructionSet::kAvx512 : InstructionSet::kAvx2;
 }
 
 void start_thread(std::function<void()> work) { std::thread(std::move(work)).detach(); }
 
 void in_forked_children(void (* /*act*/)()) {}
 
-}  // namespace stepdown::onednn
+}  // namespace stepdown::cpu

@@ -1,47 +1,62 @@
-// The threads of the plugin's own kernels. Unlike OpenMP's, none is ever waited for unless it has
-// taken a piece of work, and they give way while they wait. So processes that share cores don't
-// hold each other up.
+// Parallel loops for the CPU kernels.
 #pragma once
 
-#include <cstdint>
+#include <functional>
 
-namespace stepdown::onednn {
+#include "plugins/cpu/kernels/sizes.hpp"
 
-// How a program's steps use threads.
+namespace stepdown::cpu {
+
+// Calls work(piece, thread) once for each piece, and returns when all are done.
+using ParallelLoop = void (*)(Size pieces, const std::function<void(Size piece, int thread)>& work);
+
+// The threads that a program's steps run on.
 struct Threads {
   int count = 1;
-  // For a program whose heavy work is oneDNN's. Two sets of threads would fight for the cores.
-  bool open_mp = false;
-
-  [[nodiscard]] int for_library() const { return open_mp ? count : 1; }
+  // Set for a program whose heavy work is done by a library with threads of its own. Those are then
+  // used in place of a ThreadPool, since two sets of threads would fight for the cores.
+  ParallelLoop library_loop = nullptr;
 };
 
-// While it lives, `parallel_for` on this thread uses these threads.
-class UsingThreads {
+// While it lives, `parallel_for` on this thread uses these threads. It can't be nested.
+class ThreadScope {
  public:
-  explicit UsingThreads(Threads threads);
-  UsingThreads(const UsingThreads&) = delete;
-  UsingThreads& operator=(const UsingThreads&) = delete;
-  ~UsingThreads();
+  explicit ThreadScope(Threads threads);
+  ThreadScope(const ThreadScope&) = delete;
+  ThreadScope& operator=(const ThreadScope&) = delete;
+  ~ThreadScope();
 };
 
-using Share = void (*)(const void* body, std::int64_t begin, std::int64_t end, int thread);
-void share_out(std::int64_t count, std::int64_t elements_each, Share share, const void* body);
+// A reference to a loop's body. Unlike std::function, it never allocates.
+struct LoopBody {
+  const void* closure;
+  void (*call)(const void* closure, Range items, int thread);
+
+  void operator()(Range items, int thread) const { call(closure, items, thread); }
+};
+
+void run_in_parallel(Size count, Size work_each, LoopBody body);
+
+// A `work_each` that gives each item a piece of its own.
+inline constexpr Size kMuchWork = INT32_MAX;
 
 // Calls body(begin, end) or body(begin, end, thread) on pieces of [0, count), on all the threads if
-// the work is worth that. `elements_each` is about how many elements one could add in the time of
-// one item. The body must not throw. Inside it, there is only the one thread, and its number is 0.
+// the work is worth that. `work_each` is about how many elements one could add in the time of one
+// item. The body must not throw.
+//
+// If the loop is shared out, a loop inside it runs whole on the thread that meets it, as thread 0.
+// If it isn't, the inner loop may be.
 template <class Body>
-void parallel_for(std::int64_t count, std::int64_t elements_each, const Body& body) {
-  const Share share = [](const void* given, std::int64_t begin, std::int64_t end,
-                         [[maybe_unused]] int thread) {
-    if constexpr (requires { (*static_cast<const Body*>(given))(begin, end); }) {
-      (*static_cast<const Body*>(given))(begin, end);
+void parallel_for(Size count, Size work_each, const Body& body) {
+  const auto call = [](const void* closure, Range items, [[maybe_unused]] int thread) {
+    const Body& typed = *static_cast<const Body*>(closure);
+    if constexpr (std::is_invocable_v<const Body&, Size, Size>) {
+      typed(items.begin, items.end);
     } else {
-      (*static_cast<const Body*>(given))(begin, end, thread);
+      typed(items.begin, items.end, thread);
     }
   };
-  share_out(count, elements_each, share, &body);
+  run_in_parallel(count, work_each, {&body, call});
 }
 
-}  // namespace stepdown::onednn
+}  // namespace stepdown::cpu

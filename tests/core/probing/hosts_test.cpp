@@ -151,5 +151,12 @@ TEST(WithoutGeneratedCode, OnednnFailsItsSelfTestAndReferenceAnswers) {
   EXPECT_THAT(made.told, HasSubstr("executable memory"));
 }
 
+TEST(WithoutGeneratedCode, SimdAnswers) {
+  const Visit made =
+      visit("no_generated_code", Rogue("good"), {{"STEPDOWN_BACKENDS", "onednn,simd,reference"}});
+  EXPECT_EQ(made.backend, "simd:0");
+  EXPECT_THAT(made.codes, testing::ElementsAre("selftest.failed"));
+}
+
 }  // namespace
 }  // namespace stepdown::test

@@ -8,49 +8,6 @@
 namespace stepdown::test {
 namespace {
 
-// STEPDOWN_RANDOM_MODELS asks for a longer search.
-unsigned model_count(unsigned usually) {
-  const char* asked = std::getenv("STEPDOWN_RANDOM_MODELS");
-  return asked != nullptr ? static_cast<unsigned>(std::stoul(asked)) : usually;
-}
-
-TEST(OneDnn, RandomNetworksMatchReference) {
-  for (unsigned seed = 0; seed < model_count(300); ++seed) {
-    SCOPED_TRACE(seed);
-    for (const char* kernels : {"onednn.kernels=fastest", "onednn.kernels=library"}) {
-      expect_like_reference(random_network(seed), only("onednn")
-                                                      .set("threads", std::to_string(1 + seed % 2))
-                                                      .set("backend_options", kernels));
-    }
-  }
-}
-
-TEST(OneDnn, RandomOpsOfEveryTypeMatchReference) {
-  for (unsigned seed = 0; seed < model_count(1000); ++seed) {
-    SCOPED_TRACE(seed);
-    expect_like_reference(random_op(seed), only("onednn").set("threads", "2"));
-  }
-}
-
-TEST(OneDnn, ProductsMatchReferenceHoweverTheyBroadcast) {
-  // Three batch axes, each of size 1 or not on either side; with the left factor transposed or not.
-  for (int pattern = 0; pattern < 64 * 2 * 2; ++pattern) {
-    const auto size = [&](int bit, int full) { return (pattern >> bit & 1) != 0 ? full : 1; };
-    const bool transposed = size(6, 2) == 2;
-    const std::int64_t rows = size(7, 12);
-    const Shape a{size(0, 3), size(1, 2), size(2, 4), transposed ? 6 : rows, transposed ? rows : 6};
-    const Shape b{size(3, 3), size(4, 2), size(5, 4), 6, 4};
-    ModelWriter model;
-    std::string left = model.input("a", a);
-    if (transposed) left = model.node("Transpose", {left}, {{"perm", Shape{0, 1, 2, 4, 3}}});
-    model.output(model.node("MatMul", {left, model.input("b", b)}));
-    const Feeds feeds{{"a", noise(a, 1)}, {"b", noise(b, 2)}};
-    ASSERT_TRUE(close(result_of(model, feeds, only("onednn").set("threads", "2")),
-                      result_of(model, feeds, only("reference"))))
-        << shape_text(a) << " by " << shape_text(b);
-  }
-}
-
 ModelWriter residual_block() {
   ModelWriter model;
   const auto conv = [&](const std::string& x, unsigned seed) {
@@ -124,34 +81,6 @@ TEST(OneDnn, AResidualThatIsReadLaterIsNotOverwritten) {
   model.output(model.node("Sub", {sum, view}));
   EXPECT_TRUE(close(result_of(model, {{"x", floats({1, 1, 2}, {1, 10})}}, only("onednn")),
                     floats({1, 1, 2}, {3, 30})));
-}
-
-TEST(OneDnn, ExtremeValuesMatchReference) {
-  const double infinity = HUGE_VAL;
-  const Tensor x =
-      floats({12}, {-infinity, -1e30, -200, -88, -1e-30, 0, 1e-30, 20, 88, 200, 1e30, infinity});
-  for (const char* op : {"Relu", "LeakyRelu", "Elu", "Exp", "Log", "Sqrt", "Tanh", "Sigmoid", "Erf",
-                         "Softplus", "HardSigmoid"}) {
-    ModelWriter model;
-    model.output(model.node(op, {model.input("x", {12})}));
-    const std::vector<double> got = result_of(model, {{"x", x}}, only("onednn")).reals();
-    const std::vector<double> expected = result_of(model, {{"x", x}}, only("reference")).reals();
-    for (std::size_t i = 0; i < got.size(); ++i) {
-      EXPECT_THAT(
-          got[i],
-          testing::NanSensitiveDoubleNear(
-              expected[i], 1e-7 + (std::isfinite(expected[i]) ? 1e-5 * std::fabs(expected[i]) : 0)))
-          << op << " of " << x.reals()[i];
-    }
-  }
-}
-
-TEST(OneDnn, AMaskOfMinusInfinityGivesExactZeros) {
-  ModelWriter model;
-  model.output(model.node("Softmax", {model.input("x", {4})}));
-  const Tensor x = floats({4}, {1, -HUGE_VAL, 1, -3.4e38});
-  EXPECT_THAT(result_of(model, {{"x", x}}, only("onednn")).reals(),
-              testing::ElementsAre(0.5, 0, 0.5, 0));
 }
 
 TEST(OneDnn, WhatItDeclinesRunsOnReferenceWithTheReason) {

@@ -89,7 +89,7 @@ TEST_P(Sound, PluginsPass) {
                   "ops +passed +[1-9][0-9]+ cases.*\ngraphs +passed +[1-9].*\nfailures +passed"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Own, Sound, testing::Values("sound", "onednn", "cublas", "cudnn"),
+INSTANTIATE_TEST_SUITE_P(Own, Sound, testing::Values("sound", "simd", "onednn", "cublas", "cudnn"),
                          [](const auto& name) { return name.param; });
 
 }  // namespace

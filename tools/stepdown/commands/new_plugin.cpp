@@ -24,8 +24,8 @@ void check_plugin_name(const std::string& name) {
     fail_usage("That can't be the name of a backend.", "'" + name + "'",
                "a letter, then up to 39 letters, digits or '_'");
   }
-  for (const char* own : {"reference", "onednn", "cublas", "cudnn"}) {
-    if (name == own)
+  for (const char* shipped : {"reference", "simd", "onednn", "cublas", "cudnn"}) {
+    if (name == shipped)
       fail_usage("Stepdown has a backend of that name.", "'" + name + "'", "another name");
   }
 }

@@ -1,22 +1,18 @@
-// The plugin's own kernels against `reference`, at the sizes where they tile, cut and fuse.
+// The vector kernels against `reference`, at the sizes where they tile, cut and fuse, in both
+// plugins that have them.
 
 #include <cmath>
 #include <random>
 
+#include "tests/plugins/cpu/backends.hpp"
 #include "tests/support/architectures.hpp"
 #include "tests/support/random_models.hpp"
 
 namespace stepdown::test {
 namespace {
 
-class Own : public testing::Test {
+class VectorKernels : public CpuBackendTest {
  protected:
-  void SetUp() override {
-    const std::string facts = backend_in(Json::parse(backends()), "onednn")["devices"][0]["facts"];
-    if (facts.find("AVX2") == std::string::npos && facts.find("AVX-512") == std::string::npos)
-      GTEST_SKIP() << facts;
-  }
-
   int one_of(std::initializer_list<int> choices) {
     return choices.begin()[random() % choices.size()];
   }
@@ -48,12 +44,12 @@ class Own : public testing::Test {
   std::map<std::string, int> check(const std::string& result) {
     const RandomModel made{std::exchange(model.output(result), ModelWriter(24)).bytes(),
                            std::exchange(feeds, {}), ""};
-    expect_like_reference(made, only("onednn").set("threads", std::to_string(one_of({1, 2, 3}))));
+    expect_like_reference(made, options().set("threads", std::to_string(one_of({1, 2, 3}))));
     return kernels_of(made.bytes, made.feeds);
   }
 
-  static std::map<std::string, int> kernels_of(const std::string& bytes, const Feeds& given) {
-    const Session session = open(bytes, only("onednn").set("threads", "1"));
+  std::map<std::string, int> kernels_of(const std::string& bytes, const Feeds& given) {
+    const Session session = open(bytes, options().set("threads", "1"));
     session.start_trace();
     run(session, given);
     std::map<std::string, int> counts;
@@ -69,7 +65,67 @@ class Own : public testing::Test {
   Feeds feeds;
 };
 
-TEST_F(Own, DenseLayersOfEveryTileAndPass) {
+INSTANTIATE_TEST_SUITE_P(On, VectorKernels, testing::Values("onednn", "simd", "simd_avx2"),
+                         name_of_backend);
+
+// For what the onednn plugin leaves to oneDNN.
+using KernelsOfSimd = VectorKernels;
+INSTANTIATE_TEST_SUITE_P(On, KernelsOfSimd, testing::Values("simd", "simd_avx2"), name_of_backend);
+
+TEST_P(KernelsOfSimd, GroupedConvolutions) {
+  for (int trial = 0; trial < 60; ++trial) {
+    const int groups = one_of({2, 3, 8});
+    const Shape w{groups * one_of({2, 4, 16, 70}), one_of({1, 4, 16}), one_of({1, 3}),
+                  one_of({1, 3})};
+    const Shape x{one_of({1, 2}), groups * w[1], one_of({7, 12}), one_of({9, 24})};
+    SCOPED_TRACE(shape_text(x) + " by " + shape_text(w));
+    const std::vector<NodeAttribute> attributes{
+        {"group", groups},
+        {"strides", Shape{one_of({1, 2}), one_of({1, 1, 2})}},
+        {"dilations", Shape{1, one_of({1, 2})}},
+        {"pads", Shape{w[2] / 2, w[3] / 2, one_of({0, 1}), 0}}};
+    std::string y = conv(input(x), w, attributes);
+    if (trial % 3 == 0) y = model.node("Add", {y, conv(input(x), w, attributes)});
+    EXPECT_GE(check(activation(y))["product"], 1);
+  }
+}
+
+TEST_P(KernelsOfSimd, AGroupedPointwiseIsNotTakenForAnExpansion) {
+  const std::string x = conv(input({1, 8, 9, 9}), {32, 4, 1, 1}, {{"group", 2}});
+  EXPECT_EQ(check(conv(x, {32, 1, 3, 3}, {{"group", 32}}))["depthwise"], 1);
+}
+
+TEST_P(KernelsOfSimd, TransposedConvolutions) {
+  for (int trial = 0; trial < 60; ++trial) {
+    const int groups = one_of({1, 1, 3});
+    const Shape w{groups * one_of({1, 5, 32}), one_of({1, 16, 70}), one_of({1, 2, 4}),
+                  one_of({2, 3})};
+    const Shape x{one_of({1, 2}), w[0], one_of({3, 20}), one_of({4, 21})};
+    SCOPED_TRACE(shape_text(x) + " by " + shape_text(w));
+    std::vector<std::string> inputs{input(x), trial % 4 == 0 ? input(w) : weight(w)};
+    if (trial % 2 == 0) inputs.push_back(weight({groups * w[1]}));
+    const std::string y = model.node(
+        "ConvTranspose", inputs,
+        {{"group", groups},
+         {"strides", Shape{one_of({1, 2, 3}), one_of({1, 2})}},
+         {"dilations", Shape{one_of({1, 2}), one_of({1, 2})}},
+         {"pads", Shape{one_of({0, 1}), one_of({0, 1}), one_of({0, 1}), one_of({0, 2})}}});
+    EXPECT_GE(check(y)["col2im"], 1);
+  }
+}
+
+TEST_P(KernelsOfSimd, BatchedProductsOfManyBlocksAndPanels) {
+  for (int trial = 0; trial < 30; ++trial) {
+    const int depth = one_of({1, 33, 1200});
+    const Shape a{one_of({1, 3}), one_of({1, 2}), depth > 100 ? 7 : one_of({1, 50, 400}), depth};
+    const Shape b{one_of({1, 2}), depth, one_of({1, 17, 130})};
+    SCOPED_TRACE(shape_text(a) + " by " + shape_text(b));
+    const std::string y = model.node("MatMul", {input(a), trial % 2 == 0 ? input(b) : weight(b)});
+    EXPECT_GE(check(y)["product"], 1);
+  }
+}
+
+TEST_P(VectorKernels, DenseLayersOfEveryTileAndPass) {
   for (int trial = 0; trial < 60; ++trial) {
     const int depth = one_of({1, 7, 64, 1153, 2500});
     const int rows =
@@ -88,7 +144,7 @@ TEST_F(Own, DenseLayersOfEveryTileAndPass) {
   }
 }
 
-TEST_F(Own, WinogradWithRaggedTilesAndAnyPadding) {
+TEST_P(VectorKernels, WinogradWithRaggedTilesAndAnyPadding) {
   for (int trial = 0; trial < 16; ++trial) {
     const Shape x{one_of({1, 3}), one_of({16, 48}), one_of({12, 13, 30}), one_of({12, 15, 26})};
     const Shape pads{one_of({0, 1, 2}), one_of({0, 1}), one_of({0, 1}), one_of({1, 3})};
@@ -101,7 +157,7 @@ TEST_F(Own, WinogradWithRaggedTilesAndAnyPadding) {
   }
 }
 
-TEST_F(Own, ConvolutionsWithFewChannels) {
+TEST_P(VectorKernels, ConvolutionsWithFewChannels) {
   for (int trial = 0; trial < 60; ++trial) {
     const Shape x{one_of({1, 2}), one_of({1, 3, 9}), one_of({5, 9}), one_of({12, 16, 24, 29})};
     const Shape w{one_of({1, 2, 3, 6, 8}), x[1], one_of({1, 3}), one_of({1, 3, 5})};
@@ -113,7 +169,7 @@ TEST_F(Own, ConvolutionsWithFewChannels) {
   }
 }
 
-TEST_F(Own, ABatchRunsInSlicesUnlessItsItemsMeet) {
+TEST_P(VectorKernels, ABatchRunsInSlicesUnlessItsItemsMeet) {
   using Op = std::function<std::string(const std::string&)>;
   const auto with = [&](const char* op, const Tensor& other,
                         const std::vector<NodeAttribute>& attributes = {}) -> Op {
@@ -156,10 +212,10 @@ TEST_F(Own, ABatchRunsInSlicesUnlessItsItemsMeet) {
   }
 }
 
-TEST_F(Own, ABadIndexInAnySliceIsReported) {
+TEST_P(VectorKernels, ABadIndexInAnySliceIsReported) {
   model.output(
       model.node("Gather", {weight({10, 512}), model.input("i", {8, 512}, STEPDOWN_INT64)}));
-  const Session session = open(model.bytes(), only("onednn").set("threads", "2"));
+  const Session session = open(model.bytes(), options().set("threads", "2"));
   for (std::size_t item = 0; item < 8; ++item) {
     Shape indices(4096, 3);
     indices[item * 512] = 10;
@@ -170,7 +226,7 @@ TEST_F(Own, ABadIndexInAnySliceIsReported) {
   }
 }
 
-TEST_F(Own, DepthwiseAloneAndAfterAPointwise) {
+TEST_P(VectorKernels, DepthwiseAloneAndAfterAPointwise) {
   for (int trial = 0; trial < 60; ++trial) {
     const int channels = one_of({3, 16, 40, 100});
     const int side = one_of({1, 3, 3, 5, 7});
@@ -189,15 +245,15 @@ TEST_F(Own, DepthwiseAloneAndAfterAPointwise) {
   }
 }
 
-TEST_F(Own, AttentionAsExportersSpellIt) {
+TEST_P(VectorKernels, AttentionAsExportersSpellIt) {
   for (int trial = 0; trial < 48; ++trial) {
     const int batch = one_of({1, 2}), heads = one_of({1, 3}), queries = one_of({1, 5, 101}),
               tokens = one_of({1, 17, 130}), depth = one_of({1, 8, 70});
     SCOPED_TRACE(shape_text(Shape{batch, heads, queries, tokens, depth}) + ", " +
                  std::to_string(trial));
     const int shared = one_of({1, heads});
-    const auto split = [&](int rows, int own_heads, const Shape& axes) {
-      return model.node("Transpose", {input({batch, rows, own_heads, depth})}, {{"perm", axes}});
+    const auto split = [&](int rows, int head_count, const Shape& axes) {
+      return model.node("Transpose", {input({batch, rows, head_count, depth})}, {{"perm", axes}});
     };
     std::string q = split(queries, heads, {0, 2, 1, 3});
     std::string k = trial % 4 < 2 ? split(tokens, shared, {0, 2, 3, 1})
@@ -217,7 +273,7 @@ TEST_F(Own, AttentionAsExportersSpellIt) {
   }
 }
 
-TEST_F(Own, AttentionGivesZerosForAQueryThatSeesNothingIfTheModelDoes) {
+TEST_P(VectorKernels, AttentionGivesZerosForAQueryThatSeesNothingIfTheModelDoes) {
   const std::string scores = model.node("MatMul", {input({2, 3, 4}), input({2, 4, 5})});
   const std::string weights = model.node(
       "Softmax", {model.node("Add", {scores, model.weight(floats({3, 1}, {0, -HUGE_VAL, 0}))})});
@@ -226,14 +282,14 @@ TEST_F(Own, AttentionGivesZerosForAQueryThatSeesNothingIfTheModelDoes) {
   EXPECT_EQ(check(model.node("MatMul", {guarded, input({2, 5, 3})}))["attention"], 1);
 }
 
-TEST_F(Own, ScoresThatAreWantedTooAreNotFusedAway) {
+TEST_P(VectorKernels, ScoresThatAreWantedTooAreNotFusedAway) {
   const std::string weights =
       model.node("Softmax", {model.node("MatMul", {input({2, 5, 4}), input({2, 4, 6})})});
   model.output(weights);
   EXPECT_EQ(check(model.node("MatMul", {weights, input({2, 6, 3})}))["attention"], 0);
 }
 
-TEST_F(Own, FunctionsAreRightToTheLastDigitsAndKeepANan) {
+TEST_P(VectorKernels, FunctionsAreRightToTheLastDigitsAndKeepANan) {
   std::vector<double> values{NAN, HUGE_VAL, 1e30, -1e30};
   for (int i = -1500; i <= 1500; ++i) values.push_back(i / 99.0);
   const Tensor x = floats({std::ssize(values)}, values);
@@ -242,7 +298,7 @@ TEST_F(Own, FunctionsAreRightToTheLastDigitsAndKeepANan) {
     const std::string given = one.input("x", x.type().shape);
     one.output(op == "tanh" ? one.node("Gelu", {given}, {{"approximate", op}})
                             : one.node(op, {given}));
-    const std::vector<double> got = result_of(one, {{"x", x}}, only("onednn")).reals();
+    const std::vector<double> got = result_of(one, {{"x", x}}, options()).reals();
     const std::vector<double> wanted = result_of(one, {{"x", x}}, only("reference")).reals();
     for (std::size_t i = 0; i < got.size(); ++i) {
       ASSERT_THAT(got[i], testing::NanSensitiveDoubleNear(
@@ -253,11 +309,11 @@ TEST_F(Own, FunctionsAreRightToTheLastDigitsAndKeepANan) {
   }
 }
 
-TEST_F(Own, WholeNetworksMatchReferenceAndNeedFewCopies) {
+TEST_P(VectorKernels, WholeNetworksMatchReferenceAndNeedFewCopies) {
   for (const std::string name : kArchitectures) {
     SCOPED_TRACE(name);
     const Network network = architecture(name, STEPDOWN_FLOAT32, 2, true);
-    expect_like_reference({network.bytes, network.feeds, ""}, only("onednn").set("threads", "2"));
+    expect_like_reference({network.bytes, network.feeds, ""}, options().set("threads", "2"));
     EXPECT_LE(kernels_of(network.bytes, network.feeds)["copy"], 3);
   }
 }

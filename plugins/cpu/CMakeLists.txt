@@ -1,0 +1,25 @@
+# What the CPU plugins share. Without Highway there is no target, and they are left out.
+find_path(HWY_INCLUDE_DIR hwy/highway.h)
+if(NOT HWY_INCLUDE_DIR)
+  return()
+endif()
+
+stepdown_sources(sources .)
+add_library(stepdown_cpu STATIC ${sources})
+stepdown_compile_by_folder(stepdown_cpu)
+target_include_directories(stepdown_cpu PUBLIC "${PROJECT_SOURCE_DIR}")
+target_include_directories(stepdown_cpu SYSTEM PRIVATE "${HWY_INCLUDE_DIR}")
+target_link_libraries(stepdown_cpu PUBLIC stepdown_sdk Threads::Threads)
+if(WIN32)
+  target_link_libraries(stepdown_cpu PUBLIC stepdown_win32)
+else()
+  target_link_libraries(stepdown_cpu PUBLIC ${CMAKE_DL_LIBS})
+endif()
+# Highway's headers are enough, unless its assertions are on.
+target_compile_definitions(stepdown_cpu PRIVATE HWY_IS_DEBUG_BUILD=0)
+
+# The files whose loops the compiler is to turn into vector code.
+set_source_files_properties(
+  kernels/kernels.cpp lowering/conv_transpose.cpp lowering/elementwise.cpp lowering/panels.cpp
+  lowering/reductions.cpp lowering/winograd.cpp
+  PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<BOOL:${MSVC}>>:$<$<CONFIG:Release>:-O3>;-fno-math-errno;-fno-trapping-math>")

@@ -1,0 +1,87 @@
+#include "plugins/cpu/compiler/nodes.hpp"
+
+#include <algorithm>
+
+namespace stepdown::cpu {
+namespace {
+
+using plugin::Node;
+
+// The products that are summed into each result of a node that multiplies.
+Size depth_of(const Node& node) {
+  const plugin::Value& first = node.inputs[0];
+  const plugin::Value& weights = node.inputs[1];
+  switch (node.op) {
+    case STEPDOWN_OP_MATMUL: {
+      const bool is_transposed = node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_A) != 0;
+      return first.shape[first.shape.size() - (is_transposed ? 2 : 1)];
+    }
+    case STEPDOWN_OP_QUANTIZED_MATMUL: return weights.shape[0];
+    case STEPDOWN_OP_CONV_WEIGHT_GRADIENT: return first.count() / node.output.shape[0];
+    default: return weights.count() / node.output.shape[1];
+  }
+}
+
+}  // namespace
+
+bool is_dense_layer(const Node& node) {
+  if (node.op != STEPDOWN_OP_MATMUL) return false;
+  const plugin::Value& right = node.inputs[1];
+  return right.constant != 0 && right.shape.size() == 2;
+}
+
+bool is_depthwise(const Node& node) {
+  if (node.op != STEPDOWN_OP_CONV) return false;
+  const Size groups = node.attributes.integer(STEPDOWN_ATTR_GROUPS);
+  return groups > 1 && groups == node.inputs[0].shape[1] && groups == node.output.shape[1];
+}
+
+bool is_pointwise(const Node& node) {
+  if (node.op != STEPDOWN_OP_CONV || node.attributes.integer(STEPDOWN_ATTR_GROUPS) != 1)
+    return false;
+  const auto spatial = [](const plugin::Value& value) { return std::span(value.shape).subspan(2); };
+  const bool has_one_tap = element_count(spatial(node.inputs[1])) == 1;
+  const bool has_no_stride = element_count(node.attributes.list(STEPDOWN_ATTR_STRIDES)) == 1;
+  const bool has_no_padding = std::ranges::equal(spatial(node.inputs[0]), spatial(node.output));
+  return has_one_tap && has_no_stride && has_no_padding;
+}
+
+bool is_quantised_layer(const Node& node) {
+  return node.op == STEPDOWN_OP_QUANTIZED_MATMUL || node.op == STEPDOWN_OP_QUANTIZED_CONV;
+}
+
+bool multiplies(const Node& node) {
+  return node.op == STEPDOWN_OP_MATMUL || node.op == STEPDOWN_OP_CONV ||
+         node.op == STEPDOWN_OP_CONV_TRANSPOSE || node.op == STEPDOWN_OP_CONV_WEIGHT_GRADIENT ||
+         is_quantised_layer(node);
+}
+
+double work_of(const Node& node) {
+  const auto results = static_cast<double>(node.output.count());
+  return multiplies(node) ? results * static_cast<double>(depth_of(node)) : results;
+}
+
+std::optional<Activation> vector_activation(const Node& node) {
+  const auto real = [&](stepdown_attribute_id id) {
+    return static_cast<float>(node.attributes.real(id));
+  };
+  constexpr Activation kRelu{Activation::kClamp, 0, INFINITY};
+  switch (node.op) {
+    case STEPDOWN_OP_RELU: return kRelu;
+    case STEPDOWN_OP_LEAKY_RELU: {
+      const float slope = real(STEPDOWN_ATTR_ALPHA);
+      return slope == 0 ? kRelu : Activation{Activation::kLeakyRelu, slope};
+    }
+    case STEPDOWN_OP_CLIP:
+      return Activation{Activation::kClamp, real(STEPDOWN_ATTR_ALPHA), real(STEPDOWN_ATTR_BETA)};
+    case STEPDOWN_OP_SIGMOID: return Activation{Activation::kSigmoid};
+    case STEPDOWN_OP_TANH: return Activation{Activation::kTanh};
+    case STEPDOWN_OP_GELU: return Activation{Activation::kGelu};
+    case STEPDOWN_OP_GELU_TANH: return Activation{Activation::kGeluTanh};
+    case STEPDOWN_OP_SWISH: return Activation{Activation::kSwish};
+    case STEPDOWN_OP_HARD_SWISH: return Activation{Activation::kHardSwish};
+    default: return std::nullopt;
+  }
+}
+
+}  // namespace stepdown::cpu

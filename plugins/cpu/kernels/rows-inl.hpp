@@ -1,0 +1,89 @@
+// Kernels that need a statistic of a whole row. Each passes over the row a few times, while it is
+// in the cache. Lanes past the row's end are masked, so that they can't enter the statistic.
+#if defined(STEPDOWN_CPU_ROWS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef STEPDOWN_CPU_ROWS_INL
+#undef STEPDOWN_CPU_ROWS_INL
+#else
+#define STEPDOWN_CPU_ROWS_INL
+#endif
+
+#include "plugins/cpu/kernels/activations-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace stepdown::cpu::HWY_NAMESPACE {
+
+// Subtracts the largest value first, so that no exponential overflows.
+inline void softmax(const float* x, float* y, Size count, float scale, const float* mask) {
+  Vector largest = splat(-INFINITY);
+  for (Size i = 0; i < count; i += kLanes) {
+    const Size left = count - i;
+    const Vector shift = mask != nullptr ? load(mask + i, left) : splat(0);
+    Vector value = hn::MulAdd(load(x + i, left), splat(scale), shift);
+    store(value, y + i, left);
+    if (left < kLanes) value = hn::IfThenElse(first_lanes(left), value, largest);
+    largest = hn::Max(largest, value);
+  }
+  largest = hn::MaxOfLanes(kFloats, largest);
+
+  Vector sum = splat(0);
+  for (Size i = 0; i < count; i += kLanes) {
+    const Size left = count - i;
+    Vector power = exp_of_negative(load(y + i, left) - largest);
+    if (left < kLanes) power = hn::IfThenElseZero(first_lanes(left), power);
+    store(power, y + i, left);
+    sum += power;
+  }
+
+  const Vector reciprocal = splat(1) / hn::SumOfLanes(kFloats, sum);
+  for (Size i = 0; i < count; i += kLanes) {
+    const Size left = count - i;
+    store(load(y + i, left) * reciprocal, y + i, left);
+  }
+}
+
+// The least value is the largest of the negated ones. Max can lose a NaN, so those are tracked
+// apart.
+inline float extreme(const float* x, Size count, bool largest) {
+  const Vector sign = splat(largest ? 1 : -1);
+  Vector best = splat(x[0]) * sign;
+  auto no_nan = first_lanes(kLanes);
+  for (Size i = 0; i < count; i += kLanes) {
+    const Size left = count - i;
+    Vector value = load(x + i, left) * sign;
+    no_nan = hn::And(no_nan, hn::Eq(value, value));
+    if (left < kLanes) value = hn::IfThenElse(first_lanes(left), value, best);
+    best = hn::Max(best, value);
+  }
+  if (!hn::AllTrue(kFloats, no_nan)) return NAN;
+  return hn::GetLane(hn::MaxOfLanes(kFloats, best) * sign);
+}
+
+// The variance takes a pass of its own: the mean of squares less the squared mean would cancel.
+inline void layer_norm(const float* x, float* y, Size count, const float* scale, const float* shift,
+                       float epsilon) {
+  const Vector size = splat(static_cast<float>(count));
+  Vector sum = splat(0);
+  for (Size i = 0; i < count; i += kLanes) sum += load(x + i, count - i);
+  const Vector mean = hn::SumOfLanes(kFloats, sum) / size;
+
+  Vector squares = splat(0);
+  for (Size i = 0; i < count; i += kLanes) {
+    const Size left = count - i;
+    Vector centred = load(x + i, left) - mean;
+    if (left < kLanes) centred = hn::IfThenElseZero(first_lanes(left), centred);
+    squares = hn::MulAdd(centred, centred, squares);
+  }
+  const Vector variance = hn::SumOfLanes(kFloats, squares) / size;
+
+  const Vector factor = splat(1) / hn::Sqrt(variance + splat(epsilon));
+  for (Size i = 0; i < count; i += kLanes) {
+    const Size left = count - i;
+    const Vector normalised = (load(x + i, left) - mean) * factor;
+    store(hn::MulAdd(normalised, load(scale + i, left), load(shift + i, left)), y + i, left);
+  }
+}
+
+}  // namespace stepdown::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,110 @@
+// Picking rows by index, and its gradient. A tensor is seen as [outer, size, inner] around the
+// axis, and a row is `inner` elements.
+
+#include <algorithm>
+#include <cstring>
+
+#include "common/axes.hpp"
+#include "common/strides.hpp"
+#include "plugins/cpu/lowering/lowering.hpp"
+#include "plugins/cpu/lowering/operands.hpp"
+
+namespace stepdown::cpu {
+namespace {
+
+using plugin::AxisSplit;
+using plugin::Node;
+
+Place int64_indices(Compiler& compiler, const plugin::Value& indices) {
+  const View wide = compiler.converted(compiler.view(indices), STEPDOWN_INT64);
+  return compiler.converted(wide, Layout::row_major(indices.shape)).place;
+}
+
+bool is_in_range(Size index, Size size) { return index >= -size && index < size; }
+Size from_the_start(Size index, Size size) { return index < 0 ? index + size : index; }
+
+// Fills these rows of the result. `RowBytes` is a constant where it can be, which makes the copy
+// one instruction.
+template <class RowBytes>
+void copy_picked_rows(const std::byte* table, Size size, std::span<const Size> indices,
+                      RowBytes row_bytes, Range rows, std::byte* result) {
+  const Size count = std::ssize(indices);
+  Size outer = rows.begin / count;
+  Size pick = rows.begin % count;
+  for (Size row = rows.begin; row < rows.end; ++row) {
+    const Size source = outer * size + from_the_start(indices[pick], size);
+    std::memcpy(result + row * row_bytes, table + source * row_bytes,
+                static_cast<std::size_t>(row_bytes));
+    if (++pick < count) continue;
+    pick = 0;
+    ++outer;
+  }
+}
+
+}  // namespace
+
+View lower_gather(Compiler& compiler, const Group& group) {
+  const Node& node = *group.head;
+  const plugin::Value& data = node.inputs[0];
+  const plugin::Value& picks = node.inputs[1];
+  // With a list of indices the axes stay as they are, and may lie in any order.
+  const bool keeps_axes = picks.shape.size() == 1;
+  const strides::Order order = keeps_axes ? compiler.strided(data).layout.order()
+                                          : strides::row_major_order(data.shape.size());
+  const View table = compiler.view(data, Layout::ordered(data.shape, order));
+  const std::size_t axis_in_memory =
+      std::ranges::find(order, node.attributes.axis()) - order.begin();
+  const AxisSplit split(table.transposed(order).shape(), axis_in_memory);
+  const Size row_bytes = split.inner * table.width();
+  const Size count = picks.count();
+
+  const Shape& shape = node.output.shape;
+  View result = compiler.allocate(
+      table.type, keeps_axes ? Layout::ordered(shape, order) : Layout::row_major(shape));
+  Operands operands;
+  const auto x = operands.add<std::byte>(table.place);
+  const auto first_index = operands.add<const Size>(int64_indices(compiler, picks));
+  const auto y = operands.add<std::byte>(result.place);
+  compiler.add_kernel("gather", operands.places(), [=, id = node.id()](Addresses at) {
+    const std::span indices(first_index(at), static_cast<std::size_t>(count));
+    for (const Size index : indices) {
+      if (!is_in_range(index, split.size)) throw plugin::index_out_of_range(index, split.size, id);
+    }
+    parallel_for(split.outer * count, split.inner, [&](Size begin, Size end) {
+      constexpr std::integral_constant<Size, sizeof(float)> kOneFloat;
+      if (row_bytes == kOneFloat) {
+        copy_picked_rows(x(at), split.size, indices, kOneFloat, {begin, end}, y(at));
+      } else {
+        copy_picked_rows(x(at), split.size, indices, row_bytes, {begin, end}, y(at));
+      }
+    });
+  });
+  return result;
+}
+
+// An index may repeat, so one thread does all the adding.
+View lower_gather_gradient(Compiler& compiler, const Group& group) {
+  const Node& node = *group.head;
+  const AxisSplit split(node.output.shape, node.attributes.axis());
+  const Size count = node.inputs[1].count();
+
+  View result = compiler.allocate(STEPDOWN_FLOAT32, Layout::row_major(node.output.shape));
+  Operands operands;
+  const auto indices = operands.add<const Size>(int64_indices(compiler, node.inputs[1]));
+  const auto gradient = operands.add(compiler.row_major(node.inputs[0]).place);
+  const auto y = operands.add(result.place);
+  compiler.add_kernel("gather gradient", operands.places(), [=](Addresses at) {
+    parallel_for(split.outer * split.size * split.inner, 1,
+                 [&](Size begin, Size end) { std::fill(y(at, begin), y(at, end), 0.0F); });
+    for (Size row = 0; row < split.outer * count; ++row) {
+      const Size index = *indices(at, row % count);
+      if (!is_in_range(index, split.size)) continue;
+      const Size target = row / count * split.size + from_the_start(index, split.size);
+      float* sums = y(at, target * split.inner);
+      std::transform(sums, sums + split.inner, gradient(at, row * split.inner), sums, std::plus());
+    }
+  });
+  return result;
+}
+
+}  // namespace stepdown::cpu

@@ -1,0 +1,80 @@
+// Matrix products. The right factor is packed into panels, once if it is a constant.
+
+#include "common/axes.hpp"
+#include "common/strides.hpp"
+#include "plugins/cpu/lowering/gemm.hpp"
+#include "plugins/cpu/lowering/lowering.hpp"
+
+namespace stepdown::cpu {
+namespace {
+
+using plugin::Node;
+
+Shape batch_sizes(const Shape& shape) { return {shape.begin(), shape.end() - 2}; }
+
+// As [..., rows, depth], with each matrix in row-major order.
+View left_factor(Compiler& compiler, const Node& node) {
+  const plugin::Value& value = node.inputs[0];
+  if (node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_A) == 0) return compiler.row_major(value);
+  strides::Order axes = strides::row_major_order(value.shape.size());
+  std::swap(axes[axes.size() - 1], axes[axes.size() - 2]);
+  return compiler.view(value, Layout::ordered(value.shape, axes)).transposed(axes);
+}
+
+Place packed_right_factor(Compiler& compiler, const Node& node, const Panels& panels) {
+  const plugin::Value& value = node.inputs[1];
+  const bool is_transposed = node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_B) != 0;
+  const Size matrix_floats = panels.depth * panels.columns;
+  return compiler.packed(
+      value, panels.packing({.matrices = {{value.count() / matrix_floats, matrix_floats}},
+                             .terms = {{panels.depth, is_transposed ? 1 : panels.columns}},
+                             .column_step = is_transposed ? panels.depth : 1}));
+}
+
+// Gives each matrix of the result an item, with the two factors that broadcast to it.
+void split_into_batch(Gemm& gemm, const Node& node) {
+  const Shape batch = batch_sizes(node.output.shape);
+  const auto matrix_steps = [&](const plugin::Value& factor) {
+    const Shape sizes = batch_sizes(factor.shape);
+    return plugin::broadcast_strides(sizes, plugin::dense_strides(sizes), batch.size());
+  };
+  gemm.batch = element_count(batch);
+  gemm.grid.rows /= gemm.batch;
+  const Size left_floats = gemm.grid.rows * gemm.panels.depth;
+  const Size result_floats = gemm.grid.rows * gemm.panels.columns;
+  gemm.item = [=, left_steps = matrix_steps(node.inputs[0]),
+               right_steps = matrix_steps(node.inputs[1])](Size i) {
+    return GemmItem{.left_offset = offset_at(i, batch, left_steps) * left_floats,
+                    .right_matrix = offset_at(i, batch, right_steps),
+                    .result_offset = i * result_floats};
+  };
+}
+
+}  // namespace
+
+View lower_matmul(Compiler& compiler, const Group& group) {
+  if (group.attention) return lower_attention(compiler, group, *group.attention);
+  const Node& node = *group.head;
+  const View left = left_factor(compiler, node);
+  const Size depth = left.shape().back();
+  const Size columns = node.output.shape.back();
+  const Panels panels(*compiler.kernels(), depth, columns);
+  View result = compiler.allocate(STEPDOWN_FLOAT32, Layout::row_major(node.output.shape));
+
+  // With one matrix on the right, the left factor's batch is just more rows.
+  Gemm gemm{.left = left.place,
+            .grid = RowGrid::of_matrix(node.output.count() / columns, depth),
+            .segments = segments_of({{0, depth}}),
+            .right = packed_right_factor(compiler, node, panels),
+            .panels = panels,
+            .result = result.place,
+            .result_stride = columns,
+            .bias = bias_of(compiler, group),
+            .residual = residual_of(compiler, group, result.layout),
+            .activation = activation_of(group)};
+  if (node.inputs[1].count() > depth * columns) split_into_batch(gemm, node);
+  add_gemm(compiler, std::move(gemm));
+  return result;
+}
+
+}  // namespace stepdown::cpu

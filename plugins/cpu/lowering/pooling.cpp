@@ -1,0 +1,164 @@
+// Pooling, the places of its maxima, and its gradient.
+
+#include <algorithm>
+
+#include "plugins/cpu/kernels/arithmetic.hpp"
+#include "plugins/cpu/lowering/lowering.hpp"
+#include "plugins/cpu/lowering/operands.hpp"
+
+namespace stepdown::cpu {
+namespace {
+
+using plugin::Node;
+
+struct PoolGeometry {
+  // `row` counts through the whole batch.
+  [[nodiscard]] PoolRow at_row(Size row, const float* images, float* pooled) const {
+    return {.kind = kind,
+            .image = images + row / out.height * in.floats(),
+            .height = in.height,
+            .width = in.width,
+            .channels = in.channels,
+            .window = window,
+            .out_row = row % out.height,
+            .out = pooled + row * out.row_floats(),
+            .pixels = out.width};
+  }
+
+  PoolKind kind;
+  Image in;
+  Image out;
+  Window2d window;
+};
+
+// Finds the first maximum under a window, in a row-major tensor. It always works with three spatial
+// axes, by putting axes of size 1 in front of those that the node has.
+class MaximumSearch {
+ public:
+  explicit MaximumSearch(const Node& node) : MaximumSearch(node, Window::of(node)) {}
+
+  [[nodiscard]] Size taps() const { return element_count(kernel_); }
+
+  // For the output with this index, an index into `x`; -1 if the window sees only padding.
+  [[nodiscard]] Size find(const float* x, Size index) const {
+    const Triple position{index / (out_[2] * out_[1]) % out_[0], index / out_[2] % out_[1],
+                          index % out_[2]};
+    const Size channel = index / element_count(out_);
+    Size best = -1;
+    search(x, position, 0, channel, best);
+    return best;
+  }
+
+ private:
+  using Triple = std::array<Size, 3>;
+
+  static Triple triple_of(const Shape& values, Size otherwise) {
+    Triple triple{otherwise, otherwise, otherwise};
+    std::copy(values.rbegin(), values.rend(), triple.rbegin());
+    return triple;
+  }
+
+  MaximumSearch(const Node& node, const Window& window)
+      : in_(triple_of(spatial_sizes(node.inputs[0].shape), 1)),
+        out_(triple_of(spatial_sizes(node.output.shape), 1)),
+        kernel_(triple_of(window.kernel, 1)),
+        strides_(triple_of(window.strides, 1)),
+        dilations_(triple_of(window.dilations, 1)),
+        pads_(triple_of(window.pads_before, 0)) {}
+
+  // Goes through the taps of one axis and of those after it. `index` counts over the axes before.
+  void search(const float* x, const Triple& position, std::size_t axis, Size index,
+              Size& best) const {
+    if (axis == in_.size()) {
+      if (best < 0 || arithmetic::beats(x[index], x[best], true)) best = index;
+      return;
+    }
+    for (Size tap = 0; tap < kernel_[axis]; ++tap) {
+      const Size i = position[axis] * strides_[axis] + tap * dilations_[axis] - pads_[axis];
+      if (i >= 0 && i < in_[axis]) search(x, position, axis + 1, index * in_[axis] + i, best);
+    }
+  }
+
+  Triple in_;
+  Triple out_;
+  Triple kernel_;
+  Triple strides_;
+  Triple dilations_;
+  Triple pads_;
+};
+
+}  // namespace
+
+PoolKind pool_kind(const Node& node) {
+  if (node.op == STEPDOWN_OP_MAX_POOL) return PoolKind::kMax;
+  const bool counts_pads = node.attributes.integer(STEPDOWN_ATTR_COUNT_PADS) != 0;
+  return counts_pads ? PoolKind::kAverageWithPads : PoolKind::kAverage;
+}
+
+View add_pooling(Compiler& compiler, const Node& node, PoolKind kind, const Window& window) {
+  const Image out(node.output.shape);
+  const PoolGeometry geometry{kind, Image(node.inputs[0].shape), out, window.in_2d()};
+  const Size work_each = out.row_floats() * element_count(window.kernel);
+
+  View result = compiler.allocate(STEPDOWN_FLOAT32, Layout::channels_last(node.output.shape));
+  Operands operands;
+  const auto x = operands.add(compiler.channels_last(node.inputs[0]).place);
+  const auto y = operands.add(result.place);
+  const auto pool = compiler.kernels()->pool;
+  compiler.add_kernel("pool", operands.places(), [=](Addresses at) {
+    parallel_for(out.batch * out.height, work_each, [&](Size begin, Size end) {
+      for (Size row = begin; row < end; ++row) pool(geometry.at_row(row, x(at), y(at)));
+    });
+  });
+  return result;
+}
+
+View lower_pooling(Compiler& compiler, const Group& group) {
+  const Node& node = *group.head;
+  return add_pooling(compiler, node, pool_kind(node), Window::of(node));
+}
+
+View lower_pool_indices(Compiler& compiler, const Group& group) {
+  const Node& node = *group.head;
+  const MaximumSearch search(node);
+  const Size count = node.output.count();
+
+  View result = compiler.allocate(STEPDOWN_INT64, Layout::row_major(node.output.shape));
+  Operands operands;
+  const auto x = operands.add(compiler.row_major(node.inputs[0]).place);
+  const auto y = operands.add<std::int64_t>(result.place);
+  compiler.add_kernel("pool indices", operands.places(), [=](Addresses at) {
+    parallel_for(count, search.taps(), [&](Size begin, Size end) {
+      for (Size i = begin; i < end; ++i) *y(at, i) = search.find(x(at), i);
+    });
+  });
+  return result;
+}
+
+// Windows may overlap, so each thread takes whole images.
+View lower_pool_gradient(Compiler& compiler, const Group& group) {
+  const Node& node = *group.head;
+  const Image in(node.output.shape);
+  const Image out(node.inputs[0].shape);
+  const PoolGeometry geometry{PoolKind::kMax, in, out, Window::of(node).in_2d()};
+
+  View result = compiler.allocate(STEPDOWN_FLOAT32, Layout::channels_last(node.output.shape));
+  Operands operands;
+  const auto gradient = operands.add(compiler.channels_last(node.inputs[0]).place);
+  const auto x = operands.add(compiler.channels_last(node.inputs[1]).place);
+  const auto y = operands.add(result.place);
+  const auto unpool = compiler.kernels()->unpool;
+  compiler.add_kernel("pool gradient", operands.places(), [=](Addresses at) {
+    parallel_for(in.batch, 4 * in.floats(), [&](Size begin, Size end) {
+      for (Size image = begin; image < end; ++image) {
+        float* sums = y(at, image * in.floats());
+        std::fill_n(sums, in.floats(), 0.0F);
+        for (Size row = 0; row < out.height; ++row)
+          unpool(geometry.at_row(image * out.height + row, x(at), gradient(at)), sums);
+      }
+    });
+  });
+  return result;
+}
+
+}  // namespace stepdown::cpu

@@ -1,0 +1,92 @@
+// The CPU, with the kernels of plugins/cpu and nothing else. It loads no library and generates no
+// code, so it is there when oneDNN is missing, broken or forbidden.
+
+#include <stepdown/plugin.hpp>
+
+#include "plugins/cpu/lowering/lowering.hpp"
+#include "plugins/cpu/system/system.hpp"
+
+namespace stepdown::simd {
+namespace {
+
+using cpu::InstructionSet;
+
+InstructionSet instruction_set_for(const plugin::Settings& settings) {
+  const auto option = settings.options.find("max_isa");
+  const std::string limit = option != settings.options.end() ? option->second : "avx512";
+  if (limit == "avx512") return cpu::widest_instruction_set();
+  if (limit == "avx2") return std::min(cpu::widest_instruction_set(), InstructionSet::kAvx2);
+  throw plugin::Failure(STEPDOWN_BAD_INPUT,
+                        {.code = "option.invalid",
+                         .message = "Option 'max_isa' has a value that can't be used.",
+                         .found = "'" + limit + "'",
+                         .required = "avx512 or avx2",
+                         .remedy = "Correct the value, or leave it unset."});
+}
+
+Reason no_kernels_for_this_cpu() {
+  return {.code = "device.too_old",
+          .message = "This backend has no kernels for this CPU.",
+          .found = cpu::cpu_name(),
+          .required = "an x86-64 CPU with AVX2, FMA and BMI2",
+          .remedy =
+              "Use the onednn backend, or a newer CPU. In a virtual machine, pass the host's CPU "
+              "features through."};
+}
+
+bool is_layer(const plugin::Node& node) {
+  return node.op == STEPDOWN_OP_CONV || cpu::is_dense_layer(node);
+}
+
+class Compiler final : public cpu::Compiler {
+ public:
+  using cpu::Compiler::Compiler;
+
+ private:
+  cpu::View lower(const cpu::Group& group) override { return cpu::lower(*this, group); }
+};
+
+class Cpu final : public plugin::Device {
+ public:
+  static constexpr std::array kOptions{"max_isa"};
+
+  static void list(const plugin::Probe& probe) {
+    const plugin::Settings settings = probe.settings();
+    const InstructionSet set = instruction_set_for(settings);
+    plugin::DeviceInfo device{.name = cpu::cpu_name()};
+    device.facts =
+        std::to_string(settings.threads) + (settings.threads == 1 ? " thread" : " threads");
+    if (cpu::vector_kernels(set) == nullptr) {
+      device.reason = no_kernels_for_this_cpu();
+    } else {
+      device.facts += set == InstructionSet::kAvx512 ? ", AVX-512" : ", AVX2";
+    }
+    probe.add(device);
+  }
+
+  Cpu(const std::string& /*token*/, const plugin::Settings& settings)
+      : threads_(settings.threads), kernels_(cpu::vector_kernels(instruction_set_for(settings))) {
+    // A verdict from the cache may have been reached on another CPU.
+    if (kernels_ == nullptr) throw plugin::Failure(STEPDOWN_UNSUPPORTED, no_kernels_for_this_cpu());
+  }
+
+  [[nodiscard]] std::optional<Reason> refusal(const plugin::Node& node) const override {
+    return cpu::refusal(node);
+  }
+
+  std::unique_ptr<plugin::Program> compile(plugin::Subgraph subgraph) override {
+    cpu::Slices slices = cpu::cut_into_slices(subgraph, threads_);
+    const std::vector<cpu::Group> groups = cpu::fuse(subgraph, {.is_vector_layer = is_layer});
+    return Compiler(kernels_, weights_, {threads_}).compile(subgraph, groups, std::move(slices));
+  }
+
+ private:
+  int threads_;
+  const cpu::VectorKernels* kernels_;
+  cpu::WeightStore weights_;
+};
+
+}  // namespace
+}  // namespace stepdown::simd
+
+STEPDOWN_PLUGIN(stepdown::simd::Cpu)
