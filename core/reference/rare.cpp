@@ -15,7 +15,7 @@ namespace {
 
 using Size = std::int64_t;
 
-double real_function(Op op, double x) {
+double rare_function(Op op, double x) {
   switch (op) {
     case kTan: return std::tan(x);
     case kAsin: return std::asin(x);
@@ -33,7 +33,7 @@ void of_reals(const Call& call) {
   const Reader<double> x(call.inputs[0]);
   const Writer<double> y(call);
   for (Size i = 0, count = call.type.count(); i < count; ++i)
-    y.set(i, real_function(call.op, x[i]));
+    y.set(i, rare_function(call.op, x[i]));
 }
 
 void of_bits(const Call& call) {

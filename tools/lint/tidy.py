@@ -3,7 +3,6 @@
 A file is unchanged if its preprocessed text, comments included, the checks and clang-tidy are.
 """
 
-import hashlib
 import json
 import os
 import shlex
@@ -13,27 +12,22 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parents[2]
-PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "stepdown-tidy"
+from stamps import Stamp
 
 
-def fingerprint(entry: dict[str, str]) -> str:
+def stamp_for(entry: dict[str, str]) -> Stamp:
     command = shlex.split(entry["command"])
     at = command.index("-o")
-    outputs = [
-        subprocess.run(each, cwd=entry["directory"], capture_output=True, check=True).stdout
-        for each in (
-            [*command[:at], *command[at + 2 :], "-E", "-C", "-P", "-dD"],
-            ["clang-tidy", "--version"],
-            ["clang-tidy", "--dump-config", entry["file"], "--"],
-        )
-    ]
-    return hashlib.sha256(b"".join(outputs).replace(bytes(ROOT), b"")).hexdigest()
+    version = subprocess.check_output(["clang-tidy", "--version"], text=True)
+    checks = subprocess.check_output(
+        ["clang-tidy", "--dump-config", entry["file"], "--"], text=True
+    )
+    return Stamp(version + checks, [*command[:at], *command[at + 2 :]], entry["directory"])
 
 
 def passes(build: str, entry: dict[str, str]) -> bool:
-    stamp = PASSED / fingerprint(entry)
-    if stamp.exists():
+    stamp = stamp_for(entry)
+    if stamp.is_set():
         return True
     result = subprocess.run(
         ["clang-tidy", "--quiet", "-p", build, entry["file"]], capture_output=True, text=True
@@ -41,12 +35,11 @@ def passes(build: str, entry: dict[str, str]) -> bool:
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
         return False
-    stamp.touch()
+    stamp.set()
     return True
 
 
 def main(build: str) -> int:
-    PASSED.mkdir(parents=True, exist_ok=True)
     listed = json.loads((Path(build) / "compile_commands.json").read_text())
     # That one is only the numbers of the GPU kernels' image.
     entries = {

@@ -32,7 +32,7 @@ Value with_alpha(Op op, Value x, double alpha) {
   return x.builder().emit(op, {x}, {{STEPDOWN_ATTR_ALPHA, {}, alpha}});
 }
 
-Results mean(const Context& in) {
+Results mean_of_inputs(const Context& in) {
   Value sum;
   for (const Value& next : in.inputs()) sum = sum ? sum + widened(next) : widened(next);
   return {cast(sum / scalar_like(sum, static_cast<double>(in.inputs().size())), in[0].type())};
@@ -237,7 +237,7 @@ constexpr Operator kElementwiseOperators[] = {
     {"LessOrEqual", 2, 2, "", binary<STEPDOWN_OP_LESS_OR_EQUAL>},
     {"Log", 1, 1, "", unary<STEPDOWN_OP_LOG>},
     {"Max", 1, kMany, "", binary<STEPDOWN_OP_MAX>},
-    {"Mean", 1, kMany, "", mean},
+    {"Mean", 1, kMany, "", mean_of_inputs},
     {"Min", 1, kMany, "", binary<STEPDOWN_OP_MIN>},
     {"Mish", 1, 1, "", mish},
     {"Mod", 2, 2, "fmod", modulo},

@@ -112,7 +112,7 @@ struct Heads {
 };
 
 // `mask` and `bias` may be empty.
-Value attend(const Context& in, const Heads& heads, Value mask, Value bias) {
+Value attend_by_heads(const Context& in, const Heads& heads, Value mask, Value bias) {
   const Value q = widened(heads.queries);
   const Value k = widened(heads.keys);
   const Value v = widened(heads.values);
@@ -171,7 +171,7 @@ Results self_attention(const Context& in) {
     heads.values = after_past(reshape(slice_axis(past, 0, 1, 1), each), heads.values);
   }
 
-  const Value y = attend(in, heads, mask, attention_bias);
+  const Value y = attend_by_heads(in, heads, mask, attention_bias);
   if (!in.wants_output(1)) return {y};
   return {y, concat({unsqueezed(heads.keys, 0), unsqueezed(heads.values, 0)}, 0)};
 }
@@ -202,7 +202,7 @@ Results multi_head_attention(const Context& in) {
   };
   const Heads heads{next_heads(query, Value()), next_heads(key, past_key),
                     next_heads(value, past_value)};
-  return {attend(in, heads, mask, attention_bias), heads.keys, heads.values};
+  return {attend_by_heads(in, heads, mask, attention_bias), heads.keys, heads.values};
 }
 
 constexpr Operator kMicrosoftOperators[] = {

@@ -35,7 +35,7 @@ Value plain(Value x, const Shape& axes) {
 
 Value sum(Value x, const Shape& axes) { return reduce(STEPDOWN_OP_REDUCE_SUM, x, axes); }
 
-Value mean(Value x, const Shape& axes) {
+Value average(Value x, const Shape& axes) {
   return reduce(STEPDOWN_OP_REDUCE_MEAN, is_float(x.type()) ? x : real(x), axes);
 }
 
@@ -117,7 +117,7 @@ constexpr Operator kReductionOperators[] = {
     {"ReduceLogSum", 1, 2, kReducing, reduction<log_sum>},
     {"ReduceLogSumExp", 1, 2, kReducing, reduction<log_sum_exp>},
     {"ReduceMax", 1, 2, kReducing, reduction<plain<STEPDOWN_OP_REDUCE_MAX>>},
-    {"ReduceMean", 1, 2, kReducing, reduction<mean>},
+    {"ReduceMean", 1, 2, kReducing, reduction<average>},
     {"ReduceMin", 1, 2, kReducing, reduction<plain<STEPDOWN_OP_REDUCE_MIN>>},
     {"ReduceProd", 1, 2, kReducing, reduction<plain<STEPDOWN_OP_REDUCE_PRODUCT>>},
     {"ReduceSum", 1, 2, kReducing, reduction<sum>},

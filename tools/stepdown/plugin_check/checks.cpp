@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <future>
+#include <set>
 
 #include "core/os/library.hpp"
 #include "core/os/machine.hpp"
+#include "core/os/process.hpp"
 #include "core/self_test/sample_run.hpp"
 
 namespace stepdown::tools {
