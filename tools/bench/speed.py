@@ -125,7 +125,9 @@ def without_onednn(models: list[Model], rounds: int) -> bool:
     ratios = []
     for model, batch, threads in product(models, (1, 8), (1, 2)):
         feed = model.feed((batch, *model.timed_item))
-        engines = [Engine("Stepdown", model.path, threads, feed, backends=name) for name in backends]
+        engines = [
+            Engine("Stepdown", model.path, threads, feed, backends=name) for name in backends
+        ]
         row = Row(label_of(model, batch, threads), interleaved_rounds(engines, feed, rounds))
         print(row.text(), flush=True)
         ratios.append(row.ratios(1)[1])

@@ -1,8 +1,8 @@
 """Checks that each file compiles by itself, although the build compiles a folder as one unit.
 
 In such a unit a file can lean on what its neighbours include, and its private names meet theirs.
-This writes each file's own compile command to BUILD/clangd, where .clangd points, runs each one, and
-looks for private names that two files of a unit share.
+This writes each file's own compile command to BUILD/clangd, where .clangd points, runs each,
+and looks for private names that two files of a unit share.
 """
 
 import json
@@ -25,7 +25,8 @@ PRIVATE_PART = re.compile(r"^namespace \{$(.*?)^\}  // namespace$", re.MULTILINE
 # As clang-format lays them out, from the first column: a type, or a function or a variable.
 DEFINITION = re.compile(
     r"^(?:struct|class|enum class|enum) (?:alignas\(\w+\) )?(\w+)\b(?!::)"
-    r"|^(?!using |template |namespace |static_assert)[\w\[][^(=;{\n]*?[ *&](\w+)(?:\[\w*\])?(?:\(| =|\{|;)",
+    r"|^(?!using |template |namespace |static_assert)[\w\[][^(=;{\n]*?"
+    r"[ *&](\w+)(?:\[\w*\])?(?:\(| =|\{|;)",
     re.MULTILINE,
 )
 
@@ -42,7 +43,7 @@ class Command:
 
 
 def units_of(build: Path) -> list[list[Command]]:
-    """For each compilation of C or C++ in the build, a command for each of the project's files in it."""
+    """For each compilation in the build, a command for each of the project's files in it."""
     units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
         source = Path(entry["file"])
@@ -57,7 +58,7 @@ def units_of(build: Path) -> list[list[Command]]:
 
 
 def header_commands(sources: list[Command]) -> list[Command]:
-    """For the headers that no source includes first. Each gets the flags of a source that uses it."""
+    """For the headers that no source includes first. Each gets the flags of one that uses it."""
     checked = set()
     users: dict[Path, Command] = {}
     for source in sources:
@@ -71,7 +72,7 @@ def header_commands(sources: list[Command]) -> list[Command]:
             if header.suffix == ".hpp" and header.is_file() and header not in users:
                 users[header] = source
                 pending += QUOTED_INCLUDE.findall(header.read_text())
-    # By way of an empty file, since a compiler objects to `#pragma once` in the one that it is given.
+    # By way of an empty file, since a compiler objects to `#pragma once` in its main file.
     return [
         replace(
             user,
@@ -108,7 +109,7 @@ def private_names(text: str) -> set[str]:
 
 
 def collisions(unit: list[Command]) -> list[str]:
-    """Two functions of one name would compile, as overloads, and a call might reach the wrong one."""
+    """Two functions of one name compile, as overloads, and a call may reach the wrong one."""
     owners = defaultdict(list)
     for command in unit:
         for name in private_names(command.file.read_text()):

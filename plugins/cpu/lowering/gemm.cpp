@@ -114,9 +114,10 @@ class GemmKernel {
 }  // namespace
 
 void add_gemm(Compiler& compiler, Gemm gemm) {
+  const char* name = gemm.name;
   Operands operands;
   GemmKernel kernel(compiler, std::move(gemm), operands);
-  compiler.add_kernel("product", operands.places(), std::move(kernel));
+  compiler.add_kernel(name, operands.places(), std::move(kernel));
 }
 
 }  // namespace stepdown::cpu

@@ -42,6 +42,7 @@ struct Gemm {
   Activation activation{};
   Size batch = 1;
   std::function<GemmItem(Size index)> item = [](Size /*index*/) { return GemmItem(); };
+  const char* name = "product";  // In traces.
 };
 
 void add_gemm(Compiler& compiler, Gemm gemm);

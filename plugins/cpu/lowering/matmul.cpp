@@ -38,6 +38,7 @@ void split_into_batch(Gemm& gemm, const Node& node) {
     const Shape sizes = batch_sizes(factor.shape);
     return plugin::broadcast_strides(sizes, plugin::dense_strides(sizes), batch.size());
   };
+  gemm.name = "batched product";
   gemm.batch = element_count(batch);
   gemm.grid.rows /= gemm.batch;
   const Size left_floats = gemm.grid.rows * gemm.panels.depth;

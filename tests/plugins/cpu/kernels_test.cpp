@@ -121,7 +121,7 @@ TEST_P(KernelsOfSimd, BatchedProductsOfManyBlocksAndPanels) {
     const Shape b{one_of({1, 2}), depth, one_of({1, 17, 130})};
     SCOPED_TRACE(shape_text(a) + " by " + shape_text(b));
     const std::string y = model.node("MatMul", {input(a), trial % 2 == 0 ? input(b) : weight(b)});
-    EXPECT_GE(check(y)["product"], 1);
+    EXPECT_GE(check(y)[b[0] == 1 ? "product" : "batched product"], 1);
   }
 }
 

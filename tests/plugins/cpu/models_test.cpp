@@ -29,7 +29,8 @@ TEST_P(AnyCpuPlugin, RandomNetworksMatchReference) {
   for (unsigned seed = 0; seed < model_count(300); ++seed) {
     SCOPED_TRACE(seed);
     const RandomModel network = random_network(seed);
-    Options chosen = options().set("threads", std::to_string(1 + seed % 2));
+    Options chosen = options();
+    chosen.set("threads", std::to_string(1 + seed % 2));
     // `simd` leaves windows over three axes to `reference`.
     const auto has_three_axes = [](const auto& feed) {
       return feed.second.type().shape.size() == 5;
