@@ -100,12 +100,16 @@ void Chain::choose_anew(std::size_t position) {
   const Verdict& verdict = verdict_on(candidates_[position].entry);
   Link& link = links_[position];
   const Link before = std::exchange(link, choose(position, verdict));
-  if (link.is_usable()) {
-    if (verdict.warning)
-      notices_.push_back({Notice::kWarning, position, link.id, *verdict.warning});
-  } else if (before.is_usable() || before.reason.code != link.reason.code) {
-    notices_.push_back({Notice::kUnusable, position, link.id, link.reason});
+  if (!link.is_usable()) {
+    const bool is_news = before.is_usable() || before.reason.code != link.reason.code;
+    if (is_news) notices_.push_back({Notice::kUnusable, position, link.id, link.reason});
+    return;
   }
+  // If its device is cooling down, the backend has moved on to another.
+  const std::optional<Reason> why_moved =
+      before.info ? cooling_reason(before.id, *before.info) : std::nullopt;
+  if (why_moved) notices_.push_back({Notice::kUnusable, position, before.id, *why_moved});
+  if (verdict.warning) notices_.push_back({Notice::kWarning, position, link.id, *verdict.warning});
 }
 
 // The first device that passed its probe and isn't cooling down, of those that this process may

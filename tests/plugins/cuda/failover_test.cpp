@@ -108,6 +108,17 @@ TEST_F(Failover, AForkedChildGetsTheGpuThroughAWorker) {
   EXPECT_EQ(answer(session), "cudnn:0");
 }
 
+// Needs the machine `first_gpu_is_temperamental`.
+using TwoGpus = Failover;
+
+TEST_F(TwoGpus, ALostOneIsReportedThoughTheOtherTakesOver) {
+  const Session session = session_with({});
+  EXPECT_EQ(answer(session), "cudnn:0");
+  write_file(Path(std::getenv("GPUSIM_ROOT")) / "armed", "");
+  EXPECT_EQ(answer(session), "cudnn:1");
+  EXPECT_THAT(events_of(session), ElementsAre("cudnn:0 > cudnn:1: device.lost"));
+}
+
 // Needs the machine `temperamental`.
 using Sticky = Failover;
 
