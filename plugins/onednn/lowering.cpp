@@ -69,7 +69,7 @@ View lower_mean(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
   const plugin::Value& input = node.inputs[0];
   const bool can_pool = input.shape.size() <= kMaxPooledRank && input.count() <= INT32_MAX;
-  if (!can_pool || !cpu::is_global_average_pool(node, compiler.view(input).layout))
+  if (!can_pool || !cpu::suits_pooling(node, compiler.view(input).layout))
     return cpu::lower(compiler, group);
   return lower_any_pooling(compiler, node, cpu::PoolKind::kAverage,
                            Window::plain(cpu::spatial_sizes(input.shape)));

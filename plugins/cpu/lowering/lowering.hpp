@@ -71,9 +71,9 @@ View lower_gather_gradient(Compiler& compiler, const Group& group);
 // reductions.cpp
 View lower_reduction(Compiler& compiler, const Group& group);
 View lower_scan(Compiler& compiler, const Group& group);
-// Whether a reduction is the mean over the spatial axes of a layer's result, which lies like
-// `input`.
-bool is_global_average_pool(const plugin::Node& node, const Layout& input);
+// Whether a reduction is better done as a pooling: the mean of each channel of a small image, which
+// lies like `input`.
+bool suits_pooling(const plugin::Node& reduction, const Layout& input);
 
 // pooling.cpp
 View lower_pool_indices(Compiler& compiler, const Group& group);

@@ -207,11 +207,16 @@ GroupedAxes group_reduced_axes(const Layout& layout, const Shape& axes) {
 
 }  // namespace
 
-bool is_global_average_pool(const Node& node, const Layout& input) {
-  const Shape& axes = node.attributes.list(STEPDOWN_ATTR_AXES);
+bool suits_pooling(const Node& reduction, const Layout& input) {
+  // Pooling keeps one running sum in float32, which drifts. A constant image of this size is off by
+  // 4e-5.
+  constexpr Size kMaxPooledPixels = 4096;
+  const Shape& axes = reduction.attributes.list(STEPDOWN_ATTR_AXES);
+  const bool is_mean =
+      reduction.op == STEPDOWN_OP_REDUCE_MEAN && reduction.output.type == STEPDOWN_FLOAT32;
   const bool is_over_space = axes.size() + 2 == input.shape.size() && axes[0] == 2;
-  return node.op == STEPDOWN_OP_REDUCE_MEAN && node.output.type == STEPDOWN_FLOAT32 &&
-         is_over_space && !input.is_row_major();
+  const Size pixels = element_count(input.shape) / reduction.output.count();
+  return is_mean && is_over_space && pixels <= kMaxPooledPixels && !input.is_row_major();
 }
 
 View lower_reduction(Compiler& compiler, const Group& group) {
@@ -219,7 +224,7 @@ View lower_reduction(Compiler& compiler, const Group& group) {
   const plugin::Value& input = node.inputs[0];
   const VectorKernels* kernels = compiler.kernels();
   const Layout given = compiler.view(input).layout;
-  if (kernels != nullptr && is_global_average_pool(node, given) && can_pool_in_place(given))
+  if (kernels != nullptr && suits_pooling(node, given) && can_pool_in_place(given))
     return add_pooling(compiler, node, PoolKind::kAverage,
                        Window::plain(spatial_sizes(input.shape)));
 

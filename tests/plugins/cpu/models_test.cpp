@@ -89,6 +89,17 @@ TEST_P(AnyCpuPlugin, ExtremeValuesMatchReference) {
   }
 }
 
+TEST_P(AnyCpuPlugin, TheGlobalAverageOfALargeLayerDoesNotDrift) {
+  const Shape shape{1, 2, 1024, 1024};
+  ModelWriter model;
+  const std::string identity = model.weight(floats({2, 2, 1, 1}, {1, 0, 0, 1}));
+  model.output(
+      model.node("GlobalAveragePool", {model.node("Conv", {model.input("x", shape), identity})}));
+  const Tensor tenths = floats(shape, std::vector(element_count(shape), 0.1));
+  EXPECT_THAT(result_of(model, {{"x", tenths}}, options()).reals(),
+              testing::Each(testing::DoubleNear(0.1, 1e-6)));
+}
+
 TEST_P(AnyCpuPlugin, AMaskOfMinusInfinityGivesExactZeros) {
   ModelWriter model;
   model.output(model.node("Softmax", {model.input("x", {4})}));
