@@ -19,13 +19,21 @@ constexpr Size kMinBandRows = 2;
 constexpr Size kMinBalancedBandRows = 7;
 constexpr Size kManyPanels = 8;
 
+// A band has room for several windows, a stride apart. With one window in a row the stride means
+// nothing, and could be of any size.
+Window2d window_of(const plugin::Node& convolution) {
+  Window2d window = Window::of(convolution).in_2d();
+  if (convolution.output.shape.back() == 1) window.stride_x = 1;
+  return window;
+}
+
 class DepthwiseKernel {
  public:
   DepthwiseKernel(Compiler& compiler, const Group& group, Place result, Operands& operands)
       : kernels_(*compiler.kernels()),
         in_(group.head->inputs[0].shape),
         out_(group.result().shape),
-        window_(Window::of(*group.head).in_2d()),
+        window_(window_of(*group.head)),
         panels_(kernels_, window_.height * window_.width, out_.channels),
         activation_(activation_of(group)),
         band_row_floats_(band_row_pixels() * panels_.width),

@@ -100,7 +100,7 @@ TEST_P(KernelsOfSimd, TransposedConvolutions) {
     const int groups = one_of({1, 1, 3});
     const Shape w{groups * one_of({1, 5, 32}), one_of({1, 16, 70}), one_of({1, 2, 4}),
                   one_of({2, 3})};
-    const Shape x{one_of({1, 2}), w[0], one_of({3, 20}), one_of({4, 21})};
+    const Shape x{one_of({1, 2}), w[0], one_of({3, 6}), w[1] > 16 ? 4 : one_of({4, 21, 200})};
     SCOPED_TRACE(shape_text(x) + " by " + shape_text(w));
     std::vector<std::string> inputs{input(x), trial % 4 == 0 ? input(w) : weight(w)};
     if (trial % 2 == 0) inputs.push_back(weight({groups * w[1]}));
@@ -110,8 +110,25 @@ TEST_P(KernelsOfSimd, TransposedConvolutions) {
          {"strides", Shape{one_of({1, 2, 3}), one_of({1, 2})}},
          {"dilations", Shape{one_of({1, 2}), one_of({1, 2})}},
          {"pads", Shape{one_of({0, 1}), one_of({0, 1}), one_of({0, 1}), one_of({0, 2})}}});
-    EXPECT_GE(check(y)["col2im"], 1);
+    EXPECT_GE(check(y)["transposed convolution"], 1);
   }
+}
+
+TEST_P(KernelsOfSimd, ATransposedConvolutionOfSeveralPasses) {
+  check(model.node("ConvTranspose", {input({1, 2500, 5}), weight({2500, 20, 3})}));
+}
+
+TEST_P(KernelsOfSimd, ATransposedConvolutionNeedsNoRoomForEachTap) {
+  // Its result takes 128 KiB, and a copy for each of the 81 taps would take 10 MiB.
+  model.output(model.node("ConvTranspose", {input({1, 1, 64, 64}), weight({1, 8, 9, 9})},
+                          {{"pads", Shape(4, 4)}}));
+  expect_like_reference({model.bytes(), feeds, ""}, options().set("memory_limit", "1MiB"));
+}
+
+TEST_P(VectorKernels, ADepthwiseStrideBeyondTheImageNeedsNoRoom) {
+  model.output(
+      conv(input({1, 2, 4, 4}), {2, 1, 3, 3}, {{"group", 2}, {"strides", Shape{1, 100'000'000}}}));
+  expect_like_reference({model.bytes(), feeds, ""}, options().set("memory_limit", "1MiB"));
 }
 
 TEST_P(KernelsOfSimd, BatchedProductsOfManyBlocksAndPanels) {
