@@ -16,7 +16,8 @@ enum class Retry {
   // No rule of its own. A backend that fails its probe stays out of the session, and any later
   // failure is retried as its status allows.
   kByStatus,
-  // From a probe: the cause may pass by itself, so the backend is probed again after a cooldown.
+  // From a probe: the cause may pass by itself, so the session asks for a verdict again after a
+  // cooldown. That is a new probe once the cache has let the old verdict go.
   kProbeAgain,
   // From opening a device: something in the host's process is in the way, since the probe passed in
   // a clean one. The device is opened in a worker at once. If that fails too, it stays out.
@@ -30,7 +31,8 @@ enum class Retry {
 };
 
 // How long the cache keeps a verdict that has the code. Where a verdict has several codes, the one
-// that comes last in this list decides.
+// that comes last in this list decides. Apart from this, a plugin that refused to load is never
+// cached.
 enum class Keep {
   kUntilChanged,  // Until a file or a variable that the probe consulted changes.
   kWithBackoff,   // A minute, and longer with each repeat, since such a probe is costly.

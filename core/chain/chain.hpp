@@ -1,7 +1,7 @@
 // The backends of one session, in order of preference. Each has a link, which is in one of these
 // states:
 //
-//   not reached  No plan has needed it, so the backend hasn't even been probed.
+//   not reached  No plan has needed it. As a rule, the backend hasn't even been probed.
 //   unusable     It has a `reason`: its probe failed, or all its devices are cooling down.
 //   usable       A device is chosen, and `info` describes it. That costs nothing on the device.
 //   open         It also has that `device`, on which plans compile and run.
@@ -12,8 +12,9 @@
 //   unusable    -> usable or unusable   resume()        cooldowns that are due end
 //   open        -> usable               close_unused()  frees a GPU that processes share
 //
-// Whenever a cooldown starts or ends, the links that it touches choose their device anew. So a
-// backend that loses one GPU moves to the next, and becomes unusable only when none is left.
+// When a cooldown starts, the links that it touches choose their device anew. So a backend that
+// loses one GPU moves to the next, and becomes unusable only when none is left. When a cooldown
+// ends, only the unusable links choose anew: one that has moved stays where it is.
 //
 // The chain knows only of failures that hold for every plan. What failed for one set of shapes is
 // the plan cache's business. core/session/runner.hpp tells the whole story of a failure in mid-run.

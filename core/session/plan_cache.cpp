@@ -50,7 +50,7 @@ PlanCache::PlanCache(const Options& options, Specialising specialising)
 std::shared_ptr<const Plan> PlanCache::get(const Bindings& bindings, std::size_t start,
                                            Attempt& attempt, const Cancellation& cancellation) {
   const Request request{bindings, start, attempt};
-  // A call renews a plan once at most, and not after a device has failed it.
+  // A call renews a plan once at most, and not while it leaves out a device that has failed it.
   const bool may_renew = !attempt.expired_plan && attempt.failed_devices.empty();
   Lookup cached = look_up(request, may_renew);
   if (cached.plan && !cached.must_renew) return std::move(cached.plan);
@@ -73,7 +73,8 @@ PlanCache::Lookup PlanCache::look_up(const Request& request, bool may_renew) {
 
   const bool has_expired = entry->expires != kNever && os::Clock::now() >= entry->expires;
   if (!has_expired || !may_renew) return {entry->plan};
-  // On a copy, since this is no failure that the backoff should count.
+  // Put the expiry off, so that no other call renews it too. If renewing throws, that is also when
+  // it is next tried. On a copy of the backoff, since nothing has failed yet.
   Backoff backoff = entry->backoff;
   entry->expires = backoff.after_failure(kTimeToRenew);
   return {.plan = entry->plan, .must_renew = true};

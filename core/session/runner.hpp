@@ -5,25 +5,28 @@
 //  1. Its plugin returns a status, which Device throws as a Failure. If that is DEVICE_LOST, the
 //     device marks itself as lost, which every thread sees.
 //  2. The Executor waits for what is still queued, and notes which device was at work. No input has
-//     been written, and a trainer's state is swapped only after a good step, so nothing needs
-//     undoing.
-//  3. Runner::run drops the plan, and frees the executors' memory. Bad input, a cancellation, and
-//  any
-//     failure under `strict` end here, as an error for the caller.
+//     been written, so the segment can simply be run again.
+//  3. Bad input and a cancellation are no backend's fault, and go to the caller. For anything else,
+//     Runner::run drops the plan and frees the executors' memory. Under `strict` it then throws.
 //  4. It asks the PlanCache for a plan again. What that one does without depends on the failure:
 //
-//       failure                left out                    for             tried again
-//       lost, in the host      every backend on that GPU   all calls       never
-//       lost, in a worker      every backend on that GPU   all calls       after a cooldown
-//       its worker died        that backend on that GPU    all calls       after a cooldown
-//       any other              that backend on that GPU    these shapes    when the plan expires
+//       failure             left out                   for                 tried again
+//       lost, in the host   every backend on that GPU  the whole session   never
+//       lost, in a worker   every backend on that GPU  the whole session   after a cooldown
+//       its worker died     that backend on that GPU   the whole session   after a cooldown
+//       any other           that backend               these shapes        when the plan expires
 //
-//     The first three are the Chain's to remember; the last is the call's Attempt's, and then the
-//     plan's. A backend that loses a GPU takes another if there is one. Otherwise its nodes go to
-//     the next backend, which reads the weights from the model again.
+//     The Chain remembers the first three, and a backend that has another GPU moves there. Other
+//     backends in a dead worker lose their plans, but may open a fresh worker at once. A cooldown
+//     is cut short if nothing else is usable. The last kind, such as running out of memory, is
+//     remembered by the call's Attempt, and then by the fallback plan. Whichever backend takes over
+//     reads the weights from the model again.
 //  5. The EventLog records the step down for the report, and tells the user once.
 //  6. The segment runs again from its start. If no backend is left, planning throws
 //     `backend.none_usable`, with each backend's reason.
+//
+// A trainer's weights stay on the device, and are lost with it. State then throws StateLost, which
+// passes through here to the Trainer. That goes back to its last copy, and replays the steps since.
 //
 // Safe from many threads.
 #pragma once

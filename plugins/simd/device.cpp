@@ -18,7 +18,7 @@ InstructionSet instruction_set_for(const plugin::Settings& settings) {
   if (limit == "avx2") return std::min(cpu::widest_instruction_set(), InstructionSet::kAvx2);
   throw plugin::Failure(STEPDOWN_BAD_INPUT,
                         {.code = "option.invalid",
-                         .message = "Option 'max_isa' has a value that can't be used.",
+                         .message = "Option 'simd.max_isa' has a value that can't be used.",
                          .found = "'" + limit + "'",
                          .required = "avx512 or avx2",
                          .remedy = "Correct the value, or leave it unset."});

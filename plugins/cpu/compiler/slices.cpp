@@ -39,7 +39,8 @@ bool keeps_items_apart(const Node& node) {
   const bool first_alone = varying == 1 && varies(node.inputs[0]);
   const auto keeps_size = [&] { return node.inputs[0].shape[0] == node.output.shape[0]; };
   if (varying == 0) return false;
-  if (node.op <= STEPDOWN_OP_WHERE) return broadcasts_by_item(node);
+  const bool is_elementwise = node.op <= STEPDOWN_OP_WHERE;  // ops.h numbers those first.
+  if (is_elementwise) return broadcasts_by_item(node);
   switch (node.op) {
     case STEPDOWN_OP_EXPAND: return broadcasts_by_item(node);
     case STEPDOWN_OP_TRANSPOSE: return attributes.list(STEPDOWN_ATTR_AXES)[0] == 0;
@@ -124,11 +125,12 @@ Slices choose_slices(const plugin::Subgraph& subgraph, int threads) {
     const bool best_fits = workload.fits_the_cache(best.count);
     if (best_fits && best.side_by_side == threads) break;
     if (items % count != 0) continue;
-    if (count % threads == 0 || count >= kManySlicesPerThread * threads) {
+    const bool deals_out_evenly = count % threads == 0 || count >= kManySlicesPerThread * threads;
+    if (deals_out_evenly) {
       best.count = count;
       best.side_by_side = threads;
     } else if (!best_fits && best.side_by_side == 1) {
-      best.count = count;
+      best.count = count;  // It is nearer to fitting, though the threads must share each slice.
     }
   }
   return best;
