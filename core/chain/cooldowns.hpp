@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <tuple>
 
 #include <stepdown/types.hpp>
 
@@ -22,7 +23,9 @@ struct Resource {
   Kind kind;
   std::string name{};
 
-  auto operator<=>(const Resource&) const = default;
+  bool operator<(const Resource& other) const {
+    return std::tie(kind, name) < std::tie(other.kind, other.name);
+  }
 };
 
 class Cooldowns {
