@@ -20,7 +20,7 @@ class Worker {
   [[nodiscard]] bool is_usable();
 
   // The use of one channel. Each has a thread in the worker, so a new one is made only if all are
-  // in use: a second team of OpenMP threads would slow the first.
+  // in use.
   class Line {
    public:
     explicit Line(Worker& worker);

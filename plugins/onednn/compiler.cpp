@@ -4,83 +4,116 @@
 
 #include "plugins/onednn/lowering.hpp"
 #include "plugins/onednn/openmp.hpp"
+#include "plugins/onednn/pieces.hpp"
 
 namespace stepdown::onednn {
 namespace {
 
-struct Blocking {
-  Size block;
-  std::array<Tag, 3> tags;  // For 1 to 3 spatial axes.
-};
-
-constexpr Blocking kBlockings[] = {{16, {Tag::nCw16c, Tag::nChw16c, Tag::nCdhw16c}},
-                                   {8, {Tag::nCw8c, Tag::nChw8c, Tag::nCdhw8c}},
-                                   {4, {Tag::nCw4c, Tag::nChw4c, Tag::nCdhw4c}}};
-
-// The stream and the memory objects are made for each run, since several threads may be in one
-// program. The C function takes its arguments without the map that the C++ one needs.
-void execute(const dnnl::primitive& primitive, const dnnl::engine& engine,
-             const std::vector<Argument>& arguments, cpu::Addresses addresses) {
-  constexpr std::size_t kMaxArguments = 6;
-  std::array<dnnl::memory, kMaxArguments> memories;
-  std::array<dnnl_exec_arg_t, kMaxArguments> bound{};
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    memories.at(i) = dnnl::memory(arguments[i].desc, engine, addresses[i]);
-    bound[i] = {arguments[i].role, memories[i].get()};
+// A Call, ready to be made. Its addresses are a run of its step's.
+class BoundCall {
+ public:
+  // Adds the call's places to the step's.
+  BoundCall(const Call& call, std::vector<Place>& places)
+      : primitive_(create_primitive(call.description)),
+        arguments_(call.arguments),
+        scratchpad_(call.description.scratchpad_desc()),
+        first_place_(places.size()) {
+    for (const Argument& argument : arguments_) places.push_back(argument.place);
   }
-  dnnl::stream stream(engine);
-  const auto count = static_cast<int>(arguments.size());
-  const dnnl_status_t status =
-      dnnl_primitive_execute(primitive.get(), stream.get(), count, bound.data());
-  dnnl::error::wrap_c_api(status, "could not execute a primitive");
-  stream.wait();
-}
+
+  // The stream and the memory objects are made for each run, since several threads may be in one
+  // program. The C function takes its arguments without the map that the C++ one needs.
+  void execute(const dnnl::engine& engine, cpu::Addresses at, std::byte* scratchpad) const {
+    constexpr std::size_t kMaxArguments = 6;
+    std::array<dnnl::memory, kMaxArguments> memories;
+    std::array<dnnl_exec_arg_t, kMaxArguments> bound{};
+    std::size_t count = 0;
+    const auto bind = [&](int role, const Desc& desc, std::byte* address) {
+      memories.at(count) = dnnl::memory(desc, engine, address);
+      bound[count] = {role, memories[count].get()};
+      ++count;
+    };
+    for (std::size_t i = 0; i < arguments_.size(); ++i)
+      bind(arguments_[i].role, arguments_[i].desc, at[first_place_ + i]);
+    if (scratchpad_.get_size() > 0) bind(DNNL_ARG_SCRATCHPAD, scratchpad_, scratchpad);
+
+    dnnl::stream stream(engine);
+    const dnnl_status_t status = dnnl_primitive_execute(primitive_.get(), stream.get(),
+                                                        static_cast<int>(count), bound.data());
+    dnnl::error::wrap_c_api(status, "could not execute a primitive");
+    stream.wait();
+  }
+
+ private:
+  dnnl::primitive primitive_;
+  std::vector<Argument> arguments_;
+  Desc scratchpad_;
+  std::size_t first_place_;
+};
 
 }  // namespace
 
-Desc desc_of(const Layout& layout) {
-  for (const Blocking& blocking : kBlockings) {
-    if (blocking.block == layout.block)
-      return floats(layout.shape, blocking.tags.at(layout.shape.size() - 3));
-  }
-  return floats(layout.shape, layout.strides);
-}
+Desc desc_of(const Layout& layout) { return floats(layout.shape, layout.strides); }
 
-std::optional<Layout> layout_of(const Desc& desc, const Shape& shape) {
-  std::vector<Layout> known{Layout::channels_last(shape), Layout::row_major(shape)};
-  for (const Blocking& blocking : kBlockings)
-    known.push_back(Layout::blocked(shape, blocking.block));
-  for (Layout& layout : known) {
-    if (desc_of(layout) == desc) return std::move(layout);
-  }
-  return std::nullopt;
-}
-
-void Compiler::add_primitive(const Description& description, std::vector<Argument> arguments) {
-  const Desc scratchpad = description.scratchpad_desc();
-  if (scratchpad.get_size() > 0)
-    arguments.push_back({DNNL_ARG_SCRATCHPAD, scratchpad, scratch(scratchpad.get_size())});
+void Compiler::add_pieces(const std::vector<Piece>& pieces) {
+  has_primitives_ = true;
+  std::uint64_t scratchpad_bytes = plugin::aligned_size(1);  // Of each thread.
   std::vector<Place> places;
-  places.reserve(arguments.size());
-  for (const Argument& argument : arguments) places.push_back(argument.place);
-
-  auto kernel = [primitive = dnnl::primitive(description.get()), arguments = std::move(arguments),
-                 &engine = library_.engine(), has_team = has_team_,
-                 node = node()](cpu::Addresses at) {
-    // This may be a thread of the pool, whose OpenMP settings are still the defaults.
-    if (!has_team) use_no_openmp_team();
-    try {
-      execute(primitive, engine, arguments, at);
-    } catch (const dnnl::error& error) {
-      throw failure_of(error, node);
+  std::vector<std::vector<BoundCall>> bound(pieces.size());
+  for (std::size_t i = 0; i < pieces.size(); ++i) {
+    for (const Call& call : pieces[i]) {
+      bound[i].emplace_back(call, places);
+      const std::uint64_t bytes = call.description.scratchpad_desc().get_size();
+      scratchpad_bytes = std::max(scratchpad_bytes, plugin::aligned_size(bytes));
     }
+  }
+  places.push_back(scratch(scratchpad_bytes * std::min<std::size_t>(threads(), pieces.size())));
+
+  auto kernel = [bound = std::move(bound), scratchpad_bytes, &engine = library_.engine(),
+                 node = node()](cpu::Addresses at) {
+    cpu::parallel_for(std::ssize(bound), cpu::kMuchWork, [&](Size begin, Size end, int thread) {
+      const SingleThreaded single_threaded;
+      std::byte* scratchpad = at.back() + thread * scratchpad_bytes;
+      try {
+        for (Size piece = begin; piece < end; ++piece) {
+          for (const BoundCall& call : bound[piece]) call.execute(engine, at, scratchpad);
+        }
+      } catch (const dnnl::error& error) {
+        throw failure_of(error, node);
+      }
+    });
   };
-  add_kernel(description.impl_info_str(), std::move(places), std::move(kernel));
+  add_kernel(pieces[0][0].description.impl_info_str(), std::move(places), std::move(kernel));
 }
 
+Call Compiler::reorder_call(const Desc& from, Place source, const Desc& to,
+                            Place destination) const {
+  return {library_.reorder(from, to),
+          {{DNNL_ARG_FROM, from, source}, {DNNL_ARG_TO, to, destination}}};
+}
+
+// In runs of the first axis, if the blocks of both layouts allow that.
 void Compiler::add_reorder(const Desc& from, Place source, const Desc& to, Place destination) {
-  add_primitive(library_.reorder(from, to),
-                {{DNNL_ARG_FROM, from, source}, {DNNL_ARG_TO, to, destination}});
+  constexpr Size kLargestBlock = 64;
+  const Shape shape = shape_of(from);
+  const Size count = std::clamp<Size>(element_count(shape) / cpu::kMinPieceWork, 1, threads());
+  const std::vector<cpu::Range> runs = cut_evenly(shape[0], count, kLargestBlock);
+  const auto add_whole = [&] { add_pieces({{reorder_call(from, source, to, destination)}}); };
+  const bool is_padded = to.get_size() != from.get_size();
+  if (runs.size() == 1 || is_padded) return add_whole();
+
+  std::vector<Piece> pieces;
+  for (const cpu::Range run : runs) {
+    Shape starts(shape.size(), 0);
+    Shape sizes = shape;
+    starts[0] = run.begin;
+    sizes[0] = run.size();
+    const Desc part_from = from.submemory_desc(sizes, starts, /*allow_empty=*/true);
+    const Desc part_to = to.submemory_desc(sizes, starts, /*allow_empty=*/true);
+    if (part_from.is_zero() || part_to.is_zero()) return add_whole();
+    pieces.push_back({reorder_call(part_from, source, part_to, destination)});
+  }
+  add_pieces(pieces);
 }
 
 cpu::Packing Compiler::reordering(const Desc& from, const Desc& to) {
@@ -91,10 +124,9 @@ cpu::Packing Compiler::reordering(const Desc& from, const Desc& to) {
     const dnnl::memory destination(to, engine, packed);
     const dnnl::memory scratchpad(reorder.scratchpad_desc(), engine);
     dnnl::stream stream(engine);
-    dnnl::primitive(reorder.get())
-        .execute(stream, {{DNNL_ARG_FROM, source},
-                          {DNNL_ARG_TO, destination},
-                          {DNNL_ARG_SCRATCHPAD, scratchpad}});
+    create_primitive(reorder).execute(
+        stream,
+        {{DNNL_ARG_FROM, source}, {DNNL_ARG_TO, destination}, {DNNL_ARG_SCRATCHPAD, scratchpad}});
     stream.wait();
   };
   return {.name = "reordered",
@@ -113,16 +145,5 @@ Place Compiler::reordered(const plugin::Value& value, const Desc& from, const De
 }
 
 View Compiler::lower(const Group& group) { return onednn::lower(*this, group); }
-
-void Compiler::copy_blocked(const View& from, const View& to) {
-  // oneDNN takes no strides that are 0 or negative, so such a side goes by way of a dense copy.
-  if (!from.layout.is_dense()) return copy(dense(from), to);
-  if (!to.layout.is_dense()) return copy(unblocked(from), to);
-  // An axis of size 1 may still have any stride.
-  const auto tidy_desc = [](const Layout& layout) {
-    return desc_of(layout.is_blocked() ? layout : Layout::ordered(layout.shape, layout.order()));
-  };
-  add_reorder(tidy_desc(from.layout), from.place, tidy_desc(to.layout), to.place);
-}
 
 }  // namespace stepdown::onednn

@@ -14,8 +14,6 @@ using cpu::View;
 
 // As float32.
 Desc desc_of(const Layout& layout);
-// Nothing unless it is row-major, channels-last or blocked.
-std::optional<Layout> layout_of(const Desc& desc, const Shape& shape);
 
 // One argument of a primitive.
 struct Argument {
@@ -24,20 +22,30 @@ struct Argument {
   Place place;
 };
 
-// Throws dnnl::error. The steps that it adds throw plugin::Failure.
+// One execution of a primitive.
+struct Call {
+  Description description;
+  std::vector<Argument> arguments;
+};
+
+// Calls that one thread makes, in order.
+using Piece = std::vector<Call>;
+
+// Throws dnnl::error or plugin::Failure. The steps that it adds throw only the latter.
 class Compiler final : public cpu::Compiler {
  public:
-  // Without `kernels`, all that oneDNN can do is left to it.
-  Compiler(Library& library, const cpu::VectorKernels* kernels, cpu::WeightStore& weights,
-           cpu::Threads threads)
-      : cpu::Compiler(kernels, weights, threads),
-        library_(library),
-        has_team_(threads.library_loop != nullptr) {}
+  // Without `kernels`, all layers are left to oneDNN.
+  Compiler(Library& library, const cpu::VectorKernels* kernels,
+           const cpu::FunctionKernels& functions, cpu::WeightStore& weights, int threads)
+      : cpu::Compiler(kernels, functions, weights, threads), library_(library) {}
 
   [[nodiscard]] const Library& library() const { return library_; }
+  [[nodiscard]] bool has_primitives() const { return has_primitives_; }
 
-  void add_primitive(const Description& description, std::vector<Argument> arguments);
-  void add_reorder(const Desc& from, Place source, const Desc& to, Place destination);
+  // One step, whose pieces run side by side.
+  void add_pieces(const std::vector<Piece>& pieces);
+  [[nodiscard]] Call reorder_call(const Desc& from, Place source, const Desc& to,
+                                  Place destination) const;
 
   // Packs a constant by one of oneDNN's reorders. `from` describes its row-major elements.
   cpu::Packing reordering(const Desc& from, const Desc& to);
@@ -46,10 +54,10 @@ class Compiler final : public cpu::Compiler {
 
  private:
   View lower(const Group& group) override;
-  void copy_blocked(const View& from, const View& to) override;
+  void add_reorder(const Desc& from, Place source, const Desc& to, Place destination);
 
   Library& library_;
-  bool has_team_;  // Of OpenMP's threads.
+  bool has_primitives_ = false;
 };
 
 }  // namespace stepdown::onednn

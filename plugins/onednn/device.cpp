@@ -21,29 +21,33 @@ const cpu::VectorKernels* vector_kernels_for(const plugin::Settings& settings) {
                          .remedy = "Correct the value, or leave it unset."});
 }
 
-// Gives each call of a program the OpenMP team that its primitives were made for.
+// The steps, with what oneDNN needs around them.
 class Program final : public plugin::Program {
  public:
-  Program(std::unique_ptr<cpu::Program> steps, int team_size)
-      : steps_(std::move(steps)), team_size_(team_size) {}
+  Program(std::unique_ptr<cpu::Program> steps, bool has_primitives)
+      : steps_(std::move(steps)), has_primitives_(has_primitives) {}
 
   [[nodiscard]] plugin::Cost cost() const override { return steps_->cost(); }
 
   void prepare(const plugin::Constants& constants) override {
+    if (!has_primitives_) return steps_->prepare(constants);
+    require_room_for_onednn();
+    const SingleThreaded single_threaded;
     try {
-      with_openmp_team(team_size_, [&] { steps_->prepare(constants); });
+      steps_->prepare(constants);
     } catch (const dnnl::error& error) {
       throw failure_of(error, STEPDOWN_NO_NODE);
     }
   }
 
   void run(const plugin::Run& run) const override {
-    with_openmp_team(team_size_, [this, &run] { steps_->run(run); });
+    if (has_primitives_) require_room_for_onednn();
+    steps_->run(run);
   }
 
  private:
   std::unique_ptr<cpu::Program> steps_;
-  int team_size_;
+  bool has_primitives_;
 };
 
 class Cpu final : public plugin::Device {
@@ -51,7 +55,7 @@ class Cpu final : public plugin::Device {
   static constexpr std::array kOptions{"kernels"};
 
   static void list(const plugin::Probe& probe) {
-    for (const char* name : {"ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA", "OMP_THREAD_LIMIT"}) {
+    for (const char* name : {"ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"}) {
       probe.consulted(STEPDOWN_SOURCE_VARIABLE, name, "");
     }
     const int threads = probe.settings().threads;
@@ -61,34 +65,28 @@ class Cpu final : public plugin::Device {
   }
 
   Cpu(const std::string& /*token*/, const plugin::Settings& settings)
-      : threads_(settings.threads), kernels_(vector_kernels_for(settings)) {}
+      : pool_share_(settings.threads), kernels_(vector_kernels_for(settings)) {}
 
   [[nodiscard]] std::optional<Reason> refusal(const plugin::Node& node) const override {
-    return onednn::refusal(node, kernels_ != nullptr);
+    return onednn::refusal(node);
   }
 
   std::unique_ptr<plugin::Program> compile(plugin::Subgraph subgraph) override {
-    cpu::Slices slices = cpu::cut_into_slices(subgraph, threads_);
+    const int threads = pool_share_.threads();
+    cpu::Slices slices = cpu::cut_into_slices(subgraph, threads);
     const std::vector<Group> groups = cpu::fuse(subgraph, fusion_rules(kernels_ != nullptr));
-    // The threads are either OpenMP's team, or a pool on which oneDNN runs single-threaded.
-    const bool has_team =
-        slices.side_by_side == 1 && (kernels_ == nullptr || leans_on_library(groups));
-    const int team_size = has_team ? threads_ : 1;
-    const cpu::Threads threads{.count = threads_, .library_loop = has_team ? openmp_for : nullptr};
-
-    Compiler compiler(library_, kernels_, weights_, threads);
-    std::unique_ptr<cpu::Program> steps;
+    Compiler compiler(library_, kernels_, cpu::function_kernels(instruction_set()), weights_,
+                      threads);
     try {
-      with_openmp_team(team_size,
-                       [&] { steps = compiler.compile(subgraph, groups, std::move(slices)); });
+      std::unique_ptr<cpu::Program> steps = compiler.compile(subgraph, groups, std::move(slices));
+      return std::make_unique<Program>(std::move(steps), compiler.has_primitives());
     } catch (const dnnl::error& error) {
       throw failure_of(error, compiler.node());
     }
-    return std::make_unique<Program>(std::move(steps), team_size);
   }
 
  private:
-  int threads_;
+  cpu::PoolShare pool_share_;
   const cpu::VectorKernels* kernels_;
   Library library_;
   cpu::WeightStore weights_;

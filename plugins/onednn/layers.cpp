@@ -1,7 +1,10 @@
 // oneDNN's convolutions and matrix products.
 
 #include "common/strides.hpp"
+#include "plugins/cpu/lowering/lowering.hpp"
+#include "plugins/cpu/lowering/operands.hpp"
 #include "plugins/onednn/lowering.hpp"
+#include "plugins/onednn/pieces.hpp"
 
 namespace stepdown::onednn {
 namespace {
@@ -23,55 +26,50 @@ View destination_of(Compiler& compiler, const Group& group, const Layout& layout
   return copy;
 }
 
-// A convolution, with all that `group` adds to it.
-class Layer {
- public:
-  Layer(Compiler& compiler, const Group& group, Window window, Desc plain_weights,
-        Shape weight_shape, Size channels)
-      : compiler_(compiler),
-        group_(group),
-        window_(std::move(window)),
-        plain_weights_(std::move(plain_weights)),
-        weight_shape_(std::move(weight_shape)),
-        bias_(group.bias != nullptr ? floats({channels}, Tag::a) : Desc()) {}
+// A convolution, with all that `group` adds to it. `weights` is their layout in the model.
+void add_layer(Compiler& compiler, const Group& group, const Convolution& whole,
+               const Layout& weights) {
+  const std::optional<Place> bias = cpu::bias_of(compiler, group);
+  const Desc bias_desc = bias ? floats({whole.output.shape()[1]}, Tag::a) : Desc();
+  const std::vector<Convolution> parts =
+      cut_convolution(whole, count_pieces(compiler, *group.head));
 
-  // oneDNN chooses the layout of the weights, and of a tensor that is described as Tag::any.
-  [[nodiscard]] Description describe(const Desc& source, const Desc& destination) const {
-    PostOps post{.add_destination = group_.residual != nullptr};
-    if (group_.activation != nullptr) post.activation = eltwise_of(*group_.activation);
-    const bool transposed = group_.head->op == STEPDOWN_OP_CONV_TRANSPOSE;
-    const Desc weights = floats(weight_shape_, Tag::any);
-    return compiler_.library().convolution(transposed, source, weights, bias_, destination, window_,
-                                           post);
+  // oneDNN chooses a layout for the weights. It may choose another for a part of another size.
+  std::vector<Argument> packings;
+  const auto packed_as = [&](const Desc& desc) {
+    const auto known = std::ranges::find(packings, desc, &Argument::desc);
+    if (known != packings.end()) return *known;
+    const Place place = compiler.reordered(group.head->inputs[1], desc_of(weights), desc);
+    return packings.emplace_back(Argument{DNNL_ARG_WEIGHTS, desc, place});
+  };
+
+  std::vector<Piece> pieces;
+  Description description;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    const Convolution& part = parts[i];
+    const Desc source = desc_of(part.input.layout);
+    const Desc destination = desc_of(part.output.layout);
+    if (i == 0 || !part.is_like(parts[i - 1])) {
+      description = compiler.library().convolution(
+          part.is_transposed, source, floats(weights.shape, Tag::any), bias_desc, destination,
+          part.window, /*adds=*/group.residual != nullptr);
+    }
+    Call call{description,
+              {{DNNL_ARG_SRC, source, part.input.place},
+               packed_as(description.weights_desc(0)),
+               {DNNL_ARG_DST, destination, part.output.place}}};
+    if (bias) call.arguments.push_back({DNNL_ARG_BIAS, bias_desc, *bias});
+    pieces.push_back({std::move(call)});
   }
-
-  [[nodiscard]] View add(const Description& description, Place source,
-                         const Layout& result_layout) const {
-    const Desc packed = description.weights_desc(0);
-    const Place weights = compiler_.reordered(group_.head->inputs[1], plain_weights_, packed);
-    std::vector<Argument> arguments{{DNNL_ARG_SRC, description.src_desc(0), source},
-                                    {DNNL_ARG_WEIGHTS, packed, weights}};
-    if (group_.bias != nullptr)
-      arguments.push_back({DNNL_ARG_BIAS, bias_, compiler_.row_major(*group_.bias).place});
-    View result = destination_of(compiler_, group_, result_layout, source);
-    arguments.push_back({DNNL_ARG_DST, description.dst_desc(0), result.place});
-    compiler_.add_primitive(description, std::move(arguments));
-    return result;
-  }
-
- private:
-  Compiler& compiler_;
-  const Group& group_;
-  Window window_;
-  Desc plain_weights_;
-  Shape weight_shape_;
-  Desc bias_;
-};
+  compiler.add_pieces(pieces);
+  if (group.activation != nullptr)
+    cpu::add_activation(compiler, cpu::activation_of(group), whole.output, whole.output.place);
+}
 
 // A factor of a matrix product as it is used, with `rank` axes.
 View factor_of(Compiler& compiler, const Value& value, bool transposed, std::size_t rank) {
   const std::size_t missing_axes = rank - value.shape.size();
-  View view = compiler.strided(value);
+  View view = compiler.view(value);
   view.layout.shape.insert(view.layout.shape.begin(), missing_axes, 1);
   view.layout.strides.insert(view.layout.strides.begin(), missing_axes, 0);
   strides::Order last_two_swapped = strides::row_major_order(rank);
@@ -108,6 +106,33 @@ void drop_batch_axes(Layout& left, Layout& right, Layout& result) {
   }
 }
 
+// Along the first axis of a batch, or else along the longer side of the result.
+std::vector<Piece> cut_product(const Compiler& compiler, const View& a, const View& b,
+                               const View& result, Size count) {
+  // Pieces don't share a cache line of the result, nor split a vector.
+  constexpr Size kColumnUnit = cpu::kCacheLineFloats;
+  const Shape& shape = result.shape();
+  const bool is_batch = shape.size() > 2;
+  const bool cuts_columns = !is_batch && shape[1] > shape[0];
+  const std::size_t axis = cuts_columns ? 1 : 0;
+  const bool cuts_left = is_batch ? a.shape()[0] > 1 : !cuts_columns;
+  const bool cuts_right = is_batch ? b.shape()[0] > 1 : cuts_columns;
+
+  std::vector<Piece> pieces;
+  for (const cpu::Range range : cut_evenly(shape[axis], count, cuts_columns ? kColumnUnit : 1)) {
+    const auto argument = [&](int role, const View& whole, bool is_cut) {
+      const View view = is_cut ? part_along(whole, axis, range) : whole;
+      return Argument{role, desc_of(view.layout), view.place};
+    };
+    const Argument left = argument(DNNL_ARG_SRC, a, cuts_left);
+    const Argument right = argument(DNNL_ARG_WEIGHTS, b, cuts_right);
+    const Argument product = argument(DNNL_ARG_DST, result, true);
+    const Description description = compiler.library().matmul(left.desc, right.desc, product.desc);
+    pieces.push_back({{description, {left, right, product}}});
+  }
+  return pieces;
+}
+
 }  // namespace
 
 Layout convolution_weights(const Node& node) {
@@ -127,25 +152,11 @@ Layout convolution_weights(const Node& node) {
 
 View lower_convolution(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
-  const Shape& in = node.inputs[0].shape;
-  const Shape& out = node.output.shape;
-  const Layout weights = convolution_weights(node);
-  const Layer layer(compiler, group, Window::of(node), desc_of(weights), weights.shape, out[1]);
-
-  // Between the vector kernels, oneDNN's blocked layouts would cost two copies.
-  const auto wanted = [&](const Shape& shape) {
-    return compiler.kernels() != nullptr ? desc_of(Layout::channels_last(shape))
-                                         : floats(shape, Tag::any);
-  };
-  Description description = layer.describe(wanted(in), wanted(out));
-  std::optional<Layout> source = layout_of(description.src_desc(0), in);
-  std::optional<Layout> result = layout_of(description.dst_desc(0), out);
-  if (!source || !result) {
-    source = Layout::channels_last(in);
-    result = Layout::channels_last(out);
-    description = layer.describe(desc_of(*source), desc_of(*result));
-  }
-  return layer.add(description, compiler.view(node.inputs[0], *source).place, *result);
+  const View x = compiler.channels_last(node.inputs[0]);
+  View result = destination_of(compiler, group, Layout::channels_last(node.output.shape), x.place);
+  const Convolution whole{x, result, Window::of(node), node.op == STEPDOWN_OP_CONV_TRANSPOSE};
+  add_layer(compiler, group, whole, convolution_weights(node));
+  return result;
 }
 
 // As a 1x1 convolution over a line of pixels, for which oneDNN packs the weights.
@@ -159,12 +170,15 @@ View lower_dense_layer(Compiler& compiler, const Group& group) {
   const Size columns = node.output.shape.back();
   const Size rows = node.output.count() / columns;
 
+  View result = destination_of(compiler, group, Layout::row_major(node.output.shape), x.place);
+  const Convolution whole{x.with(Layout::channels_last({1, depth, rows, 1})),
+                          result.with(Layout::channels_last({1, columns, rows, 1})),
+                          Window::plain({1, 1})};
   const Shape weight_shape{columns, depth, 1, 1};
-  const Desc weights = floats(weight_shape, transposed_b ? Tag::oihw : Tag::iohw);
-  const Layer layer(compiler, group, Window::plain({1, 1}), weights, weight_shape, columns);
-  const Description description = layer.describe(floats({1, depth, rows, 1}, Tag::nhwc),
-                                                 floats({1, columns, rows, 1}, Tag::nhwc));
-  return layer.add(description, x.place, Layout::row_major(node.output.shape));
+  const Layout weights =
+      transposed_b ? Layout::row_major(weight_shape) : Layout::ordered(weight_shape, {1, 0, 2, 3});
+  add_layer(compiler, group, whole, weights);
+  return result;
 }
 
 View lower_matmul(Compiler& compiler, const Group& group) {
@@ -176,33 +190,9 @@ View lower_matmul(Compiler& compiler, const Group& group) {
   View b = factor_of(compiler, node.inputs[1], transposed_b, rank);
   View result = compiler.allocate(STEPDOWN_FLOAT32, Layout::row_major(node.output.shape));
 
-  Layout result_matrices = result.layout;
-  drop_batch_axes(a.layout, b.layout, result_matrices);
-  const Desc left = desc_of(a.layout);
-  const Desc right = desc_of(b.layout);
-  const Desc destination = desc_of(result_matrices);
-  compiler.add_primitive(compiler.library().matmul(left, right, destination),
-                         {{DNNL_ARG_SRC, left, a.place},
-                          {DNNL_ARG_WEIGHTS, right, b.place},
-                          {DNNL_ARG_DST, destination, result.place}});
-  return result;
-}
-
-View lower_weight_gradient(Compiler& compiler, const Group& group) {
-  const Node& node = *group.head;
-  const View gradient = compiler.channels_last(node.inputs[0]);
-  const View x = compiler.channels_last(node.inputs[1]);
-  const Layout plain = convolution_weights(node);
-  const Description description = compiler.library().weight_gradient(
-      desc_of(x.layout), floats(plain.shape, Tag::any), desc_of(gradient.layout), Window::of(node));
-  const Desc packed = description.diff_weights_desc(0);
-  const Place sums = compiler.scratch(packed.get_size());
-  compiler.add_primitive(description,
-                         {{DNNL_ARG_SRC, desc_of(x.layout), x.place},
-                          {DNNL_ARG_DIFF_DST, desc_of(gradient.layout), gradient.place},
-                          {DNNL_ARG_DIFF_WEIGHTS, packed, sums}});
-  View result = compiler.allocate(STEPDOWN_FLOAT32, Layout::row_major(node.output.shape));
-  compiler.add_reorder(packed, sums, desc_of(plain), result.place);
+  View matrices = result;
+  drop_batch_axes(a.layout, b.layout, matrices.layout);
+  compiler.add_pieces(cut_product(compiler, a, b, matrices, count_pieces(compiler, node)));
   return result;
 }
 

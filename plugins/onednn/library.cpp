@@ -11,23 +11,13 @@ constexpr dnnl::prop_kind kInference = dnnl::prop_kind::forward_inference;
 
 #if DNNL_VERSION_MAJOR >= 3
 
-using Pooling = dnnl::pooling_forward;
-using Softmax = dnnl::softmax_forward;
-
 template <class Primitive, class... Arguments>
 Description describe(const dnnl::engine& engine, const dnnl::primitive_attr& attributes,
                      const Arguments&... arguments) {
   return typename Primitive::primitive_desc(engine, arguments..., attributes);
 }
 
-void append(dnnl::post_ops& ops, const Eltwise& function) {
-  ops.append_eltwise(function.algorithm, function.alpha, function.beta);
-}
-
 #else
-
-using Pooling = dnnl::pooling_v2_forward;
-using Softmax = dnnl::softmax_v2_forward;
 
 template <class Primitive, class... Arguments>
 Description describe(const dnnl::engine& engine, const dnnl::primitive_attr& attributes,
@@ -36,20 +26,15 @@ Description describe(const dnnl::engine& engine, const dnnl::primitive_attr& att
                                             engine);
 }
 
-void append(dnnl::post_ops& ops, const Eltwise& function) {
-  ops.append_eltwise(1, function.algorithm, function.alpha, function.beta);
-}
-
 #endif
 
-dnnl::primitive_attr attributes_for(const PostOps& post = {}) {
+dnnl::primitive_attr attributes_for(bool adds = false) {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   // Or a variable that the host set for its own use of oneDNN could lower our precision.
   attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);
   dnnl::post_ops ops;
-  if (post.add_destination) ops.append_sum(1);
-  if (post.activation) append(ops, *post.activation);
+  if (adds) ops.append_sum(1);
   attributes.set_post_ops(ops);
   return attributes;
 }
@@ -69,38 +54,16 @@ bool will_use(dnnl_cpu_isa_t set) {
 
 }  // namespace
 
-std::optional<Eltwise> eltwise_of(const plugin::Node& node) {
-  const auto real = [&](stepdown_attribute_id id) {
-    return static_cast<float>(node.attributes.real(id));
-  };
-  switch (node.op) {
-    case STEPDOWN_OP_RELU: return Eltwise{algorithm::eltwise_relu};
-    case STEPDOWN_OP_LEAKY_RELU: return Eltwise{algorithm::eltwise_relu, real(STEPDOWN_ATTR_ALPHA)};
-    case STEPDOWN_OP_ELU: return Eltwise{algorithm::eltwise_elu, real(STEPDOWN_ATTR_ALPHA)};
-    case STEPDOWN_OP_CLIP:
-      return Eltwise{algorithm::eltwise_clip, real(STEPDOWN_ATTR_ALPHA), real(STEPDOWN_ATTR_BETA)};
-    case STEPDOWN_OP_EXP: return Eltwise{algorithm::eltwise_exp};
-    case STEPDOWN_OP_TANH: return Eltwise{algorithm::eltwise_tanh};
-    case STEPDOWN_OP_SIGMOID: return Eltwise{algorithm::eltwise_logistic};
-    case STEPDOWN_OP_GELU: return Eltwise{algorithm::eltwise_gelu_erf};
-    case STEPDOWN_OP_GELU_TANH: return Eltwise{algorithm::eltwise_gelu_tanh};
-    case STEPDOWN_OP_SWISH: return Eltwise{algorithm::eltwise_swish, 1};
-    // Version 2 has these parameters built in, and ignores them.
-    case STEPDOWN_OP_HARD_SWISH: return Eltwise{algorithm::eltwise_hardswish, 1.0F / 6, 0.5F};
-    default: return std::nullopt;
-  }
-}
-
 Description Library::convolution(bool transposed, const Desc& source, const Desc& weights,
                                  const Desc& bias, const Desc& destination, const Window& window,
-                                 const PostOps& post) const {
+                                 bool adds) const {
   if (transposed) {
     return describe<dnnl::deconvolution_forward>(
-        engine_, attributes_for(post), kInference, algorithm::deconvolution_direct, source, weights,
+        engine_, attributes_for(adds), kInference, algorithm::deconvolution_direct, source, weights,
         bias, destination, window.strides, gaps_of(window), window.pads_before, window.pads_after);
   }
   return describe<dnnl::convolution_forward>(
-      engine_, attributes_for(post), kInference, algorithm::convolution_direct, source, weights,
+      engine_, attributes_for(adds), kInference, algorithm::convolution_direct, source, weights,
       bias, destination, window.strides, gaps_of(window), window.pads_before, window.pads_after);
 }
 
@@ -134,35 +97,6 @@ Description Library::matmul(const Desc& a, const Desc& b, const Desc& destinatio
   return describe<dnnl::matmul>(engine_, attributes_for(), a, b, destination);
 }
 
-Description Library::pooling(algorithm algorithm, const Desc& source, const Desc& destination,
-                             const Window& window) const {
-  return describe<Pooling>(engine_, attributes_for(), kInference, algorithm, source, destination,
-                           window.strides, window.kernel, gaps_of(window), window.pads_before,
-                           window.pads_after);
-}
-
-Description Library::eltwise(const Desc& data, const Eltwise& function) const {
-  return describe<dnnl::eltwise_forward>(engine_, attributes_for(), kInference, function.algorithm,
-#if DNNL_VERSION_MAJOR >= 3
-                                         data,
-#endif
-                                         data, function.alpha, function.beta);
-}
-
-Description Library::softmax(const Desc& data, int axis) const {
-  return describe<Softmax>(engine_, attributes_for(), kInference, algorithm::softmax_accurate, data,
-                           data, axis);
-}
-
-Description Library::layer_norm(const Desc& data, float epsilon) const {
-  return describe<dnnl::layer_normalization_forward>(
-      engine_, attributes_for(), kInference,
-#if DNNL_VERSION_MAJOR >= 3
-      data,
-#endif
-      data, epsilon, dnnl::normalization_flags::use_scale | dnnl::normalization_flags::use_shift);
-}
-
 Description Library::reorder(const Desc& from, const Desc& to) const {
   return dnnl::reorder::primitive_desc(engine_, from, engine_, to, attributes_for());
 }
@@ -172,6 +106,30 @@ std::int64_t Library::number_of(const Desc& desc) {
       std::find(numbered_.begin(), numbered_.end(), desc) - numbered_.begin();
   if (number == std::ssize(numbered_)) numbered_.push_back(desc);
   return number;
+}
+
+Shape shape_of(const Desc& desc) {
+#if DNNL_VERSION_MAJOR >= 3
+  return desc.get_dims();
+#else
+  return desc.dims();
+#endif
+}
+
+void require_room_for_onednn() {
+  constexpr std::uint64_t kRoomMebibytes = 64;
+  if (cpu::has_room_for(kRoomMebibytes << 20)) return;
+  throw plugin::Failure(
+      STEPDOWN_OUT_OF_MEMORY,
+      {.code = "memory.exhausted",
+       .message = "The process is too near its limit on memory to call oneDNN safely.",
+       .required = std::to_string(kRoomMebibytes) + " MiB to spare",
+       .remedy = "Free some memory, or raise the limit (`ulimit -v`)."});
+}
+
+dnnl::primitive create_primitive(const Description& description) {
+  require_room_for_onednn();
+  return dnnl::primitive(description.get());
 }
 
 plugin::Failure failure_of(const dnnl::error& error, std::uint64_t node) {

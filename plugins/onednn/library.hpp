@@ -16,24 +16,7 @@ using cpu::Window;
 using Desc = dnnl::memory::desc;
 using Tag = dnnl::memory::format_tag;
 
-// An element-by-element function that oneDNN has.
-struct Eltwise {
-  dnnl::algorithm algorithm;
-  float alpha = 0;
-  float beta = 0;
-};
-
-std::optional<Eltwise> eltwise_of(const plugin::Node& node);
-
-// What a primitive does to its result before it stores it, in this order: oneDNN's fast kernels
-// take a sum as their first post-op or not at all.
-struct PostOps {
-  bool add_destination = false;
-  std::optional<Eltwise> activation{};
-};
-
 // A primitive that has been described, with its layouts chosen.
-using cpu::Window;
 using Description = dnnl::primitive_desc_base;
 
 // Every primitive takes its scratchpad from the caller: oneDNN's own is shared between threads,
@@ -44,17 +27,13 @@ class Library {
 
   [[nodiscard]] const dnnl::engine& engine() const { return engine_; }
 
+  // With `adds`, the result is added to what the destination holds.
   [[nodiscard]] Description convolution(bool transposed, const Desc& source, const Desc& weights,
                                         const Desc& bias, const Desc& destination,
-                                        const Window& window, const PostOps& post) const;
+                                        const Window& window, bool adds) const;
   [[nodiscard]] Description weight_gradient(const Desc& source, const Desc& weights,
                                             const Desc& destination, const Window& window) const;
   [[nodiscard]] Description matmul(const Desc& a, const Desc& b, const Desc& destination) const;
-  [[nodiscard]] Description pooling(dnnl::algorithm algorithm, const Desc& source,
-                                    const Desc& destination, const Window& window) const;
-  [[nodiscard]] Description eltwise(const Desc& data, const Eltwise& function) const;
-  [[nodiscard]] Description softmax(const Desc& data, int axis) const;
-  [[nodiscard]] Description layer_norm(const Desc& data, float epsilon) const;
   [[nodiscard]] Description reorder(const Desc& from, const Desc& to) const;
 
   // Equal descriptors get equal numbers, by which a cpu::Packing can name them.
@@ -72,6 +51,14 @@ inline Desc floats(const Shape& shape, Tag tag) {
 inline Desc floats(const Shape& shape, const Shape& strides) {
   return {shape, dnnl::memory::data_type::f32, strides};
 }
+
+Shape shape_of(const Desc& desc);
+
+// oneDNN crashes if it finds no memory for the code that it generates, which it does when a
+// primitive is created and when some first run. So this throws a Failure unless there is plenty.
+void require_room_for_onednn();
+
+dnnl::primitive create_primitive(const Description& description);
 
 // oneDNN's exception as a failure of the right class.
 plugin::Failure failure_of(const dnnl::error& error, std::uint64_t node);

@@ -1,20 +1,20 @@
-// Using OpenMP in a host that has its own settings, and that may fork.
+// oneDNN is built on OpenMP, which ends the process when it can't start a thread. So it is never
+// given more than the calling thread. The plugin cuts up the work itself; see pieces.hpp.
 #pragma once
-
-#include <cstdint>
-#include <functional>
 
 namespace stepdown::onednn {
 
-// Calls `work` with a team of this size for oneDNN, and leaves the host's settings as they were.
-// Primitives keep the size that they were created with, so creating and running need the same.
-void with_openmp_team(int threads, const std::function<void()>& work);
+// While it lives, oneDNN's calls on this thread use no other. Primitives keep the number of threads
+// that they were created with, so creating them needs one too. The host gets its setting back.
+class SingleThreaded {
+ public:
+  SingleThreaded();
+  SingleThreaded(const SingleThreaded&) = delete;
+  SingleThreaded& operator=(const SingleThreaded&) = delete;
+  ~SingleThreaded();
 
-// Inside `with_openmp_team`: calls work(piece, thread) for each piece, on OpenMP's threads.
-void openmp_for(std::int64_t pieces, const std::function<void(std::int64_t, int)>& work);
-
-// For a thread that works for a call of `with_openmp_team` with one thread: its primitives are to
-// start no team either.
-void use_no_openmp_team();
+ private:
+  int hosts_threads_ = 0;
+};
 
 }  // namespace stepdown::onednn

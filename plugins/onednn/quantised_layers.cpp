@@ -8,6 +8,7 @@
 #include "plugins/cpu/lowering/lowering.hpp"
 #include "plugins/cpu/lowering/operands.hpp"
 #include "plugins/onednn/lowering.hpp"
+#include "plugins/onednn/pieces.hpp"
 
 namespace stepdown::onednn {
 namespace {
@@ -56,27 +57,97 @@ cpu::Packing of_part(cpu::Packing packing, WeightPart part, Size count) {
   return packing;
 }
 
-// ---- The raw sums ----
+// For a packing that reads from one of the weights on.
+cpu::Packing starting_at(cpu::Packing packing, Size first) {
+  packing.sizes.push_back(first);
+  packing.pack = [first, pack = std::move(packing.pack)](const void* plain, void* packed) {
+    pack(static_cast<const std::int8_t*>(plain) + first, packed);
+  };
+  return packing;
+}
 
-// A layer as a convolution with no padding, between tensors whose channels are last.
-struct IntegerConvolution {
-  Place input;
-  Shape input_shape;
+// ---- The raw sums, which are stored as floats ----
+
+// Some or all of a layer's output channels. The convolution has no padding.
+struct IntegerLayer {
+  Convolution convolution;
   Layout weights;
-  Shape result_shape;
-  Window window;
+  Size first_weight = 0;
 };
 
+Piece raw_sums(Compiler& compiler, const plugin::Value& weights, const IntegerLayer& layer) {
+  const auto& [input, output, window, is_transposed] = layer.convolution;
+  const Desc source(input.shape(), memory::data_type::u8, input.layout.strides);
+  const Desc plain_weights(layer.weights.shape, memory::data_type::s8, layer.weights.strides);
+  const Desc any_weights(layer.weights.shape, memory::data_type::s8, Tag::any);
+  const Desc destination = desc_of(output.layout);
+  const std::vector parts = has_exact_integer_products()
+                                ? std::vector{WeightPart::kWhole}
+                                : std::vector{WeightPart::kLowerHalf, WeightPart::kUpperHalf};
+  Piece calls;
+  for (const WeightPart part : parts) {
+    const Description description =
+        compiler.library().convolution(is_transposed, source, any_weights, Desc(), destination,
+                                       window, /*adds=*/part == WeightPart::kUpperHalf);
+    const Desc packed = description.weights_desc(0);
+    const cpu::Packing reordering =
+        starting_at(compiler.reordering(plain_weights, packed), layer.first_weight);
+    const Place place = compiler.packed(weights, of_part(reordering, part, weights.count()));
+    calls.push_back({description,
+                     {{DNNL_ARG_SRC, source, input.place},
+                      {DNNL_ARG_WEIGHTS, packed, place},
+                      {DNNL_ARG_DST, destination, output.place}}});
+  }
+  return calls;
+}
+
+void add_sums_by_pixels(Compiler& compiler, const Node& node, const IntegerLayer& layer) {
+  std::vector<Piece> pieces;
+  for (const Convolution& part : cut_convolution(layer.convolution, count_pieces(compiler, node)))
+    pieces.push_back(raw_sums(compiler, node.inputs[1], {part, layer.weights}));
+  compiler.add_pieces(pieces);
+}
+
+// With few rows, the time goes on reading the weights, so each thread should read only some.
+void add_sums_by_columns(Compiler& compiler, const Node& node, const IntegerLayer& layer) {
+  constexpr Size kColumnUnit = 64;
+  const View& result = layer.convolution.output;
+  const std::vector<cpu::Range> runs =
+      cut_evenly(result.shape()[1], compiler.threads(), kColumnUnit);
+  std::vector<Piece> pieces;
+  std::vector<View> sums;  // oneDNN wants them dense.
+  for (const cpu::Range columns : runs) {
+    const Shape shape = part_along(result, 1, columns).shape();
+    sums.push_back(compiler.allocate(STEPDOWN_FLOAT32, Layout::channels_last(shape)));
+    IntegerLayer part = layer;
+    part.convolution.output = sums.back();
+    part.weights.shape[0] = columns.size();
+    part.first_weight = columns.begin * layer.weights.strides[0];
+    pieces.push_back(raw_sums(compiler, node.inputs[1], part));
+  }
+  compiler.add_pieces(pieces);
+  for (std::size_t i = 0; i < runs.size(); ++i)
+    compiler.copy(sums[i], part_along(result, 1, runs[i]));
+}
+
 // A dense layer is a 1x1 convolution over a line of pixels.
-IntegerConvolution from_dense_layer(Compiler& compiler, const Node& node) {
+void add_dense_sums(Compiler& compiler, const Node& node, const View& result) {
+  constexpr Size kFewRows = 4;
   const Size depth = node.inputs[1].shape[0];
   const Size columns = node.inputs[1].shape[1];
   const Size rows = node.output.count() / columns;
-  return {.input = compiler.row_major(node.inputs[0]).place,
-          .input_shape = {1, depth, rows, 1},
-          .weights = {.shape = {columns, depth, 1, 1}, .strides = {1, columns, 1, 1}},
-          .result_shape = {1, columns, rows, 1},
-          .window = Window::plain({1, 1})};
+  const View x = compiler.row_major(node.inputs[0]);
+  const IntegerLayer layer{
+      .convolution = {x.with(Layout::channels_last({1, depth, rows, 1})),
+                      result.with(Layout::channels_last({1, columns, rows, 1})),
+                      Window::plain({1, 1})},
+      .weights = {.shape = {columns, depth, 1, 1}, .strides = {1, columns, 1, 1}}};
+  const bool has_many_weights = depth * columns >= cpu::kL2Bytes / 2;
+  if (rows <= kFewRows && has_many_weights && compiler.threads() > 1) {
+    add_sums_by_columns(compiler, node, layer);
+  } else {
+    add_sums_by_pixels(compiler, node, layer);
+  }
 }
 
 // oneDNN would pad with the integer 0, but the real number 0 is the zero point.
@@ -97,45 +168,16 @@ View padded_with_zero_point(Compiler& compiler, const Node& node, const Window& 
   const Size count = element_count(shape);
   compiler.add_kernel("fill", operands.places(),
                       [=](cpu::Addresses at) { std::fill_n(y(at), count, *zero_point(at)); });
-  compiler.copy(compiler.strided(input), padded.part(starts, input.shape));
+  compiler.copy(compiler.view(input), padded.part(starts, input.shape));
   return padded;
 }
 
-IntegerConvolution from_convolution(Compiler& compiler, const Node& node) {
+void add_convolution_sums(Compiler& compiler, const Node& node, const View& result) {
   Window window = Window::of(node);
   const View padded = padded_with_zero_point(compiler, node, window);
   std::ranges::fill(window.pads_before, 0);
   std::ranges::fill(window.pads_after, 0);
-  return {.input = padded.place,
-          .input_shape = padded.shape(),
-          .weights = convolution_weights(node),
-          .result_shape = node.output.shape,
-          .window = window};
-}
-
-// They are stored as floats.
-void add_raw_sums(Compiler& compiler, const IntegerConvolution& layer, const plugin::Value& weights,
-                  Place result) {
-  const Desc source(layer.input_shape, memory::data_type::u8,
-                    Layout::channels_last(layer.input_shape).strides);
-  const Desc plain_weights(layer.weights.shape, memory::data_type::s8, layer.weights.strides);
-  const Desc any_weights(layer.weights.shape, memory::data_type::s8, Tag::any);
-  const Desc destination = desc_of(Layout::channels_last(layer.result_shape));
-  const std::vector parts = has_exact_integer_products()
-                                ? std::vector{WeightPart::kWhole}
-                                : std::vector{WeightPart::kLowerHalf, WeightPart::kUpperHalf};
-  for (const WeightPart part : parts) {
-    const PostOps post{.add_destination = part == WeightPart::kUpperHalf};
-    const Description description = compiler.library().convolution(
-        false, source, any_weights, Desc(), destination, layer.window, post);
-    const Desc packed = description.weights_desc(0);
-    const cpu::Packing packing =
-        of_part(compiler.reordering(plain_weights, packed), part, weights.count());
-    compiler.add_primitive(description,
-                           {{DNNL_ARG_SRC, source, layer.input},
-                            {DNNL_ARG_WEIGHTS, packed, compiler.packed(weights, packing)},
-                            {DNNL_ARG_DST, destination, result}});
-  }
+  add_sums_by_pixels(compiler, node, {{padded, result, window}, convolution_weights(node)});
 }
 
 // ---- From the sums to real numbers, in place ----
@@ -150,8 +192,8 @@ void add_rescaling(Compiler& compiler, const Group& group, const plugin::AxisSpl
   const auto scale = operands.add(compiler.row_major(node.inputs[3]).place);
   const auto bias = operands.add(compiler.row_major(node.inputs[4]).place);
   const auto residual = operands.add(cpu::residual_of(compiler, group, result.layout));
-  const auto rescale = cpu::integer_kernels(compiler).rescale;
-  const auto activate = group.activation != nullptr ? compiler.kernels()->activate : nullptr;
+  const auto rescale = compiler.functions().rescale;
+  const auto activate = group.activation != nullptr ? compiler.functions().activate : nullptr;
   const cpu::Activation activation = cpu::activation_of(group);
   const Size columns = weights.size;
   const Size rows = node.output.count() / columns;
@@ -180,9 +222,11 @@ View lower_quantised_layer(Compiler& compiler, const Group& group) {
   const bool is_dense = node.op == STEPDOWN_OP_QUANTIZED_MATMUL;
   View result = compiler.allocate(
       STEPDOWN_FLOAT32, is_dense ? Layout::row_major(shape) : Layout::channels_last(shape));
-  const IntegerConvolution layer =
-      is_dense ? from_dense_layer(compiler, node) : from_convolution(compiler, node);
-  add_raw_sums(compiler, layer, weights, result.place);
+  if (is_dense) {
+    add_dense_sums(compiler, node, result);
+  } else {
+    add_convolution_sums(compiler, node, result);
+  }
   const std::size_t output_axis = is_dense ? 1 : 0;
   add_rescaling(compiler, group, plugin::AxisSplit(weights.shape, output_axis), result);
   return result;

@@ -1,8 +1,6 @@
 // oneDNN here is built on Microsoft's OpenMP. Its functions are looked up, so that any compiler
-// will do. Its team size belongs to the process, not to a thread, so calls that need different
-// sizes take turns.
+// will do. Its setting belongs to the process, so the last user is the one to restore it.
 
-#include <condition_variable>
 #include <mutex>
 
 #include "common/windows/win32.hpp"
@@ -19,23 +17,12 @@ Function* find(const char* name) {
 }
 
 struct OpenMp {
-  int (*size)() = find<int()>("omp_get_max_threads");
-  void (*set_size)(int) = find<void(int)>("omp_set_num_threads");
-  int (*dynamic)() = find<int()>("omp_get_dynamic");
-  void (*set_dynamic)(int) = find<void(int)>("omp_set_dynamic");
-  int (*thread)() = find<int()>("omp_get_thread_num");
-  int (*threads)() = find<int()>("omp_get_num_threads");
-  // What Microsoft's compiler calls for `omp parallel`: whether to, and a function with arguments.
-  void (*fork)(BOOL, int, void*, ...) = find<void(BOOL, int, void*, ...)>("_vcomp_fork");
+  int (*threads)() = find<int()>("omp_get_max_threads");
+  void (*set_threads)(int) = find<void(int)>("omp_set_num_threads");
 
-  std::mutex mutex;
-  std::condition_variable changed;
-  std::uint64_t arrived = 0;
-  std::uint64_t admitted = 0;
+  std::mutex mutex;  // Guards the rest.
   int users = 0;
-  int wanted = 0;
-  int hosts_size = 0;
-  int hosts_dynamic = 0;
+  int hosts_threads = 0;
 };
 
 OpenMp& open_mp() {
@@ -43,55 +30,22 @@ OpenMp& open_mp() {
   return only;
 }
 
-class TeamSize {
- public:
-  explicit TeamSize(int threads) {
-    std::unique_lock lock(all_.mutex);
-    const std::uint64_t turn = all_.arrived++;
-    all_.changed.wait(
-        lock, [&] { return turn == all_.admitted && (all_.users == 0 || all_.wanted == threads); });
-    if (all_.users++ == 0) {
-      all_.hosts_size = all_.size();
-      all_.hosts_dynamic = all_.dynamic();
-    }
-    all_.set_size(all_.wanted = threads);
-    all_.set_dynamic(0);
-    ++all_.admitted;
-    all_.changed.notify_all();
-  }
-  TeamSize(const TeamSize&) = delete;
-  TeamSize& operator=(const TeamSize&) = delete;
-  ~TeamSize() {
-    const std::lock_guard lock(all_.mutex);
-    if (--all_.users > 0) return;
-    all_.set_size(all_.hosts_size);
-    all_.set_dynamic(all_.hosts_dynamic);
-    all_.changed.notify_all();
-  }
-
- private:
-  OpenMp& all_ = open_mp();
-};
-
-void take_pieces(const std::int64_t* pieces, const std::function<void(std::int64_t, int)>* work) {
-  const int thread = open_mp().thread();
-  const int threads = open_mp().threads();
-  for (std::int64_t i = *pieces * thread / threads; i < *pieces * (thread + 1) / threads; ++i)
-    (*work)(i, thread);
-}
-
 }  // namespace
 
-void with_openmp_team(int threads, const std::function<void()>& work) {
-  const TeamSize size(threads);
-  work();
+SingleThreaded::SingleThreaded() {
+  OpenMp& runtime = open_mp();
+  const std::lock_guard lock(runtime.mutex);
+  if (runtime.users == 0) runtime.hosts_threads = runtime.threads();
+  ++runtime.users;
+  hosts_threads_ = runtime.hosts_threads;
+  runtime.set_threads(1);
 }
 
-void openmp_for(std::int64_t pieces, const std::function<void(std::int64_t, int)>& work) {
-  open_mp().fork(TRUE, 2, reinterpret_cast<void*>(take_pieces), &pieces, &work);
+SingleThreaded::~SingleThreaded() {
+  OpenMp& runtime = open_mp();
+  const std::lock_guard lock(runtime.mutex);
+  --runtime.users;
+  if (runtime.users == 0) runtime.set_threads(hosts_threads_);
 }
-
-// Such a thread works only while a call holds the process's size at 1.
-void use_no_openmp_team() {}
 
 }  // namespace stepdown::onednn

@@ -65,7 +65,9 @@ class Cpu final : public plugin::Device {
   }
 
   Cpu(const std::string& /*token*/, const plugin::Settings& settings)
-      : threads_(settings.threads), kernels_(cpu::vector_kernels(instruction_set_for(settings))) {
+      : pool_share_(settings.threads),
+        kernels_(cpu::vector_kernels(instruction_set_for(settings))),
+        functions_(cpu::function_kernels(instruction_set_for(settings))) {
     // A verdict from the cache may have been reached on another CPU.
     if (kernels_ == nullptr) throw plugin::Failure(STEPDOWN_UNSUPPORTED, no_kernels_for_this_cpu());
   }
@@ -75,14 +77,17 @@ class Cpu final : public plugin::Device {
   }
 
   std::unique_ptr<plugin::Program> compile(plugin::Subgraph subgraph) override {
-    cpu::Slices slices = cpu::cut_into_slices(subgraph, threads_);
+    const int threads = pool_share_.threads();
+    cpu::Slices slices = cpu::cut_into_slices(subgraph, threads);
     const std::vector<cpu::Group> groups = cpu::fuse(subgraph, {.is_vector_layer = is_layer});
-    return Compiler(kernels_, weights_, {threads_}).compile(subgraph, groups, std::move(slices));
+    return Compiler(kernels_, functions_, weights_, threads)
+        .compile(subgraph, groups, std::move(slices));
   }
 
  private:
-  int threads_;
+  cpu::PoolShare pool_share_;
   const cpu::VectorKernels* kernels_;
+  const cpu::FunctionKernels& functions_;
   cpu::WeightStore weights_;
 };
 

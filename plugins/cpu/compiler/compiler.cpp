@@ -1,7 +1,6 @@
 #include "plugins/cpu/compiler/compiler.hpp"
 
 #include <cstring>
-#include <stdexcept>
 
 #include "common/numbers.hpp"
 
@@ -67,15 +66,6 @@ View Compiler::view(const plugin::Value& value) {
   return views_.at(value.id).front();
 }
 
-View Compiler::strided(const plugin::Value& value) {
-  View original = view(value);
-  if (!original.layout.is_blocked()) return original;
-  for (const View& conversion : views_.at(value.id)) {
-    if (!conversion.layout.is_blocked()) return conversion;
-  }
-  return channels_last(value);
-}
-
 View Compiler::view(const plugin::Value& value, const Layout& layout) {
   const View original = view(value);
   for (const View& known : views_.at(value.id)) {
@@ -104,7 +94,7 @@ Place Compiler::packed(const plugin::Value& value, const Packing& packing) {
 }
 
 View Compiler::allocate(Type type, Layout layout) {
-  const auto count = static_cast<std::uint64_t>(layout.stored_count());
+  const auto count = static_cast<std::uint64_t>(layout.count());
   return {scratch(count * type_info(type).bytes), type, std::move(layout)};
 }
 
@@ -115,9 +105,8 @@ View Compiler::converted(const View& view, const Layout& layout) {
   return made;
 }
 
-View Compiler::converted(const View& view, Type type) {
-  if (view.type == type) return view;
-  const View from = unblocked(view);
+View Compiler::converted(const View& from, Type type) {
+  if (from.type == type) return from;
   View to = allocate(type, Layout::ordered(from.shape(), from.layout.order()));
   const RowKernel kernel = plugin::visit_type(type, [&]<class To>(To /*zero*/) {
     return plugin::visit_type(
@@ -127,23 +116,14 @@ View Compiler::converted(const View& view, Type type) {
   return to;
 }
 
-View Compiler::unblocked(const View& view) {
-  return view.layout.is_blocked() ? converted(view, Layout::channels_last(view.shape())) : view;
-}
-
 View Compiler::dense(const View& view) {
   return view.layout.is_dense() ? view : converted(view, Layout::row_major(view.shape()));
 }
 
 void Compiler::copy(const View& from, const View& to) {
-  if (from.layout.is_blocked() || to.layout.is_blocked()) return copy_blocked(from, to);
   const RowKernel kernel =
       visit_width(to.width(), []<class T>(T /*zero*/) -> RowKernel { return copy_row<sizeof(T)>; });
   add_loop("copy", kernel, {to, from});
-}
-
-void Compiler::copy_blocked(const View& /*from*/, const View& /*to*/) {
-  throw std::logic_error("a blocked layout in a plugin that has no library to make one");
 }
 
 bool Compiler::may_overwrite(const plugin::Value& value, const View& view) const {

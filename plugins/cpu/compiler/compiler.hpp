@@ -15,8 +15,9 @@ namespace stepdown::cpu {
 class Compiler {
  public:
   // `kernels` may be null, if the plugin then lowers no layer to them.
-  Compiler(const VectorKernels* kernels, WeightStore& weights, Threads threads)
-      : kernels_(kernels), weights_(weights), threads_(threads) {}
+  Compiler(const VectorKernels* kernels, const FunctionKernels& functions, WeightStore& weights,
+           int threads)
+      : kernels_(kernels), functions_(functions), weights_(weights), threads_(threads) {}
   Compiler(const Compiler&) = delete;
   Compiler& operator=(const Compiler&) = delete;
   virtual ~Compiler() = default;
@@ -28,8 +29,9 @@ class Compiler {
   // The rest is for lowerings.
 
   [[nodiscard]] const VectorKernels* kernels() const { return kernels_; }
+  [[nodiscard]] const FunctionKernels& functions() const { return functions_; }
   // Those that share one step.
-  [[nodiscard]] int threads() const { return threads_.count / side_by_side_; }
+  [[nodiscard]] int threads() const { return threads_ / side_by_side_; }
   // The id of the node that is being lowered.
   [[nodiscard]] std::uint64_t node() const { return node_; }
 
@@ -37,7 +39,6 @@ class Compiler {
 
   View view(const plugin::Value& value);  // As it lies.
   View view(const plugin::Value& value, const Layout& layout);
-  View strided(const plugin::Value& value);  // In any layout but a blocked one.
   View row_major(const plugin::Value& value);
   View channels_last(const plugin::Value& value);
   // A constant is packed once, and any other value in each run.
@@ -52,32 +53,30 @@ class Compiler {
   Place scratch(std::uint64_t bytes) { return add_storage({.bytes = bytes}); }
   Place scratch_floats(Size count) { return scratch(count * sizeof(float)); }
 
-  // ---- Steps. The first four add none if the view is already as it is wanted. ----
+  // ---- Steps. The first three add none if the view is already as it is wanted. ----
 
   View converted(const View& view, const Layout& layout);
-  View converted(const View& view, Type type);
-  View unblocked(const View& view);
+  View converted(const View& from, Type type);
   View dense(const View& view);
   void copy(const View& from, const View& to);
 
   void add_kernel(std::string name, std::vector<Place> places, Kernel kernel);
-  // `operands` are strided and of one shape, the output first.
+  // `operands` are of one shape, the output first.
   void add_loop(std::string name, RowKernel kernel, const std::vector<View>& operands,
                 Row row = {});
 
  private:
   // Adds a group's steps, and returns where its result lies.
   virtual View lower(const Group& group) = 0;
-  // For a plugin whose kernels give blocked layouts: a copy in which either side is one.
-  virtual void copy_blocked(const View& from, const View& to);
 
   Place add_storage(Storage storage);
   void bind(const plugin::Value& value, const View& view);
   void deliver(const plugin::Value& value, std::size_t index);
 
   const VectorKernels* kernels_;
+  const FunctionKernels& functions_;
   WeightStore& weights_;
-  Threads threads_;
+  int threads_;
   int side_by_side_ = 1;
   std::vector<Storage> storages_;
   std::vector<Step> steps_;

@@ -115,8 +115,7 @@ class Fuser {
   }
 
   [[nodiscard]] bool is_library_layer(const Node& node) const {
-    return rules_.is_library_activation != nullptr &&
-           (node.op == STEPDOWN_OP_CONV || is_dense_layer(node));
+    return rules_.has_library && (node.op == STEPDOWN_OP_CONV || is_dense_layer(node));
   }
 
   // Gives `next` its role in the group, if it has one. Kernels add first, and activate last.
@@ -126,8 +125,7 @@ class Fuser {
     if (group.activation != nullptr || next.output.shape != so_far.shape) return false;
 
     if (next.op != STEPDOWN_OP_ADD) {
-      const bool is_known = is_vector_layer(head) ? vector_activation(next).has_value()
-                                                  : rules_.is_library_activation(next);
+      const bool is_known = vector_activation(next).has_value();
       if (is_known) group.activation = &next;
       return is_known;
     }
@@ -162,6 +160,8 @@ class Fuser {
         is_vector_layer(head) && is_pointwise(head) && group.residual == nullptr;
     if (!is_expansion || next == nullptr || !is_depthwise(*next) || !is_vector_layer(*next))
       return group;
+    const bool feeds_the_image = next->inputs[0].id == group.result().id;  // And not the weights.
+    if (!feeds_the_image) return group;
     taken_.insert(next);
     Group depthwise = layer_from(*next);
     depthwise.nodes.insert(depthwise.nodes.begin(), group.nodes.begin(), group.nodes.end());

@@ -37,8 +37,8 @@ struct Group {
 struct FusionRules {
   // Whether the vector kernels finish this layer. Null if they aren't in use.
   bool (*is_vector_layer)(const plugin::Node& layer) = nullptr;
-  // Whether the library's convolutions and dense layers can end with this node's function.
-  bool (*is_library_activation)(const plugin::Node& node) = nullptr;
+  // Whether a library's kernels do the other convolutions and dense layers.
+  bool has_library = false;
 };
 
 // Every node once, in an order in which the groups can run.

@@ -55,7 +55,7 @@ class Loop::Cursor {
   }
 
   const std::vector<Axis>& axes_;
-  std::array<Size, STEPDOWN_MAX_RANK + 1> position_{};  // A blocked layout has one axis more.
+  std::array<Size, STEPDOWN_MAX_RANK> position_{};
   std::array<Size, kMaxOperands> offsets_{};
 };
 

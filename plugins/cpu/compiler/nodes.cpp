@@ -74,6 +74,8 @@ std::optional<Activation> vector_activation(const Node& node) {
     }
     case STEPDOWN_OP_CLIP:
       return Activation{Activation::kClamp, real(STEPDOWN_ATTR_ALPHA), real(STEPDOWN_ATTR_BETA)};
+    case STEPDOWN_OP_ELU: return Activation{Activation::kElu, real(STEPDOWN_ATTR_ALPHA)};
+    case STEPDOWN_OP_EXP: return Activation{Activation::kExp};
     case STEPDOWN_OP_SIGMOID: return Activation{Activation::kSigmoid};
     case STEPDOWN_OP_TANH: return Activation{Activation::kTanh};
     case STEPDOWN_OP_GELU: return Activation{Activation::kGelu};

@@ -4,8 +4,7 @@
 
 namespace stepdown::cpu {
 
-Program::Program(Threads threads, Slices slices, std::vector<Storage> storages,
-                 std::vector<Step> steps)
+Program::Program(int threads, Slices slices, std::vector<Storage> storages, std::vector<Step> steps)
     : threads_(threads),
       slices_(std::move(slices)),
       storages_(std::move(storages)),
@@ -47,7 +46,11 @@ void Program::prepare(const plugin::Constants& constants) {
 
 void Program::run(const plugin::Run& run) const {
   const ThreadScope scope(threads_);
-  if (slices_.side_by_side > 1) return run_side_by_side(run);
+  try {
+    if (slices_.side_by_side > 1) return run_side_by_side(run);
+  } catch (const WorkersLost&) {
+    // The host forked in its callback between two kernels. The child does all the slices again.
+  }
   const std::atomic<bool> never_stopped = false;
   for (Size slice = 0; slice < slices_.count; ++slice) run_slice(run, slice, 0, never_stopped);
 }
@@ -56,16 +59,15 @@ void Program::run(const plugin::Run& run) const {
 void Program::run_side_by_side(const plugin::Run& run) const {
   std::atomic<std::int64_t> next = 0;
   std::atomic<bool> stopped = false;
-  std::exception_ptr failure;
   parallel_for(slices_.side_by_side, kMuchWork, [&](Size /*begin*/, Size /*end*/, int thread) {
     try {
       for (std::int64_t slice = next++; slice < slices_.count && !stopped; slice = next++)
         run_slice(run, slice, thread, stopped);
     } catch (...) {
-      if (!stopped.exchange(true)) failure = std::current_exception();
+      stopped = true;
+      throw;
     }
   });
-  if (failure) std::rethrow_exception(failure);
 }
 
 void Program::run_slice(const plugin::Run& run, std::int64_t slice, int thread,

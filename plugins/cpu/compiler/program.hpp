@@ -35,7 +35,7 @@ struct Step {
 
 class Program final : public plugin::Program {
  public:
-  Program(Threads threads, Slices slices, std::vector<Storage> storages, std::vector<Step> steps);
+  Program(int threads, Slices slices, std::vector<Storage> storages, std::vector<Step> steps);
 
   [[nodiscard]] plugin::Cost cost() const override;
   void prepare(const plugin::Constants& constants) override;
@@ -50,7 +50,7 @@ class Program final : public plugin::Program {
   [[nodiscard]] std::byte* address(const Place& place, const plugin::Run& run, std::int64_t slice,
                                    int thread) const;
 
-  Threads threads_;
+  int threads_;
   Slices slices_;
   std::vector<Storage> storages_;
   std::vector<Step> steps_;

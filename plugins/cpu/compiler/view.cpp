@@ -15,27 +15,15 @@ Layout Layout::ordered(const Shape& shape, const std::vector<std::size_t>& order
   return {shape, strides::dense_in(shape, order)};
 }
 
-std::int64_t Layout::stored_count() const {
-  const std::int64_t count = element_count(shape);
-  return is_blocked() ? count / shape[1] * round_up(shape[1], block) : count;
-}
-
 bool Layout::same_as(const Layout& other) const {
-  return shape == other.shape && block == other.block &&
-         (is_blocked() || strides::same(shape, strides, other.strides));
+  return shape == other.shape && strides::same(shape, strides, other.strides);
 }
 
-bool Layout::is_dense() const { return is_blocked() || same_as(ordered(shape, order())); }
+bool Layout::is_dense() const { return same_as(ordered(shape, order())); }
 
-std::vector<std::size_t> Layout::order() const {
-  return is_blocked() ? strides::row_major_order(shape.size()) : strides::order_of(shape, strides);
-}
+std::vector<std::size_t> Layout::order() const { return strides::order_of(shape, strides); }
 
 std::optional<Layout> Layout::reshaped(const Shape& to) const {
-  if (is_blocked()) {
-    const bool one_pixel = element_count(shape) == shape[0] * shape[1];
-    return one_pixel && !is_padded() ? std::optional(row_major(to)) : std::nullopt;
-  }
   std::optional<Shape> kept = strides::reshaped(shape, strides, to);
   return kept ? std::optional(Layout{to, std::move(*kept)}) : std::nullopt;
 }

@@ -17,21 +17,14 @@ struct Place {
 
 struct Layout {
   Shape shape{};
-  // In elements. May be 0 or negative. Unused if `block` is set.
-  Shape strides{};
-  // If it isn't 0, the layout is [batch, channels / block, spatial..., block], with the channels
-  // padded by zeros. Only a library's kernels give such a layout.
-  std::int64_t block = 0;
+  Shape strides{};  // In elements. May be 0 or negative.
 
   static Layout row_major(const Shape& shape);
   static Layout channels_last(const Shape& shape);
   // Dense, with the axes in this order from outermost to innermost.
   static Layout ordered(const Shape& shape, const std::vector<std::size_t>& order);
-  static Layout blocked(const Shape& shape, Size block) { return {shape, {}, block}; }
 
-  [[nodiscard]] bool is_blocked() const { return block != 0; }
-  [[nodiscard]] std::int64_t stored_count() const;
-  [[nodiscard]] bool is_padded() const { return is_blocked() && shape[1] % block != 0; }
+  [[nodiscard]] std::int64_t count() const { return element_count(shape); }
   [[nodiscard]] bool same_as(const Layout& other) const;
   [[nodiscard]] bool is_row_major() const { return same_as(row_major(shape)); }
   [[nodiscard]] bool is_channels_last() const { return same_as(channels_last(shape)); }
@@ -53,7 +46,7 @@ struct View {
     return static_cast<std::int64_t>(type_info(type).bytes);
   }
   [[nodiscard]] View with(Layout other) const { return {place, type, std::move(other)}; }
-  // For a strided view: the part of shape `shape` that begins at `starts`.
+  // The part of shape `shape` that begins at `starts`.
   [[nodiscard]] View part(const Shape& starts, Shape shape) const;
   [[nodiscard]] View transposed(const std::vector<std::size_t>& axes) const;
   [[nodiscard]] View broadcast(const Shape& shape) const;

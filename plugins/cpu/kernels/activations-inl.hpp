@@ -1,4 +1,4 @@
-// Activations. Each is built on one fast 2^x, and arranged so that its exponent is never positive:
+// Activations. They are built on one fast 2^x, and arranged so that its exponent is never positive:
 // then nothing overflows, and no special case is needed for large inputs.
 #if defined(STEPDOWN_CPU_ACTIVATIONS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef STEPDOWN_CPU_ACTIVATIONS_INL
@@ -26,28 +26,62 @@ HWY_INLINE Vector polynomial(Vector x, float constant, Higher... higher) {
 
 inline constexpr float kMinExponent = -125;
 
-// 2^x = 2^n * 2^f, for the integer n nearest to x. 2^n is written straight into the exponent's
-// bits, and 2^f is a minimax polynomial. For x from kMinExponent to 126, within 2e-7.
-HWY_INLINE Vector two_to_the(Vector x) {
-  constexpr float kRounder = 0x1.8p23F;  // Adding it leaves the nearest integer in the lowest bits.
+inline constexpr float kLog2E = 1.44269504F;
+inline constexpr float kRounder =
+    0x1.8p23F;  // Adding it leaves the nearest integer in the lowest bits.
+
+HWY_INLINE Vector nearest_integer(Vector x) { return x + splat(kRounder) - splat(kRounder); }
+
+// 2^n for the integer n nearest to x, written straight into the exponent's bits.
+HWY_INLINE Vector whole_power_of_two(Vector x) {
   constexpr int kExponentBias = 127;
   constexpr int kMantissaBits = 23;
-  const hn::RebindToSigned<Floats> integers;
+  const hn::RebindToUnsigned<Floats> words;
+  const auto biased = hn::BitCast(words, x + splat(kRounder)) + hn::Set(words, kExponentBias);
+  return hn::BitCast(kFloats, hn::ShiftLeft<kMantissaBits>(biased));
+}
 
-  const Vector shifted = x + splat(kRounder);
-  const auto biased = hn::BitCast(integers, shifted) + hn::Set(integers, kExponentBias);
-  const Vector whole_power = hn::BitCast(kFloats, hn::ShiftLeft<kMantissaBits>(biased));
-  const Vector fraction = x - (shifted - splat(kRounder));
-  return whole_power * polynomial(fraction, 1, 0.693146978F, 0.240222421F, 0.0555073375F,
-                                  0.00967151286F, 0.00132647271F);
+// 2^x for x from -1/2 to 1/2, as a minimax polynomial. Within 2e-7.
+HWY_INLINE Vector fractional_power_of_two(Vector x) {
+  return polynomial(x, 1, 0.693146978F, 0.240222421F, 0.0555073375F, 0.00967151286F,
+                    0.00132647271F);
+}
+
+// For x from kMinExponent to 126.
+HWY_INLINE Vector two_to_the(Vector x) {
+  return whole_power_of_two(x) * fractional_power_of_two(x - nearest_integer(x));
 }
 
 // Exactly 0 where it would be too small for a normal float.
 HWY_INLINE Vector exp_of_negative(Vector x) {
-  constexpr float kLog2E = 1.44269504F;
   const Vector exponent = x * splat(kLog2E);
-  const Vector power = two_to_the(hn::Max(splat(kMinExponent), exponent));
+  const Vector power = two_to_the(at_least(exponent, kMinExponent));
   return hn::IfThenZeroElse(exponent < splat(kMinExponent), power);
+}
+
+// For any x: 2^n * exp(x - n * log(2)). The logarithm comes in two parts, of which the first has so
+// few digits that its product is exact. 2^n comes in two halves, so that the result overflows and
+// underflows as it should.
+HWY_INLINE Vector exponential(Vector x) {
+  constexpr float kLog2High = 0.693359375F;
+  constexpr float kLog2Low = -2.12194440e-4F;
+  const Vector bounded = clamp(x, -105, 89);
+  const Vector n = nearest_integer(bounded * splat(kLog2E));
+  const Vector rest =
+      hn::NegMulAdd(n, splat(kLog2Low), hn::NegMulAdd(n, splat(kLog2High), bounded));
+  const Vector half = nearest_integer(n * splat(0.5F));
+  return fractional_power_of_two(rest * splat(kLog2E)) * whole_power_of_two(half) *
+         whole_power_of_two(n - half);
+}
+
+// Near 0, exp(x) - 1 cancels, so the series is used.
+HWY_INLINE Vector elu(Vector x, float alpha) {
+  const Vector negative = at_most(x, 0);
+  const Vector series = negative * polynomial(negative, 1, 1.0F / 2, 1.0F / 6, 1.0F / 24,
+                                              1.0F / 120, 1.0F / 720, 1.0F / 5040);
+  const Vector curve =
+      hn::IfThenElse(x > splat(-0.35F), series, exp_of_negative(negative) - splat(1));
+  return hn::IfThenElse(x < splat(0), curve * splat(alpha), x);
 }
 
 // With e = exp(-|x|), it is e / (1 + e) below 0, and 1 / (1 + e) above.
@@ -71,7 +105,7 @@ HWY_INLINE Vector gelu(Vector x) {
   const Vector size = hn::Min(hn::Abs(x), splat(6));
   const Vector log_of_tail = polynomial(size, -1, -1.15113428F, -0.458955256F, -0.0532056754F,
                                         0.00797614688F, -0.000746588596F, 3.15925308e-05F);
-  return hn::NegMulAdd(size, two_to_the(log_of_tail), hn::Max(splat(0), x));
+  return hn::NegMulAdd(size, two_to_the(log_of_tail), at_least(x, 0));
 }
 
 // (1 + tanh(u)) / 2 is sigmoid(2u), so the coefficients are twice those of the definition.
@@ -89,6 +123,8 @@ HWY_INLINE Vector evaluate(Vector x, float alpha, float beta) {
   if constexpr (Kind == Activation::kGelu) return gelu(x);
   if constexpr (Kind == Activation::kGeluTanh) return gelu_tanh(x);
   if constexpr (Kind == Activation::kSwish) return x * sigmoid(x);
+  if constexpr (Kind == Activation::kExp) return exponential(x);
+  if constexpr (Kind == Activation::kElu) return elu(x, alpha);
   return x * clamp(polynomial(x, 0.5F, 1.0F / 6), 0, 1);  // kHardSwish
 }
 
@@ -114,7 +150,8 @@ inline void activate(const Activation& activation, const float* x, float* y, Siz
       activate_as<Activation::kClamp>,   activate_as<Activation::kLeakyRelu>,
       activate_as<Activation::kSigmoid>, activate_as<Activation::kTanh>,
       activate_as<Activation::kGelu>,    activate_as<Activation::kGeluTanh>,
-      activate_as<Activation::kSwish>,   activate_as<Activation::kHardSwish>};
+      activate_as<Activation::kSwish>,   activate_as<Activation::kHardSwish>,
+      activate_as<Activation::kExp>,     activate_as<Activation::kElu>};
   kByKind[activation.kind](activation.alpha, activation.beta, x, y, count);
 }
 

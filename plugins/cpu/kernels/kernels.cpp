@@ -22,22 +22,23 @@
 
 namespace stepdown::cpu::HWY_NAMESPACE {
 
-constexpr IntegerKernels kIntegerKernels{quantize, dequantize, rescale};
+constexpr FunctionKernels kFunctionKernels{.pool = pool,
+                                           .unpool = unpool,
+                                           .activate = activate,
+                                           .softmax = softmax,
+                                           .layer_norm = layer_norm,
+                                           .extreme = extreme,
+                                           .quantize = quantize,
+                                           .dequantize = dequantize,
+                                           .rescale = rescale};
 
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 constexpr VectorKernels kVectorKernels{.lanes = kLanes,
                                        .max_panel_width = kMaxVectors * kLanes,
                                        .multiply = multiply,
                                        .depthwise = depthwise,
-                                       .pool = pool,
-                                       .unpool = unpool,
                                        .winograd_input = winograd_input,
-                                       .winograd_output = winograd_output,
-                                       .activate = activate,
-                                       .softmax = softmax,
-                                       .layer_norm = layer_norm,
-                                       .extreme = extreme,
-                                       .integers = kIntegerKernels};
+                                       .winograd_output = winograd_output};
 #endif
 
 }  // namespace stepdown::cpu::HWY_NAMESPACE
@@ -54,7 +55,14 @@ const VectorKernels* vector_kernels([[maybe_unused]] InstructionSet limit) {
   return nullptr;
 }
 
-const IntegerKernels& portable_integer_kernels() { return HWY_STATIC_DISPATCH(kIntegerKernels); }
+const FunctionKernels& function_kernels([[maybe_unused]] InstructionSet limit) {
+#if HWY_ARCH_X86
+  const InstructionSet set = std::min(limit, widest_instruction_set());
+  if (set == InstructionSet::kAvx512) return *HWY_CHOOSE_AVX3(kFunctionKernels);
+  if (set == InstructionSet::kAvx2) return *HWY_CHOOSE_AVX2(kFunctionKernels);
+#endif
+  return HWY_STATIC_DISPATCH(kFunctionKernels);
+}
 
 }  // namespace stepdown::cpu
 #endif

@@ -13,10 +13,21 @@ namespace stepdown::cpu {
 
 // The default, a clamp without bounds, changes nothing.
 struct Activation {
-  enum Kind { kClamp, kLeakyRelu, kSigmoid, kTanh, kGelu, kGeluTanh, kSwish, kHardSwish };
+  enum Kind {
+    kClamp,
+    kLeakyRelu,
+    kSigmoid,
+    kTanh,
+    kGelu,
+    kGeluTanh,
+    kSwish,
+    kHardSwish,
+    kExp,
+    kElu
+  };
 
   Kind kind = kClamp;
-  float alpha = -INFINITY;  // A clamp's lower bound, or a leaky ReLU's slope.
+  float alpha = -INFINITY;  // A clamp's lower bound, a leaky ReLU's slope, or an ELU's scale.
   float beta = INFINITY;    // A clamp's upper bound.
 };
 
@@ -116,43 +127,41 @@ struct Rescaling {
   const float* bias;
 };
 
-struct IntegerKernels {
-  void (*quantize)(const float* x, std::uint8_t* y, Size count, const Quantisation& how);
-  void (*dequantize)(const std::uint8_t* x, float* y, Size count, const Quantisation& how);
-  // In place. The residual may be null.
-  void (*rescale)(const Rescaling& how, float* y, const float* residual);
-};
-
+// The kernels of layers, which need wide vectors to be of use.
 struct VectorKernels {
   Size lanes;  // The floats in one vector.
   Size max_panel_width;
-
   void (*multiply)(const Product& product);
   void (*depthwise)(const DepthwiseRow& row);
-  void (*pool)(const PoolRow& row);
-  // Adds each element of `row.out` to `sums`, at the place of its window's first maximum.
-  void (*unpool)(const PoolRow& row, float* sums);
   // From 6x6 pixels to the tile's points, and from the points to 4x4 pixels.
   void (*winograd_input)(const WinogradTile& tile, const float* image);
   void (*winograd_output)(const WinogradTile& tile, float* image, const float* bias,
                           const float* residual, const Activation& activation);
+};
 
+// The kernels without weights, which every CPU has in some form. A NaN comes out of each as a NaN,
+// but for `quantize`.
+struct FunctionKernels {
+  void (*pool)(const PoolRow& row);
+  // Adds each element of `row.out` to `sums`, at the place of its window's first maximum.
+  void (*unpool)(const PoolRow& row, float* sums);
   // These three may work in place.
   void (*activate)(const Activation& activation, const float* x, float* y, Size count);
   // Of x * scale + mask, where the mask may be null.
   void (*softmax)(const float* x, float* y, Size count, float scale, const float* mask);
   void (*layer_norm)(const float* x, float* y, Size count, const float* scale, const float* shift,
                      float epsilon);
-
-  // The least or the largest; NaN if there is one.
+  // The least or the largest.
   float (*extreme)(const float* x, Size count, bool largest);
-  IntegerKernels integers;
+  void (*quantize)(const float* x, std::uint8_t* y, Size count, const Quantisation& how);
+  void (*dequantize)(const std::uint8_t* x, float* y, Size count, const Quantisation& how);
+  // In place. The residual may be null.
+  void (*rescale)(const Rescaling& how, float* y, const float* residual);
 };
 
-// The widest that this machine can run, up to `limit`. Null if it can run none.
+// Both give the widest that this machine can run, up to `limit`. Without AVX2, the first gives null
+// and the second plain code.
 const VectorKernels* vector_kernels(InstructionSet limit);
-
-// For a machine that has no vector kernels.
-const IntegerKernels& portable_integer_kernels();
+const FunctionKernels& function_kernels(InstructionSet limit);
 
 }  // namespace stepdown::cpu

@@ -34,37 +34,53 @@ HWY_INLINE Range taps_in_x(const PoolRow& row, Size pixel) {
   return taps_inside(start, window.extent_x(), window.dilation_x, row.width);
 }
 
-// The loads are what takes the time, so one loop finds both the sum and the maximum.
+// Calls body(offset) for the first channel of each pixel under a window.
+template <class Body>
+HWY_INLINE void for_each_tap(const PoolRow& row, Range ys, Range xs, const Body& body) {
+  for (Size y = ys.begin; y < ys.end; y += row.window.dilation_y) {
+    for (Size x = xs.begin; x < xs.end; x += row.window.dilation_x)
+      body((y * row.width + x) * row.channels);
+  }
+}
+
+// These two are for `lanes` channels, from the one at `image` on.
+
+// Max can lose a NaN, so those are tracked apart.
+HWY_INLINE Vector window_maximum(const PoolRow& row, Range ys, Range xs, const float* image,
+                                 Size lanes) {
+  Vector largest = splat(-INFINITY);
+  auto no_nan = first_lanes(kLanes);
+  for_each_tap(row, ys, xs, [&](Size at) HWY_ATTR {
+    const Vector value = load(image + at, lanes);
+    largest = hn::Max(largest, value);
+    no_nan = hn::And(no_nan, hn::Eq(value, value));
+  });
+  return hn::IfThenElse(no_nan, largest, splat(NAN));
+}
+
+HWY_INLINE Vector window_average(const PoolRow& row, Range ys, Range xs, const float* image,
+                                 Size lanes) {
+  LongSum sum;
+  Size taps = 0;
+  for_each_tap(row, ys, xs, [&](Size at) HWY_ATTR {
+    sum.add(load(image + at, lanes));
+    ++taps;
+  });
+  if (row.kind == PoolKind::kAverageWithPads) taps = row.window.height * row.window.width;
+  return sum.of_each_lane() / splat(static_cast<float>(taps));
+}
+
 inline void pool(const PoolRow& given) {
   const PoolRow row = given;  // A copy, which no store can change.
-  const Window2d& window = row.window;
   const Range ys = taps_in_y(row);
   for (Size pixel = 0; pixel < row.pixels; ++pixel) {
     const Range xs = taps_in_x(row, pixel);
     for (Size channel = 0; channel < row.channels; channel += kLanes) {
       const Size left = row.channels - channel;
-      Vector sum = splat(0);
-      Vector largest = splat(-INFINITY);
-      auto no_nan = first_lanes(kLanes);
-      Size taps = 0;
-      for (Size y = ys.begin; y < ys.end; y += window.dilation_y) {
-        for (Size x = xs.begin; x < xs.end; x += window.dilation_x) {
-          const Vector value = load(row.image + (y * row.width + x) * row.channels + channel, left);
-          sum += value;
-          largest = hn::Max(largest, value);
-          no_nan = hn::And(no_nan, hn::Eq(value, value));
-          ++taps;
-        }
-      }
-
-      float* out = row.out + pixel * row.channels + channel;
-      if (row.kind == PoolKind::kMax) {
-        // Max can lose a NaN, but the sum has kept it.
-        store(hn::IfThenElse(no_nan, largest, sum), out, left);
-      } else {
-        if (row.kind == PoolKind::kAverageWithPads) taps = window.height * window.width;
-        store(sum / splat(static_cast<float>(taps)), out, left);
-      }
+      const float* image = row.image + channel;
+      const Vector result = row.kind == PoolKind::kMax ? window_maximum(row, ys, xs, image, left)
+                                                       : window_average(row, ys, xs, image, left);
+      store(result, row.out + pixel * row.channels + channel, left);
     }
   }
 }
@@ -73,25 +89,15 @@ inline void pool(const PoolRow& given) {
 // zero in that lane for any later one.
 inline void unpool(const PoolRow& given, float* sums) {
   const PoolRow row = given;
-  const Window2d& window = row.window;
   const Range ys = taps_in_y(row);
   for (Size pixel = 0; pixel < row.pixels; ++pixel) {
     const Range xs = taps_in_x(row, pixel);
     for (Size channel = 0; channel < row.channels; channel += kLanes) {
       const Size left = row.channels - channel;
-      const auto for_each_tap = [&](const auto& body) HWY_ATTR {
-        for (Size y = ys.begin; y < ys.end; y += window.dilation_y) {
-          for (Size x = xs.begin; x < xs.end; x += window.dilation_x)
-            body((y * row.width + x) * row.channels + channel);
-        }
-      };
-      Vector largest = splat(-INFINITY);
-      for_each_tap([&](Size at) HWY_ATTR {
-        const Vector value = load(row.image + at, left);
-        largest = hn::Max(largest, value);
-      });
+      const Vector largest = window_maximum(row, ys, xs, row.image + channel, left);
       Vector gradient = load(row.out + pixel * row.channels + channel, left);
-      for_each_tap([&](Size at) HWY_ATTR {
+      for_each_tap(row, ys, xs, [&](Size first_channel) HWY_ATTR {
+        const Size at = first_channel + channel;
         const auto wins = hn::Eq(load(row.image + at, left), largest);
         store(load(sums + at, left) + hn::IfThenElseZero(wins, gradient), sums + at, left);
         gradient = hn::IfThenZeroElse(wins, gradient);

@@ -3,7 +3,8 @@
 // the left is multiplied into it. The left factor is read where it lies, and is never packed.
 //
 // A deep product is done in passes over some of its terms, so that their part of the panel stays in
-// the cache for all the tiles. Between passes, the sums wait in the output.
+// the cache for all the tiles. Between passes, the sums wait in the output. Each pass sums its own
+// terms first: added one by one to a large total, they would lose their digits.
 #if defined(STEPDOWN_CPU_PRODUCTS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef STEPDOWN_CPU_PRODUCTS_INL
 #undef STEPDOWN_CPU_PRODUCTS_INL
@@ -47,16 +48,17 @@ void multiply_tile(const Pass& pass, Size first_row) {
   const Size first_column = product.first_column;
   float* const* out = product.out + first_row;
 
-  // Start from the bias, or from the last pass's sums.
+  // The first pass starts from the bias.
   Vector sums[Rows][Vectors];
 #pragma GCC unroll 4
   for (Size v = 0; v < Vectors; ++v) {
     const Size lanes = v + 1 < Vectors ? kLanes : columns - v * kLanes;
     const Size column = first_column + v * kLanes;
-    const Vector bias = product.bias != nullptr ? load(product.bias + v * kLanes, lanes) : splat(0);
+    const bool has_bias = pass.is_first && product.bias != nullptr;
+    const Vector start = has_bias ? load(product.bias + v * kLanes, lanes) : splat(0);
 #pragma GCC unroll 8
     for (Size r = 0; r < Rows; ++r) {
-      sums[r][v] = pass.is_first ? bias : load(out[r] + column, lanes);
+      sums[r][v] = start;
       prefetch_to_l1(out[r] + column);
       if (product.residual != nullptr) prefetch_to_l1(product.residual[first_row + r] + column);
     }
@@ -90,6 +92,7 @@ void multiply_tile(const Pass& pass, Size first_row) {
 
   // Store them. Only the last pass adds the residual, and activates.
   const Epilogue epilogue(pass.is_last ? product.activation : Activation());
+  const bool is_first = pass.is_first;
   const float* const* residual = pass.is_last ? product.residual : nullptr;
 #pragma GCC unroll 8
   for (Size r = 0; r < Rows; ++r) {
@@ -98,6 +101,7 @@ void multiply_tile(const Pass& pass, Size first_row) {
     for (Size v = 0; v < Vectors; ++v) {
       const Size lanes = v + 1 < Vectors ? kLanes : columns - v * kLanes;
       Vector sum = sums[r][v];
+      if (!is_first) sum += load(to + v * kLanes, lanes);
       if (residual != nullptr)
         sum += load(residual[first_row + r] + first_column + v * kLanes, lanes);
       store(clamp(sum, epilogue.low, epilogue.high), to + v * kLanes, lanes);

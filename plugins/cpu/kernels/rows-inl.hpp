@@ -25,16 +25,16 @@ inline void softmax(const float* x, float* y, Size count, float scale, const flo
   }
   largest = hn::MaxOfLanes(kFloats, largest);
 
-  Vector sum = splat(0);
+  LongSum sum;
   for (Size i = 0; i < count; i += kLanes) {
     const Size left = count - i;
     Vector power = exp_of_negative(load(y + i, left) - largest);
     if (left < kLanes) power = hn::IfThenElseZero(first_lanes(left), power);
     store(power, y + i, left);
-    sum += power;
+    sum.add(power);
   }
 
-  const Vector reciprocal = splat(1) / hn::SumOfLanes(kFloats, sum);
+  const Vector reciprocal = splat(1) / sum.of_all_lanes();
   for (Size i = 0; i < count; i += kLanes) {
     const Size left = count - i;
     store(load(y + i, left) * reciprocal, y + i, left);
@@ -59,26 +59,30 @@ inline float extreme(const float* x, Size count, bool largest) {
 }
 
 // The variance takes a pass of its own: the mean of squares less the squared mean would cancel.
+// That pass also finds by how much the mean is off, which matters if it is far larger than the
+// spread.
 inline void layer_norm(const float* x, float* y, Size count, const float* scale, const float* shift,
                        float epsilon) {
   const Vector size = splat(static_cast<float>(count));
-  Vector sum = splat(0);
-  for (Size i = 0; i < count; i += kLanes) sum += load(x + i, count - i);
-  const Vector mean = hn::SumOfLanes(kFloats, sum) / size;
+  LongSum sum;
+  for (Size i = 0; i < count; i += kLanes) sum.add(load(x + i, count - i));
+  const Vector mean = sum.of_all_lanes() / size;
 
-  Vector squares = splat(0);
+  LongSum offsets;
+  LongSum squares;
   for (Size i = 0; i < count; i += kLanes) {
     const Size left = count - i;
     Vector centred = load(x + i, left) - mean;
     if (left < kLanes) centred = hn::IfThenElseZero(first_lanes(left), centred);
-    squares = hn::MulAdd(centred, centred, squares);
+    offsets.add(centred);
+    squares.add(centred * centred);
   }
-  const Vector variance = hn::SumOfLanes(kFloats, squares) / size;
-
+  const Vector error = offsets.of_all_lanes() / size;
+  const Vector variance = at_least(squares.of_all_lanes() / size - error * error, 0);
   const Vector factor = splat(1) / hn::Sqrt(variance + splat(epsilon));
   for (Size i = 0; i < count; i += kLanes) {
     const Size left = count - i;
-    const Vector normalised = (load(x + i, left) - mean) * factor;
+    const Vector normalised = (load(x + i, left) - mean - error) * factor;
     store(hn::MulAdd(normalised, load(scale + i, left), load(shift + i, left)), y + i, left);
   }
 }

@@ -1,4 +1,4 @@
-// Short names for the vector of floats that all the kernels work with.
+// The vector of floats that all the kernels work with, and what several of them do with it.
 #if defined(STEPDOWN_CPU_VECTORS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef STEPDOWN_CPU_VECTORS_INL
 #undef STEPDOWN_CPU_VECTORS_INL
@@ -7,6 +7,9 @@
 #endif
 
 #include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
 
 #include "plugins/cpu/kernels/kernels.hpp"
 
@@ -37,12 +40,11 @@ HWY_INLINE void store(Vector value, float* to, Size count) {
   hn::BlendedStore(value, first_lanes(count), kFloats, to);
 }
 
-// x86 gives the second operand if either is NaN, so this keeps a NaN.
-HWY_INLINE Vector clamp(Vector x, float low, float high) {
-  return hn::Min(splat(high), hn::Max(splat(low), x));
-}
-
+// The first two keep a NaN in x.
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+// x86 gives the second operand if either is NaN.
+HWY_INLINE Vector at_least(Vector x, float low) { return hn::Max(splat(low), x); }
+HWY_INLINE Vector at_most(Vector x, float high) { return hn::Min(splat(high), x); }
 HWY_INLINE void prefetch_to_l1(const void* at) {
   _mm_prefetch(static_cast<const char*>(at), _MM_HINT_T0);
 }
@@ -50,9 +52,55 @@ HWY_INLINE void prefetch_to_l2(const void* at) {
   _mm_prefetch(static_cast<const char*>(at), _MM_HINT_T1);
 }
 #else
+HWY_INLINE Vector at_least(Vector x, float low) {
+  return hn::IfThenElse(x < splat(low), splat(low), x);
+}
+HWY_INLINE Vector at_most(Vector x, float high) {
+  return hn::IfThenElse(x > splat(high), splat(high), x);
+}
 HWY_INLINE void prefetch_to_l1(const void* /*at*/) {}
 HWY_INLINE void prefetch_to_l2(const void* /*at*/) {}
 #endif
+
+HWY_INLINE Vector clamp(Vector x, float low, float high) { return at_most(at_least(x, low), high); }
+
+// A sum for each lane that doesn't drift, however many terms it has. A float32 total loses the
+// digits of each term once it is much larger, and stops growing at 2^24 times the term. So the
+// terms are added in short runs, and the runs' sums in float64.
+class LongSum {
+ public:
+  HWY_INLINE LongSum() : run_(splat(0)) {}
+
+  HWY_INLINE void add(Vector term) {
+    run_ += term;
+    if (HWY_UNLIKELY(++terms_ % kRunLength == 0)) end_run();
+  }
+
+  [[nodiscard]] HWY_INLINE Vector of_each_lane() {
+    if (HWY_LIKELY(terms_ < kRunLength)) return run_;
+    end_run();
+    std::array<float, kLanes> rounded{};
+    std::copy(totals_.begin(), totals_.end(), rounded.begin());
+    return load(rounded.data());
+  }
+
+  // In every lane.
+  [[nodiscard]] HWY_INLINE Vector of_all_lanes() { return hn::SumOfLanes(kFloats, of_each_lane()); }
+
+ private:
+  static constexpr std::uint64_t kRunLength = 128;
+
+  HWY_INLINE void end_run() {
+    std::array<float, kLanes> sums{};
+    store(run_, sums.data());
+    run_ = splat(0);
+    for (Size lane = 0; lane < kLanes; ++lane) totals_[lane] += sums[lane];
+  }
+
+  Vector run_;
+  std::uint64_t terms_ = 0;
+  std::array<double, kLanes> totals_{};
+};
 
 }  // namespace stepdown::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -60,6 +60,7 @@ class AttentionKernel {
   AttentionKernel(Compiler& compiler, const Attention& parts, const Shape& scores,
                   const View& result, Operands& operands)
       : kernels_(*compiler.kernels()),
+        softmax_(compiler.functions().softmax),
         heads_(scores.begin(), scores.end() - 2),
         query_count_(scores[scores.size() - 2]),
         key_count_(scores.back()),
@@ -140,13 +141,13 @@ class AttentionKernel {
 
   View for_each_head(Compiler& compiler, const plugin::Value& value) const {
     const Shape& shape = value.shape;
-    return compiler.strided(value).broadcast(with_heads(shape[shape.size() - 2], shape.back()));
+    return compiler.view(value).broadcast(with_heads(shape[shape.size() - 2], shape.back()));
   }
 
   // Broadcast to a row for each query, of `columns` floats that lie side by side.
   View dense_rows(Compiler& compiler, const plugin::Value& value, Size columns) const {
     const Shape whole = with_heads(query_count_, columns);
-    const View view = compiler.strided(value);
+    const View view = compiler.view(value);
     if (columns == 1 || view.broadcast(whole).layout.strides.back() == 1)
       return view.broadcast(whole);
     Shape copied = value.shape.empty() ? Shape{1} : value.shape;
@@ -171,7 +172,7 @@ class AttentionKernel {
     for (Size i = 0; i < count; ++i) {
       float* scores = out[i];
       const float* mask = first_mask != nullptr ? first_mask + i * mask_.row_stride : nullptr;
-      kernels_.softmax(scores, scores, key_count_, scale_, mask);
+      softmax_(scores, scores, key_count_, scale_, mask);
       // One NaN in a softmax's sum makes the whole row NaN.
       if (zeroes_nans_ && std::isnan(scores[0])) std::fill_n(scores, key_count_, 0.0F);
     }
@@ -182,6 +183,7 @@ class AttentionKernel {
   }
 
   const VectorKernels& kernels_;
+  decltype(FunctionKernels::softmax) softmax_;
   Shape heads_;
   Size query_count_;
   Size key_count_;

@@ -37,7 +37,7 @@ void copy_pixels(const float* from, Size pixel_stride, Size channel_stride, floa
 // and what doesn't fit is under no window.
 Place add_border(Compiler& compiler, const plugin::Value& input, const Image& to,
                  const Window2d& window) {
-  const View view = compiler.strided(input);
+  const View view = compiler.view(input);
   const Image from(input.shape);
   const Shape& strides = view.layout.strides;
   const Size image_stride = strides[0];

@@ -135,26 +135,7 @@ RowKernel binary_kernel(plugin::Op op) {
 
 // ---- Layouts ----
 
-// A view, broadcast to `shape`, as a strided one over [batch, channels / block, ..., block].
-View in_blocks(Compiler& compiler, View view, const Shape& shape, std::int64_t block) {
-  const auto split = [&](Shape sizes) {
-    sizes[1] /= block;
-    sizes.push_back(block);
-    return sizes;
-  };
-  if (view.layout.block == block && view.shape().size() == shape.size() &&
-      view.shape()[1] == shape[1]) {
-    return view.with(Layout::row_major(split(view.shape()))).broadcast(split(shape));
-  }
-  view = compiler.unblocked(view);
-  Shape strides = view.broadcast(shape).layout.strides;
-  strides.push_back(strides[1]);
-  strides[1] *= block;
-  return view.with({split(shape), std::move(strides)});
-}
-
 bool is_broadcast(const Layout& layout) {
-  if (layout.is_blocked()) return false;
   for (std::size_t axis = 0; axis < layout.shape.size(); ++axis) {
     if (layout.shape[axis] > 1 && layout.strides[axis] == 0) return true;
   }
@@ -162,26 +143,19 @@ bool is_broadcast(const Layout& layout) {
 }
 
 // The result lies like the first input that has all its elements.
-Layout result_layout(const std::vector<View>& inputs, Type type, const Shape& shape) {
+Layout result_layout(const std::vector<View>& inputs, const Shape& shape) {
   const auto leader = std::ranges::find_if(inputs, [&](const View& view) {
     return view.shape() == shape && !is_broadcast(view.layout);
   });
   if (leader == inputs.end()) return Layout::row_major(shape);
-  const Layout& layout = leader->layout;
-  if (!layout.is_blocked()) return Layout::ordered(shape, layout.order());
-  // Padding must stay zero, and blocked layouts are only for float32.
-  const bool can_stay_blocked = !layout.is_padded() && type == STEPDOWN_FLOAT32;
-  return can_stay_blocked ? layout : Layout::channels_last(shape);
+  return Layout::ordered(shape, leader->layout.order());
 }
 
 View map_elements(Compiler& compiler, const char* name, RowKernel kernel,
                   std::vector<View> operands, Type type, const Shape& shape, Row row = {}) {
-  View result = compiler.allocate(type, result_layout(operands, type, shape));
+  View result = compiler.allocate(type, result_layout(operands, shape));
   operands.insert(operands.begin(), result);
-  for (View& view : operands) {
-    view = result.layout.is_blocked() ? in_blocks(compiler, view, shape, result.layout.block)
-                                      : compiler.unblocked(view).broadcast(shape);
-  }
+  for (View& view : operands) view = view.broadcast(shape);
   compiler.add_loop(name, kernel, operands, row);
   return result;
 }
@@ -192,8 +166,12 @@ View widened(Compiler& compiler, const plugin::Value& value) {
 
 View map_unary(Compiler& compiler, const Node& node, const View& x) {
   const std::optional<Activation> activation = vector_activation(node);
-  if (activation && x.type == STEPDOWN_FLOAT32)
-    return add_activation(compiler, compiler.dense(x), *activation);
+  if (activation && x.type == STEPDOWN_FLOAT32) {
+    const View dense = compiler.dense(x);
+    View result = compiler.allocate(STEPDOWN_FLOAT32, dense.layout);
+    add_activation(compiler, *activation, dense, result.place);
+    return result;
+  }
 
   Row row;
   if (node.op == STEPDOWN_OP_CLIP || node.op == STEPDOWN_OP_ELU)
@@ -208,19 +186,17 @@ View map_unary(Compiler& compiler, const Node& node, const View& x) {
 
 bool has_scalar_kernel(plugin::Op unary) { return unary_kernel<double>(unary) != nullptr; }
 
-View add_activation(Compiler& compiler, const View& x, const Activation& activation) {
-  View result = compiler.allocate(STEPDOWN_FLOAT32, x.layout);
+void add_activation(Compiler& compiler, const Activation& activation, const View& x, Place result) {
   Operands operands;
   const auto from = operands.add(x.place);
-  const auto to = operands.add(result.place);
-  const Size count = x.layout.stored_count();
-  const auto activate = compiler.kernels()->activate;
+  const auto to = operands.add(result);
+  const Size count = x.layout.count();
+  const auto activate = compiler.functions().activate;
   compiler.add_kernel("activation", operands.places(), [=](Addresses at) {
     parallel_for(count, 2, [&](Size begin, Size end) {
       activate(activation, from(at, begin), to(at, begin), end - begin);
     });
   });
-  return result;
 }
 
 View lower_unary(Compiler& compiler, const Group& group) {
@@ -230,7 +206,7 @@ View lower_unary(Compiler& compiler, const Group& group) {
 }
 
 View lower_cast(Compiler& compiler, const Group& group) {
-  return compiler.converted(compiler.strided(group.head->inputs[0]), group.head->output.type);
+  return compiler.converted(compiler.view(group.head->inputs[0]), group.head->output.type);
 }
 
 View lower_binary(Compiler& compiler, const Group& group) {

@@ -49,8 +49,8 @@ View lower_gather(Compiler& compiler, const Group& group) {
   const plugin::Value& picks = node.inputs[1];
   // With a list of indices the axes stay as they are, and may lie in any order.
   const bool keeps_axes = picks.shape.size() == 1;
-  const strides::Order order = keeps_axes ? compiler.strided(data).layout.order()
-                                          : strides::row_major_order(data.shape.size());
+  const strides::Order order =
+      keeps_axes ? compiler.view(data).layout.order() : strides::row_major_order(data.shape.size());
   const View table = compiler.view(data, Layout::ordered(data.shape, order));
   const std::size_t axis_in_memory =
       std::ranges::find(order, node.attributes.axis()) - order.begin();

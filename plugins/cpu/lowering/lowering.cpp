@@ -36,9 +36,22 @@ std::optional<Reason> refuse_convolution(const Node& node) {
                      "at most " + std::to_string(kMaxPadding));
 }
 
+// A window can lie wholly in the padding, or its taps can step over the whole input.
+std::optional<Reason> refuse_empty_windows(const Node& node) {
+  const Window window = Window::of(node);
+  const Shape input = spatial_sizes(node.inputs[0].shape);
+  for (std::size_t axis = 0; axis < input.size(); ++axis) {
+    const Size extent = (window.kernel[axis] - 1) * window.dilations[axis] + 1;
+    const Size padding = std::max(window.pads_before[axis], window.pads_after[axis]);
+    if (padding >= extent || window.dilations[axis] > input[axis])
+      return unsupported("a window that may see only padding", "data under every window");
+  }
+  return std::nullopt;
+}
+
 std::optional<Reason> refuse_pooling(const Node& node) {
   if (std::optional<Reason> reason = refuse_empty_windows(node)) return reason;
-  return refuse_unless_2d(node);
+  return refuse_unless_float32(node);
 }
 
 struct Lowering {
@@ -104,19 +117,6 @@ std::optional<Reason> refuse_unknown_types(const Node& node) {
 std::optional<Reason> refuse_unless_float32(const Node& node) {
   if (node.inputs[0].type == STEPDOWN_FLOAT32) return std::nullopt;
   return unsupported(input_type_name(node), "float32");
-}
-
-// A window can lie wholly in the padding, or its taps can step over the whole input.
-std::optional<Reason> refuse_empty_windows(const Node& node) {
-  const Window window = Window::of(node);
-  const Shape input = spatial_sizes(node.inputs[0].shape);
-  for (std::size_t axis = 0; axis < input.size(); ++axis) {
-    const Size extent = (window.kernel[axis] - 1) * window.dilations[axis] + 1;
-    const Size padding = std::max(window.pads_before[axis], window.pads_after[axis]);
-    if (padding >= extent || window.dilations[axis] > input[axis])
-      return unsupported("a window that may see only padding", "data under every window");
-  }
-  return std::nullopt;
 }
 
 std::optional<Reason> refusal(const Node& node) {

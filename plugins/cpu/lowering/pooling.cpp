@@ -31,6 +31,26 @@ struct PoolGeometry {
   Window2d window;
 };
 
+PoolKind pool_kind(const Node& node) {
+  if (node.op == STEPDOWN_OP_MAX_POOL) return PoolKind::kMax;
+  const bool counts_pads = node.attributes.integer(STEPDOWN_ATTR_COUNT_PADS) != 0;
+  return counts_pads ? PoolKind::kAverageWithPads : PoolKind::kAverage;
+}
+
+void add_pool_kernel(Compiler& compiler, const PoolGeometry& geometry, Place input, Place result) {
+  const Size rows = geometry.out.batch * geometry.out.height;
+  const Size work_each = geometry.out.row_floats() * geometry.window.height * geometry.window.width;
+  Operands operands;
+  const auto x = operands.add(input);
+  const auto y = operands.add(result);
+  const auto pool = compiler.functions().pool;
+  compiler.add_kernel("pool", operands.places(), [=](Addresses at) {
+    parallel_for(rows, work_each, [&](Size begin, Size end) {
+      for (Size row = begin; row < end; ++row) pool(geometry.at_row(row, x(at), y(at)));
+    });
+  });
+}
+
 // Finds the first maximum under a window, in a row-major tensor. It always works with three spatial
 // axes, by putting axes of size 1 in front of those that the node has.
 class MaximumSearch {
@@ -89,27 +109,30 @@ class MaximumSearch {
 
 }  // namespace
 
-PoolKind pool_kind(const Node& node) {
-  if (node.op == STEPDOWN_OP_MAX_POOL) return PoolKind::kMax;
-  const bool counts_pads = node.attributes.integer(STEPDOWN_ATTR_COUNT_PADS) != 0;
-  return counts_pads ? PoolKind::kAverageWithPads : PoolKind::kAverage;
-}
-
 View add_pooling(Compiler& compiler, const Node& node, PoolKind kind, const Window& window) {
-  const Image out(node.output.shape);
-  const PoolGeometry geometry{kind, Image(node.inputs[0].shape), out, window.in_2d()};
-  const Size work_each = out.row_floats() * element_count(window.kernel);
+  const Shape& in = node.inputs[0].shape;
+  const Shape& out = node.output.shape;
+  const Place x = compiler.channels_last(node.inputs[0]).place;
+  View result = compiler.allocate(STEPDOWN_FLOAT32, Layout::channels_last(out));
+  if (window.kernel.size() < 3) {
+    add_pool_kernel(compiler, {kind, Image(in), Image(out), window.in_2d()}, x, result.place);
+    return result;
+  }
 
-  View result = compiler.allocate(STEPDOWN_FLOAT32, Layout::channels_last(node.output.shape));
-  Operands operands;
-  const auto x = operands.add(compiler.channels_last(node.inputs[0]).place);
-  const auto y = operands.add(result.place);
-  const auto pool = compiler.kernels()->pool;
-  compiler.add_kernel("pool", operands.places(), [=](Addresses at) {
-    parallel_for(out.batch * out.height, work_each, [&](Size begin, Size end) {
-      for (Size row = begin; row < end; ++row) pool(geometry.at_row(row, x(at), y(at)));
-    });
-  });
+  // A box is pooled in two steps. First each plane, as an image of its own.
+  Window across = Window::plain({1, 1});
+  across.set_axis(0, window, 1);
+  across.set_axis(1, window, 2);
+  const Image planes({in[0] * in[2], in[1], in[3], in[4]});
+  const Image pooled_planes({in[0] * in[2], in[1], out[3], out[4]});
+  const Place pooled = compiler.scratch_floats(pooled_planes.batch * pooled_planes.floats());
+  add_pool_kernel(compiler, {kind, planes, pooled_planes, across.in_2d()}, x, pooled);
+  // Then along the depth, as a column of pixels whose channels are whole planes.
+  Window down = Window::plain({1, 1});
+  down.set_axis(0, window, 0);
+  const Image column({in[0], pooled_planes.floats(), in[2], 1});
+  const Image pooled_column({in[0], pooled_planes.floats(), out[2], 1});
+  add_pool_kernel(compiler, {kind, column, pooled_column, down.in_2d()}, pooled, result.place);
   return result;
 }
 
@@ -147,7 +170,7 @@ View lower_pool_gradient(Compiler& compiler, const Group& group) {
   const auto gradient = operands.add(compiler.channels_last(node.inputs[0]).place);
   const auto x = operands.add(compiler.channels_last(node.inputs[1]).place);
   const auto y = operands.add(result.place);
-  const auto unpool = compiler.kernels()->unpool;
+  const auto unpool = compiler.functions().unpool;
   compiler.add_kernel("pool gradient", operands.places(), [=](Addresses at) {
     parallel_for(in.batch, 4 * in.floats(), [&](Size begin, Size end) {
       for (Size image = begin; image < end; ++image) {

@@ -5,16 +5,12 @@
 
 namespace stepdown::cpu {
 
-const IntegerKernels& integer_kernels(const Compiler& compiler) {
-  return compiler.kernels() != nullptr ? compiler.kernels()->integers : portable_integer_kernels();
-}
-
 View lower_quantisation(Compiler& compiler, const Group& group) {
   const plugin::Node& node = *group.head;
   const bool quantizes = node.op == STEPDOWN_OP_QUANTIZE;
   const bool is_signed = node.inputs[2].type == STEPDOWN_INT8;
   const Size count = node.output.count();
-  const View input = compiler.dense(compiler.strided(node.inputs[0]));
+  const View input = compiler.dense(compiler.view(node.inputs[0]));
   View result = compiler.allocate(node.output.type, input.layout);
 
   Operands operands;
@@ -22,7 +18,7 @@ View lower_quantisation(Compiler& compiler, const Group& group) {
   const auto bytes = operands.add<std::uint8_t>(quantizes ? result.place : input.place);
   const auto scale = operands.add(compiler.view(node.inputs[1]).place);
   const auto zero_byte = operands.add<std::uint8_t>(compiler.view(node.inputs[2]).place);
-  const IntegerKernels kernels = integer_kernels(compiler);
+  const FunctionKernels kernels = compiler.functions();
   compiler.add_kernel(quantizes ? "quantize" : "dequantize", operands.places(), [=](Addresses at) {
     Quantisation how{.scale = *scale(at), .zero_point = *zero_byte(at), .is_signed = is_signed};
     if (is_signed && how.zero_point > INT8_MAX) how.zero_point -= 256;

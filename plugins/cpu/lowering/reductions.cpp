@@ -86,7 +86,7 @@ Kernel reduction_kernel(plugin::Op op, const AxisSplit& split, Size terms) {
 }
 
 // For float32 lines that each lie in one run.
-Kernel extreme_kernel(const VectorKernels& kernels, const AxisSplit& split, bool largest) {
+Kernel extreme_kernel(const FunctionKernels& kernels, const AxisSplit& split, bool largest) {
   return [=, extreme = kernels.extreme](Addresses at) {
     parallel_for(split.outer, split.size, [&](Size begin, Size end) {
       for (Size i = begin; i < end; ++i)
@@ -205,31 +205,30 @@ GroupedAxes group_reduced_axes(const Layout& layout, const Shape& axes) {
   return grouped;
 }
 
-}  // namespace
-
+// Whether it is the mean of each channel of small images whose channels are last. One thread pools
+// a whole image, so a large one is better reduced.
 bool suits_pooling(const Node& reduction, const Layout& input) {
-  // Pooling keeps one running sum in float32, which drifts. A constant image of this size is off by
-  // 4e-5.
   constexpr Size kMaxPooledPixels = 4096;
   const Shape& axes = reduction.attributes.list(STEPDOWN_ATTR_AXES);
   const bool is_mean =
       reduction.op == STEPDOWN_OP_REDUCE_MEAN && reduction.output.type == STEPDOWN_FLOAT32;
   const bool is_over_space = axes.size() + 2 == input.shape.size() && axes[0] == 2;
-  const Size pixels = element_count(input.shape) / reduction.output.count();
-  return is_mean && is_over_space && pixels <= kMaxPooledPixels && !input.is_row_major();
+  const Size pixels = input.count() / reduction.output.count();
+  return is_mean && is_over_space && axes.size() <= 2 && pixels <= kMaxPooledPixels &&
+         input.is_channels_last() && !input.is_row_major();
 }
+
+}  // namespace
 
 View lower_reduction(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
   const plugin::Value& input = node.inputs[0];
-  const VectorKernels* kernels = compiler.kernels();
-  const Layout given = compiler.view(input).layout;
-  if (kernels != nullptr && suits_pooling(node, given) && can_pool_in_place(given))
+  if (suits_pooling(node, compiler.view(input).layout))
     return add_pooling(compiler, node, PoolKind::kAverage,
                        Window::plain(spatial_sizes(input.shape)));
 
   const Type type = computed_as(node.output.type);
-  const View wide = compiler.converted(compiler.strided(input), type);
+  const View wide = compiler.converted(compiler.view(input), type);
   const auto [order, outer] =
       group_reduced_axes(wide.layout, node.attributes.list(STEPDOWN_ATTR_AXES));
   const Size terms = input.count() / node.output.count();
@@ -241,10 +240,10 @@ View lower_reduction(Compiler& compiler, const Group& group) {
   const bool compares = node.op == STEPDOWN_OP_REDUCE_MIN || node.op == STEPDOWN_OP_REDUCE_MAX;
   if (type == STEPDOWN_FLOAT32 && adds && terms >= kMinRowsForPartialSums)
     lines = add_partial_sums(compiler, lines);
-  if (type == STEPDOWN_FLOAT32 && compares && lines.split.inner == 1 && kernels != nullptr) {
+  if (type == STEPDOWN_FLOAT32 && compares && lines.split.inner == 1) {
     const bool largest = node.op == STEPDOWN_OP_REDUCE_MAX;
     compiler.add_kernel("extreme", {lines.place, result.place},
-                        extreme_kernel(*kernels, lines.split, largest));
+                        extreme_kernel(compiler.functions(), lines.split, largest));
   } else {
     const auto kernel_for = [&]<class T>(T /*zero*/) {
       return reduction_kernel<T>(node.op, lines.split, terms);

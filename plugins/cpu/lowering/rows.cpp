@@ -23,7 +23,7 @@ View lower_softmax(Compiler& compiler, const Group& group) {
   Operands operands;
   const auto x = operands.add(compiler.view(node.inputs[0], result.layout).place);
   const auto y = operands.add(result.place);
-  const auto softmax = compiler.kernels()->softmax;
+  const auto softmax = compiler.functions().softmax;
   compiler.add_kernel("softmax", operands.places(), [=](Addresses at) {
     parallel_for(rows, 4 * size, [&](Size begin, Size end) {
       for (Size i = begin; i < end; ++i)
@@ -45,7 +45,7 @@ View lower_layer_norm(Compiler& compiler, const Group& group) {
   const auto scale = operands.add(compiler.row_major(node.inputs[1]).place);
   const auto shift = operands.add(compiler.row_major(node.inputs[2]).place);
   const auto y = operands.add(result.place);
-  const auto layer_norm = compiler.kernels()->layer_norm;
+  const auto layer_norm = compiler.functions().layer_norm;
   compiler.add_kernel("layer norm", operands.places(), [=](Addresses at) {
     parallel_for(rows, 3 * size, [&](Size begin, Size end) {
       for (Size i = begin; i < end; ++i)

@@ -33,6 +33,14 @@ Window Window::plain(const Shape& kernel) {
           .pads_after = zeros};
 }
 
+void Window::set_axis(std::size_t axis, const Window& other, std::size_t others_axis) {
+  kernel[axis] = other.kernel[others_axis];
+  strides[axis] = other.strides[others_axis];
+  dilations[axis] = other.dilations[others_axis];
+  pads_before[axis] = other.pads_before[others_axis];
+  pads_after[axis] = other.pads_after[others_axis];
+}
+
 Window2d Window::in_2d() const {
   const bool is_line = kernel.size() == 1;
   return {.height = is_line ? 1 : kernel[0],

@@ -20,6 +20,9 @@ struct Window {
   // With no stride, dilation or padding.
   static Window plain(const Shape& kernel);
 
+  // Makes one of its axes like an axis of another window.
+  void set_axis(std::size_t axis, const Window& other, std::size_t others_axis);
+
   // For one or two axes. A line is an image of one row.
   [[nodiscard]] Window2d in_2d() const;
 };

@@ -8,6 +8,7 @@
 
 #include <stepdown/plugin/memory.hpp>
 
+#include "common/linux_cpus.hpp"
 #include "plugins/cpu/system/system.hpp"
 
 namespace stepdown::cpu {
@@ -46,14 +47,37 @@ InstructionSet widest_instruction_set() {
   return InstructionSet::kNone;
 }
 
-void start_thread(std::function<void()> work) {
+int cpu_count() { return cpus::CpuSet::of_process().count(); }
+
+bool has_room_for(std::uint64_t bytes) {
+  void* start = ::mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (start == MAP_FAILED) return false;
+  ::munmap(start, bytes);
+  return true;
+}
+
+bool start_thread(std::function<void()> work) noexcept {
+  // The C library ends the process if a thread finds no memory for its thread-local variables. So
+  // there must be room for more than its stack.
+  constexpr std::uint64_t kRoomForAThread = 32 << 20;
+  if (!has_room_for(kRoomForAThread)) return false;
+
   sigset_t every;
   sigset_t before;
   sigfillset(&every);
   ::pthread_sigmask(SIG_SETMASK, &every, &before);
-  const auto restore = [](sigset_t* mask) { ::pthread_sigmask(SIG_SETMASK, mask, nullptr); };
-  const std::unique_ptr<sigset_t, decltype(restore)> afterwards(&before, restore);
-  std::thread(std::move(work)).detach();
+  bool has_started = true;
+  try {
+    std::thread([work = std::move(work), allowed = cpus::CpuSet::of_process()] {
+      allowed.apply_to_this_thread();
+      work();
+    }).detach();
+  } catch (const std::exception&) {
+    has_started = false;
+  }
+  ::pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  return has_started;
 }
 
 void in_forked_children(void (*act)()) { ::pthread_atfork(nullptr, nullptr, act); }

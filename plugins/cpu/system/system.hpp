@@ -23,8 +23,15 @@ enum class InstructionSet { kNone, kAvx2, kAvx512 };
 // The widest that both the CPU and the operating system support.
 InstructionSet widest_instruction_set();
 
-// Detached, and deaf to signals, which are for the host's own threads. Throws std::system_error.
-void start_thread(std::function<void()> work);
+// Those that the process's threads may run on.
+int cpu_count();
+
+// Whether the process could get this much more memory now, within its limits.
+bool has_room_for(std::uint64_t bytes);
+
+// Detached, and deaf to signals, which are for the host's own threads. It may run on all the
+// process's CPUs, even if the caller is pinned to one. False if the process is at a limit.
+bool start_thread(std::function<void()> work) noexcept;
 
 void in_forked_children(void (*act)());
 

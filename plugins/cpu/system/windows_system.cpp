@@ -64,7 +64,19 @@ InstructionSet widest_instruction_set() {
   return has_avx512 ? InstructionSet::kAvx512 : InstructionSet::kAvx2;
 }
 
-void start_thread(std::function<void()> work) { std::thread(std::move(work)).detach(); }
+int cpu_count() { return static_cast<int>(std::thread::hardware_concurrency()); }
+
+bool has_room_for(std::uint64_t bytes) {
+  void* start = ::VirtualAlloc(nullptr, bytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
+  return start != nullptr && ::VirtualFree(start, 0, MEM_RELEASE) != 0;
+}
+
+bool start_thread(std::function<void()> work) noexcept try {
+  std::thread(std::move(work)).detach();
+  return true;
+} catch (const std::exception&) {
+  return false;
+}
 
 void in_forked_children(void (* /*act*/)()) {}
 

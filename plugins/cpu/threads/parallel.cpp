@@ -3,54 +3,13 @@
 #include <algorithm>
 #include <utility>
 
-#include "plugins/cpu/kernels/tuning.hpp"
-#include "plugins/cpu/system/system.hpp"
-#include "plugins/cpu/threads/thread_pool.hpp"
-
 namespace stepdown::cpu {
 namespace {
 
-// The pools that no thread has borrowed. Neither they nor this list are ever destroyed.
-struct IdlePools {
-  std::mutex mutex;
-  std::vector<ThreadPool*> pools;
-  IdlePools* before_fork = nullptr;  // Only so that leak checkers can reach it.
-};
+// Of this thread's ThreadScope. Empty if it has none, or is in a loop that is shared out.
+thread_local std::span<Seat> current_seats;
 
-// A forked child has none of the pools' threads, so it starts a new list.
-IdlePools*& idle_pools() {
-  static IdlePools* list = [] {
-    in_forked_children([] { idle_pools() = new IdlePools{{}, {}, idle_pools()}; });
-    return new IdlePools();
-  }();
-  return list;
-}
-
-// What a thread's ThreadScope has set.
-struct ScopeState {
-  Threads threads;
-  ThreadPool* pool = nullptr;
-  IdlePools* lender = nullptr;  // Of `pool`.
-};
-thread_local ScopeState current_scope;
-
-// A pool is borrowed only when there is work for it, so that a small model starts no thread.
-ThreadPool& borrowed_pool() {
-  IdlePools& idle = *idle_pools();
-  if (current_scope.lender == &idle) return *current_scope.pool;
-
-  const int count = current_scope.threads.count;
-  const std::lock_guard lock(idle.mutex);
-  // The one that was returned last may still be awake.
-  const auto found = std::find_if(idle.pools.rbegin(), idle.pools.rend(),
-                                  [&](const ThreadPool* pool) { return pool->count() == count; });
-  current_scope.pool = found != idle.pools.rend() ? *found : new ThreadPool(count);
-  current_scope.lender = &idle;
-  std::erase(idle.pools, current_scope.pool);
-  return *current_scope.pool;
-}
-
-Size count_pieces(Size items, Size work_each, int threads) {
+Size count_pieces(Size items, Size work_each, Size threads) {
   const double work = static_cast<double>(items) * static_cast<double>(work_each);
   const auto most = static_cast<double>(std::min(items, threads * kPiecesPerThread));
   return static_cast<Size>(std::min(most, work / kMinPieceWork));
@@ -58,29 +17,20 @@ Size count_pieces(Size items, Size work_each, int threads) {
 
 }  // namespace
 
-ThreadScope::ThreadScope(Threads threads) { current_scope.threads = threads; }
-
-ThreadScope::~ThreadScope() {
-  const ScopeState ended = std::exchange(current_scope, {});
-  if (ended.pool == nullptr) return;
-  const std::lock_guard lock(ended.lender->mutex);
-  ended.lender->pools.push_back(ended.pool);
+ThreadScope::ThreadScope(int threads) : seats_(threads > 1 ? threads : 0) {
+  current_seats = seats_;
 }
 
-void run_in_parallel(Size count, Size work_each, LoopBody body) {
-  const Threads threads = current_scope.threads;
-  const Size pieces = count_pieces(count, work_each, threads.count);
-  if (threads.count == 1 || pieces < 2) return body({0, count}, 0);
+ThreadScope::~ThreadScope() { current_seats = {}; }
 
-  ThreadPool* pool = threads.library_loop == nullptr ? &borrowed_pool() : nullptr;
-  current_scope.threads = Threads();  // For the loops inside this one.
-  if (pool != nullptr) {
-    pool->run(count, pieces, body);
-  } else {
-    threads.library_loop(
-        pieces, [&](Size piece, int thread) { body(part_of(count, piece, pieces), thread); });
-  }
-  current_scope.threads = threads;
+void run_in_parallel(Size count, Size work_each, LoopBody body) {
+  const Size pieces = count_pieces(count, work_each, std::ssize(current_seats));
+  if (pieces < 2) return body({0, count}, 0);
+
+  // If the loop throws, the seats stay away for the rest of the scope, which is about to end.
+  const std::span<Seat> seats = std::exchange(current_seats, {});
+  run_on_pool(seats.first(std::min<std::size_t>(seats.size(), pieces)), count, pieces, body);
+  current_seats = seats;
 }
 
 }  // namespace stepdown::cpu

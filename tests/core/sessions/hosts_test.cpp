@@ -81,7 +81,7 @@ TEST_P(Threads, AllGetTheirAnswerWhileTheBackendFails) {
   });
 }
 
-TEST_P(Threads, EachGetACrewForTheCpusKernels) {
+TEST_P(Threads, ShareThePoolOfTheCpusKernels) {
   const Dense dense;
   const Session session =
       open(dense.model, only("onednn").set("threads", "3").set("isolate", GetParam()));
@@ -113,7 +113,7 @@ TEST(MemoryLimit, MakesRunsTakeTurnsWhenOnlyOneFits) {
   EXPECT_EQ(touchy.answer(1, 1024), "touchy:0");
 }
 
-// With our own threads, and with OpenMP's.
+// With our own kernels, and with oneDNN's.
 class Forks : public testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(Kernels, Forks, testing::Values("fastest", "library"));
 

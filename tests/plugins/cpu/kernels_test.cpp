@@ -243,6 +243,19 @@ TEST_P(VectorKernels, ABadIndexInAnySliceIsReported) {
   }
 }
 
+TEST_P(VectorKernels, PoolingOverThreeAxes) {
+  for (int round = 0; round < 12; ++round) {
+    const bool is_max = round % 3 == 0;
+    std::vector<NodeAttribute> window{{"kernel_shape", Shape{one_of({2, 3}), one_of({2, 3}), 3}},
+                                      {"strides", Shape{one_of({1, 2}), one_of({1, 3}), 2}},
+                                      {"pads", Shape{one_of({0, 1}), 1, 0, one_of({0, 1}), 0, 1}}};
+    if (!is_max) window.push_back({"count_include_pad", round % 3 - 1});
+    EXPECT_EQ(check(model.node(is_max ? "MaxPool" : "AveragePool", {input({2, 11, 5, 6, 7})},
+                               window))["pool"],
+              2);
+  }
+}
+
 TEST_P(VectorKernels, DepthwiseAloneAndAfterAPointwise) {
   for (int trial = 0; trial < 60; ++trial) {
     const int channels = one_of({3, 16, 40, 100});
@@ -307,10 +320,11 @@ TEST_P(VectorKernels, ScoresThatAreWantedTooAreNotFusedAway) {
 }
 
 TEST_P(VectorKernels, FunctionsAreRightToTheLastDigitsAndKeepANan) {
-  std::vector<double> values{NAN, HUGE_VAL, 1e30, -1e30};
+  std::vector<double> values{NAN, HUGE_VAL, 1e30, -1e30, 88.7, 88.8, -87, -103, -1e-6};
   for (int i = -1500; i <= 1500; ++i) values.push_back(i / 99.0);
   const Tensor x = floats({std::ssize(values)}, values);
-  for (const std::string op : {"Relu", "Gelu", "tanh", "Tanh", "Sigmoid", "Swish", "HardSwish"}) {
+  for (const std::string op :
+       {"Relu", "Gelu", "tanh", "Tanh", "Sigmoid", "Swish", "HardSwish", "Exp", "Elu"}) {
     ModelWriter one(24);
     const std::string given = one.input("x", x.type().shape);
     one.output(op == "tanh" ? one.node("Gelu", {given}, {{"approximate", op}})

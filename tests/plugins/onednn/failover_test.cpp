@@ -23,7 +23,7 @@ TEST(Failover, EachCallOfOneDnnMayFail) {
       ASSERT_TRUE(close(run(session, network.feeds)[0], expected)) << nth;
       stepped_down += events_of(session).empty() ? 0 : 1;
     } while (fail_onednn_call(0, 0));
-    EXPECT_GT(nth, 30);
+    EXPECT_GT(nth, 20);  // The faults do reach the calls for its convolutions and products.
     EXPECT_GT(stepped_down, nth * 3 / 4);  // The plugin has a second choice for a few.
   }
 }

@@ -38,13 +38,12 @@ TEST(OneDnn, AResidualBlockIsOnlyItsConvolutionsAndPacksWeightsOnce) {
   const TemporaryFolder folder;
   const Path model = write_file(folder / "block.onnx", residual_block().bytes());
   const Finished bench = execute({"stepdown", "bench", model, "--backends", "onednn", "--seconds",
-                                  "0", "--option", "onednn.kernels=library"},
+                                  "0", "--threads", "1", "--option", "onednn.kernels=library"},
                                  {{"ONEDNN_VERBOSE", "1"}});
   const std::size_t self_test_end = bench.out.rfind("info,");
   std::map<std::string, int> counts = executed(bench.out.substr(self_test_end));
   EXPECT_EQ(counts["convolution"], 2 * 3);
-  // Three weights are packed. Each of the two runs may convert its input and its output.
-  EXPECT_THAT(counts["reorder"], testing::AnyOf(3, 3 + 2 * 2));
+  EXPECT_EQ(counts["reorder"], 3);
   EXPECT_EQ(counts.size(), 2) << bench.out;
 }
 
