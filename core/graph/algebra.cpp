@@ -45,8 +45,16 @@ Value cast(Value x, Type type) {
   return x.type() == type ? x : x.builder().emit(STEPDOWN_OP_CAST, {x}, {}, {type});
 }
 
-Value widened(Value x) {
-  return is_float(x.type()) && type_info(x.type()).bytes == 2 ? cast(x, STEPDOWN_FLOAT32) : x;
+Value widened(Value x) { return is_half(x.type()) ? cast(x, STEPDOWN_FLOAT32) : x; }
+
+Value as_real(Value x) {
+  if (is_float(x.type())) return widened(x);
+  return cast(x, type_info(x.type()).bytes == 1 ? STEPDOWN_FLOAT32 : STEPDOWN_FLOAT64);
+}
+
+Value rounded_to(Value x, Type type) {
+  const bool has_a_fraction_to_lose = is_float(x.type()) && !is_float(type);
+  return cast(has_a_fraction_to_lose ? apply(STEPDOWN_OP_ROUND, x) : x, type);
 }
 
 Value clip(Value x, double low, double high) {

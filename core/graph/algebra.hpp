@@ -5,6 +5,8 @@
 
 namespace stepdown::core {
 
+inline bool is_half(Type type) { return is_float(type) && type_info(type).bytes == 2; }
+
 Value apply(Op op, Value x);
 Value apply(Op op, Value a, Value b);
 
@@ -24,6 +26,11 @@ Value power(Value x, double exponent);
 Value cast(Value x, Type type);
 // In float32, if x is in a 16-bit float type, whose sums would overflow or lose too much.
 Value widened(Value x);
+// In a float type that a formula may work in: widened, or for integers, one that holds all of 32
+// bits.
+Value as_real(Value x);
+// Unlike a cast, it takes a float to the nearest integer.
+Value rounded_to(Value x, Type type);
 Value clip(Value x, double low, double high);
 Value where(Value condition, Value if_true, Value if_false);
 Value logical_not(Value x);

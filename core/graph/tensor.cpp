@@ -58,7 +58,8 @@ void check_size(const Shape& shape) {
 
 Tensor::Tensor(TensorType type) : type_(std::move(type)) {
   // The system may promise more than it has, and kill the host when the memory is touched.
-  if (type_.bytes() > os::usable_memory()) {
+  constexpr std::size_t kSmallBytes = 1 << 20;  // Not worth asking the system about.
+  if (type_.bytes() > kSmallBytes && type_.bytes() > os::usable_memory()) {
     throw Error(over_budget("A tensor of " + type_.text(), type_.bytes(), os::usable_memory()));
   }
   data_ = plugin::allocate_host(type_.bytes());

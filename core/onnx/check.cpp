@@ -166,6 +166,33 @@ std::vector<Node*> find_translators(Model& model) {
                    join(places, "; "), "the ONNX ops listed in docs/operators.md");
 }
 
+// The ops that had other inputs, attributes or defaults in ONNX's first opsets, and the opset from
+// which they are as we read them. Dropout, for one, used to drop unless it was told not to.
+constexpr std::pair<std::string_view, std::int64_t> kChangedOps[] = {
+    {"Cast", 6}, {"Dropout", 7}, {"Pad", 2}, {"Reshape", 5}, {"Tile", 6}, {"Upsample", 7}};
+// What old nodes of many ops carry.
+constexpr std::string_view kDroppedAttributes[] = {"broadcast", "consumed_inputs", "is_test",
+                                                   "output_sequence"};
+
+void check_not_outdated(const Node& node) {
+  constexpr std::int64_t kFirstModernOpset = 7;
+  if (!node.domain.empty() || node.opset >= kFirstModernOpset) return;
+  const auto has_changed = [&](const auto& op) {
+    return node.op_type == op.first && node.opset < op.second;
+  };
+  const auto is_dropped = [](const Attribute& attribute) {
+    return std::ranges::count(kDroppedAttributes, attribute.name) > 0;
+  };
+  if (std::ranges::none_of(kChangedOps, has_changed) &&
+      std::ranges::none_of(node.attributes, is_dropped))
+    return;
+  throw Error({.code = "model.unsupported",
+               .message = node.label() + " has a form that is older than Stepdown reads.",
+               .found = fmt::format("opset {}", node.opset),
+               .required = fmt::format("opset {} or newer", kFirstModernOpset),
+               .remedy = "Export the model again, or upgrade it with onnx.version_converter."});
+}
+
 void check_signature(const Node& node) {
   const Operator& known = *node.translator;
   // An attribute that we ignored could change the answer.
@@ -220,6 +247,7 @@ Model check(Model model) {
                      kind, "a tensor of bools, integers of 8 to 64 bits, or floats of 16 to 64");
   }
   for (Node* node : fresh) {
+    check_not_outdated(*node);
     check_signature(*node);
     if (node->translator->need != Need::kDraw) continue;
     if (model.draw == kOmitted) {

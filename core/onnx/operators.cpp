@@ -78,6 +78,14 @@ std::optional<Shape> Context::integers(std::string_view attribute, Value input) 
   return std::nullopt;
 }
 
+Context Context::with_wide_inputs() const {
+  std::vector<Value> wide = inputs_;
+  for (Value& input : wide) {
+    if (input) input = widened(input);
+  }
+  return {builder_, node_, std::move(wide), resolver_};
+}
+
 const std::vector<const Operator*>& all_operators() {
   // Never destroyed: a host's thread may still open a model while the process exits.
   static const auto* const sorted = [] {
@@ -101,6 +109,16 @@ const Operator* find_operator(std::string_view name) {
   const auto found = std::lower_bound(all.begin(), all.end(), name,
                                       [](auto* each, auto key) { return each->name < key; });
   return found != all.end() && (*found)->name == name ? *found : nullptr;
+}
+
+Results translate_in_float32(const Context& in, Results (*translate)(const Context&)) {
+  const Type type = in[0].type();
+  if (!is_half(type)) return translate(in);
+  Results results = translate(in.with_wide_inputs());
+  for (Value& result : results) {
+    if (result && result.type() == STEPDOWN_FLOAT32) result = cast(result, type);
+  }
+  return results;
 }
 
 std::size_t resolve_axis(std::int64_t axis, std::size_t rank) {

@@ -1,6 +1,8 @@
 // The ONNX ops that Stepdown has, and what their translators work with.
 #pragma once
 
+#include <cmath>
+
 #include "core/graph/algebra.hpp"
 #include "core/onnx/model.hpp"
 
@@ -61,6 +63,9 @@ class Context {
   // empty.
   [[nodiscard]] std::optional<Shape> integers(std::string_view attribute, Value input) const;
 
+  // The same node, with its 16-bit floats in float32.
+  [[nodiscard]] Context with_wide_inputs() const;
+
  private:
   [[nodiscard]] std::ptrdiff_t position_of(Value input) const;
   [[noreturn]] static void fail_attribute(std::string_view name, std::string_view problem);
@@ -120,11 +125,25 @@ const Operator* find_operator(std::string_view name);
 
 // ---- Helpers for translators ----
 
+// For an op of several steps, whose results have its first input's type. In 16 bits, what lies
+// between the steps would overflow or cancel, though the op's own result doesn't.
+Results translate_in_float32(const Context& in, Results (*translate)(const Context&));
+
+template <Results (*Translate)(const Context&)>
+Results in_float32(const Context& in) {
+  return translate_in_float32(in, Translate);
+}
+
 // From -rank to rank - 1, counted from 0.
 std::size_t resolve_axis(std::int64_t axis, std::size_t rank);
 // The same for several, none repeated, in the order given.
 Shape resolve_axes(const Shape& axes, std::size_t rank);
 void require_rank(Value x, std::size_t least, std::size_t most = STEPDOWN_MAX_RANK);
+// Whether a real attribute may take part in integer arithmetic.
+inline bool is_small_integer(double number) {
+  return std::fabs(number) <= INT32_MAX && number == std::trunc(number);
+}
+
 // An input that must have one element, as a scalar.
 Value as_scalar(Value x);
 // x alone, if there is no addend.
@@ -153,6 +172,9 @@ inline constexpr const char* kExportedBatch = "exported batch";
 
 // As MatMul.
 Value multiply(Value a, Value b, bool transpose_a = false, bool transpose_b = false);
+// The same times `factor`. A 16-bit product might overflow before it is scaled, so it comes in
+// float32.
+Value scaled_product(Value a, Value b, bool transpose_a, bool transpose_b, double factor);
 // As GatherElements.
 Value gather_elements(Value x, Value indices, std::size_t axis);
 // The element type that an ONNX type number names.

@@ -7,6 +7,7 @@
 #include "core/base/reason_codes.hpp"
 #include "core/graph/passes/composites.hpp"
 #include "core/graph/passes/rewrite.hpp"
+#include "core/graph/passes/simplify.hpp"
 #include "core/graph/passes/widen.hpp"
 #include "core/os/machine.hpp"
 #include "core/plan/memory_use.hpp"
@@ -84,6 +85,7 @@ class Planner {
         if (placement.to_widen.contains(id)) return Widening::kYes;
         return placement.nodes[id].device == device ? Widening::kIfAnInputIs : Widening::kNo;
       });
+      graph_ = fold_scales(std::move(graph_), reference::evaluate);
     } else {
       graph_ = rewrite(std::move(graph_), reference::evaluate, [&](const Site& site) {
         return placement.to_decompose.contains(site.old_id) ? decompose(site.value) : Value();
@@ -129,8 +131,8 @@ class Planner {
       const std::uint64_t available = available_in(domain);
       const std::uint64_t needed = saturated_sum(use.weights, use.per_run);
       if (needed <= available) {
-        if (use.per_run != 0)
-          plan.max_runs = std::min(plan.max_runs, (available - use.weights) / use.per_run);
+        const auto room = static_cast<double>(std::max<std::uint64_t>(available - use.weights, 1));
+        plan.memory_share = std::max(plan.memory_share, static_cast<double>(use.per_run) / room);
         continue;
       }
       Reason reason = over_budget("Running the model on these shapes", needed, available);

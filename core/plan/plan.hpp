@@ -19,7 +19,8 @@ struct Plan {
   std::vector<TensorType> outputs;
   std::vector<PlacedNode> nodes;  // By NodeId.
   Schedule schedule;
-  std::size_t max_runs = SIZE_MAX;  // At once, within the memory that it may take.
+  // Of the memory that the weights leave, the part that one run takes, where that is tightest.
+  double memory_share = 0;
   std::optional<SharedGpuBudget> gpu_budget;
   std::vector<Decline> fallback_reasons;  // Usable backends that lost work by failing at it.
   bool has_transient_fallback = false;    // One of those may succeed another time.

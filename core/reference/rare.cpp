@@ -94,15 +94,20 @@ void scatter(const Call& call) {
   const Size width = call.type.shape[1];
   const Reader<Size> indices(call.inputs[1]);
   const Reader<T> updates(call.inputs[2]);
-  const Reader<T> old({call.type, call.output});
+  const Reader<T> original(call.inputs[0]);
   const Writer<T> y(call);
+  // What has been joined so far, before it was rounded to the output's type.
+  std::vector<T> totals(join == 0 ? 0 : static_cast<std::size_t>(call.type.count()));
+  for (std::size_t i = 0; i < totals.size(); ++i) totals[i] = original[static_cast<Size>(i)];
   for (Size pick = 0; pick < call.inputs[1].type.count(); ++pick) {
     const Size row = indices[pick];
     if (row < 0 || row >= call.type.shape[0])
       throw plugin::index_out_of_range(row, call.type.shape[0], call.node);
     for (Size i = 0; i < width; ++i) {
       const T update = updates[pick * width + i];
-      y.set(row * width + i, join == 0 ? update : combine(join, old[row * width + i], update));
+      const Size at = row * width + i;
+      if (join != 0) totals[at] = combine(join, totals[at], update);
+      y.set(at, join == 0 ? update : totals[at]);
     }
   }
 }
@@ -114,7 +119,7 @@ void determinant(const Call& call) {
   std::vector<double> a(static_cast<std::size_t>(n * n));
   for (Size matrix = 0; matrix < call.type.count(); ++matrix) {
     for (Size i = 0; i < n * n; ++i) a[i] = x[matrix * n * n + i];
-    double product = 1;
+    double product = std::ranges::any_of(a, is_nan<double>) ? NAN : 1;
     for (Size column = 0; column < n && product != 0; ++column) {
       Size pivot = column;
       for (Size row = column; row < n; ++row) {

@@ -86,11 +86,15 @@ void sample(const Call& call) {
   const Writer<double> y(call);
   for (Size point = 0; point < image.outer * count; ++point) {
     std::vector<Tap> taps{{0, 1}};
-    for (Size axis = 0; axis < axes; ++axis)
-      taps = sampler.spread(taps, points[point * axes + axis], shape[axis + 2]);
+    bool is_nowhere = false;
+    for (Size axis = 0; axis < axes; ++axis) {
+      const double coordinate = points[point * axes + axis];
+      is_nowhere = is_nowhere || std::isnan(coordinate);
+      taps = sampler.spread(taps, coordinate, shape[axis + 2]);
+    }
     for (Size channel = 0; channel < image.size; ++channel) {
       const Size plane = point / count * image.size + channel;
-      double sum = 0;
+      double sum = is_nowhere ? NAN : 0;
       for (const Tap& tap : taps) sum += tap.weight * x[plane * image.inner + tap.offset];
       y.set(plane * count + point % count, sum);
     }
@@ -132,7 +136,7 @@ void roi_align(const Call& call) {
             const double term =
                 down.weight * across.weight * x[plane + down.offset * in[3] + across.offset];
             sum += term;
-            largest = std::max(largest, term);
+            largest = combine(STEPDOWN_OP_MAX, largest, term);
           }
         }
       }

@@ -67,6 +67,38 @@ bool is_in_training_mode(const onnx::Node& node) {
          });
 }
 
+// A running mean or variance: the weight that holds it, and the tensor that is its next value.
+struct Statistic {
+  Slot stored;
+  Slot latest;
+};
+
+// Gives each batch norm in training mode the outputs for its statistics. One that is used several
+// times goes on from where its last use left them, as in PyTorch.
+std::vector<Statistic> chain_statistics(onnx::Model& model,
+                                        const std::vector<onnx::Initializer>& weights) {
+  std::vector<Statistic> statistics;
+  for (onnx::Node& node : model.nodes) {
+    if (!is_in_training_mode(node)) continue;
+    node.outputs.resize(3, kOmitted);
+    for (const std::size_t output : {1, 2}) {
+      Slot& input = node.inputs[2 + output];
+      auto known = std::ranges::find_if(statistics, [&](const Statistic& each) {
+        return each.stored == input || each.latest == input;
+      });
+      if (known == statistics.end()) {
+        const bool is_weight = model.uses[input].weight &&
+                               std::ranges::count(weights, input, &onnx::Initializer::slot) > 0;
+        if (!is_weight) continue;
+        known = statistics.insert(known, {input, input});
+      }
+      if (node.outputs[output] == kOmitted) node.outputs[output] = new_slot(model, "");
+      input = std::exchange(known->latest, node.outputs[output]);
+    }
+  }
+  return statistics;
+}
+
 onnx::Model for_inference(onnx::Model model) {
   model.outputs.resize(1);
   for (onnx::Node& node : model.nodes) {
@@ -166,27 +198,24 @@ Trainable::Trainable(onnx::Model model, const Recipe& recipe) {
   const auto add = [&](Variable variable) {
     variable.offset = bytes;
     bytes += plugin::aligned_size(variable.type.bytes());
-    if (variable.slot != kOmitted) training.uses[variable.slot].weight = nullptr;
+    if (variable.slot != kOmitted) {
+      training.uses[variable.slot].weight = nullptr;
+      evaluating.uses[variable.slot].weight = nullptr;
+    }
     variables.push_back(std::move(variable));
   };
   const std::vector<onnx::Initializer> learnt = learnt_among(stored, training, recipe);
-  for (onnx::Node& node : training.nodes) {
-    for (std::size_t i = 1; is_in_training_mode(node) && i <= 2; ++i) {
-      const Slot slot = node.inputs[2 + i];
-      const ConstantPtr initial = training.uses[slot].weight;
-      if (!initial || std::ranges::count(stored, slot, &onnx::Initializer::slot) == 0) continue;
-      node.outputs.resize(3, kOmitted);
-      if (node.outputs[i] == kOmitted) node.outputs[i] = new_slot(training, "");
-      training.outputs.push_back({.slot = node.outputs[i]});
-      add({Variable::kStatistic, training.names[slot], initial->type(), 0, slot, initial});
-    }
+  evaluating = for_inference(training);
+  for (const auto& [slot, latest] : chain_statistics(training, stored)) {
+    const ConstantPtr initial = training.uses[slot].weight;
+    training.outputs.push_back({.slot = latest});
+    add({Variable::kStatistic, training.names[slot], initial->type(), 0, slot, initial});
   }
   for (const auto& [slot, initial] : learnt) {
     add({Variable::kLearnt, training.names[slot], initial->type(), 0, slot, initial});
     for (const std::string& moment : recipe.moments())
       add({Variable::kMoment, training.names[slot] + " " + moment, initial->type()});
   }
-  evaluating = for_inference(training);
 }
 
 }  // namespace stepdown::core

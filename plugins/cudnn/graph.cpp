@@ -104,11 +104,13 @@ class GraphWriter {
   }
 
   void pointwise(cudnnPointwiseMode_t mode, const std::vector<Descriptor>& other) {
-    const Descriptor what =
-        Descriptor(cudnn_, CUDNN_BACKEND_POINTWISE_DESCRIPTOR)
-            .set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
-            .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, computed())
-            .finalize();
+    Descriptor what(cudnn_, CUDNN_BACKEND_POINTWISE_DESCRIPTOR);
+    what.set(CUDNN_ATTR_POINTWISE_MODE, CUDNN_TYPE_POINTWISE_MODE, mode)
+        .set(CUDNN_ATTR_POINTWISE_MATH_PREC, CUDNN_TYPE_DATA_TYPE, computed());
+    if (mode == CUDNN_POINTWISE_RELU_FWD)  // By default, it may turn NaN into 0.
+      what.set(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION, CUDNN_TYPE_NAN_PROPOGATION,
+               CUDNN_PROPAGATE_NAN);
+    what.finalize();
     Descriptor operation(cudnn_, CUDNN_BACKEND_OPERATION_POINTWISE_DESCRIPTOR);
     operation.set(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR, {what})
         .set(CUDNN_ATTR_OPERATION_POINTWISE_XDESC, {result_});

@@ -278,6 +278,17 @@ def resizing() -> None:
     mapping = {"coordinate_transformation_mode": "half_pixel_symmetric"}
     case("Resize: half_pixel_symmetric", inputs, mode="linear", **mapping)
     case("Resize: opset 10", [x, np.float32([1, 1, 2, 0.6])], opset=10)
+    # ONNX's node tests expect otherwise of these two.
+    for mode in ("linear", "cubic"):
+        inputs = [x, None, np.float32([1, 1, 0.8, 0.6])]
+        mapping = {"coordinate_transformation_mode": "align_corners"}
+        case(f"Resize: {mode} corners of a rounded size", inputs, mode=mode, **mapping)
+    case("Resize: no size changes", [x, None, np.float32([1, 1, 1.1, 1.1])], mode="linear")
+    inputs = [x, None, np.float32([1, 1, 1.1, 0.5])]
+    case("Resize: antialias, one size stays", inputs, mode="linear", antialias=1)
+    # And of this.
+    inputs = [real(1, 2, 2, 2), int64(6, 3, 10, 17, 25, 33, 41, 42).reshape(1, 2, 2, 2)]
+    case("MaxUnpool: odd size", [*inputs, int64(1, 2, 5, 5)], kernel_shape=[2, 2], strides=[2, 2])
 
 
 def signals() -> None:
@@ -395,6 +406,9 @@ def microsoft_attention() -> None:
     attend("float16", large, tolerance=FLOAT16_TOLERANCE)
     past = [real(1, 2, 1, 2), real(1, 2, 1, 2)]
     attend("past", [*real(3, 1, 2, 4), real(12), None, None, *past], 3, unidirectional=1)
+    attend("causal, few keys", [real(1, 4, 2), real(1, 2, 2), real(1, 2, 2)], unidirectional=1)
+    inputs = [real(1, 3, 4), *real(2, 1, 2, 4), None, None, None, *past]
+    attend("causal, few keys after a past", inputs, 3, unidirectional=1)
 
 
 def microsoft_matrices() -> None:

@@ -29,6 +29,11 @@ const std::regex plain_forms("test_optional_(get_element_tensor|has_element_empt
 const std::regex corrected_cases(
     "test_(qlinearmatmul_.D_int8.*|averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_"
     "is_True)");
+// PyTorch and ONNX Runtime both disagree with these. docs/operators.md says how, and op_cases.onnx
+// has ONNX Runtime's values.
+const std::regex overruled_cases(
+    "test_(resize_downsample_scales_(linear|cubic)_align_corners|maxunpool_export_with_output_"
+    "shape)");
 // Their numbers come from NumPy's generator, so only their shapes are compared.
 const std::regex random_cases("test_(bernoulli.*|training_dropout(_default)?(_mask)?)");
 
@@ -68,7 +73,8 @@ bool is_supported(const Path& folder) {
 // If not, only the types and shapes of a case's outputs are compared.
 bool has_comparable_values(const Path& folder) {
   const std::string name = folder.filename();
-  return !std::regex_match(name, random_cases) && !std::regex_match(name, corrected_cases);
+  return !std::regex_match(name, random_cases) && !std::regex_match(name, corrected_cases) &&
+         !std::regex_match(name, overruled_cases);
 }
 
 Tensor read_tensor(const Path& folder, const std::string& kind, std::size_t index, Type declared) {

@@ -30,11 +30,13 @@ TEST(Import, EveryUnknownOpIsNamedAtOnce) {
 }
 
 TEST(Import, AnUnknownAttributeIsRefusedRatherThanIgnored) {
-  ModelWriter model(6);
-  const auto x = model.input("x", {2, 2});
-  const Reason reason = refusal_of(model.output(model.node("Add", {x, x}, {{"broadcast", 1}})));
-  EXPECT_EQ(reason.code, "model.unsupported");
-  EXPECT_EQ(reason.found, "'broadcast'");
+  for (const auto& [opset, found] : {std::pair(7, "'broadcast'"), {6, "opset 6"}}) {
+    ModelWriter model(opset);
+    const auto x = model.input("x", {2, 2});
+    const Reason reason = refusal_of(model.output(model.node("Add", {x, x}, {{"broadcast", 1}})));
+    EXPECT_EQ(reason.code, "model.unsupported");
+    EXPECT_EQ(reason.found, found);
+  }
 }
 
 TEST(Import, AnOpsetFromTheFutureIsRefused) {

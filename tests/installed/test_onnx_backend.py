@@ -21,6 +21,12 @@ NOT_NUMBERS = {
 }
 RANDOM = r"test_(bernoulli.*|training_dropout(_default)?(_mask)?)"
 ROUNDED = r"test_dft_inverse(_opset19)?"
+# PyTorch and ONNX Runtime both disagree with these.
+OVERRULED = {
+    "test_maxunpool_export_with_output_shape",
+    "test_resize_downsample_scales_cubic_align_corners",
+    "test_resize_downsample_scales_linear_align_corners",
+}
 
 
 def counts(case):
@@ -33,7 +39,7 @@ def counts(case):
     )
 
 
-def test_cases_pass_or_are_refused_but_for_rounding_and_random_streams():
+def test_cases_pass_or_are_refused_but_for_those_that_the_docs_list():
     counted = {
         case.name for case in onnx.backend.test.loader.load_model_tests(kind="node") if counts(case)
     }
@@ -55,8 +61,8 @@ def test_cases_pass_or_are_refused_but_for_rounding_and_random_streams():
             wrong.add(name)
     assert len(counted) == 1516
     # An unseeded Bernoulli draws the expected ten numbers now and then, by luck.
-    assert len({name for name in passed & counted if not re.fullmatch(RANDOM, name)}) == 1487
-    assert {name for name in wrong if not re.fullmatch(f"{RANDOM}|{ROUNDED}", name)} == set()
+    assert len({name for name in passed & counted if not re.fullmatch(RANDOM, name)}) == 1484
+    assert {name for name in wrong if not re.fullmatch(f"{RANDOM}|{ROUNDED}", name)} == OVERRULED
 
 
 def test_the_inverse_transform_is_numpys():

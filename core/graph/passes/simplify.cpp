@@ -3,6 +3,7 @@
 #include "core/graph/algebra.hpp"
 #include "core/graph/passes/composites.hpp"
 #include "core/graph/passes/rewrite.hpp"
+#include "core/graph/passes/widen.hpp"
 
 namespace stepdown::core {
 namespace {
@@ -43,6 +44,14 @@ Value fold_into_layer_norm(Op op, Value norm, Value vector) {
                     norm.node().attributes.real(STEPDOWN_ATTR_EPSILON));
 }
 
+// A folded 16-bit weight would be rounded again, and could overflow or vanish. So there, only a
+// shift of 0 or a scale of 1 may be replaced.
+bool folds_exactly(Op op, Value layer) {
+  if (layer.op() != STEPDOWN_OP_LAYER_NORM)
+    return op == STEPDOWN_OP_ADD && layer.node().inputs.size() < 3;
+  return is_all(layer.input(2), 0) && (op == STEPDOWN_OP_ADD || is_all(layer.input(1), 1));
+}
+
 Value fold_scale_or_shift(const Site& site) {
   const Value root = site.value;
   if (root.op() != STEPDOWN_OP_MUL && root.op() != STEPDOWN_OP_ADD) return {};
@@ -58,6 +67,7 @@ Value fold_scale_or_shift(const Site& site) {
   for (std::size_t i = 1; i < layer.node().inputs.size(); ++i) {
     if (!layer.input(i).is_constant()) return {};
   }
+  if (is_half(layer.type()) && !folds_exactly(root.op(), layer)) return {};
   const Value vector = per_channel(root.input(1 - side), layer, is_norm ? layer.rank() - 1 : 1);
   if (!vector) return {};
   return is_norm ? fold_into_layer_norm(root.op(), layer, vector)
@@ -118,13 +128,18 @@ Value fold_transposes(Value root) {
 }  // namespace
 
 Graph simplify(Graph graph, Evaluator evaluator) {
-  return rewrite(std::move(graph), evaluator, [](const Site& site) {
+  graph = rewrite(std::move(graph), evaluator, [](const Site& site) {
     if (const Value found = recognise_composite(site.value)) return found;
     if (const Value found = fold_scale_or_shift(site)) return found;
     if (const Value found = fold_into_quantised(site)) return found;
     if (const Value found = fold_negation(site.value)) return found;
     return fold_transposes(site.value);
   });
+  return widen_statistics(std::move(graph), evaluator);
+}
+
+Graph fold_scales(Graph graph, Evaluator evaluator) {
+  return rewrite(std::move(graph), evaluator, fold_scale_or_shift);
 }
 
 }  // namespace stepdown::core

@@ -7,7 +7,20 @@
 namespace stepdown::core {
 namespace {
 
-bool is_half(Type type) { return is_float(type) && type_info(type).bytes == 2; }
+// A translator that works in float32 ends with such a cast. Unlike one of the model's own, it
+// needn't round for a reader that is widened too.
+bool is_translators_narrowing(const Graph& graph, const Node& node) {
+  if (node.op != STEPDOWN_OP_CAST || !is_half(node.type.type) || node.origins.empty()) return false;
+  const Node& input = graph.nodes[node.inputs[0]];
+  return input.type.type == STEPDOWN_FLOAT32 &&
+         std::ranges::count(input.origins, node.origins[0]) > 0;
+}
+
+// A square, another power or an exponential.
+bool grows_fast(const Node& node) {
+  const bool is_square = node.op == STEPDOWN_OP_MUL && node.inputs[0] == node.inputs[1];
+  return is_square || node.op == STEPDOWN_OP_POW || node.op == STEPDOWN_OP_EXP;
+}
 
 }  // namespace
 
@@ -28,6 +41,12 @@ Graph widen(Graph graph, Evaluator evaluator, const std::function<Widening(NodeI
     const bool follows = std::ranges::any_of(
         node.inputs, [&](NodeId input) { return wide[input] && !wide[input].is_constant(); });
     if (chosen == Widening::kNo || (chosen == Widening::kIfAnInputIs && !follows)) {
+      const bool widens = node.op == STEPDOWN_OP_CAST && node.type.type == STEPDOWN_FLOAT32;
+      if (widens && follows) {
+        narrow[id] = wide[node.inputs[0]];
+        continue;
+      }
+      if (is_translators_narrowing(graph, node)) wide[id] = narrow[node.inputs[0]];
       for (NodeId& input : node.inputs) input = narrow[input].id();
       narrow[id] = builder.append(std::move(node));
       continue;
@@ -47,6 +66,25 @@ Graph widen(Graph graph, Evaluator evaluator, const std::function<Widening(NodeI
   outputs.reserve(graph.outputs.size());
   for (const NodeId output : graph.outputs) outputs.push_back(narrow[output]);
   return builder.finish(outputs);
+}
+
+Graph widen_statistics(Graph graph, Evaluator evaluator) {
+  std::vector<Widening> choices(graph.nodes.size(), Widening::kNo);
+  bool has_any = false;
+  for (NodeId id = 0; id < graph.nodes.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    const bool is_elementwise = node.op != kLeaf && node.op <= STEPDOWN_OP_WHERE;
+    if (is_elementwise || node.op == STEPDOWN_OP_RESHAPE || node.op == STEPDOWN_OP_EXPAND)
+      choices[id] = Widening::kIfAnInputIs;
+
+    const bool adds = node.op == STEPDOWN_OP_REDUCE_SUM || node.op == STEPDOWN_OP_REDUCE_MEAN;
+    if (!adds || !is_half(node.type.type) || !grows_fast(graph.nodes[node.inputs[0]])) continue;
+    choices[node.inputs[0]] = Widening::kYes;
+    choices[id] = Widening::kYes;
+    has_any = true;
+  }
+  if (!has_any) return graph;
+  return widen(std::move(graph), evaluator, [&](NodeId id) { return choices[id]; });
 }
 
 }  // namespace stepdown::core

@@ -70,16 +70,23 @@ Results attend(const Context& in) {
       unpadded_lengths ? reshape(unpadded_lengths, {scores.shape()[0], 1, 1, 1}) : Value();
   Value first_query = integer(in.builder(), past_key ? past_key.shape()[2] : 0);
   if (key_lengths && !past_key) first_query = key_lengths - integer(in.builder(), q.shape()[2]);
-  const Value masked = plus(capped, bias_of(in, capped, mask, key_lengths, first_query));
+  const Value bias = bias_of(in, capped, mask, key_lengths, first_query);
 
-  Value weights = along(STEPDOWN_OP_SOFTMAX, masked, 3);
-  // A query that may see nothing gets zeros, in place of NaNs.
-  if (mask || key_lengths)
-    weights = where(equal(weights, weights), weights, scalar_like(weights, 0));
+  // A query that may see nothing gets zeros. The mask tells which those are: a NaN among the
+  // weights may as well come from the inputs, and must stay.
+  Value is_blind;
+  if (mask || key_lengths) {
+    const Value best = reduce(STEPDOWN_OP_REDUCE_MAX, bias, {std::ssize(bias.shape()) - 1});
+    is_blind = equal(best, scalar_like(bias, -HUGE_VAL));
+  }
+  const auto zero_if_blind = [&](Value x) {
+    return is_blind ? where(is_blind, scalar_like(x, 0), x) : x;
+  };
+  const Value weights = along(STEPDOWN_OP_SOFTMAX, plus(capped, zero_if_blind(bias)), 3);
   const Value mixed = matmul(weights, repeated_heads(cast(v, weights.type()), heads));
-  const Value y = cast(mixed, q.type());
+  const Value y = cast(zero_if_blind(mixed), q.type());
 
-  const std::array stages{scores, capped, masked, weights};
+  const std::array stages{scores, capped, plus(capped, bias), zero_if_blind(weights)};
   const Size shown = within(in.integer("qk_matmul_output_mode", 0), 0, 3, "qk_matmul_output_mode");
   return {heads_are_merged ? merge_heads(y) : y, k, v, cast(stages.at(shown), q.type())};
 }
@@ -172,7 +179,7 @@ constexpr Operator kAttentionOperators[] = {
      attend},
     {"LinearAttention", 3, 6, "chunk_size kv_num_heads q_num_heads scale update_rule",
      attend_linearly},
-    {"RotaryEmbedding", 3, 4, "interleaved num_heads rotary_embedding_dim", rotate},
+    {"RotaryEmbedding", 3, 4, "interleaved num_heads rotary_embedding_dim", in_float32<rotate>},
 };
 
 }  // namespace

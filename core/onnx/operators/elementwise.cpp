@@ -32,6 +32,11 @@ Value with_alpha(Op op, Value x, double alpha) {
   return x.builder().emit(op, {x}, {{STEPDOWN_ATTR_ALPHA, {}, alpha}});
 }
 
+Results sum_of_inputs(const Context& in) {
+  const bool has_partial_sums = in.inputs().size() > 2;
+  return has_partial_sums ? in_float32<binary<STEPDOWN_OP_ADD>>(in) : binary<STEPDOWN_OP_ADD>(in);
+}
+
 Results mean_of_inputs(const Context& in) {
   Value sum;
   for (const Value& next : in.inputs()) sum = sum ? sum + widened(next) : widened(next);
@@ -57,10 +62,11 @@ Results raise(const Context& in) {
   const std::optional<double> exponent = y.rank() <= x.rank() ? y.scalar() : std::nullopt;
   if (exponent == 2.0) return {x * x};
   if (exponent == 3.0) return {x * x * x};
+  // No float holds every power of an integer.
+  const bool is_whole = !is_float(y.type()) || (exponent && is_small_integer(*exponent));
   Type common = x.type();
-  if (y.type() != common) {
-    common = is_float(x.type()) || is_float(y.type()) ? STEPDOWN_FLOAT64 : STEPDOWN_INT64;
-  }
+  if (y.type() != common)
+    common = !is_float(x.type()) && is_whole ? STEPDOWN_INT64 : STEPDOWN_FLOAT64;
   return {cast(apply(STEPDOWN_OP_POW, cast(x, common), cast(y, common)), x.type())};
 }
 
@@ -88,20 +94,30 @@ Results leaky_relu(const Context& in) {
 
 Results parametric_relu(const Context& in) {
   const Value x = in[0];
-  const Value slope = in[1];
+  Value slope = in[1];
+  // Before broadcasting came to ONNX, a list of slopes had one for each channel.
+  if (in.opset() < 7 && slope.rank() == 1 && x.rank() > 2) {
+    Shape per_channel(x.rank() - 1, 1);
+    per_channel[0] = slope.count();
+    slope = reshape(slope, per_channel);
+  }
   return {expand(where(less(x, scalar_like(x, 0)), x * slope, x), x.shape())};
 }
 
 Results elu(const Context& in) { return {with_alpha(STEPDOWN_OP_ELU, in[0], in.real("alpha", 1))}; }
 
 Results selu(const Context& in) {
-  return {with_alpha(STEPDOWN_OP_ELU, in[0], in.real("alpha", 1.67326319217681884765625)) *
-          in.real("gamma", 1.05070102214813232421875)};
+  const bool is_first_opset = in.opset() < 6;  // Its defaults have fewer digits.
+  const double alpha = in.real("alpha", is_first_opset ? 1.6732F : 1.67326319217681884765625);
+  const double gamma = in.real("gamma", is_first_opset ? 1.0507F : 1.05070102214813232421875);
+  return {with_alpha(STEPDOWN_OP_ELU, in[0], alpha) * gamma};
 }
 
+// An ELU doesn't cancel near 0, as exp(x) - 1 would.
 Results celu(const Context& in) {
   const Value x = in[0];
   const double alpha = in.real("alpha", 1);
+  if (alpha > 0) return {with_alpha(STEPDOWN_OP_ELU, x * (1 / alpha), 1) * alpha};
   const Value zero = scalar_like(x, 0);
   const Value curve = (apply(STEPDOWN_OP_EXP, x * (1 / alpha)) + -1) * alpha;
   return {apply(STEPDOWN_OP_MAX, x, zero) + apply(STEPDOWN_OP_MIN, curve, zero)};
@@ -128,7 +144,8 @@ Results softsign(const Context& in) { return {in[0] / (apply(STEPDOWN_OP_ABS, in
 
 Results thresholded_relu(const Context& in) {
   const Value x = in[0];
-  return {where(less(scalar_like(x, in.real("alpha", 1)), x), x, scalar_like(x, 0))};
+  const Value is_cut = apply(STEPDOWN_OP_LESS_OR_EQUAL, x, scalar_like(x, in.real("alpha", 1)));
+  return {where(is_cut, scalar_like(x, 0), x)};  // So a NaN stays.
 }
 
 Results reciprocal(const Context& in) { return {scalar_like(in[0], 1) / in[0]}; }
@@ -189,10 +206,16 @@ Results complement(const Context& in) {
 
 Results shrink(const Context& in) {
   const Value input = in[0];
-  const Value x = is_float(input.type()) ? input : cast(input, STEPDOWN_FLOAT64);
-  const Value shrunk = x - apply(STEPDOWN_OP_SIGN, x) * in.real("bias", 0);
-  const Value is_large = less(scalar_like(x, in.real("lambd", 0.5)), apply(STEPDOWN_OP_ABS, x));
-  return {cast(where(is_large, shrunk, scalar_like(x, 0)), input.type())};
+  const double bias = in.real("bias", 0);
+  const Value real = as_real(input);
+  const Value is_small = apply(STEPDOWN_OP_LESS_OR_EQUAL, apply(STEPDOWN_OP_ABS, real),
+                               scalar_like(real, in.real("lambd", 0.5)));
+  // No float holds every 64-bit integer.
+  const bool stays_whole =
+      type_info(input.type()).bytes == 8 && is_small_integer(bias) && bias >= 0;
+  const Value x = stays_whole ? input : real;
+  const Value shrunk = x - apply(STEPDOWN_OP_SIGN, x) * bias;
+  return {cast(where(is_small, scalar_like(x, 0), shrunk), input.type())};
 }
 
 // `saturate` and `round_mode` concern only 8-bit floats, which Stepdown refuses.
@@ -215,7 +238,7 @@ constexpr Operator kElementwiseOperators[] = {
     {"Cast", 1, 1, "to saturate round_mode", convert},
     {"CastLike", 2, 2, "saturate round_mode", convert_like},
     {"Ceil", 1, 1, "", unary<STEPDOWN_OP_CEIL>},
-    {"Celu", 1, 1, "alpha", celu},
+    {"Celu", 1, 1, "alpha", in_float32<celu>},
     {"Clip", 1, 3, "min max", clip_between},
     {"Cos", 1, 1, "", unary<STEPDOWN_OP_COS>},
     {"Cosh", 1, 1, "", unary<kCosh>},
@@ -239,7 +262,7 @@ constexpr Operator kElementwiseOperators[] = {
     {"Max", 1, kMany, "", binary<STEPDOWN_OP_MAX>},
     {"Mean", 1, kMany, "", mean_of_inputs},
     {"Min", 1, kMany, "", binary<STEPDOWN_OP_MIN>},
-    {"Mish", 1, 1, "", mish},
+    {"Mish", 1, 1, "", in_float32<mish>},
     {"Mod", 2, 2, "fmod", modulo},
     {"Mul", 2, 2, "", binary<STEPDOWN_OP_MUL>},
     {"Neg", 1, 1, "", unary<STEPDOWN_OP_NEG>},
@@ -250,21 +273,21 @@ constexpr Operator kElementwiseOperators[] = {
     {"Reciprocal", 1, 1, "", reciprocal},
     {"Relu", 1, 1, "", unary<STEPDOWN_OP_RELU>},
     {"Round", 1, 1, "", unary<STEPDOWN_OP_ROUND>},
-    {"Selu", 1, 1, "alpha gamma", selu},
-    {"Shrink", 1, 1, "bias lambd", shrink},
+    {"Selu", 1, 1, "alpha gamma", in_float32<selu>},
+    {"Shrink", 1, 1, "bias lambd", in_float32<shrink>},
     {"Sigmoid", 1, 1, "", unary<STEPDOWN_OP_SIGMOID>},
     {"Sign", 1, 1, "", unary<STEPDOWN_OP_SIGN>},
     {"Sin", 1, 1, "", unary<STEPDOWN_OP_SIN>},
     {"Sinh", 1, 1, "", unary<kSinh>},
     {"Softplus", 1, 1, "", unary<STEPDOWN_OP_SOFTPLUS>},
-    {"Softsign", 1, 1, "", softsign},
+    {"Softsign", 1, 1, "", in_float32<softsign>},
     {"Sqrt", 1, 1, "", unary<STEPDOWN_OP_SQRT>},
     {"Sub", 2, 2, "", binary<STEPDOWN_OP_SUB>},
-    {"Sum", 1, kMany, "", binary<STEPDOWN_OP_ADD>},
-    {"Swish", 1, 1, "alpha", swish},
+    {"Sum", 1, kMany, "", sum_of_inputs},
+    {"Swish", 1, 1, "alpha", in_float32<swish>},
     {"Tan", 1, 1, "", unary<kTan>},
     {"Tanh", 1, 1, "", unary<STEPDOWN_OP_TANH>},
-    {"ThresholdedRelu", 1, 1, "alpha", thresholded_relu},
+    {"ThresholdedRelu", 1, 1, "alpha", in_float32<thresholded_relu>},
     {"Where", 3, 3, "", select},
     {"Xor", 2, 2, "", exclusive_or},
 };

@@ -150,8 +150,10 @@ Results one_hot(const Context& in) {
   const Value classes =
       iota(in.builder(), within(depth, 1, kMaxElements, "depth"), labels.rank() - axis);
   const Value indices = unsqueezed(cast(labels, STEPDOWN_INT64), axis);
-  const Value is_hot = apply(STEPDOWN_OP_MAX, equal(indices, classes),
-                             equal(indices, classes - integer(in.builder(), depth)));
+  Value is_hot = equal(indices, classes);
+  const bool may_count_from_the_end = type_info(labels.type()).kind != 'u';
+  if (may_count_from_the_end)
+    is_hot = apply(STEPDOWN_OP_MAX, is_hot, equal(indices, classes - integer(in.builder(), depth)));
   require_shape(off_and_on, {2}, "Its pair of values");
   return {where(is_hot, as_scalar(slice_axis(off_and_on, 0, 1, 1)),
                 as_scalar(slice_axis(off_and_on, 0, 0, 1)))};
@@ -210,14 +212,15 @@ Results unpool(const Context& in) {
     shape[i + 2] = (window.sizes[i] - 1) * window.strides[i] + window.kernel[i] - window.before[i] -
                    window.after[i];
   }
+  // The indices count through the output, whose shape is that of the pooling's input.
+  if (output_shape) {
+    require_shape(output_shape, {std::ssize(shape)}, "Its output shape");
+    const Shape given = in.integers(output_shape);
+    for (std::size_t axis = 0; axis < shape.size(); ++axis)
+      shape[axis] = within(given[axis], axis < 2 ? shape[axis] : 1, kMaxElements, "output_shape");
+  }
   const Value zeros = filled(in.builder(), {x.type(), shape}, 0);
-  const Value result = scatter_flat(zeros, checked_indices(indices, zeros.count()), x, 0);
-  if (!output_shape) return {result};
-  require_shape(output_shape, {std::ssize(shape)}, "Its output shape");
-  Shape more = in.integers(output_shape);
-  for (std::size_t axis = 0; axis < shape.size(); ++axis)
-    more[axis] = within(more[axis], shape[axis], kMaxElements, "output_shape") - shape[axis];
-  return {pad(result, Shape(shape.size(), 0), more, scalar_like(result, 0))};
+  return {scatter_flat(zeros, checked_indices(indices, zeros.count()), x, 0)};
 }
 
 // The columns are added up in an image that still has its padding.

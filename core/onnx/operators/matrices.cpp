@@ -15,7 +15,10 @@ Results product(const Context& in) {
 }
 
 Value scaled(Value x, double factor) {
-  if (factor == 1 || is_float(x.type())) return x * factor;
+  if (factor == 1) return x;
+  if (is_float(x.type())) return widened(x) * factor;
+  if (is_small_integer(factor))
+    return x * cast(integer(x.builder(), static_cast<Size>(factor)), x.type());
   return cast(cast(x, STEPDOWN_FLOAT64) * factor, x.type());
 }
 
@@ -27,11 +30,15 @@ Results gemm(const Context& in) {
   require_rank(a, in.opset() < 29 ? 2 : 1, in.opset() < 29 ? 2 : STEPDOWN_MAX_RANK);
   require_rank(b, 2, 2);
   Value result = in.flag("transA") ? Value() : quantised_layer(in, in.flag("transB"));
-  if (!result) result = multiply(a, b, in.flag("transA"), in.flag("transB"));
-  result = scaled(result, in.real("alpha", 1));
+  const double alpha = in.real("alpha", 1);
+  result = result ? scaled(result, alpha)
+                  : scaled_product(a, b, in.flag("transA"), in.flag("transB"), alpha);
   const double beta = in.real("beta", 1);
-  if (!c || beta == 0) return {result};
-  return {expand(result + scaled(c, beta), result.shape())};
+  if (!c || beta == 0) return {cast(result, a.type())};
+  const Value addend = scaled(c, beta);
+  const Value sum =
+      result.type() == addend.type() ? result + addend : widened(result) + widened(addend);
+  return {cast(expand(sum, result.shape()), a.type())};
 }
 
 // One operand of Einsum, with a label for each axis. Those of an ellipsis are below 'A'.
@@ -156,6 +163,11 @@ Results einsum(const Context& in) {
   return {result.arranged(wanted)};
 }
 
+// A product of two is one step, for which a GPU has fast 16-bit kernels.
+Results einsum_of_any(const Context& in) {
+  return in.inputs().size() > 2 ? in_float32<einsum>(in) : einsum(in);
+}
+
 Results determinant(const Context& in) {
   const Value x = in[0];
   require_rank(x, 2);
@@ -168,7 +180,7 @@ Results determinant(const Context& in) {
 
 constexpr Operator kMatrixOperators[] = {
     {"Det", 1, 1, "", determinant},
-    {"Einsum", 1, kMany, "equation", einsum},
+    {"Einsum", 1, kMany, "equation", einsum_of_any},
     {"Gemm", 2, 3, "alpha beta transA transB", gemm},
     {"MatMul", 2, 2, "", product},
 };
@@ -186,6 +198,11 @@ Value multiply(Value a, Value b, bool transpose_a, bool transpose_b) {
   if (row) shape.erase(shape.end() - 2);
   if (column) shape.pop_back();
   return reshape(result, std::move(shape));
+}
+
+Value scaled_product(Value a, Value b, bool transpose_a, bool transpose_b, double factor) {
+  if (factor == 1) return multiply(a, b, transpose_a, transpose_b);
+  return scaled(multiply(widened(a), widened(b), transpose_a, transpose_b), factor);
 }
 
 std::span<const Operator> matrix_operators() { return kMatrixOperators; }

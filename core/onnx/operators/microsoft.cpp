@@ -25,8 +25,9 @@ Results fused_product(const Context& in) {
   const Value b = in[1];
   if (in.flag("transBatchA") || in.flag("transBatchB"))
     fail_unsupported("It transposes batch axes.");
-  return {multiply(a, b, in.flag("transA"), in.flag("transB") && b.rank() > 1) *
-          in.real("alpha", 1)};
+  const Value product = scaled_product(a, b, in.flag("transA"), in.flag("transB") && b.rank() > 1,
+                                       in.real("alpha", 1));
+  return {cast(product, a.type())};
 }
 
 Value layer_normalised(const Context& in, Value x, Value scale, Value shift) {
@@ -53,9 +54,8 @@ Results skip_rms_norm(const Context& in) {
 
   const Value sum = plus(input, bias) + skip;
   require_rank(sum, 1);
-  const Value x = widened(sum);
-  const Value mean = reduce(STEPDOWN_OP_REDUCE_MEAN, x * x, {std::ssize(x.shape()) - 1});
-  return {cast(x / power(mean + in.real("epsilon", 1e-12F), 0.5), sum.type()) * scale, {}, {}, sum};
+  const Value mean = reduce(STEPDOWN_OP_REDUCE_MEAN, sum * sum, {std::ssize(sum.shape()) - 1});
+  return {sum / power(mean + in.real("epsilon", 1e-12F), 0.5) * scale, {}, {}, sum};
 }
 
 Results embed(const Context& in) {
@@ -73,7 +73,7 @@ Results embed(const Context& in) {
   if (!word_table || !position_table || !scale) fail_invalid("It lacks a table or its scale.");
   const auto rows = [](Value table, Value indices) {
     require_rank(table, 2, 2);
-    return gather(table, indices, 0);
+    return widened(gather(table, indices, 0));
   };
   const Shape& shape = token_ids.shape();
   Value sum = rows(word_table, token_ids);
@@ -82,7 +82,8 @@ Results embed(const Context& in) {
   if (mask) require_shape(mask, shape, "Its mask");
   const Value lengths = mask ? reshape(reduce(STEPDOWN_OP_REDUCE_SUM, mask, {1}), {shape[0]})
                              : filled(in.builder(), {STEPDOWN_INT32, {shape[0]}}, 0);
-  return {layer_normalised(in, sum, scale, shift), lengths, sum};
+  const Value y = layer_normalised(in, sum, widened(scale), shift ? widened(shift) : shift);
+  return {cast(y, word_table.type()), lengths, cast(sum, word_table.type())};
 }
 
 // Whether each key is no padding. The op's input is a mask, or each row's end, and perhaps each
@@ -109,6 +110,7 @@ struct Heads {
   Value queries;
   Value keys;
   Value values;
+  Size past_keys = 0;  // Those of earlier calls, which come first.
 };
 
 // `mask` and `bias` may be empty.
@@ -128,9 +130,11 @@ Value attend_by_heads(const Context& in, const Heads& heads, Value mask, Value b
     bias = plus(where(visible_keys(mask, batch, keys), zero, hidden), bias);
   }
   if (in.flag("unidirectional")) {
-    // The queries are the last of the keys.
+    // The queries are the last of the keys. If the new keys are too few for that, they start
+    // together.
+    const Size first_query = std::max(keys - queries, heads.past_keys);
     const Value allowed =
-        causal_mask(in.builder(), queries, keys, integer(in.builder(), keys - queries));
+        causal_mask(in.builder(), queries, keys, integer(in.builder(), first_query));
     bias = where(allowed, bias ? bias : zero, scalar_like(q, -HUGE_VAL));
   }
   const Value weights = along(STEPDOWN_OP_SOFTMAX, plus(scores, bias), 3);
@@ -167,6 +171,7 @@ Results self_attention(const Context& in) {
     require_rank(past, 5, 5);
     within(past.shape()[0], 2, 2, "past's first axis");
     const Shape each(past.shape().begin() + 1, past.shape().end());
+    heads.past_keys = each[2];
     heads.keys = after_past(reshape(slice_axis(past, 0, 0, 1), each), heads.keys);
     heads.values = after_past(reshape(slice_axis(past, 0, 1, 1), each), heads.values);
   }
@@ -200,8 +205,8 @@ Results multi_head_attention(const Context& in) {
     used += size;
     return after_past(past, split_heads(x, in.integer("num_heads")));
   };
-  const Heads heads{next_heads(query, Value()), next_heads(key, past_key),
-                    next_heads(value, past_value)};
+  Heads heads{next_heads(query, Value()), next_heads(key, past_key), next_heads(value, past_value)};
+  if (past_key && key.rank() == 3) heads.past_keys = past_key.shape()[2];
   return {attend_by_heads(in, heads, mask, attention_bias), heads.keys, heads.values};
 }
 
@@ -218,9 +223,9 @@ constexpr Operator kMicrosoftOperators[] = {
     {"com.microsoft.Gelu", 1, 1, "", activation<STEPDOWN_OP_GELU>},
     {"com.microsoft.MultiHeadAttention", 1, 8, "mask_filter_value num_heads scale unidirectional",
      multi_head_attention},
-    {"com.microsoft.QuickGelu", 1, 1, "alpha", quick_gelu},
-    {"com.microsoft.SkipLayerNormalization", 3, 5, "epsilon", skip_layer_norm},
-    {"com.microsoft.SkipSimplifiedLayerNormalization", 3, 4, "epsilon", skip_rms_norm},
+    {"com.microsoft.QuickGelu", 1, 1, "alpha", in_float32<quick_gelu>},
+    {"com.microsoft.SkipLayerNormalization", 3, 5, "epsilon", in_float32<skip_layer_norm>},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", 3, 4, "epsilon", in_float32<skip_rms_norm>},
 };
 
 }  // namespace

@@ -60,12 +60,14 @@ Results batch_norm(const Context& in) {
     variance = mean(offset * offset, axes);
     const double momentum = in.real("momentum", 0.9F);
     const auto updated = [&](Value old, Value now) {
-      return old * momentum + cast(reshape(now, old.shape()), old.type()) * (1 - momentum);
+      const Value kept = cast(old, wide) * momentum;
+      return cast(kept + reshape(now, old.shape()) * (1 - momentum), old.type());
     };
     results = {{}, updated(running_mean, centre), updated(running_variance, variance)};
   }
   const Value factor = parameter(scale) / apply(STEPDOWN_OP_SQRT, variance + epsilon(in));
-  results[0] = x * cast(factor, x.type()) + cast(parameter(bias) - centre * factor, x.type());
+  const Value shift = parameter(bias) - centre * factor;
+  results[0] = cast(cast(x, wide) * factor + shift, x.type());
   return results;
 }
 
@@ -119,9 +121,9 @@ Results layer_normalisation(const Context& in) {
     const Value shift = bias ? bias : filled(in.builder(), {x.type(), row}, 0);
     results[0] = layer_norm(x, scale, shift, epsilon(in));
   } else {
-    const Value scaled =
-        standardise(x, plugin::AxisSplit(x.shape(), axis).outer, epsilon(in)) * scale;
-    results[0] = expand(bias ? scaled + bias : scaled, x.shape());
+    const Size rows = plugin::AxisSplit(x.shape(), axis).outer;
+    const Value scaled = standardise(widened(x), rows, epsilon(in)) * widened(scale);
+    results[0] = cast(expand(bias ? scaled + widened(bias) : scaled, x.shape()), x.type());
   }
   if (in.wants_output(1) || in.wants_output(2)) {
     const Value stashed = cast(x, element_type(in.integer("stash_type", STEPDOWN_FLOAT32)));
@@ -183,8 +185,8 @@ Results local_response(const Context& in) {
 
 constexpr Operator kNormalisationOperators[] = {
     {"BatchNormalization", 5, 5, "epsilon momentum spatial training_mode", batch_norm},
-    {"GroupNormalization", 3, 3, "epsilon num_groups stash_type", group_norm},
-    {"InstanceNormalization", 3, 3, "epsilon", instance_norm},
+    {"GroupNormalization", 3, 3, "epsilon num_groups stash_type", in_float32<group_norm>},
+    {"InstanceNormalization", 3, 3, "epsilon", in_float32<instance_norm>},
     {"LRN", 1, 1, "alpha beta bias size", local_response},
     {"LayerNormalization", 2, 3, "axis epsilon stash_type", layer_normalisation},
     {"LogSoftmax", 1, 1, "axis", softmax<STEPDOWN_OP_LOG_SOFTMAX>},

@@ -89,7 +89,8 @@ Results dropout(const Context& in) {
     return {x, in.wants_output(1) ? filled(in.builder(), {mask, x.shape()}, 1) : Value()};
   const double ratio = given_ratio ? in.one_real(given_ratio) : 0.5;
   const Value kept = less(in.builder().scalar(STEPDOWN_FLOAT32, ratio), uniform(in, x.shape()));
-  return {x * (cast(kept, x.type()) * (1 / (1 - ratio))), kept};
+  const Value wide = widened(x);
+  return {cast(wide * (cast(kept, wide.type()) * (1 / (1 - ratio))), x.type()), kept};
 }
 
 constexpr Operator kRandomOperators[] = {

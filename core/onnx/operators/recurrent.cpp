@@ -289,12 +289,12 @@ constexpr Operator kRecurrentOperators[] = {
     {"GRU", 3, 6,
      "activation_alpha activation_beta activations clip direction hidden_size layout "
      "linear_before_reset",
-     layer<kGru>},
+     in_float32<layer<kGru>>},
     {"LSTM", 3, 8,
      "activation_alpha activation_beta activations clip direction hidden_size input_forget layout",
-     layer<kLstm>},
+     in_float32<layer<kLstm>>},
     {"RNN", 3, 6, "activation_alpha activation_beta activations clip direction hidden_size layout",
-     layer<kRnn>},
+     in_float32<layer<kRnn>>},
 };
 
 }  // namespace

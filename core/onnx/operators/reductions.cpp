@@ -35,8 +35,24 @@ Value plain(Value x, const Shape& axes) {
 
 Value sum(Value x, const Shape& axes) { return reduce(STEPDOWN_OP_REDUCE_SUM, x, axes); }
 
+// The sum may overflow, and no float holds every term. So each term is divided first, and the
+// remainders are added up apart. The result drops its fraction.
+Value average_of_long_integers(Value x, const Shape& axes) {
+  Size terms = 1;
+  for (const Size axis : axes) terms *= x.shape()[axis];
+  const Value count = cast(integer(x.builder(), terms), x.type());
+  const Value rests = sum(apply(STEPDOWN_OP_REMAINDER, x, count), axes);
+  const Value whole = sum(x / count, axes) + rests / count;
+  // What is left is less than 1, but takes the result towards 0 if it has the other sign.
+  const Value rest_sign = apply(STEPDOWN_OP_SIGN, apply(STEPDOWN_OP_REMAINDER, rests, count));
+  const Value opposes = less(rest_sign * apply(STEPDOWN_OP_SIGN, whole), scalar_like(x, 0));
+  return where(opposes, whole + rest_sign, whole);
+}
+
 Value average(Value x, const Shape& axes) {
-  return reduce(STEPDOWN_OP_REDUCE_MEAN, is_float(x.type()) ? x : real(x), axes);
+  if (is_float(x.type())) return reduce(STEPDOWN_OP_REDUCE_MEAN, x, axes);
+  if (type_info(x.type()).bytes == 8) return average_of_long_integers(x, axes);
+  return reduce(STEPDOWN_OP_REDUCE_MEAN, real(x), axes);
 }
 
 Value l1(Value x, const Shape& axes) { return sum(apply(STEPDOWN_OP_ABS, x), axes); }

@@ -1,5 +1,7 @@
 // Resizing, one axis at a time, as a weighted sum of a few gathers.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -11,179 +13,235 @@
 namespace stepdown::core::onnx {
 namespace {
 
-struct Axis {
-  std::size_t index;
+// How one axis is resampled. Each output element is a weighted sum of `taps()` input pixels.
+struct ResizeFilter {
+  std::size_t axis;
   Size from;
   Size to;
   double scale;
-  double exact;      // The new size before it was rounded.
-  double start = 0;  // Of the region of interest.
+  double exact_size;  // The new size before it was rounded.
+  double start = 0;   // Of the region of interest.
   double end = 1;
-};
 
-class Resizer {
- public:
-  explicit Resizer(const Context& in)
-      : in_(in),
-        input_(in[0]),
-        is_old_(in.opset() < 11 || in.node().op_type == "Upsample"),
-        mode_(in.choice("mode", {"nearest", "linear", "cubic"})),
-        mapping_(is_old_ ? "asymmetric"
-                         : in.choice("coordinate_transformation_mode",
-                                     {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
-                                      "align_corners", "asymmetric", "tf_half_pixel_for_nn",
-                                      "tf_crop_and_resize"})),
-        rounding_(in.choice("nearest_mode",
-                            {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})) {}
+  // The node's attributes, which are the same for all axes.
+  std::string mode{};
+  std::string mapping{};
+  std::string rounding{};
+  double cubic_coefficient = 0;
+  bool antialiases = false;
+  bool excludes_outside = false;
 
-  [[nodiscard]] Value run() const {
-    Value x =
-        mode_ == "nearest" || is_float(input_.type()) ? input_ : cast(input_, STEPDOWN_FLOAT32);
-    std::vector<Axis> all = axes();
-    std::ranges::sort(all, std::greater(), &Axis::index);
-    for (const Axis& axis : all) {
-      if (axis.scale != 1 || axis.start != 0 || axis.end != 1) x = resized(x, axis);
-    }
-    return cast(x, input_.type());
+  [[nodiscard]] std::string description() const {
+    return fmt::format("{} {} {} {} {} {} {} {} {} {} {} {}", from, to, scale, exact_size, start,
+                       end, mode, mapping, rounding, cubic_coefficient, antialiases,
+                       excludes_outside);
   }
 
- private:
-  [[nodiscard]] std::vector<double> list(Value input, std::size_t count) const {
-    if (!input || input.count() == 0) return {};
-    require_shape(input, {static_cast<Size>(count)}, "A list of scales, sizes or bounds");
-    return in_.known(input).reals();
+  // Antialiasing stretches the filter over all the pixels that merge into one.
+  [[nodiscard]] double stretch() const {
+    return antialiases && scale > 0 ? std::max(1 / scale, 1.0) : 1;
   }
-
-  [[nodiscard]] std::vector<Axis> axes() const {
-    const Value given_region = is_old_ ? Value() : in_[1];
-    const Value given_scales = is_old_ ? in_[1] : in_[2];
-    const Value given_sizes = in_[3];
-
-    const Shape indices = resolve_axes(in_.list("axes", sequence(input_.rank())), input_.rank());
-    std::vector<double> scales = list(given_scales, indices.size());
-    if (const auto* given = in_.find<std::vector<float>>("scales"))
-      scales.assign(given->begin(), given->end());
-    const std::vector<double> sizes = list(given_sizes, indices.size());
-    const std::vector<double> region = mapping_ == "tf_crop_and_resize"
-                                           ? list(given_region, 2 * indices.size())
-                                           : std::vector<double>();
-    if ((sizes.empty() ? scales : sizes).size() != indices.size())
-      fail_invalid("It has neither scales nor sizes for each axis.");
-    const std::string_view policy =
-        in_.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
-    scales.resize(indices.size());
-    for (std::size_t i = 0; i < sizes.size(); ++i)
-      scales[i] = sizes[i] / static_cast<double>(input_.shape()[indices[i]]);
-    const bool keeps_ratio = !sizes.empty() && policy != "stretch";
-    if (keeps_ratio)
-      scales.assign(scales.size(),
-                    policy == "not_larger" ? std::ranges::min(scales) : std::ranges::max(scales));
-    std::vector<Axis> all;
-    for (std::size_t i = 0; i < indices.size(); ++i) {
-      const Size from = input_.shape()[indices[i]];
-      if (from == 0 && (sizes.empty() || sizes[i] == 0)) continue;
-      const double exact =
-          sizes.empty() || keeps_ratio ? scales[i] * static_cast<double>(from) : sizes[i];
-      // Exporters work the size out in float32.
-      const auto to = plugin::convert<Size>(
-          keeps_ratio ? exact + 0.5 : (sizes.empty() ? static_cast<float>(exact) : exact));
-      all.push_back({static_cast<std::size_t>(indices[i]), within(from, 1, kMaxElements, "size"),
-                     within(to, 0, kMaxTaps, "new size"), scales[i], exact});
-      if (region.empty()) continue;
-      all.back().start = region[i];
-      all.back().end = region[i + indices.size()];
-    }
-    return all;
+  [[nodiscard]] double reach() const { return std::ceil((mode == "cubic" ? 2 : 1) * stretch()); }
+  [[nodiscard]] Size taps() const {
+    return mode == "nearest" ? 1 : plugin::convert<Size>(2 * reach());
   }
+  [[nodiscard]] bool weights_add_up_to_one() const { return stretch() == 1 && !excludes_outside; }
 
   // Where in the input an output element lies.
-  [[nodiscard]] double source(const Axis& axis, double at) const {
-    const auto from = static_cast<double>(axis.from);
-    const auto unscaled = [&](double position) { return position * from / axis.exact; };
-    if (mapping_ == "asymmetric") return unscaled(at);
-    if (mapping_ == "tf_half_pixel_for_nn") return unscaled(at + 0.5);
-    if (mapping_ == "align_corners")
-      return axis.exact == 1 ? 0 : at * (from - 1) / (axis.exact - 1);
-    if (mapping_ == "tf_crop_and_resize") {
-      return (axis.start +
-              (axis.end - axis.start) * (axis.exact == 1 ? 0.5 : at / (axis.exact - 1))) *
-             (from - 1);
-    }
-    if (mapping_ == "pytorch_half_pixel" && axis.to == 1) return 0;
-    const double shift = mapping_ == "half_pixel_symmetric"
-                             ? from / 2 * (1 - static_cast<double>(axis.to) / axis.exact)
-                             : 0;
-    return shift + unscaled(at + 0.5) - 0.5;
+  [[nodiscard]] double source(Size element) const {
+    const auto at = static_cast<double>(element);
+    const auto old_size = static_cast<double>(from);
+    const auto new_size = static_cast<double>(to);
+    const auto unscaled = [&](double position) { return position * old_size / exact_size; };
+    if (mapping == "half_pixel") return unscaled(at + 0.5) - 0.5;
+    if (mapping == "asymmetric") return unscaled(at);
+    if (mapping == "pytorch_half_pixel") return to == 1 ? 0 : unscaled(at + 0.5) - 0.5;
+    if (mapping == "tf_half_pixel_for_nn") return unscaled(at + 0.5);
+    // These two meet the ends exactly, whatever was rounded off the size.
+    if (mapping == "align_corners") return to == 1 ? 0 : at * (old_size - 1) / (new_size - 1);
+    if (mapping == "tf_crop_and_resize")
+      return (start + (end - start) * (to == 1 ? 0.5 : at / (new_size - 1))) * (old_size - 1);
+    const double centring = old_size / 2 * (1 - new_size / exact_size);  // half_pixel_symmetric
+    return centring + unscaled(at + 0.5) - 0.5;
   }
 
-  [[nodiscard]] double nearest(const Axis& axis, double point) const {
+  [[nodiscard]] double nearest(double point) const {
     // A scale of float32 is seldom the fraction that was meant.
     if (std::fabs(2 * point - std::round(2 * point)) < 2e-7 * std::fabs(2 * point))
       point = std::round(2 * point) / 2;
-    const std::string_view old = axis.scale < 1 ? "ceil" : "floor";
-    const std::string_view rounding = is_old_ ? old : rounding_;
-    if (rounding == "floor" || rounding == "ceil")
-      return rounding == "floor" ? std::floor(point) : std::ceil(point);
+    if (rounding == "floor") return std::floor(point);
+    if (rounding == "ceil") return std::ceil(point);
     return rounding == "round_prefer_floor" ? std::ceil(point - 0.5) : std::floor(point + 0.5);
   }
 
-  [[nodiscard]] Value resized(Value x, const Axis& axis) const {
-    const double squeeze = in_.flag("antialias") && axis.scale > 0 ? std::min(axis.scale, 1.0) : 1;
-    const double reach = std::ceil((mode_ == "cubic" ? 2 : 1) / squeeze);
-    const Size taps = mode_ == "nearest"
-                          ? 1
-                          : within(plugin::convert<Size>(2 * reach), 2,
-                                   kMaxTaps / std::max<Size>(axis.to, 1), "filter's width");
-    const double a = in_.real("cubic_coeff_a", -0.75);
-    const bool only_inside = in_.flag("exclude_outside");
-    const auto last = static_cast<double>(axis.from - 1);
-    std::vector<double> pixels(static_cast<std::size_t>(taps * axis.to));
-    std::vector<double> weights = pixels;
-    std::vector<double> is_outside;
-    for (Size i = 0; i < axis.to; ++i) {
-      const double point = source(axis, static_cast<double>(i));
-      is_outside.push_back(point < 0 || point > last ? 1 : 0);
-      double total = 0;
-      for (Size tap = 0; tap < taps; ++tap) {
-        const double pixel = taps == 1 ? nearest(axis, point)
-                                       : std::floor(point) - reach + 1 + static_cast<double>(tap);
-        const double distance = std::fabs(pixel - point) * squeeze;
-        const double kept = pixels[tap * axis.to + i] = std::clamp(pixel, 0.0, last);
-        if (only_inside && kept != pixel) continue;
-        total += weights[tap * axis.to + i] =
-            mode_ == "cubic" ? cubic_weight(distance, a) : std::max(1 - distance, 0.0);
-      }
-      for (Size tap = 0; tap < taps && total != 0; ++tap) weights[tap * axis.to + i] /= total;
-    }
-
-    Shape along_it(x.rank() - axis.index, 1);
-    along_it[0] = axis.to;
-    const auto table = [&](const std::vector<double>& values, Size tap, const TensorType& type) {
-      return in_.builder().constant(
-          Tensor::of(type, std::span(values).subspan(tap * axis.to, axis.to)));
-    };
-    Value sum;
-    for (Size tap = 0; tap < taps; ++tap) {
-      Value term = gather(x, table(pixels, tap, {STEPDOWN_INT64, {axis.to}}), axis.index);
-      if (taps > 1) term = term * table(weights, tap, {x.type(), along_it});
-      sum = sum ? sum + term : term;
-    }
-    if (mapping_ != "tf_crop_and_resize") return sum;
-    return where(table(is_outside, 0, {STEPDOWN_BOOL, along_it}),
-                 scalar_like(x, in_.real("extrapolation_value", 0)), sum);
+  // It may lie outside the input.
+  [[nodiscard]] double pixel(double point, Size tap) const {
+    if (mode == "nearest") return nearest(point);
+    return std::floor(point) - reach() + 1 + static_cast<double>(tap);
   }
 
-  static constexpr Size kMaxTaps = kMaxMadeUpBytes / 16;
+  [[nodiscard]] double clamped(double position) const {
+    return std::clamp(position, 0.0, static_cast<double>(from - 1));
+  }
 
-  const Context& in_;
-  Value input_;
-  bool is_old_;
-  std::string_view mode_;
-  std::string_view mapping_;
-  std::string_view rounding_;
+  [[nodiscard]] double weight(double point, Size tap) const {
+    const double position = pixel(point, tap);
+    if (excludes_outside && clamped(position) != position) return 0;
+    const double distance = std::fabs(position - point) / stretch();
+    return mode == "cubic" ? cubic_weight(distance, cubic_coefficient)
+                           : std::max(1 - distance, 0.0);
+  }
+
+  [[nodiscard]] double total_weight(double point) const {
+    double total = 0;
+    for (Size tap = 0; tap < taps(); ++tap) total += weight(point, tap);
+    return total != 0 ? total : 1;
+  }
 };
 
-Results resize(const Context& in) { return {Resizer(in).run()}; }
+// One number for each output element, from where it lies in the input. The table is only a recipe,
+// so a long one takes no memory before the plan is known to fit.
+Value filter_table(Builder& builder, const ResizeFilter& filter, const std::string& name,
+                   const TensorType& type,
+                   const std::function<double(const ResizeFilter&, double point)>& entry) {
+  check_size(type.shape);
+  const std::string identity = name + " " + filter.description();
+  const auto fill = [filter, entry, element_type = type.type](std::byte* table) {
+    plugin::visit_type(element_type, [&]<class T>(T /*zero*/) {
+      for (Size i = 0; i < filter.to; ++i)
+        reinterpret_cast<T*>(table)[i] = plugin::convert<T>(entry(filter, filter.source(i)));
+    });
+  };
+  return builder.constant(
+      Constant::deferred(type, hash_bytes(identity.data(), identity.size()), fill));
+}
+
+Value resize_axis(const Context& in, Value x, const ResizeFilter& filter) {
+  const Size taps = within(filter.taps(), 1, kMaxNodes, "filter's width");
+  Shape along_axis(x.rank() - filter.axis, 1);
+  along_axis[0] = filter.to;
+  const auto table = [&](const std::string& name, const TensorType& type, const auto& entry) {
+    return filter_table(in.builder(), filter, name, type, entry);
+  };
+
+  Value sum;
+  for (Size tap = 0; tap < taps; ++tap) {
+    const auto pixel = [tap](const ResizeFilter& f, double at) {
+      return f.clamped(f.pixel(at, tap));
+    };
+    const auto weight = [tap](const ResizeFilter& f, double at) { return f.weight(at, tap); };
+    const Value pixels = table(fmt::format("pixels {}", tap), {STEPDOWN_INT64, {filter.to}}, pixel);
+    Value term = gather(x, pixels, filter.axis);
+    if (taps > 1)
+      term = term * table(fmt::format("weights {}", tap), {x.type(), along_axis}, weight);
+    sum = plus(term, sum);
+  }
+  if (taps > 1 && !filter.weights_add_up_to_one())
+    sum = sum / table("totals", {x.type(), along_axis}, &ResizeFilter::total_weight);
+  if (filter.mapping != "tf_crop_and_resize") return sum;
+
+  const auto is_outside = [](const ResizeFilter& f, double at) { return f.clamped(at) != at; };
+  return where(table("outside", {STEPDOWN_BOOL, along_axis}, is_outside),
+               scalar_like(x, in.real("extrapolation_value", 0)), sum);
+}
+
+bool is_old_form(const Context& in) { return in.opset() < 11 || in.node().op_type == "Upsample"; }
+
+void read_attributes(const Context& in, ResizeFilter& filter) {
+  filter.mode = in.choice("mode", {"nearest", "linear", "cubic"});
+  filter.mapping =
+      in.choice("coordinate_transformation_mode",
+                {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                 "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"});
+  filter.rounding =
+      in.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+  filter.cubic_coefficient = in.real("cubic_coeff_a", -0.75);
+  filter.antialiases = in.flag("antialias");
+  filter.excludes_outside = in.flag("exclude_outside");
+  if (!is_old_form(in)) return;
+  filter.mapping = "asymmetric";
+  filter.rounding = filter.scale < 1 ? "ceil" : "floor";
+}
+
+// Of the axes that the node names.
+std::vector<ResizeFilter> resize_filters(const Context& in) {
+  const Value input = in[0];
+  const Value given_region = is_old_form(in) ? Value() : in[1];
+  const Value given_scales = is_old_form(in) ? in[1] : in[2];
+  const Value given_sizes = in[3];
+  const auto list = [&](Value given, std::size_t count) {
+    if (!given || given.count() == 0) return std::vector<double>();
+    require_shape(given, {static_cast<Size>(count)}, "A list of scales, sizes or bounds");
+    return in.known(given).reals();
+  };
+
+  const Shape axes = resolve_axes(in.list("axes", sequence(input.rank())), input.rank());
+  std::vector<double> scales = list(given_scales, axes.size());
+  if (const auto* given = in.find<std::vector<float>>("scales"))
+    scales.assign(given->begin(), given->end());
+  const std::vector<double> sizes = list(given_sizes, axes.size());
+  if ((sizes.empty() ? scales : sizes).size() != axes.size())
+    fail_invalid("It has neither scales nor sizes for each axis.");
+
+  const std::string_view policy =
+      in.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  scales.resize(axes.size());
+  for (std::size_t i = 0; i < sizes.size(); ++i)
+    scales[i] = sizes[i] / static_cast<double>(input.shape()[axes[i]]);
+  const bool keeps_ratio = !sizes.empty() && policy != "stretch";
+  if (keeps_ratio) {
+    scales.assign(scales.size(),
+                  policy == "not_larger" ? std::ranges::min(scales) : std::ranges::max(scales));
+  }
+
+  std::vector<ResizeFilter> filters;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const Size from = input.shape()[axes[i]];
+    if (from == 0 && (sizes.empty() || sizes[i] == 0)) continue;
+    const bool is_scaled = sizes.empty() || keeps_ratio;
+    const double exact_size = is_scaled ? scales[i] * static_cast<double>(from) : sizes[i];
+    // Exporters work the size out in float32, as far as that can count.
+    const bool fits_float32 = exact_size < 0x1p24;
+    const double size = sizes.empty() && fits_float32 ? static_cast<float>(exact_size) : exact_size;
+    const auto to = plugin::convert<Size>(keeps_ratio ? size + 0.5 : size);
+
+    ResizeFilter filter{.axis = static_cast<std::size_t>(axes[i]),
+                        .from = within(from, 1, kMaxElements, "size"),
+                        .to = within(to, 0, kMaxElements, "new size"),
+                        .scale = scales[i],
+                        .exact_size = exact_size};
+    read_attributes(in, filter);
+    const bool crops = filter.mapping == "tf_crop_and_resize";
+    const std::vector<double> region = list(crops ? given_region : Value(), 2 * axes.size());
+    if (!region.empty()) {
+      filter.start = region[i];
+      filter.end = region[i + axes.size()];
+    }
+    filters.push_back(std::move(filter));
+  }
+  return filters;
+}
+
+Results resize(const Context& in) {
+  const Value input = in[0];
+  std::vector<ResizeFilter> filters = resize_filters(in);
+  const auto crops = [](const ResizeFilter& each) { return each.start != 0 || each.end != 1; };
+  // A scale such as 1.1 may leave a size as it is. Like ONNX Runtime, and mostly PyTorch, we then
+  // copy the tensor if that holds for all axes, or with antialiasing, each axis for which it does.
+  const auto keeps_size = [&](const ResizeFilter& each) {
+    return each.to == each.from && !crops(each);
+  };
+  if (std::ranges::all_of(filters, keeps_size)) return {input};
+
+  const bool interpolates = filters[0].mode != "nearest";
+  Value x = interpolates ? as_real(input) : input;
+  std::ranges::sort(filters, std::greater(), &ResizeFilter::axis);
+  for (const ResizeFilter& filter : filters) {
+    const bool is_copied = keeps_size(filter) && (filter.scale == 1 || filter.antialiases);
+    if (!is_copied) x = resize_axis(in, x, filter);
+  }
+  return {rounded_to(x, input.type())};
+}
 
 constexpr Operator kResizingOperators[] = {
     {"Resize", 1, 4,

@@ -44,9 +44,9 @@ Results sample_grid(const Context& in) {
   const Size taps = mode.ends_with("cubic") ? 4 : 2;
   shape.pop_back();
   shape.insert(shape.begin() + 1, x[1]);
-  return {reshape(sample(image, points, mode == "nearest" ? 1 : taps,
-                         padding == "zeros" ? Outside::kZeros : beyond, corners),
-                  shape)};
+  const Value samples = sample(as_real(image), points, mode == "nearest" ? 1 : taps,
+                               padding == "zeros" ? Outside::kZeros : beyond, corners);
+  return {reshape(rounded_to(samples, image.type()), shape)};
 }
 
 Results affine_grid(const Context& in) {

@@ -67,12 +67,18 @@ std::vector<Shape> occurrences(const std::vector<T>& values, Size rows) {
   return groups;
 }
 
+std::vector<Shape> occurrences_in(const Tensor& values, Size rows) {
+  if (is_float(values.type().type)) return occurrences(values.reals(), rows);
+  const Shape integers = values.integers();
+  if (values.type().type != STEPDOWN_UINT64) return occurrences(integers, rows);
+  return occurrences(std::vector<std::uint64_t>(integers.begin(), integers.end()), rows);
+}
+
 Results unique(const Context& in) {
   const auto [x, axis] = along_axis(in);
   const Size rows = within(x.shape()[axis], 0, std::max<Size>(x.count(), 1 << 20), "axis's size");
   const Tensor values = in.known(moved_axis(x, axis, 0));
-  std::vector<Shape> groups =
-      is_float(x.type()) ? occurrences(values.reals(), rows) : occurrences(values.integers(), rows);
+  std::vector<Shape> groups = occurrences_in(values, rows);
   if (!in.flag("sorted", true)) std::ranges::sort(groups);
   Shape firsts, counts, inverse(rows);
   for (const Shape& group : groups) {

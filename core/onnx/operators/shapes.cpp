@@ -38,6 +38,17 @@ Results constant_of_shape(const Context& in) {
   return {expand(filling, in.integers(shape))};
 }
 
+// The steps from `start` that fall short of `limit`. The distance may not fit in an int64.
+double count_whole_steps(Size start, Size limit, Size step) {
+  if (step == 0 || (step > 0 ? limit <= start : limit >= start)) return 0;
+  const auto magnitude_of_difference = [](Size a, Size b) {
+    return static_cast<std::uint64_t>(std::max(a, b)) - static_cast<std::uint64_t>(std::min(a, b));
+  };
+  const std::uint64_t last =
+      (magnitude_of_difference(start, limit) - 1) / magnitude_of_difference(step, 0);
+  return static_cast<double>(last) + 1;
+}
+
 Results range(const Context& in) {
   const Value first = in[0];
   const Value bound = in[1];
@@ -47,7 +58,10 @@ Results range(const Context& in) {
   const double start = in.one_real(first);
   const double limit = in.one_real(bound);
   const double step = in.one_real(delta);
-  const double count = std::max(std::ceil((limit - start) / step), 0.0);
+  const double count =
+      is_float(type)
+          ? std::max(std::ceil((limit - start) / step), 0.0)
+          : count_whole_steps(in.one_integer(first), in.one_integer(bound), in.one_integer(delta));
   if (!(count <= static_cast<double>(kMaxElements)) || step == 0) {
     fail_limit("The range is endless or too long.",
                fmt::format("{} to {} by {}", start, limit, step), "at most 2^48 elements");

@@ -149,6 +149,20 @@ __device__ T clip(T x, T least, T most) {
   return lesser(greater(x, least), most);
 }
 
+// Kahan's sum: what rounding takes from one term is added to the next, so a long sum doesn't drift.
+template <class T>
+struct CompensatedSum {
+  T total = 0;
+  T excess = 0;  // Of the total over the true sum.
+
+  __device__ __forceinline__ void operator+=(T term) {
+    const T corrected = subtract(term, excess);
+    const T next = add(total, corrected);
+    if constexpr (kIsReal<T>) excess = std::isfinite(next) ? (next - total) - corrected : 0;
+    total = next;
+  }
+};
+
 // Calls body(n) for each n below `count`, with neighbouring threads on neighbouring n.
 template <class Body>
 __device__ __forceinline__ void for_each(Index count, Body body) {

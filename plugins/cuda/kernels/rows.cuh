@@ -55,7 +55,7 @@ __device__ __forceinline__ T identity(stepdown_op op) {
 // For 1 or kWarp lanes.
 template <class T>
 __device__ __forceinline__ void scan(const Rows& p, Index start, int lane) {
-  T carried = 0;
+  CompensatedSum<T> carried;
   STEPDOWN_ROLLED
   for (Index base = 0; base < p.length; base += p.lanes) {
     const Index at = start + (base + lane) * p.along.strides[0];
@@ -65,9 +65,8 @@ __device__ __forceinline__ void scan(const Rows& p, Index start, int lane) {
       const T below = __shfl_up_sync(kWholeWarp, sum, step);
       if (lane >= step) sum = add(below, sum);
     }
-    sum = add(carried, sum);
-    if (base + lane < p.length) store(p.y, at, sum);
-    carried = p.lanes == 1 ? sum : __shfl_sync(kWholeWarp, sum, kWarp - 1);
+    if (base + lane < p.length) store(p.y, at, add(carried.total, subtract(sum, carried.excess)));
+    carried += p.lanes == 1 ? sum : __shfl_sync(kWholeWarp, sum, kWarp - 1);
   }
 }
 
@@ -112,13 +111,14 @@ __device__ __forceinline__ void normalise(const Rows& p) {
   for_each_row(p, [&](Index row, int lane) {
     const Index start = p.start(row);
     const Index stride = p.along.strides[0];
-    const auto fold = [&](stepdown_op op, auto term) {
-      T result = identity<T>(op);
+    const auto for_each_element = [&](auto body) {
       STEPDOWN_ROLLED
-      for (Index i = lane; i < p.length; i += p.lanes) {
-        result = combined(op, result, term(load<T>(p.x, start + i * stride)));
-      }
-      return across(p.lanes, result, [op](T a, T b) { return combined(op, a, b); });
+      for (Index i = lane; i < p.length; i += p.lanes) body(load<T>(p.x, start + i * stride));
+    };
+    const auto sum_of = [&](auto term) {
+      CompensatedSum<T> sum;
+      for_each_element([&](T x) { sum += term(x); });
+      return across(p.lanes, sum.total, [](T a, T b) { return a + b; });
     };
     const auto write = [&](auto value) {
       STEPDOWN_ROLLED
@@ -128,15 +128,17 @@ __device__ __forceinline__ void normalise(const Rows& p) {
     };
     if (p.op == STEPDOWN_OP_LAYER_NORM) {
       const auto length = static_cast<T>(p.length);
-      const T mean = fold(STEPDOWN_OP_REDUCE_SUM, [](T x) { return x; }) / length;
-      const T squares = fold(STEPDOWN_OP_REDUCE_SUM, [&](T x) { return (x - mean) * (x - mean); });
+      const T mean = sum_of([](T x) { return x; }) / length;
+      const T squares = sum_of([&](T x) { return (x - mean) * (x - mean); });
       const T factor = 1 / std::sqrt(squares / length + static_cast<T>(p.epsilon));
       return write([&](T x, Index i) {
         return (x - mean) * factor * load<T>(p.scale, i) + load<T>(p.shift, i);
       });
     }
-    const T peak = fold(STEPDOWN_OP_REDUCE_MAX, [](T x) { return x; });
-    const T sum = fold(STEPDOWN_OP_REDUCE_SUM, [&](T x) { return std::exp(x - peak); });
+    T peak = kLeast<T>;
+    for_each_element([&](T x) { peak = greater(peak, x); });
+    peak = across(p.lanes, peak, [](T a, T b) { return greater(a, b); });
+    const T sum = sum_of([&](T x) { return std::exp(x - peak); });
     const bool logarithm = p.op == STEPDOWN_OP_LOG_SOFTMAX;
     const T norm = logarithm ? std::log(sum) : 1 / sum;
     write([&](T x, Index) { return logarithm ? x - peak - norm : std::exp(x - peak) * norm; });

@@ -55,7 +55,8 @@ __device__ __forceinline__ void pool(const Window& p) {
   for_each(p.count, [&](Index n) {
     const Site site = site_of(p, n);
     const bool average = p.op == STEPDOWN_OP_AVERAGE_POOL;
-    T result = average ? 0 : kLeast<T>;
+    CompensatedSum<T> sum;
+    T largest = kLeast<T>;
     Index counted = 0;
     Index best = -1;
     for_each_tap(p, site, [&](Index, bool inside, Index z, Index y, Index x) {
@@ -63,14 +64,14 @@ __device__ __forceinline__ void pool(const Window& p) {
       if (!inside) return;
       const T value = input<T>(p, site.image, site.channel, z, y, x);
       if (average) {
-        result += value;
-      } else if (best < 0 || value > result || (is_nan(value) && !is_nan(result))) {
-        result = value;
+        sum += value;
+      } else if (best < 0 || value > largest || (is_nan(value) && !is_nan(largest))) {
+        largest = value;
         best = (z * p.in[1] + y) * p.in[2] + x;
       }
     });
     if (p.op != STEPDOWN_OP_MAX_POOL_INDICES) {
-      return store(p.y, n, average ? result / static_cast<T>(counted) : result);
+      return store(p.y, n, average ? sum.total / static_cast<T>(counted) : largest);
     }
     const Index plane =
         (site.image * p.channels.value + site.channel) * p.in[0] * p.in[1] * p.in[2];

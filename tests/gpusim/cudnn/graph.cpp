@@ -187,6 +187,10 @@ Pointwise::Pointwise(const Descriptor& operation)
     violation("this pointwise mode isn't simulated");
   require(operation.has(CUDNN_ATTR_OPERATION_POINTWISE_BDESC) == (mode == CUDNN_POINTWISE_ADD));
   require(x.shape == y.shape, CUDNN_STATUS_BAD_PARAM_SHAPE_MISMATCH);
+  const Descriptor& what = operation.child(CUDNN_ATTR_OPERATION_POINTWISE_PW_DESCRIPTOR);
+  keeps_nan =
+      what.has(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION) &&
+      what.one<cudnnNanPropagation_t>(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION) == CUDNN_PROPAGATE_NAN;
   if (mode != CUDNN_POINTWISE_ADD) return;
   const Integers& other = b.emplace(operation.child(CUDNN_ATTR_OPERATION_POINTWISE_BDESC)).shape;
   const auto broadcasts = [](std::int64_t from, std::int64_t to) {
@@ -234,7 +238,8 @@ void Graph::run(const std::map<std::int64_t, void*>& addresses, bool rounded, bo
   Values values = convolve(convolution, read(convolution.first()), read(convolution.second()));
   for (const Pointwise& each : tail) {
     if (!each.b) {
-      for (double& value : values) value = value > 0 ? value : 0;
+      for (double& value : values)
+        value = value > 0 || (each.keeps_nan && std::isnan(value)) ? value : 0;
       continue;
     }
     const Elements other{addresses.at(each.b->id), each.b->width};

@@ -43,6 +43,7 @@ struct Pointwise {
   cudnnPointwiseMode_t mode;
   Tensor x, y;
   std::optional<Tensor> b;
+  bool keeps_nan = false;  // For a ReLU.
 };
 
 struct Graph {

@@ -35,10 +35,16 @@ Difference compare(const Tensor& got, const Tensor& expected) {
   if (got.type() != expected.type()) return {HUGE_VAL};
   const std::vector<double> ours = got.reals();
   const std::vector<double> theirs = expected.reals();
+  const bool are_integers = !is_float(got.type().type);
+  const Shape our_integers = are_integers ? got.integers() : Shape();
+  const Shape their_integers = are_integers ? expected.integers() : Shape();
   Difference worst;
   double largest = 0;
   for (std::size_t i = 0; i < ours.size(); ++i) {
     if (std::isfinite(theirs[i])) largest = std::max(largest, std::abs(theirs[i]));
+    // Large integers that differ can be the same double.
+    if (are_integers && our_integers[i] != their_integers[i] && worst.error < 1)
+      worst = {1, i, ours[i], theirs[i]};
     if (ours[i] == theirs[i] || (std::isnan(ours[i]) && std::isnan(theirs[i]))) continue;
     const double gap = std::isnan(ours[i] - theirs[i]) ? HUGE_VAL : std::abs(ours[i] - theirs[i]);
     if (gap > worst.error) worst = {gap, i, ours[i], theirs[i]};
