@@ -68,7 +68,7 @@ function(stepdown_add_test name)
          verify_asan_link_order=0 allocator_may_return_null=1 protect_shadow_gap=0)
   set(leaks "suppressions='${PROJECT_SOURCE_DIR}/tests/leaks.supp':print_suppressions=0")
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT
-                       "ASAN_OPTIONS=${asan};LSAN_OPTIONS=${leaks};OMP_WAIT_POLICY=passive")
+                       "ASAN_OPTIONS=${asan};LSAN_OPTIONS=${leaks}")
 endfunction()
 
 # Stands in for the named tests, which can't be built here. ctest lists them as skipped, and prints
@@ -101,6 +101,9 @@ target_link_libraries(awkward_host PRIVATE stepdown Threads::Threads)
 stepdown_add_suite(sessions core/sessions)
 add_executable(openmp_host core/sessions/openmp_host.cpp)
 target_link_libraries(openmp_host PRIVATE stepdown OpenMP::OpenMP_CXX)
+add_executable(limited_host core/sessions/limited_host.cpp)
+target_link_libraries(limited_host PRIVATE stepdown nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+set_target_properties(limited_host PROPERTIES ENABLE_EXPORTS ON)  # It stands in for two of libc's functions.
 stepdown_add_suite(tools tools)
 stepdown_add_suite(kit tools/kit)
 stepdown_add_suite(training training)

@@ -5,7 +5,9 @@
 
 #include <stepdown/types.hpp>
 
+#include "core/base/errors.hpp"
 #include "core/base/text.hpp"
+#include "core/os/file.hpp"
 
 struct stepdown_error {
   stepdown_reason flat;
@@ -33,6 +35,9 @@ Reason current_reason() {
     return error.reason();
   } catch (const std::bad_alloc&) {
     throw;
+  } catch (const std::system_error& error) {
+    return os::is_shortage(error.code()) ? at_limit(error.code().message())
+                                         : internal(error.what());
   } catch (const std::exception& error) {
     return internal(error.what());
   } catch (...) {

@@ -93,6 +93,10 @@ stepdown_error* stepdown_trainer_evaluate(stepdown_trainer* trainer, const stepd
   return stepdown_trainer::score(trainer, &core::Trainer::evaluate, inputs, count, targets, scores);
 }
 
+stepdown_error* stepdown_trainer_set_note(stepdown_trainer* trainer, const char* note) {
+  return guarded([&] { required(trainer, "trainer").trainer.set_note(&required(note, "note")); });
+}
+
 stepdown_error* stepdown_trainer_save(stepdown_trainer* trainer, const char* path) {
   return guarded([&] { required(trainer, "trainer").trainer.save(path_of(path)); });
 }

@@ -24,6 +24,22 @@ void fail_limit(std::string message, std::string found, std::string required) {
                "Use smaller inputs, or check the values that decide this size."});
 }
 
+Reason at_limit(std::string found) {
+  return {.code = "process.at_limit",
+          .message = "The process is at or near one of its limits.",
+          .found = std::move(found),
+          .required = "some file descriptors, threads and address space to spare",
+          .remedy =
+              "Free some, or raise the limit (`ulimit -a` shows them). A session tries again by "
+              "itself."};
+}
+
+Reason failed_near_limit(const std::string& scarce_resource, const Reason& failure) {
+  std::string found = "a shortage of " + scarce_resource + ", and then " + failure.code;
+  if (!failure.found.empty()) found += " (" + failure.found + ")";
+  return at_limit(std::move(found));
+}
+
 Reason over_budget(const std::string& what, std::uint64_t needed, std::uint64_t available) {
   return {.code = "memory.over_budget",
           .message = what + " needs more memory than there is.",

@@ -22,6 +22,11 @@ namespace stepdown::core {
 // More memory than there is: `memory.over_budget`.
 Reason over_budget(const std::string& what, std::uint64_t needed, std::uint64_t available);
 
+// Too few descriptors, threads or addresses are left, for now: `process.at_limit`.
+Reason at_limit(std::string found);
+// The same, as the likely cause of another failure.
+Reason failed_near_limit(const std::string& scarce_resource, const Reason& failure);
+
 inline constexpr const char* kExportAgain =
     "Export or download the model again; onnx.checker can tell whether a file is sound.";
 

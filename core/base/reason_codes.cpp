@@ -65,6 +65,7 @@ constexpr ReasonPolicy kCodes[] = {
   {"probe.timed_out",            kOther,   kByStatus,          kWithBackoff,  kSoftware,    kAlways},
   {"probe.unavailable",          kOther,   kByStatus,          kNotAtAll,     kSoftware,    kAlways},
   {"process.address_space",      kOther,   kInWorker,          kBriefly,      kSoftware,    kAlways},
+  {"process.at_limit",           kOther,   kProbeAgain,        kNotAtAll,     kWaiting,     kAlways},
   {"process.forked",             kOther,   kInWorker,          kUntilChanged, kSoftware,    kAlways},
   {"run.cancelled",              kOther,   kByStatus,          kUntilChanged, kSoftware,    kAlways},
   {"run.timed_out",              kOther,   kByStatus,          kUntilChanged, kSoftware,    kAlways},

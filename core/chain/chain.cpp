@@ -123,7 +123,8 @@ Link Chain::choose(std::size_t position, const Verdict& verdict) {
   const std::optional<std::size_t> first_passed = verdict.usable_device(wanted);
   if (!first_passed) {
     link.reason = verdict.why_unusable(wanted);
-    const bool is_transient = policy_for(link.reason.code).retry == Retry::kProbeAgain;
+    const bool is_transient =
+        verdict.is_provisional || policy_for(link.reason.code).retry == Retry::kProbeAgain;
     if (is_transient) cooldowns_.start({Resource::kBackend, backend}, link.reason);
     return link;
   }

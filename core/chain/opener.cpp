@@ -1,9 +1,22 @@
 #include "core/chain/opener.hpp"
 
+#include "core/base/errors.hpp"
 #include "core/base/reason_codes.hpp"
+#include "core/os/machine.hpp"
 #include "core/probe/probe.hpp"
 
 namespace stepdown::core {
+
+namespace {
+
+// Near a limit, a sound library seems to be missing or broken. That must not count for good.
+void throw_if_near_limit(const Reason& failure) {
+  if (failure.code == "option.invalid") return;
+  if (const std::optional<std::string> scarce = os::scarce_resource())
+    throw Failure(STEPDOWN_OUT_OF_MEMORY, failed_near_limit(*scarce, failure));
+}
+
+}  // namespace
 
 bool clashes_with_host(const Reason& reason) {
   return policy_for(reason.code).retry == Retry::kInWorker;
@@ -19,6 +32,7 @@ DeviceOpener::Opened DeviceOpener::open(const PluginEntry& entry, const std::str
     try {
       return {std::make_shared<Device>(load_plugin(entry.file), id, info, settings)};
     } catch (const Error& error) {
+      throw_if_near_limit(error.reason());
       if (!clashes_with_host(error.reason())) throw;
       clash = error.reason();
     }
@@ -28,7 +42,8 @@ DeviceOpener::Opened DeviceOpener::open(const PluginEntry& entry, const std::str
     Opened opened{isolation::open(worker_for(group), entry.file, id, info, settings), clash};
     if (clash) unfit_for_host_.insert(group);
     return opened;
-  } catch (const Failure&) {
+  } catch (const Error& error) {
+    throw_if_near_limit(error.reason());
     if (clash) throw Error(*clash);  // That is what the user can mend.
     throw;
   }

@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <system_error>
 
 #include "common/paths.hpp"
 
@@ -21,6 +22,14 @@ using Native = int;
 
 using stepdown::paths::path_from_utf8;
 using stepdown::paths::utf8;
+
+// Whether a call failed for lack of descriptors, memory or processes, which may soon be over.
+inline bool is_shortage(std::error_code error) {
+  return error == std::errc::too_many_files_open ||
+         error == std::errc::too_many_files_open_in_system ||
+         error == std::errc::not_enough_memory ||
+         error == std::errc::resource_unavailable_try_again;
+}
 
 // An open regular file. It is read, never mapped: a mapped file that someone cuts short kills the
 // process. Failures throw std::system_error.
@@ -43,7 +52,8 @@ class File {
   std::uint64_t size_ = 0;
 };
 
-// A small text file, those of /proc included; nothing if it can't be read or is over 1 MiB.
+// A small text file, those of /proc included; nothing if it can't be read or is over 1 MiB. A
+// shortage says nothing about the file, and throws std::system_error.
 std::optional<std::string> read_text(const Path& path);
 
 }  // namespace stepdown::core::os

@@ -15,8 +15,11 @@ std::optional<std::string> read_private(const Path& path);
 // Readers see the old contents or the new. Makes the folders on the way.
 void replace_private(const Path& path, std::string_view contents);
 
-// After a crash or a power cut, the file is the old one or the new. Throws std::system_error.
+// After a crash or a power cut, the file is the old one or the new. It is written as
+// PATH.NUMBER.partial first, and such files of writers that died are removed. Throws
+// std::system_error.
 void replace_durably(const Path& target, std::string_view contents);
+std::vector<Path> partials_of(const Path& path);
 
 // Changes whenever the file, the list of the folder, or our access to either does.
 std::string fingerprint(const Path& path);

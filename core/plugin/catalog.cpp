@@ -37,6 +37,18 @@ PluginEntry invalid_manifest(const os::Path& path, const std::string& problem) {
                            .remedy = "Reinstall the plugin, or correct or remove that file."}};
 }
 
+// It stands for the plugins that may be there, so that the user hears of them.
+PluginEntry unreadable_folder(const os::Path& folder, std::error_code error) {
+  return {.name = "unreadable_folder",
+          .priority = kFirst,
+          .file = folder,
+          .reason = Reason{.code = "file.unreadable",
+                           .message = "A folder of plugins can't be listed.",
+                           .found = fmt::format("{}: {}", os::utf8(folder), error.message()),
+                           .required = "a readable folder",
+                           .remedy = "Correct its permissions, or take it off the plugins' path."}};
+}
+
 PluginEntry read_manifest(const os::Path& path) {
   const auto json = nlohmann::json::parse(os::read_text(path).value_or(""), nullptr, false);
   if (!json.is_object()) return invalid_manifest(path, "no JSON object");
@@ -90,6 +102,11 @@ std::vector<PluginEntry> entries_in(const os::Path& folder) {
        each.increment(error)) {
     files.insert(each->path());
   }
+  if (os::is_shortage(error)) throw std::system_error(error);
+  const bool is_absent =
+      error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory;
+  if (error && !is_absent) return {unreadable_folder(folder, error)};
+
   std::vector<PluginEntry> entries;
   std::set<os::Path> claimed;
   for (const os::Path& file : files) {

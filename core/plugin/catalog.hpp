@@ -21,7 +21,8 @@ struct PluginEntry {
 // The folders that are searched: the configured ones, then the one beside the library.
 std::vector<os::Path> plugin_folders(std::vector<os::Path> configured);
 
-// By priority, with `reference` last. Of two with one name, the earlier folder's counts.
+// By priority, with `reference` last. Of two with one name, the earlier folder's counts. Throws
+// std::system_error if the process lacks the descriptors to look.
 std::vector<PluginEntry> find_plugins(const std::vector<os::Path>& folders);
 
 }  // namespace stepdown::core

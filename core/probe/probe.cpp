@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <system_error>
 
+#include "core/base/errors.hpp"
+#include "core/base/reason_codes.hpp"
 #include "core/base/text.hpp"
 #include "core/os/library.hpp"
 #include "core/os/machine.hpp"
@@ -92,8 +94,36 @@ Verdict probe_afresh(const PluginEntry& entry, const Options& options,
   return verdict;
 }
 
+// The first thing that went wrong, unless the verdict is as good as the machine allows.
+std::optional<Reason> first_failure(const Verdict& verdict) {
+  const std::optional<std::size_t> usable = verdict.usable_device();
+  if (!usable) {
+    Reason reason = verdict.why_unusable();
+    if (policy_for(reason.code).warn == Warn::kNot) return std::nullopt;
+    return reason;
+  }
+  for (const Tier& tier : verdict.devices[*usable].tiers) {
+    if (tier.reason) return tier.reason;
+  }
+  return std::nullopt;
+}
+
+// Near a limit, a sound backend fails in any number of ways: its library seems to be missing, or it
+// crashes. The worker has the host's limits and uses less, so it is the host that is examined.
+void blame_scarcity(Verdict& verdict) {
+  const std::optional<Reason> failure = first_failure(verdict);
+  if (!failure || failure->code == "option.invalid") return;
+  const std::optional<std::string> scarce = os::scarce_resource();
+  if (!scarce) return;
+  verdict.is_provisional = true;
+  if (failure->code == "probe.unavailable") return;  // That names the limit already.
+  verdict.reason = failed_near_limit(*scarce, *failure);
+  verdict.devices.clear();
+  verdict.warning.reset();
+}
+
 Verdict probe_plugin(const PluginEntry& entry, const Options& options,
-                     const ProbeRequest& request) {
+                     const ProbeRequest& request) try {
   const VerdictCache cache(options.cache_dir, request);
   const auto cached = [&] { return options.refresh ? std::nullopt : cache.find(now()); };
   if (auto verdict = cached()) return std::move(*verdict);
@@ -103,8 +133,12 @@ Verdict probe_plugin(const PluginEntry& entry, const Options& options,
   const os::FileLock lock(entry.file, os::deadline_in(request.timeout + kGrace));
   if (auto verdict = cached()) return std::move(*verdict);
   Verdict verdict = probe_afresh(entry, options, request);
-  if (!verdict.warning) cache.store(verdict, now());
+  blame_scarcity(verdict);
+  if (!verdict.warning && !verdict.is_provisional) cache.store(verdict, now());
   return verdict;
+} catch (const std::system_error& error) {
+  if (!os::is_shortage(error.code())) throw;
+  return {.reason = at_limit(error.code().message()), .is_provisional = true};
 }
 
 // A device that serves one process at a time looks busy to the worker while this one holds it.

@@ -49,6 +49,7 @@ class TaskContext {
       verdict_.reason = error.reason();
       verdict_.devices.clear();
     }
+    if (thrown_) std::rethrow_exception(thrown_);
     return verdict_;
   }
 
@@ -80,7 +81,33 @@ class TaskContext {
     }
   }
 
-  static void on_device(void* self, const stepdown_device_info* from) noexcept {
+  // For the plugin's callbacks. No exception may cross its code, so one waits until it returns.
+  template <class Body>
+  static void called_back(void* context, const Body& body) noexcept {
+    auto& self = *static_cast<TaskContext*>(context);
+    try {
+      body(self);
+    } catch (...) {
+      self.thrown_ = std::current_exception();
+    }
+  }
+
+  static void on_device(void* context, const stepdown_device_info* from) noexcept {
+    called_back(context, [&](TaskContext& self) { self.add_device(from); });
+  }
+
+  static void on_consulted(void* context, stepdown_source source, const char* name,
+                           const char* note) noexcept {
+    called_back(context, [&](const TaskContext& self) {
+      self.observer_({.consulted = {self.observe(source, text(name), text(note))}});
+    });
+  }
+
+  static void on_step(void* context, const char* doing) noexcept {
+    called_back(context, [&](TaskContext& self) { self.step(text(doing)); });
+  }
+
+  void add_device(const stepdown_device_info* from) {
     plugin::DeviceInfo info{text(from->kind),   text(from->name),   text(from->facts),
                             text(from->domain), from->memory_bytes, from->precision};
     info.token = text(from->token);
@@ -90,23 +117,14 @@ class TaskContext {
       info.libraries.push_back({text(each->name), text(each->version), text(each->path)});
     }
     if (from->reason != nullptr) info.reason = completed(Reason::from_c(*from->reason));
-    static_cast<TaskContext*>(self)->verdict_.devices.push_back({std::move(info)});
-  }
-
-  static void on_consulted(void* context, stepdown_source source, const char* name,
-                           const char* note) noexcept {
-    const auto& self = *static_cast<TaskContext*>(context);
-    self.observer_({.consulted = {self.observe(source, text(name), text(note))}});
-  }
-
-  static void on_step(void* self, const char* doing) noexcept {
-    static_cast<TaskContext*>(self)->step(text(doing));
+    verdict_.devices.push_back({std::move(info)});
   }
 
   const ProbeRequest& request_;
   const Observer& observer_;
   std::set<std::string> seen_;
   Verdict verdict_;
+  std::exception_ptr thrown_;
 };
 
 // Adds what a task consulted and printed to `whole`, and returns the task's own result.

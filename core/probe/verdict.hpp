@@ -33,6 +33,9 @@ struct Verdict {
   bool cached = false;
   std::optional<Reason> warning{};  // About how it was probed.
 
+  // The process was near a limit, which may be why it failed. Such a verdict is never stored.
+  bool is_provisional = false;
+
   // Unless it is there already, in which case the notes are joined.
   void add(const Consulted& source);
 

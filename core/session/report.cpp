@@ -183,8 +183,10 @@ std::string report_json(const Session& session) {
 std::string report_json(const onnx::Model& model, const Runner& runner,
                         const TrainingProgress& training) {
   Json report = report_of(model, runner.snapshot(), runner.options());
-  report["training"] = {
-      {"steps", training.steps}, {"examples", training.examples}, {"weights", training.weights}};
+  report["training"] = {{"steps", training.steps},
+                        {"examples", training.examples},
+                        {"weights", training.weights},
+                        {"note", training.note}};
   return dump(report);
 }
 

@@ -11,6 +11,7 @@ struct TrainingProgress {
   std::uint64_t steps = 0;
   std::uint64_t examples = 0;
   std::vector<std::string> weights{};  // Those that are learnt.
+  std::string note{};                  // The caller's, which checkpoints carry.
 };
 std::string report_json(const onnx::Model& model, const Runner& runner,
                         const TrainingProgress& training);

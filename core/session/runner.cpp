@@ -37,8 +37,8 @@ std::shared_ptr<const Plan> Runner::plan_for(const Bindings& bindings, std::size
   return plans_.get(bindings, start, attempt, cancellation);
 }
 
-Runner::Outcome Runner::run(const Bindings& bindings, std::size_t start,
-                            const Cancellation& cancellation,
+Runner::Outcome Runner::run(ExecutorPool::Request& request, const Bindings& bindings,
+                            std::size_t start, const Cancellation& cancellation,
                             std::span<const Destination> destinations, State* state) {
   Attempt attempt;
   for (int tries = 1;; ++tries) {
@@ -48,7 +48,7 @@ Runner::Outcome Runner::run(const Bindings& bindings, std::size_t start,
     // Those two may run the host's callbacks, and one that forks leaves the child without its GPU.
     if (plan->has_lost_device() && !is_last_try) continue;
 
-    ExecutorPool::Lease executor(executors_, plan->max_runs, cancellation);
+    ExecutorPool::Lease executor(request, *plan, cancellation);
     std::vector<Tensor> outputs = outputs_for(*plan, bindings, destinations);
     const Time began = os::Clock::now();
     try {

@@ -52,10 +52,13 @@ class Runner {
   Trace& trace() { return trace_; }
 
   void prepare(const Bindings& bindings);
+  // For all the runs of one call.
+  ExecutorPool::Request begin_request() { return ExecutorPool::Request(executors_); }
   // Runs the segment that begins at the model's node `start`. `destinations` are for the model's
   // outputs.
-  Outcome run(const Bindings& bindings, std::size_t start, const Cancellation& cancellation,
-              std::span<const Destination> destinations, State* state = nullptr);
+  Outcome run(ExecutorPool::Request& request, const Bindings& bindings, std::size_t start,
+              const Cancellation& cancellation, std::span<const Destination> destinations,
+              State* state = nullptr);
 
  private:
   std::shared_ptr<const Plan> plan_for(const Bindings& bindings, std::size_t start,

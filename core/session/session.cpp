@@ -25,6 +25,7 @@ std::vector<Tensor> Session::run(std::span<const Argument> arguments,
   const BoundInputs inputs = bind_inputs(model_, arguments, Purpose::kRun);
   Bindings bindings(model_, inputs.feeds);
   ControlFlow flow(bindings);
+  ExecutorPool::Request request = runner_.begin_request();
   for (std::size_t position = 0;; bindings.advance(position)) {
     if (position < model_.nodes.size() && lies_between_plans(model_.nodes[position])) {
       cancellation.check();
@@ -32,7 +33,7 @@ std::vector<Tensor> Session::run(std::span<const Argument> arguments,
       continue;
     }
     if (model_.draw != onnx::kOmitted) bindings.bind_draw(draws_++, nonce_);
-    auto [plan, outputs] = runner_.run(bindings, position, cancellation, destinations);
+    auto [plan, outputs] = runner_.run(request, bindings, position, cancellation, destinations);
     position = plan->segment.end;
     if (position == model_.nodes.size()) return std::move(outputs);
     for (std::size_t i = 0; i < outputs.size(); ++i)

@@ -12,7 +12,16 @@ namespace {
 constexpr std::string_view kStart = "stepdown checkpoint ";
 constexpr std::string_view kFirstLine = "stepdown checkpoint 1\n";
 
-enum Field : std::uint32_t { kModel = 1, kLoss, kOptimizer, kSeed, kSteps, kExamples, kTensor };
+enum Field : std::uint32_t {
+  kModel = 1,
+  kLoss,
+  kOptimizer,
+  kSeed,
+  kSteps,
+  kExamples,
+  kTensor,
+  kNote
+};
 
 std::string checksum(std::string_view bytes) {
   return fmt::format("{:016x}", hash_bytes(bytes.data(), bytes.size()));
@@ -31,6 +40,7 @@ std::string Checkpoint::bytes() const {
   writer.add_uint64(kExamples, examples);
   for (const auto& [name, tensor] : tensors)
     writer.add_message(kTensor, onnx::write_tensor(name, tensor));
+  if (!note.empty()) writer.add_string(kNote, note);
   return all += checksum(all);
 }
 
@@ -69,6 +79,7 @@ Checkpoint Checkpoint::parse(std::string_view bytes, const std::string& file) {
               each.constant)
             read.tensors[each.name] = each.constant->load();
           break;
+        case kNote: read.note = fields.text(); break;
         default: fields.skip();
       }
     }

@@ -15,6 +15,7 @@ struct Checkpoint {
   std::uint64_t steps = 0;
   std::uint64_t examples = 0;
   std::map<std::string, Tensor> tensors{};
+  std::string note{};
 
   [[nodiscard]] std::string bytes() const;
   // Throws `file.invalid`.

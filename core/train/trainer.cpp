@@ -133,7 +133,8 @@ Scores Trainer::run(const Batch& batch, Pass pass) {
   bindings.bind_draw(static_cast<std::int64_t>(hash_bytes(&step, sizeof step, recipe_.seed)), 0);
   std::vector<double> numbers;
   try {
-    numbers = runner_.run(bindings, pass, {}, {}, &*state_).outputs[0].reals();
+    ExecutorPool::Request request = runner_.begin_request();
+    numbers = runner_.run(request, bindings, pass, {}, {}, &*state_).outputs[0].reals();
   } catch (const Error& error) {
     Reason reason = error.reason();
     const bool is_at_a_node = reason.message.starts_with("Node ");
@@ -220,10 +221,10 @@ void Trainer::save(const os::Path& path) {
 }
 
 void Trainer::save_checkpoint(const os::Path& path) {
-  write_whole(path,
-              Checkpoint{hash_bytes(bytes_.data(), bytes_.size()), recipe_.loss, recipe_.optimizer,
-                         recipe_.seed, progress_.steps, progress_.examples, variables(true)}
-                  .bytes());
+  write_whole(path, Checkpoint{hash_bytes(bytes_.data(), bytes_.size()), recipe_.loss,
+                               recipe_.optimizer, recipe_.seed, progress_.steps, progress_.examples,
+                               variables(true), progress_.note}
+                        .bytes());
 }
 
 void Trainer::load_checkpoint(const os::Path& path) {
@@ -250,6 +251,7 @@ void Trainer::load_checkpoint(const os::Path& path) {
           "other frozen weights, or another momentum", "", "");
   progress_.steps = read.steps;
   progress_.examples = read.examples;
+  progress_.note = read.note;
   start_from([&](const Variable& each) { return read.tensors.at(each.name).data(); });
 }
 

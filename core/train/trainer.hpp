@@ -24,6 +24,7 @@ class Trainer {
   Scores step(std::span<const Argument> inputs, const Argument& targets);
   Scores evaluate(std::span<const Argument> inputs, const Argument& targets);
 
+  void set_note(std::string note) { progress_.note = std::move(note); }
   void save(const os::Path& path);
   void save_checkpoint(const os::Path& path);
   void load_checkpoint(const os::Path& path);

@@ -214,6 +214,8 @@ class TrainerHandle : public Listener {
     return {scores.loss, scores.accuracy};
   }
 
+  void set_note(const std::string& note) { trainer_->set_note(note); }
+
   template <auto Member>
   void with_file(const std::filesystem::path& path) {
     const WithoutGil released;
@@ -255,6 +257,7 @@ NB_MODULE(_core, module) {
       .def(nb::init<const std::filesystem::path&, const TrainerHandle::Recipe&, const Settings&>())
       .def("ports", [](const TrainerHandle& self) { return list_of(self.trainer().inputs()); })
       .def("score", &TrainerHandle::score)
+      .def("set_note", &TrainerHandle::set_note)
       .def("save", &TrainerHandle::with_file<&Trainer::save>)
       .def("save_checkpoint", &TrainerHandle::with_file<&Trainer::save_checkpoint>)
       .def("load_checkpoint", &TrainerHandle::with_file<&Trainer::load_checkpoint>)

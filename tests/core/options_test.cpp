@@ -58,6 +58,19 @@ TEST(Cgroups, TheTightestLimitOnTheWayUpCounts) {
   EXPECT_EQ(limits.memory, 1048576);
 }
 
+TEST(Cgroups, AreReadAlikeInALocaleThatGroupsThousandsWithSpaces) {
+  struct French : std::numpunct<char> {
+    [[nodiscard]] char do_decimal_point() const override { return ','; }
+    [[nodiscard]] char do_thousands_sep() const override { return ' '; }
+    [[nodiscard]] std::string do_grouping() const override { return "\3"; }
+  };
+  const TemporaryFolder mount;
+  write_file(mount / "cpu.max", "150000 100000\n");
+  const std::locale before = std::locale::global(std::locale(std::locale::classic(), new French()));
+  EXPECT_EQ(core::os::cgroup_limits("0::/\n", mount.path()).cpus, 1.5);
+  std::locale::global(before);
+}
+
 TEST(Cgroups, Version1InsideAContainer) {
   const TemporaryFolder mount;
   write_file(mount / "cpu,cpuacct/cpu.cfs_quota_us", "400000\n");
@@ -66,6 +79,15 @@ TEST(Cgroups, Version1InsideAContainer) {
   write_file(mount / "cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
   EXPECT_EQ(core::os::cgroup_limits("3:cpu,cpuacct:/docker/abc\n", mount.path()).cpus,
             std::nullopt);
+}
+
+TEST(Catalog, AFolderThatCannotBeListedIsNotPassedOverInSilence) {
+  const TemporaryFolder folder;
+  std::filesystem::create_symlink("loop", folder / "loop");
+  const std::vector<core::PluginEntry> found =
+      core::find_plugins({folder / "absent", folder / "loop"});
+  ASSERT_EQ(found.size(), 2);
+  EXPECT_THAT(found[0].reason.value_or(Reason()).found, HasSubstr("loop"));
 }
 
 TEST(Catalog, ManifestsGiveNamesRanksAndReasonsWithoutLoadingAnything) {

@@ -39,6 +39,33 @@ TEST(Trainer, ScoresAreMeansOverTheBatchWithOrWithoutAFinalSoftmax) {
   }
 }
 
+// PyTorch's running mean after these two calls of one module.
+TEST(Trainer, ABatchNormThatIsUsedTwiceTracksBothUses) {
+  ModelWriter model;
+  const auto one = [&](double value) { return model.weight(floats({1}, {value})); };
+  const std::array weights{one(1), one(0), one(0), one(1)};
+  const auto use = [&](const std::string& x) {
+    return model.node("BatchNormalization", {x, weights[0], weights[1], weights[2], weights[3]},
+                      {{"training_mode", 1}});
+  };
+  const std::string x = model.input("x", {2, 1});
+  const std::string first = use(x);
+  const std::string second = use(model.node("Add", {x, model.scalar(10)}));
+  Trainer trainer = trainer_of(model.output(model.node("Add", {first, second})), {.loss = "mse"});
+  const Tensor batch = floats({2, 1}, {0, 2});
+  trainer.step({view(batch)}, view(batch));
+  EXPECT_TRUE(close(weights_of(trainer).at(weights[2]), floats({1}, {0.9 * 0.1 + 0.1 * 11})));
+
+  const TemporaryFolder folder;
+  trainer.set_note("halfway");
+  trainer.save_checkpoint(folder / "checkpoint");
+  Trainer resumed = trainer_of(model, {.loss = "mse"});
+  resumed.load_checkpoint(folder / "checkpoint");
+  EXPECT_EQ(resumed.evaluate({view(batch)}, view(batch)).loss,
+            trainer.evaluate({view(batch)}, view(batch)).loss);
+  EXPECT_EQ(Json::parse(resumed.report())["training"]["note"], "halfway");
+}
+
 TEST(Trainer, AnExportForOneExampleTakesAnyBatchOrSaysWhyNot) {
   const auto flattened = [](const Shape& shape) {
     ModelWriter model;

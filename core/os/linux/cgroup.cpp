@@ -10,6 +10,7 @@ namespace {
 // The numbers that a file starts with. "max" and -1, which mean no limit, end the list.
 std::vector<double> numbers_in(const Path& file) {
   std::istringstream text(read_text(file).value_or(""));
+  text.imbue(std::locale::classic());  // The host's may take a space to group thousands.
   std::vector<double> numbers;
   for (double number = 0; text >> number && number > 0;) numbers.push_back(number);
   return numbers;

@@ -53,7 +53,11 @@ bool File::read(std::uint64_t offset, std::span<std::byte> into) const {
 std::optional<std::string> read_text(const Path& path) {
   constexpr std::size_t kLimit = 1 << 20;
   const int file = open_for_reading(path);
-  if (file < 0) return std::nullopt;
+  if (file < 0) {
+    const std::error_code error(errno, std::generic_category());
+    if (is_shortage(error)) throw std::system_error(error);
+    return std::nullopt;
+  }
   std::string text;
   std::array<char, 4096> chunk{};
   ssize_t got = 0;

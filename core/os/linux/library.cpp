@@ -9,6 +9,7 @@
 #include <mutex>
 #include <sstream>
 
+#include "common/linux_cpus.hpp"
 #include "core/os/environment.hpp"
 
 namespace stepdown::core::os {
@@ -28,6 +29,20 @@ Path find_own_folder() noexcept {
 
 // Found at load time: the path may be relative, and the host may change its directory later.
 const Path own_folder_at_load = find_own_folder();
+
+// With OMP_PROC_BIND, libgomp pins the thread that loads it, and so all that this one starts later.
+class KeptAffinity {
+ public:
+  KeptAffinity() = default;
+  KeptAffinity(const KeptAffinity&) = delete;
+  KeptAffinity& operator=(const KeptAffinity&) = delete;
+  ~KeptAffinity() {
+    if (cpus::CpuSet::of(0) != before_) before_.apply_to_this_thread();
+  }
+
+ private:
+  cpus::CpuSet before_ = cpus::CpuSet::of(0);
+};
 
 // The loader's messages are "FILE: what went wrong". Boost rewords or loses them, so it is asked
 // again.
@@ -51,6 +66,7 @@ const std::string_view kLibrarySuffix = ".so";
 void* load_symbol(const Path& library, const char* symbol) {
   namespace mode = boost::dll::load_mode;
   needed_libraries(library);
+  const KeptAffinity affinity;
   boost::dll::shared_library loaded;
   try {
     loaded.load(library, mode::rtld_now | mode::rtld_local);

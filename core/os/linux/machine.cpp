@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "common/linux_cpus.hpp"
 #include "core/os/linux/cgroup.hpp"
 
 namespace stepdown::core::os {
@@ -24,6 +25,12 @@ pid_t parent_of(pid_t id) {
                                  : static_cast<pid_t>(std::strtol(&status[at + 6], nullptr, 10));
 }
 
+std::uint64_t soft_limit(int resource) {
+  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+  ::getrlimit(resource, &limit);
+  return limit.rlim_cur;
+}
+
 const CgroupLimits& own_limits() {
   static const CgroupLimits limits =
       cgroup_limits(read_text("/proc/self/cgroup").value_or(""), "/sys/fs/cgroup");
@@ -33,15 +40,10 @@ const CgroupLimits& own_limits() {
 }  // namespace
 
 int allowed_cpus(int ancestors) {
-  std::vector<cpu_set_t> mask(8);  // One holds 1,024 CPUs.
-  const std::size_t bytes = mask.size() * sizeof(cpu_set_t);
-  int most = ::sched_getaffinity(0, bytes, mask.data()) == 0
-                 ? CPU_COUNT_S(bytes, mask.data())
-                 : static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN));
-  for (pid_t id = ::getppid(); ancestors > 0 && id > 0; --ancestors, id = parent_of(id)) {
-    if (::sched_getaffinity(id, bytes, mask.data()) != 0) break;
-    most = std::max(most, CPU_COUNT_S(bytes, mask.data()));
-  }
+  int most = cpus::CpuSet::of_process().count();
+  if (most == 0) most = static_cast<int>(::sysconf(_SC_NPROCESSORS_ONLN));
+  for (pid_t id = ::getppid(); ancestors > 0 && id > 0; --ancestors, id = parent_of(id))
+    most = std::max(most, cpus::CpuSet::of(id).count());
   return std::max(most, 1);
 }
 
@@ -82,7 +84,8 @@ bool may_generate_code() {
 std::string machine_and_user() {
   utsname names{};
   ::uname(&names);
-  return fmt::format("{} {} {}", names.nodename, ::geteuid(), ::prctl(PR_GET_SECCOMP));
+  return fmt::format("{} {} {} {} {}", names.nodename, ::geteuid(), ::prctl(PR_GET_SECCOMP),
+                     soft_limit(RLIMIT_AS), soft_limit(RLIMIT_DATA));
 }
 
 Path boot_marker() { return "/proc/sys/kernel/random/boot_id"; }
@@ -93,16 +96,11 @@ std::string system_name() {
   return fmt::format("{} {} {}", names.sysname, names.release, names.machine);
 }
 
+// A process may change its own limit, so that is read each time.
 std::uint64_t usable_memory() {
-  static const std::uint64_t usable = [] {
-    const std::uint64_t physical = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) *
-                                   static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
-    rlimit space{RLIM_INFINITY, RLIM_INFINITY};
-    ::getrlimit(RLIMIT_AS, &space);
-    return std::min<std::uint64_t>(
-        {physical, own_limits().memory.value_or(physical), space.rlim_cur});
-  }();
-  return usable;
+  static const std::uint64_t physical = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) *
+                                        static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
+  return std::min({physical, own_limits().memory.value_or(physical), soft_limit(RLIMIT_AS)});
 }
 
 }  // namespace stepdown::core::os

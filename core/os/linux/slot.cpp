@@ -10,6 +10,7 @@
 #include <map>
 #include <mutex>
 
+#include "core/os/file.hpp"
 #include "core/os/linux/descriptor.hpp"
 
 namespace stepdown::core::os {
@@ -42,6 +43,8 @@ std::shared_ptr<const int> claim_slot(const std::string& group, int count) {
   if (const auto slot = held()[group].lock()) return {slot, &slot->number};
 
   Descriptor socket(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const std::error_code error(socket ? 0 : errno, std::generic_category());
+  if (is_shortage(error)) throw std::system_error(error);
   for (int number = 0; socket && number < count; ++number) {
     sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
     const std::string name = fmt::format("stepdown {} {} {}", ::geteuid(), number, group);

@@ -13,6 +13,30 @@
 
 namespace stepdown::core::os {
 
+namespace {
+
+// A writer holds a lock on its partial file. So one that can be locked is of a writer that died.
+void remove_abandoned_partials(const Path& path) {
+  for (const Path& partial : partials_of(path)) {
+    const Descriptor file(::open(partial.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    if (file && ::flock(file.get(), LOCK_EX | LOCK_NB) == 0) ::unlink(partial.c_str());
+  }
+}
+
+// Another writer may remove it between its creation and its lock, and then it is made again.
+Descriptor create_locked(const Path& path) {
+  while (true) {
+    Descriptor file(
+        ::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666));
+    if (!file) return file;
+    ::flock(file.get(), LOCK_EX);
+    struct stat status {};
+    if (::fstat(file.get(), &status) != 0 || status.st_nlink > 0) return file;
+  }
+}
+
+}  // namespace
+
 Path user_cache_folder() {
   if (Path named = variable("XDG_CACHE_HOME").value_or(""); named.is_absolute()) return named;
   const Path home = variable("HOME").value_or("");
@@ -53,8 +77,8 @@ void replace_durably(const Path& target, std::string_view contents) {
   check(!exists(path) || is_regular_file(path), is_directory(path) ? EISDIR : ESPIPE);
   create_directories(path.parent_path());
   const Path partial = fmt::format("{}.{}.partial", path.string(), ::gettid());
-  const Descriptor file(
-      ::open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0666));
+  remove_abandoned_partials(path);
+  const Descriptor file = create_locked(partial);
   bool worked = static_cast<bool>(file);
   while (worked && !contents.empty()) {
     const ssize_t written = ::write(file.get(), contents.data(), contents.size());

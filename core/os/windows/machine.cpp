@@ -81,6 +81,15 @@ bool may_generate_code() {
   return policy.ProhibitDynamicCode == 0;
 }
 
+// Windows has no limits on handles or threads that a program would meet before that on memory.
+std::optional<std::string> scarce_resource() {
+  constexpr std::size_t kBytes = std::size_t{256} << 20;
+  void* start = ::VirtualAlloc(nullptr, kBytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);
+  if (start == nullptr) return "memory";
+  ::VirtualFree(start, 0, MEM_RELEASE);
+  return std::nullopt;
+}
+
 std::string machine_and_user() {
   return variable("COMPUTERNAME").value_or("") + " " + variable("USERNAME").value_or("");
 }

@@ -94,6 +94,8 @@ void replace_private(const Path& path, std::string_view contents) {
 void replace_durably(const Path& target, std::string_view contents) {
   const Path path = absolute(target);
   if (is_directory(path)) throw std::system_error(std::make_error_code(std::errc::is_a_directory));
+  // A live writer has its file open, which keeps it from being removed.
+  for (const Path& partial : partials_of(path)) ::DeleteFileW(partial.c_str());
   replace(path, contents, true);
 }
 

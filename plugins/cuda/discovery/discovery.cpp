@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <locale>
 #include <sstream>
 
 #include "plugins/cuda/discovery/diagnosis.hpp"
@@ -109,8 +110,7 @@ Token Token::parse(const std::string& text) {
 bool wants_tf32(const plugin::Settings& settings) {
   const auto given = settings.options.find("tf32");
   std::string value = given != settings.options.end() ? given->second : "off";
-  for (char& letter : value)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  for (char& letter : value) letter = std::tolower(letter, std::locale::classic());
   if (value == "on" || value == "1" || value == "true" || value == "yes") return true;
   if (value == "off" || value == "0" || value == "false" || value == "no") return false;
   throw plugin::Failure(STEPDOWN_BAD_INPUT,

@@ -6,6 +6,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <charconv>
 
 #include "plugins/cuda/discovery/diagnosis.hpp"
 
@@ -178,7 +179,9 @@ Reason mismatch(const Machine& machine, const DriverFacts& driver, const std::st
                 .required = "a library and a kernel module of one version",
                 .remedy = "Reboot."};
   const auto release = [](const std::string& version) {
-    return std::strtod(version.c_str(), nullptr);
+    double number = 0;  // Not by strtod, which follows the host's locale.
+    std::from_chars(version.data(), version.data() + version.size(), number);
+    return number;
   };
   const bool older =
       release(driver.version) > 0 && release(driver.version) < release(machine.module);

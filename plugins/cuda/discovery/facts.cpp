@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <locale>
+
 namespace stepdown::cuda {
 
 std::string Copy::version_text() const {
@@ -39,12 +41,12 @@ std::string capability_text(int capability) {
 }
 
 std::string sentence(std::string phrase) {
-  phrase[0] = static_cast<char>(std::toupper(phrase[0]));
+  phrase[0] = std::toupper(phrase[0], std::locale::classic());
   return phrase + '.';
 }
 
 std::string phrase(std::string sentence) {
-  sentence[0] = static_cast<char>(std::tolower(sentence[0]));
+  sentence[0] = std::tolower(sentence[0], std::locale::classic());
   sentence.pop_back();
   return sentence;
 }

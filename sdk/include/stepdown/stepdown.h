@@ -223,6 +223,10 @@ STEPDOWN_API stepdown_error* stepdown_trainer_evaluate(stepdown_trainer* trainer
                                                        const stepdown_tensor* targets,
                                                        stepdown_scores* scores);
 
+/* Sets a UTF-8 text of the caller's, such as where its data stands. Checkpoints carry it, and the
+ * report shows it. */
+STEPDOWN_API stepdown_error* stepdown_trainer_set_note(stepdown_trainer* trainer, const char* note);
+
 /* These two replace the file whole or not at all. The first writes an ONNX model for inference. */
 STEPDOWN_API stepdown_error* stepdown_trainer_save(stepdown_trainer* trainer, const char* path);
 STEPDOWN_API stepdown_error* stepdown_trainer_save_checkpoint(stepdown_trainer* trainer,

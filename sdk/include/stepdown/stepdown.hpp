@@ -325,6 +325,10 @@ class Trainer {
     return score(stepdown_trainer_evaluate, inputs, targets);
   }
 
+  void set_note(const std::string& note) {
+    detail::check(stepdown_trainer_set_note(trainer_.get(), note.c_str()));
+  }
+
   void save(const std::filesystem::path& path) {
     detail::check(stepdown_trainer_save(trainer_.get(), detail::utf8(path).c_str()));
   }

@@ -64,6 +64,11 @@ class Trainer:
         with self._turn() as trainer:
             return Scores(*trainer.score(self._tensors(inputs, targets), False))
 
+    def set_note(self, note: str) -> None:
+        """Sets a text that checkpoints carry and the report shows: where the data stands, say."""
+        with self._turn() as trainer:
+            trainer.set_note(note)
+
     def save(self, path: StrPath) -> None:
         """Writes the model with its new weights, for inference."""
         with self._turn() as trainer:
