@@ -15,8 +15,8 @@ install(FILES README.md LICENSE NOTICE.md DESTINATION share/doc/stepdown)
 if(MINGW)
   set(runtime mingw-w64-common)
 endif()
-foreach(package libcli11-dev libdnnl-dev libfmt-dev libhwy-dev libprotozero-dev libstb-dev libxxhash-dev
-                nlohmann-json3-dev zlib1g-dev ${runtime})
+foreach(package libcli11-dev libdnnl-dev libexif-dev libfmt-dev libhwy-dev libminizip-dev libprotozero-dev
+                libstb-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev ${runtime})
   string(REPLACE -dev "" name ${package})
   install(FILES /usr/share/doc/${package}/copyright DESTINATION share/doc/stepdown/licences
           RENAME ${name}.txt OPTIONAL)

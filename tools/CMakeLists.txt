@@ -9,6 +9,12 @@ else()
   find_library(STB_LIBRARY stb REQUIRED)
 endif()
 find_package(ZLIB REQUIRED)
+stepdown_find_headers(exif libexif/exif-data.h libexif-dev)
+find_library(EXIF_LIBRARY exif REQUIRED)
+target_link_libraries(exif INTERFACE "${EXIF_LIBRARY}")
+stepdown_find_headers(minizip minizip/unzip.h libminizip-dev)
+find_library(MINIZIP_LIBRARY minizip REQUIRED)
+target_link_libraries(minizip INTERFACE "${MINIZIP_LIBRARY}" ZLIB::ZLIB)
 
 stepdown_sources(sources common)
 add_library(stepdown_tools STATIC ${sources})
@@ -23,8 +29,8 @@ target_link_libraries(rtinfo PRIVATE stepdown_tools)
 stepdown_sources(sources stepdown)
 add_executable(stepdown_command ${sources})
 set_target_properties(stepdown_command PROPERTIES OUTPUT_NAME stepdown)
-target_link_libraries(stepdown_command PRIVATE stepdown_tools stepdown_core protozero ZLIB::ZLIB
-                                               "${STB_LIBRARY}")
+target_link_libraries(stepdown_command PRIVATE stepdown_tools stepdown_core protozero exif minizip
+                                               ZLIB::ZLIB "${STB_LIBRARY}")
 
 # Nothing here is hot, and the command line and JSON libraries take long to compile.
 foreach(target stepdown_tools rtinfo stepdown_command)

@@ -1,5 +1,7 @@
 // stepdown run on folders, and with --trace.
 
+#include <unistd.h>
+
 #include "tests/support/sessions.hpp"
 #include "tests/support/system.hpp"
 
@@ -37,6 +39,35 @@ TEST_F(Folders, OneBadFileDoesNotLoseTheRest) {
     EXPECT_THAT(read_file(folder / "in/out" / name / "sub0.npy"),
                 testing::EndsWith(std::string("\0\0\x80\x40", 4)));
   }
+}
+
+TEST_F(Folders, LinksAreFollowedAndWhatIsLeftOutIsNamed) {
+  for (const char* name : {"in/1.pb", "elsewhere/2.pb", "b.pb"}) put(name, 5);
+  std::filesystem::create_symlink("../elsewhere", folder / "in/linked");
+  std::filesystem::create_symlink("../in", folder / "elsewhere/back");
+  std::filesystem::create_symlink("nowhere", folder / "in/broken");
+  std::filesystem::create_symlink("/dev/null", folder / "in/device");
+  const Finished run = execute({"stepdown", "run", model, "-i", folder / "in", folder / "b.pb"});
+  EXPECT_THAT(run.out, HasSubstr("linked/2\n"));
+  EXPECT_THAT(run.err,
+              testing::AllOf(HasSubstr("linked/back', which links to a folder that it lies in"),
+                             HasSubstr("device', which is no ordinary file"),
+                             HasSubstr("error in broken: "), HasSubstr("2 of 3 done; 1 failed.")));
+}
+
+TEST_F(Folders, OneInsideThatCannotBeListedFails) {
+  for (const char* name : {"in/1.pb", "in/locked/2.pb", "b.pb"}) put(name, 5);
+  std::filesystem::permissions(folder / "in/locked", std::filesystem::perms::none);
+  std::vector<std::string> command{
+      build_folder() / "bin/stepdown", "run", model, "-i", folder / "in", folder / "b.pb"};
+  if (::geteuid() == 0)  // Root may read anything, unless it gives that up.
+    command.insert(command.begin(),
+                   {"/usr/bin/setpriv", "--bounding-set=-dac_override,-dac_read_search"});
+  const Finished run = execute(command);
+  std::filesystem::permissions(folder / "in/locked", std::filesystem::perms::owner_all);
+  EXPECT_EQ(run.status, 1);
+  EXPECT_THAT(run.err, testing::AllOf(HasSubstr("error in locked: "),
+                                      HasSubstr("Permission denied"), HasSubstr("1 of 2 done")));
 }
 
 TEST_F(Folders, TwoAreMatchedByName) {

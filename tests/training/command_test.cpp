@@ -1,9 +1,14 @@
 // stepdown train
 
+#include <csignal>
+#include <set>
+
 #include "tests/training/cases.hpp"
 
 namespace stepdown::test {
 namespace {
+
+using testing::ElementsAre;
 
 // 250 pictures of 4x4 bytes, whose class is the row that is brightest.
 class TrainCommand : public testing::Test {
@@ -35,6 +40,15 @@ class TrainCommand : public testing::Test {
     return flags;
   }
 
+  [[nodiscard]] std::set<std::string> outputs() const {
+    std::set<std::string> names;
+    for (const auto& entry : std::filesystem::directory_iterator(folder.path())) {
+      const std::string name = entry.path().filename();
+      if (name.starts_with("out.")) names.insert(name);
+    }
+    return names;
+  }
+
   TemporaryFolder folder;
 };
 
@@ -64,14 +78,103 @@ TEST_F(TrainCommand, ResumesAfterAKillAsIfNothingHadHappened) {
   EXPECT_TRUE(read_file(folder / "cut.onnx") == read_file(folder / "whole.onnx"));
 }
 
-TEST_F(TrainCommand, KeepsTheLastGoodWeightsWhenItDiverges) {
-  const Finished done = execute(
-      command("out.onnx", {"--optimizer", "sgd", "--learning-rate", "1e9", "--std", "1e-30"}));
+TEST_F(TrainCommand, SavesACheckpointWhenItIsToldToStop) {
+  std::vector<std::string> stopped = command("out.onnx", {"--epochs", "1000000", "--batch", "1"});
+  const char* script = R"sh("$@" & until [ -e "$0" ]; do :; done; kill -TERM $!; wait $!)sh";
+  stopped.insert(stopped.begin(), {"/bin/sh", "-c", script, folder / "out.onnx.checkpoint"});
+  const Finished done = execute(stopped);
+  EXPECT_EQ(done.status, 128 + SIGTERM);
+  EXPECT_THAT(done.err, HasSubstr("--resume goes on from"));
+  EXPECT_THAT(outputs(), ElementsAre("out.onnx.checkpoint"));
+}
+
+TEST_F(TrainCommand, RemovesThePartialFilesOfWritersThatDied) {
+  for (const char* name :
+       {"out.onnx.77.partial", "out.onnx.checkpoint.78.partial", "out.onnx.mine.partial"})
+    write_file(folder / name, "half");
+  const Path in_use = write_file(folder / "out.onnx.79.partial", "half");
+  std::vector<std::string> beside_a_writer = command("out.onnx", {});
+  beside_a_writer.insert(beside_a_writer.begin(), {"/usr/bin/flock", in_use});
+  ASSERT_EQ(execute(beside_a_writer).status, 0);
+  EXPECT_THAT(outputs(), ElementsAre("out.onnx", "out.onnx.79.partial", "out.onnx.checkpoint",
+                                     "out.onnx.mine.partial"));
+}
+
+TEST_F(TrainCommand, KeepsTheLastGoodWeightsWhenItDivergesButReplacesNoModelWithThem) {
+  const std::vector<std::string> at_once{"--optimizer", "sgd",   "--learning-rate",
+                                         "1e9",         "--std", "1e-30"};
+  EXPECT_THAT(execute(command("out.onnx", at_once)).err, HasSubstr("no model is written"));
+  EXPECT_THAT(outputs(), testing::IsEmpty());
+
+  const std::vector<std::string> later{"--optimizer", "sgd",   "--learning-rate",
+                                       "1",           "--std", "1e-21"};
+  const Finished done = execute(command("out.onnx", later));
   EXPECT_EQ(done.status, 1);
   EXPECT_THAT(done.err,
               testing::AllOf(HasSubstr("train.diverged"), HasSubstr("last good weights")));
   EXPECT_THAT(weights_in(folder / "out.onnx").at("weight2").reals(),
               testing::Each(testing::DoubleNear(0, 3.5e38)));
+
+  ASSERT_EQ(execute(command("out.onnx", {})).status, 0);
+  const std::string trained = read_file(folder / "out.onnx");
+  EXPECT_THAT(execute(command("out.onnx", later)).err, HasSubstr("out.onnx.diverged'"));
+  EXPECT_TRUE(read_file(folder / "out.onnx") == trained);
+}
+
+TEST_F(TrainCommand, ARunThatIsRepeatedKeepsTheEarlierFiles) {
+  ASSERT_EQ(execute(command("out.onnx", {"--epochs", "3"})).status, 0);
+  const std::array before{read_file(folder / "out.onnx"),
+                          read_file(folder / "out.onnx.checkpoint")};
+  for (int i = 0; i < 3; ++i) ASSERT_EQ(execute(command("out.onnx", {})).status, 0);
+  EXPECT_TRUE(read_file(folder / "out.onnx.1") == before[0]);
+  EXPECT_TRUE(read_file(folder / "out.onnx.checkpoint.1") == before[1]);
+  // Equal files are kept once.
+  EXPECT_THAT(outputs(), ElementsAre("out.onnx", "out.onnx.1", "out.onnx.checkpoint",
+                                     "out.onnx.checkpoint.1", "out.onnx.checkpoint.2"));
+}
+
+TEST_F(TrainCommand, ResumingWithOtherSettingsKeepsTheCheckpointThatItWentOnFrom) {
+  ASSERT_EQ(execute(command("out.onnx", {})).status, 0);
+  ASSERT_EQ(execute(command("out.onnx", {"--resume", "--epochs", "2"})).status, 0);
+  EXPECT_THAT(outputs(), ElementsAre("out.onnx", "out.onnx.1", "out.onnx.checkpoint"));
+  const std::string good = read_file(folder / "out.onnx.checkpoint");
+  execute(command("out.onnx", {"--resume", "--epochs", "3", "--learning-rate", "1e30"}));
+  EXPECT_TRUE(read_file(folder / "out.onnx.checkpoint.1") == good);
+}
+
+TEST_F(TrainCommand, KeepsAnEarlierModelBehindALinkWithItsPermissions) {
+  using std::filesystem::perms;
+  const Path earlier = write_file(folder / "private.onnx", "an earlier model");
+  std::filesystem::permissions(earlier, perms::owner_read);
+  std::filesystem::create_symlink(earlier, folder / "out.onnx");
+  ASSERT_EQ(execute(command("out.onnx", {})).status, 0);
+  EXPECT_EQ(read_file(folder / "private.onnx.1"), "an earlier model");
+  EXPECT_EQ(std::filesystem::status(folder / "private.onnx.1").permissions(), perms::owner_read);
+  EXPECT_TRUE(weights_in(earlier).contains("weight2"));
+}
+
+TEST_F(TrainCommand, ResumingTrainsTheEpochsThatAreLeftOrSaysThatNoneAre) {
+  const auto resume = [&](const char* epochs, const char* pictures) {
+    return execute(command("out.onnx", {"--resume", "--json", "--epochs", epochs}, pictures));
+  };
+  ASSERT_EQ(resume("2", "pictures").status, 0);
+  const Finished again = resume("2", "pictures.gz");
+  EXPECT_EQ(again.status, 0);
+  EXPECT_THAT(again.err, HasSubstr("nothing to train"));
+
+  // The first 10 examples.
+  write_file(folder / "few", read_file(folder / "pictures").substr(0, 176).replace(7, 1, "\x0a"));
+  const std::string all_classes = read_file(folder / "classes");
+  write_file(folder / "classes", all_classes.substr(0, 18).replace(7, 1, "\x0a"));
+  EXPECT_EQ(Json::parse(resume("2", "few").out)["error"]["code"], "train.other_checkpoint");
+  EXPECT_EQ(Json::parse(resume("5", "few").out)["report"]["training"]["examples"],
+            2 * 250 + 3 * 10);
+  EXPECT_EQ(Json::parse(resume("6", "few").out)["report"]["training"]["examples"],
+            2 * 250 + 4 * 10);
+
+  // With more data, those 540 examples are not yet 3 epochs.
+  write_file(folder / "classes", all_classes);
+  EXPECT_EQ(Json::parse(resume("3", "pictures").out)["report"]["training"]["examples"], 3 * 250);
 }
 
 TEST_F(TrainCommand, NamesAFileThatIsCutOffOrHasOtherExamples) {

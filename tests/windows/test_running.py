@@ -9,6 +9,7 @@ import onnx
 import pytest
 from conftest import BUILD, DEMO, FAKES, ROOT, assert_reason
 from onnx import helper, numpy_helper
+from PIL import ExifTags, Image
 
 
 def test_the_demo(wine):
@@ -64,7 +65,7 @@ def test_a_host_in_c(wine, tmp_path):
     wine.run("c_host", DEMO / "lenet.onnx", tmp_path)
 
 
-@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])  # Our threads, and OpenMP's.
+@pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])  # Our kernels, and oneDNN's.
 def test_sessions_with_unlike_threads_run_at_once(wine, tmp_path, op):
     weight = np.random.default_rng(1).uniform(-1, 1, (16, 16, 3, 3)).astype("f4")
     nodes = [helper.make_node(op, ["x", "w"], ["h"]), helper.make_node("Softmax", ["h"], ["y"])]
@@ -81,6 +82,21 @@ def test_other_models_agree_with_reference(wine, model):
     file = ROOT / f"tests/training/{model}.onnx"
     result = json.loads(wine.run("stepdown", "verify", file, "--backends", "onednn", "--json"))
     assert [each["agrees"] for each in result["results"]] == [True]
+
+
+def test_a_turned_photo_and_an_npz_are_read(wine, tmp_path):
+    def scores(file):
+        result = json.loads(wine.run("stepdown", "run", DEMO / "lenet.onnx", "-i", file, "--json"))
+        return result["outputs"][0]["values"]
+
+    boot = Image.open(DEMO / "boot.png")
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    boot.rotate(90).save(tmp_path / "turned.png", exif=exif)
+    np.savez_compressed(tmp_path / "boot.npz", np.float32(boot)[None, None] / 255)
+    expected = np.load(DEMO / "boot-expected.npy")[0]
+    for file in tmp_path / "turned.png", f"{tmp_path / 'boot.npz'}:arr_0":
+        np.testing.assert_allclose(scores(file), expected, atol=1e-5)
 
 
 def test_training_learns_and_resumes(wine, tmp_path):

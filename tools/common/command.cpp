@@ -68,7 +68,23 @@ std::vector<std::pair<std::string, std::string>> CommonFlags::settings() const {
   return all;
 }
 
+void CommonFlags::note_unused_options() const {
+  if (!backends) return;
+  const auto name_before = [](const std::string& text, char end) {
+    return CLI::detail::to_lower(CLI::detail::trim_copy(text.substr(0, text.find(end))));
+  };
+  std::set<std::string> chain;
+  for (const std::string& choice : CLI::detail::split(*backends, ','))
+    chain.insert(name_before(choice, ':'));
+  for (const std::string& option : backend_options) {
+    if (chain.contains(name_before(option, '.'))) continue;
+    note(fmt::format("--option {} has no effect, since --backends leaves that backend out.",
+                     option));
+  }
+}
+
 Options CommonFlags::options() const {
+  note_unused_options();
   Options options;
   for (const auto& [name, value] : settings()) options.set(name, value);
   return options;

@@ -30,6 +30,7 @@ struct CommonFlags {
   // As names and values of options.
   [[nodiscard]] std::vector<std::pair<std::string, std::string>> settings() const;
   [[nodiscard]] Options options() const;
+  void note_unused_options() const;
 };
 
 // Adds a command's flags to the app, and returns what to call once they are parsed.

@@ -37,8 +37,8 @@ tar --create --gzip --file "$kit/onnx-node-tests.tar.gz" --owner=0 --group=0 \
 (cd "$build" && ldd "${programs[@]}" tests/gpusim/libgpusim_driver.so) |
   awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|stepdown)\.so/ { print $1, $3 }' |
   sort -u | while read -r name file; do cp --dereference "$file" "$kit/build/lib/stepdown/bundled/$name"; done
-for package in libboost-dev libcli11-dev libfmt-dev libgtest-dev libonnx-testdata libprotozero-dev \
-  libstb-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev; do
+for package in libboost-dev libcli11-dev libexif-dev libfmt-dev libgtest-dev libminizip-dev \
+  libonnx-testdata libprotozero-dev libstb-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev; do
   cp "/usr/share/doc/$package/copyright" "$kit/licences/${package%-dev}.txt" ||
     echo "Add the licence of $package to the kit." >&2
 done

@@ -9,6 +9,7 @@
 #include <stepdown/plugin/graph.hpp>
 
 #include "common/axes.hpp"
+#include "core/graph/constant.hpp"
 
 namespace stepdown::tools {
 namespace {
@@ -40,7 +41,7 @@ Tensor rows_of(const Tensor& all, Shape shape, std::span<const std::int64_t> num
 
 Examples::Examples(const std::vector<Port>& ports, const InputFlags& inputs,
                    const std::string& targets)
-    : normalisation_(inputs.normalisation), targets_(read_array(targets, {}, {})) {
+    : normalisation_(inputs.normalisation), targets_(read_array(targets, {"targets"}, {}).values) {
   const auto require_count = [](const Tensor& values, const std::string& file,
                                 std::int64_t wanted) {
     const std::int64_t found = values.type().rank() > 0 ? values.type().shape[0] : 0;
@@ -51,15 +52,28 @@ Examples::Examples(const std::vector<Port>& ports, const InputFlags& inputs,
                  "Give files whose first axis counts the same examples."});
   };
   require_count(targets_, targets, 0);
+  bool has_pixels = false;
   for (const auto& [name, file] : inputs.named(ports)) {
     const auto found = std::ranges::find(ports, name, &Port::name);
     const Port port = found != ports.end() ? *found : Port{name};  // The library explains.
-    const Tensor values = read_array(file, port, normalisation_);
+    const auto [values, is_normalised] = read_array(file, port, normalisation_);
+    has_pixels = has_pixels || is_normalised || are_pixels(values, port);
     require_count(values, file, count());
     columns_.push_back({port, values, item_shape(values, port)});
     if (are_pixels(values, port))
       note(fmt::format("taking the bytes of '{}' for pixels, and dividing them by 255.", name));
   }
+  if (!has_pixels) inputs.note_unused_normalisation();
+}
+
+std::uint64_t Examples::hash() const {
+  const auto hash_of = [](const Tensor& values, std::uint64_t seed) {
+    return core::hash_bytes(values.data(), values.type().bytes(), seed);
+  };
+  // A sum, since the flags may name the inputs in any order.
+  std::uint64_t sum = hash_of(targets_, 0);
+  for (const Column& column : columns_) sum += hash_of(column.values, 1);
+  return sum;
 }
 
 Tensor Examples::as_pixels(const Tensor& bytes, Type type) const {

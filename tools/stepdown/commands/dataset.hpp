@@ -17,6 +17,8 @@ class Examples {
   Examples(const std::vector<Port>& ports, const InputFlags& inputs, const std::string& targets);
 
   [[nodiscard]] std::int64_t count() const { return targets_.type().shape[0]; }
+  // Of the contents alone.
+  [[nodiscard]] std::uint64_t hash() const;
   [[nodiscard]] Batch batch(std::span<const std::int64_t> numbers) const;
   // The same on every machine.
   [[nodiscard]] Shape shuffled(std::uint64_t seed, std::uint64_t epoch) const;

@@ -1,5 +1,7 @@
 #include "tools/stepdown/commands/inputs.hpp"
 
+#include <fmt/format.h>
+
 #include <random>
 
 #include "tools/common/shapes.hpp"
@@ -7,59 +9,27 @@
 namespace stepdown::tools {
 namespace {
 
-namespace fs = std::filesystem;
+bool has_input(const Files& files, const std::string& name) {
+  return std::ranges::count(files, name, &Files::value_type::first) > 0;
+}
 
-std::map<std::string, std::string> files_under(const fs::path& folder, const fs::path& skipped) {
-  std::multimap<std::string, fs::path> by_stem;
-  std::error_code error;
-  for (fs::recursive_directory_iterator
-           each(folder, fs::directory_options::skip_permission_denied, error),
-       end;
-       !error && each != end; each.increment(error)) {
-    std::error_code ignored;
-    if (each->path().filename().string().starts_with('.') ||
-        equivalent(each->path(), skipped, ignored)) {
-      each.disable_recursion_pending();
-    } else if (!each->is_directory(ignored) && !each->is_other(ignored)) {
-      by_stem.emplace(each->path().lexically_relative(folder).replace_extension().string(),
-                      each->path());
-    }
+// Gives an .npz to each input that it has an array for, and that has no file yet. False if it is no
+// .npz, or has none.
+bool spread_archive(const std::string& file, const std::vector<Port>& ports, Files& files) {
+  const std::size_t before = files.size();
+  const std::vector<std::string> arrays = arrays_in(file);
+  for (const Port& port : ports) {
+    if (!has_input(files, port.name) && std::ranges::count(arrays, port.name) > 0)
+      files.emplace_back(port.name, file);
   }
-  if (error || by_stem.empty()) {
-    throw Error({.code = "file.unreadable",
-                 .message = "Folder '" + folder.string() + "' gives no inputs.",
-                 .found = error ? error.message() : "no files",
-                 .remedy = "Check the path and the folder's permissions."});
-  }
-  std::map<std::string, std::string> files;
-  for (const auto& [stem, path] : by_stem) {
-    std::string name = by_stem.count(stem) == 1 ? stem : path.lexically_relative(folder).string();
-    while (!files.emplace(name, path.string()).second) name += '_';
-  }
-  return files;
+  return files.size() > before;
 }
 
 }  // namespace
 
-std::optional<std::map<std::string, Files>> sets_in_folders(const Files& given,
-                                                            const fs::path& skipped) {
-  std::map<std::string, Files> sets;
-  Files shared;
-  for (const auto& [input, path] : given) {
-    if (std::error_code ignored; !fs::is_directory(path_from_utf8(path), ignored)) {
-      shared.emplace_back(input, path);
-      continue;
-    }
-    for (const auto& [name, file] : files_under(path_from_utf8(path), skipped))
-      sets[name].emplace_back(input, file);
-  }
-  for (auto& [name, files] : sets) files.insert(files.end(), shared.begin(), shared.end());
-  return sets.empty() ? std::nullopt : std::optional(sets);
-}
-
 void InputFlags::add_to(CLI::App& app) {
   app.add_option("-i,--input", files,
-                 "An input: .npy, ONNX .pb, PNG or JPEG; for `run`, also a folder of them")
+                 "An input: .npy, .npz, ONNX .pb, PNG or JPEG; for `run`, also a folder of them")
       ->type_name("[NAME=]FILE");
   app.add_option("--mean", normalisation.mean, "Subtracted from pixels, which go from 0 to 1")
       ->delimiter(',')
@@ -89,16 +59,17 @@ Files InputFlags::named(const std::vector<Port>& ports) const {
       named.emplace_back(flag.substr(0, equals), flag.substr(equals + 1));
     }
   }
+  std::erase_if(unnamed,
+                [&](const std::string& file) { return spread_archive(file, ports, named); });
   auto next = unnamed.begin();
   for (const Port& port : ports) {
-    const auto has_its_name = [&](const auto& each) { return each.first == port.name; };
-    if (next != unnamed.end() && std::none_of(named.begin(), named.end(), has_its_name)) {
+    if (next != unnamed.end() && !has_input(named, port.name))
       named.emplace_back(port.name, *next++);
-    }
   }
   if (next != unnamed.end()) {
     fail_usage("There are more files than the model has inputs.",
-               std::to_string(files.size()) + " files", std::to_string(ports.size()));
+               fmt::format("no input left for '{}'", *next),
+               fmt::format("one file or array for each of {} inputs", ports.size()));
   }
 
   return named;
@@ -106,19 +77,41 @@ Files InputFlags::named(const std::vector<Port>& ports) const {
 
 Inputs InputFlags::read(const Session& session, const Files& given) const {
   const std::vector<Port> ports = session.inputs();
-  Inputs inputs;
-  for (const auto& each : given) {
-    // A wrong name is the library's to explain.
-    const auto port = std::find_if(ports.begin(), ports.end(),
-                                   [&](const Port& one) { return one.name == each.first; });
-    inputs.add(each.first,
-               read_array(each.second, port != ports.end() ? *port : Port(), normalisation));
+  // An .npz from a folder may also hold the inputs that no flag gave.
+  Files all = given;
+  if (all.size() < ports.size()) {
+    const Files flagged = named(ports);
+    std::vector<Port> left = ports;
+    std::erase_if(left, [&](const Port& port) { return has_input(flagged, port.name); });
+    for (const auto& [name, file] : given) {
+      if (std::ranges::count(arrays_in(file), name) > 0) spread_archive(file, left, all);
+    }
   }
+
+  Inputs inputs;
+  bool has_pixels = false;
+  for (const auto& [name, file] : all) {
+    // A wrong name is the library's to explain.
+    const auto port = std::ranges::find(ports, name, &Port::name);
+    const Array array = read_array(file, port != ports.end() ? *port : Port{name}, normalisation);
+    has_pixels = has_pixels || array.is_normalised;
+    inputs.add(name, array.values);
+  }
+  if (!has_pixels) note_unused_normalisation();
   return inputs;
+}
+
+void InputFlags::note_unused_normalisation() const {
+  if (normalisation != Normalisation()) {
+    note(
+        "--mean and --std are not applied: they are for pixels that become an input of floats. "
+        "Other arrays are taken as they are.");
+  }
 }
 
 Inputs InputFlags::read_or_make_up(const Session& session) const {
   if (!files.empty()) return read(session, named(session.inputs()));
+  note_unused_normalisation();
   std::mt19937 random(1);
   std::uniform_real_distribution<double> uniform(-1, 1);
   Inputs inputs;

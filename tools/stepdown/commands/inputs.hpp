@@ -19,11 +19,6 @@ struct Inputs {
 // The name of each input, and its file.
 using Files = std::vector<std::pair<std::string, std::string>>;
 
-// If some are folders: one set for each file in or under those, by its path there without the
-// extension, which is how the folders' files are matched. Hidden ones and `skipped` are left out.
-std::optional<std::map<std::string, Files>> sets_in_folders(const Files& given,
-                                                            const std::filesystem::path& skipped);
-
 struct InputFlags {
   std::vector<std::string> files;
   std::vector<std::string> shapes;
@@ -32,12 +27,15 @@ struct InputFlags {
   void add_to(CLI::App& app);
   void add_with_shapes_to(CLI::App& app);
 
-  // Files without a name go to the inputs that are left, in the model's order.
+  // An .npz without a name goes to the inputs that it has arrays for. Other files without a name go
+  // to the inputs that are left, in the model's order.
   [[nodiscard]] Files named(const std::vector<Port>& ports) const;
   [[nodiscard]] Inputs read(const Session& session, const Files& given) const;
   // Without files: floats from -1 to 1, the same each time, and zeros for other types, which may be
   // indices.
   [[nodiscard]] Inputs read_or_make_up(const Session& session) const;
+  // For when no input turned out to be pixels.
+  void note_unused_normalisation() const;
 };
 
 }  // namespace stepdown::tools

@@ -5,7 +5,7 @@
 #include <iostream>
 
 #include "tools/stepdown/commands/commands.hpp"
-#include "tools/stepdown/commands/inputs.hpp"
+#include "tools/stepdown/commands/folders.hpp"
 #include "tools/stepdown/commands/progress.hpp"
 #include "tools/stepdown/commands/results.hpp"
 

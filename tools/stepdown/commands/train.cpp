@@ -3,11 +3,14 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <csignal>
 #include <iostream>
 
 #include "core/graph/algebra.hpp"
+#include "tools/stepdown/commands/backups.hpp"
 #include "tools/stepdown/commands/commands.hpp"
 #include "tools/stepdown/commands/dataset.hpp"
+#include "tools/stepdown/commands/epochs.hpp"
 #include "tools/stepdown/commands/progress.hpp"
 
 namespace stepdown::tools {
@@ -43,9 +46,54 @@ struct Means {
   }
 };
 
-class Course {
+// The signal that asked the command to stop, or 0.
+volatile std::sig_atomic_t stop_signal = 0;
+
+// So that it can save a checkpoint first. A second signal ends it at once.
+void put_off_stopping() {
+  for (const int signal : {SIGINT, SIGTERM}) {
+    const auto before = std::signal(signal, [](int number) {
+      stop_signal = number;
+      std::signal(number, SIG_DFL);
+    });
+    if (before == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
+}
+
+// So that a shell's loop ends too.
+[[noreturn]] void end_by_signal() {
+  std::cout.flush();
+  std::raise(stop_signal);
+  std::_Exit(1);
+}
+
+bool is_there(const std::string& path) {
+  std::error_code ignored;
+  return std::filesystem::exists(path_from_utf8(path), ignored);
+}
+
+[[noreturn]] void fail_for_lack_of_epochs(std::int64_t finished) {
+  throw Error(
+      {.code = "train.other_checkpoint",
+       .message = "The checkpoint was made with other data, and has no epoch left for this.",
+       .found = fmt::format("a checkpoint past epoch {}", finished),
+       .required = fmt::format("--epochs {} or more, which counts those", finished + 1),
+       .remedy = "Raise --epochs, or leave out --resume to train afresh."});
+}
+
+// Before the training, which would be in vain.
+void require_no_folder(const std::string& output) {
+  std::error_code ignored;
+  if (!std::filesystem::is_directory(path_from_utf8(output), ignored)) return;
+  throw Error({.code = "file.unwritable",
+               .message = fmt::format("The model can't be written to '{}'.", output),
+               .found = "a folder",
+               .remedy = "Give -o the name of a file."});
+}
+
+class TrainingRun {
  public:
-  explicit Course(const TrainFlags& flags)
+  explicit TrainingRun(const TrainFlags& flags)
       : flags_(flags),
         checkpoint_(flags.output + ".checkpoint"),
         trainer_(path_from_utf8(flags.model), flags.training, flags.common.options()),
@@ -57,49 +105,124 @@ class Course {
   }
 
   int run() {
-    std::error_code ignored;
-    if (flags_.resume && std::filesystem::exists(path_from_utf8(checkpoint_), ignored)) {
-      trainer_.load_checkpoint(path_from_utf8(checkpoint_));
-    } else if (flags_.resume) {
-      note(fmt::format("there is no '{}' yet, so training starts at the beginning.", checkpoint_));
-    }
-    const std::int64_t seen = Json::parse(trainer_.report())["training"]["examples"];
-    if (seen > 0) note(fmt::format("going on after {} examples.", seen));
+    require_no_folder(flags_.output);
+    const DataInUse data = resume_if_asked();
+    trainer_.set_note(data.to_note());
+    const std::int64_t seen = examples_seen();
+    const std::int64_t first = data.finished_epochs(seen);
+
+    put_off_stopping();
     Json epochs = Json::array();
     try {
-      for (std::int64_t first = seen / examples_.count(), epoch = first; epoch < flags_.epochs;
-           ++epoch) {
-        epochs.push_back(run_epoch(epoch, epoch == first ? seen % examples_.count() : 0));
-      }
+      for (std::int64_t epoch = first; epoch < flags_.epochs; ++epoch)
+        epochs.push_back(run_epoch(epoch, epoch == first ? data.place_in_epoch(seen) : 0));
     } catch (const Error& error) {
-      if (error.reason().code != "train.diverged") throw;
-      trainer_.save(path_from_utf8(flags_.output));
-      note(fmt::format("the last good weights are in '{}'.", flags_.output));
+      if (error.reason().code == "train.diverged") save_last_good_weights();
       throw;
     }
-    trainer_.save(path_from_utf8(flags_.output));
+    save_model();
     if (flags_.common.json)
       print_json({{"schema", 1}, {"epochs", epochs}, {"report", Json::parse(trainer_.report())}});
+    if (stop_signal != 0) end_by_signal();
     return 0;
   }
 
  private:
   using Clock = std::chrono::steady_clock;
 
+  [[nodiscard]] Json progress() const { return Json::parse(trainer_.report())["training"]; }
+  [[nodiscard]] std::int64_t examples_seen() const { return progress()["examples"]; }
+
+  // ---- Going on from a checkpoint ----
+
+  [[nodiscard]] DataInUse given_data() const {
+    const Normalisation& pixels = flags_.inputs.normalisation;
+    const Json settings{flags_.training.learning_rate, flags_.training.momentum, flags_.batch,
+                        pixels.mean, pixels.deviation};
+    return {.hash = examples_.hash(), .size = examples_.count(), .settings = settings.dump()};
+  }
+
+  DataInUse resume_if_asked() {
+    DataInUse data = given_data();
+    if (!flags_.resume) return data;
+    if (!is_there(checkpoint_)) {
+      note(fmt::format("there is no '{}' yet, so training starts at the beginning.", checkpoint_));
+      return data;
+    }
+    trainer_.load_checkpoint(path_from_utf8(checkpoint_));
+    const std::int64_t seen = examples_seen();
+    const std::optional<DataInUse> before = DataInUse::from_note(progress()["note"], seen);
+    const bool is_other_data = before && before->hash != data.hash;
+    // With anything changed it may get worse, and the user will then want the old one.
+    owns_checkpoint_ = before && !is_other_data && before->settings == data.settings;
+
+    if (before && !is_other_data) {
+      data.earlier_epochs = before->earlier_epochs;
+      data.earlier_examples = before->earlier_examples;
+    } else if (before && before->finished_epochs(seen) < flags_.epochs) {
+      data.earlier_epochs = before->finished_epochs(seen);
+      data.earlier_examples = seen;
+    }
+    // Otherwise the examples so far count as if they had been of this data.
+
+    if (data.finished_epochs(seen) < flags_.epochs) {
+      note(fmt::format("going on after {} examples{}.", seen,
+                       is_other_data ? ", with other data" : ""));
+    } else if (is_other_data) {
+      fail_for_lack_of_epochs(before->finished_epochs(seen));
+    } else {
+      note(fmt::format("there is nothing to train: the checkpoint has finished epoch {}{}.",
+                       data.finished_epochs(seen), before ? "" : ", if it is of the same data"));
+      note("raise --epochs to go on.");
+    }
+    return data;
+  }
+
+  // ---- Saving. No file of another run is replaced without a copy. ----
+
+  void save_checkpoint() {
+    const auto save = [&] { trainer_.save_checkpoint(path_from_utf8(checkpoint_)); };
+    if (owns_checkpoint_) {
+      save();
+    } else {
+      replace_with_backup(checkpoint_, save);
+    }
+    owns_checkpoint_ = true;
+    due_ = Clock::now() + std::chrono::duration<double>(flags_.checkpoint_every);
+  }
+
+  // Even after --resume, the model that is there may be that of a run before the checkpoint's.
+  void save_model() {
+    replace_with_backup(flags_.output, [&] { trainer_.save(path_from_utf8(flags_.output)); });
+  }
+
+  // These weights are no match for a model that was trained to its end, and never replace one.
+  void save_last_good_weights() {
+    if (examples_seen() == 0) return note("no step was taken, so no model is written.");
+    const std::string diverged = flags_.output + ".diverged";
+    std::string path = is_there(flags_.output) ? diverged : flags_.output;
+    if (is_there(path)) path = unused_name(diverged);
+    trainer_.save(path_from_utf8(path));
+    note(fmt::format("the last good weights are in '{}'.", path));
+  }
+
+  [[noreturn]] void stop_by_signal() {
+    save_checkpoint();
+    note(fmt::format("stopped; --resume goes on from '{}'.", checkpoint_));
+    end_by_signal();
+  }
+
+  // ---- Training ----
+
   [[nodiscard]] std::span<const std::int64_t> batch_at(const Shape& order,
                                                        std::int64_t start) const {
     return std::span(order).subspan(start, std::min(flags_.batch, std::ssize(order) - start));
   }
 
-  void save_checkpoint() {
-    trainer_.save_checkpoint(path_from_utf8(checkpoint_));
-    due_ = Clock::now() + std::chrono::duration<double>(flags_.checkpoint_every);
-  }
-
   Means test(const Examples& tests) {
     Means means;
     const Shape order = core::sequence(tests.count());
-    for (std::int64_t at = 0; at < tests.count(); at += flags_.batch) {
+    for (std::int64_t at = 0; at < tests.count() && stop_signal == 0; at += flags_.batch) {
       const Examples::Batch batch = tests.batch(batch_at(order, at));
       means.add(trainer_.evaluate(batch.inputs.views, view_of("", batch.targets)),
                 batch_at(order, at).size());
@@ -118,12 +241,17 @@ class Course {
       means.add(trainer_.step(batch.inputs.views, view_of("", batch.targets)),
                 batch_at(order, at).size());
       bar.show(means.count, title + means.text());
+      if (stop_signal != 0) {
+        bar.clear();
+        stop_by_signal();
+      }
       if (Clock::now() >= due_) save_checkpoint();
     }
     const double seconds = std::chrono::duration<double>(Clock::now() - began).count();
     save_checkpoint();
     const std::optional<Means> tested = tests_ ? std::optional(test(*tests_)) : std::nullopt;
     bar.clear();
+    if (stop_signal != 0) stop_by_signal();
     if (!flags_.common.json) {
       std::cout << fmt::format("{}{}{} ({:.1f} s)\n", title, means.text(),
                                tested ? "; test " + tested->text() : "", seconds)
@@ -140,6 +268,7 @@ class Course {
   Trainer trainer_;
   Examples examples_;
   std::optional<Examples> tests_;
+  bool owns_checkpoint_ = false;  // This run saved the file, or goes on from it unchanged.
   // The first comes at once, to find out early whether the folder can be written.
   std::chrono::time_point<Clock, std::chrono::duration<double>> due_ = Clock::now();
 };
@@ -154,7 +283,7 @@ Command add_train(CLI::App& parent) {
   app.add_option("model", flags->model, "An ONNX file")->required()->type_name("FILE");
   flags->inputs.add_to(app);
   app.get_option("--input")
-      ->description("The examples for an input: .npy or IDX, gzipped or not")
+      ->description("The examples for an input: .npy, .npz or IDX, gzipped or not")
       ->required();
   app.add_option("--targets", flags->targets, "Their classes, or the values wanted")
       ->required()
@@ -191,7 +320,7 @@ Command add_train(CLI::App& parent) {
       ->type_name("SECONDS");
   app.add_flag("--resume", flags->resume, "Go on from the checkpoint");
   flags->common.add_to(app);
-  return {&app, [flags] { return Course(*flags).run(); }};
+  return {&app, [flags] { return TrainingRun(*flags).run(); }};
 }
 
 }  // namespace stepdown::tools

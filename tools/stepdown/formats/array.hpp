@@ -24,10 +24,21 @@ inline Tensor copy_of(const TensorView& view) {
 struct Normalisation {
   std::vector<float> mean{0};
   std::vector<float> deviation{1};
+
+  bool operator==(const Normalisation&) const = default;
 };
 
-// Reads .npy, IDX, ONNX .pb, PNG or JPEG, gzipped or not, whatever the file is called. A picture is
-// fitted to `port`.
-Tensor read_array(const std::string& path, const Port& port, const Normalisation& normalisation);
+struct Array {
+  Tensor values;
+  bool is_normalised = false;  // They are a picture's pixels, as floats.
+};
+
+// Reads .npy, .npz, IDX, ONNX .pb, PNG or JPEG, gzipped or not, whatever the file is called. A
+// picture is fitted to `port`. Of an .npz it takes the array that "FILE:ARRAY" names, or else the
+// one that is called like the port, or else the only one.
+Array read_array(const std::string& source, const Port& port, const Normalisation& normalisation);
+
+// The names in an .npz. None if the path is that of anything else, or of nothing.
+std::vector<std::string> arrays_in(const std::string& path);
 
 }  // namespace stepdown::tools

@@ -8,6 +8,8 @@
 #include <stepdown/types.hpp>
 
 #include "common/paths.hpp"
+#include "core/base/errors.hpp"
+#include "core/os/machine.hpp"
 
 namespace stepdown::tools {
 
@@ -26,6 +28,12 @@ std::string read_file(const std::string& path) {
                .remedy = errno == EISDIR
                              ? "Give a file; only `stepdown run` takes a folder, as an input."
                              : "Check the path and the file's permissions."});
+}
+
+void require_room_to_unpack(std::size_t bytes) {
+  const std::uint64_t needed = 3 * bytes;
+  if (needed > core::os::usable_memory())
+    throw Error(core::over_budget("Unpacking it", needed, core::os::usable_memory()));
 }
 
 void fail_file(std::string message, std::string found, std::string required) {

@@ -12,6 +12,9 @@ std::string read_file(const std::string& path);
 // Makes the folders on the way. The file is replaced only once all the pieces are written.
 void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> pieces);
 
+// Throws once so many bytes have been unpacked that the copies to come won't fit in memory.
+void require_room_to_unpack(std::size_t bytes);
+
 // For the readers of each format, which leave the file's name to their caller.
 [[noreturn]] void fail_file(std::string message, std::string found, std::string required);
 

@@ -7,9 +7,6 @@
 
 #include <algorithm>
 
-#include "core/base/errors.hpp"
-#include "core/os/machine.hpp"
-
 namespace stepdown::tools {
 namespace {
 
@@ -43,8 +40,7 @@ std::string gunzip(std::string_view contents) {
                 "a whole gzip file");
     contents.remove_prefix(given - stream.avail_in);
     whole.append(chunk.data(), chunk.size() - stream.avail_out);
-    if (3 * whole.size() > core::os::usable_memory())
-      throw Error(core::over_budget("Unpacking it", 3 * whole.size(), core::os::usable_memory()));
+    require_room_to_unpack(whole.size());
   }
   return whole;
 }

@@ -5,6 +5,8 @@
 
 namespace stepdown::tools {
 
+inline bool is_npy(std::string_view contents) { return contents.starts_with("\x93NUMPY"); }
+
 // In either byte order, by rows or by columns.
 Tensor parse_npy(std::string_view contents);
 

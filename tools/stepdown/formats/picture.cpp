@@ -10,17 +10,24 @@
 #include <stb/stb_image_resize.h>
 #endif
 
+#include <cmath>
+
 #include "tools/common/command.hpp"
+#include "tools/stepdown/formats/orientation.hpp"
 
 namespace stepdown::tools {
 namespace {
 
-// Rows of pixels, each with its channels together.
+// Rows of pixels, each with its channels together. Levels go from 0 to kWhite, whatever the file's
+// depth.
 struct Picture {
+  static constexpr double kWhite = UINT16_MAX;
+
   int width = 0;
   int height = 0;
   int channels = 0;
-  std::vector<std::uint8_t> pixels{};
+  bool has_16_bits = false;
+  std::vector<float> pixels{};
 };
 
 // How a model wants a picture. A size of -1 is free.
@@ -62,9 +69,9 @@ Picture decode(std::string_view contents, std::int64_t channels) {
     fail_file("The picture is too large.",
               fmt::format("{}x{} pixels", picture.width, picture.height), "at most 2^27");
   }
-  const std::unique_ptr<stbi_uc, decltype(&stbi_image_free)> pixels(
-      stbi_load_from_memory(bytes, length, &picture.width, &picture.height, nullptr,
-                            picture.channels),
+  const std::unique_ptr<stbi_us, decltype(&stbi_image_free)> pixels(
+      stbi_load_16_from_memory(bytes, length, &picture.width, &picture.height, nullptr,
+                               picture.channels),
       stbi_image_free);
   if (!pixels) {
     const char* why = stbi_failure_reason();
@@ -72,28 +79,50 @@ Picture decode(std::string_view contents, std::int64_t channels) {
               why != nullptr ? fmt::format("data of which the decoder says '{}'", why) : "",
               "a whole PNG or JPEG");
   }
+  picture.has_16_bits = stbi_is_16_bit_from_memory(bytes, length) != 0;
   picture.pixels.assign(
       pixels.get(), pixels.get() + std::int64_t{picture.width} * picture.height * picture.channels);
   return picture;
+}
+
+Picture turned_upright(Picture stored, const Orientation& orientation) {
+  if (orientation == Orientation()) return stored;
+  Picture upright{stored.width, stored.height, stored.channels, stored.has_16_bits};
+  if (orientation.transposed) std::swap(upright.width, upright.height);
+  upright.pixels.reserve(stored.pixels.size());
+  for (std::int64_t y = 0; y < upright.height; ++y) {
+    for (std::int64_t x = 0; x < upright.width; ++x) {
+      std::int64_t column = orientation.transposed ? y : x;
+      std::int64_t row = orientation.transposed ? x : y;
+      if (orientation.from_right) column = stored.width - 1 - column;
+      if (orientation.from_bottom) row = stored.height - 1 - row;
+      const auto pixel = stored.pixels.begin() + (row * stored.width + column) * stored.channels;
+      upright.pixels.insert(upright.pixels.end(), pixel, pixel + stored.channels);
+    }
+  }
+  return upright;
 }
 
 Picture resized(Picture from, const Wanted& wanted, const Port& port) {
   const auto size = [](std::int64_t asked, int own) {
     return asked <= 0 || asked > 1 << 15 ? own : static_cast<int>(asked);
   };
-  Picture to{size(wanted.width, from.width), size(wanted.height, from.height), from.channels};
+  Picture to{size(wanted.width, from.width), size(wanted.height, from.height), from.channels,
+             from.has_16_bits};
   if (to.width == from.width && to.height == from.height) return from;
   note(fmt::format("resizing pictures to {}x{} for '{}'.", to.width, to.height, port.name));
   to.pixels.resize(static_cast<std::size_t>(to.width) * to.height * to.channels);
 #if !__has_include(<stb/stb_image_resize.h>)
-  const bool done = stbir_resize_uint8_linear(
+  const bool done = stbir_resize_float_linear(
                         from.pixels.data(), from.width, from.height, 0, to.pixels.data(), to.width,
                         to.height, 0, static_cast<stbir_pixel_layout>(to.channels)) != nullptr;
 #else
-  const bool done = stbir_resize_uint8(from.pixels.data(), from.width, from.height, 0,
+  const bool done = stbir_resize_float(from.pixels.data(), from.width, from.height, 0,
                                        to.pixels.data(), to.width, to.height, 0, to.channels) != 0;
 #endif
   if (!done) throw std::bad_alloc();
+  // The filter overshoots at edges.
+  for (float& level : to.pixels) level = std::clamp<float>(level, 0, Picture::kWhite);
   return to;
 }
 
@@ -102,7 +131,9 @@ Picture resized(Picture from, const Wanted& wanted, const Port& port) {
 Tensor parse_picture(std::string_view contents, const Port& port,
                      const Normalisation& normalisation) {
   const Wanted wanted = wanted_by(port);
-  const Picture picture = resized(decode(contents, wanted.channels), wanted, port);
+  Picture picture = decode(contents, wanted.channels);
+  picture = turned_upright(std::move(picture), orientation_of(contents));
+  picture = resized(std::move(picture), wanted, port);
   const auto channels = static_cast<std::size_t>(picture.channels);
   for (const auto* values : {&normalisation.mean, &normalisation.deviation}) {
     if (values->size() == 1 || values->size() == channels) continue;
@@ -110,15 +141,21 @@ Tensor parse_picture(std::string_view contents, const Port& port,
                fmt::format("{} values", values->size()), fmt::format("1 or {}", channels));
   }
 
-  const bool raw = port.type == STEPDOWN_UINT8;
+  // An input of integers gets the file's own levels, as far as it can hold them.
+  const bool raw = port.type == STEPDOWN_UINT8 || port.type == STEPDOWN_UINT16;
+  const double raw_white =
+      port.type == STEPDOWN_UINT16 && picture.has_16_bits ? UINT16_MAX : UINT8_MAX;
+  if (port.type == STEPDOWN_UINT8 && picture.has_16_bits)
+    note(fmt::format("rounding pictures of 16 bits to 8 for '{}'.", port.name));
   const std::size_t area = picture.pixels.size() / channels;
   std::vector<double> values(picture.pixels.size());
   for (std::size_t i = 0; i < values.size(); ++i) {
     const std::size_t channel = i % channels;
     const auto of = [&](const std::vector<float>& list) { return list[channel % list.size()]; };
-    const double pixel = picture.pixels[i];
+    const double pixel = picture.pixels[i] / Picture::kWhite;
     values[wanted.channels_last ? i : channel * area + i / channels] =
-        raw ? pixel : (pixel / 255 - of(normalisation.mean)) / of(normalisation.deviation);
+        raw ? std::round(pixel * raw_white)
+            : (pixel - of(normalisation.mean)) / of(normalisation.deviation);
   }
 
   core::TensorType type{raw || is_float(port.type) ? port.type : STEPDOWN_FLOAT32,

@@ -5,8 +5,8 @@
 
 namespace stepdown::tools {
 
-// A batch of one, in the channels, order of axes, size and type that `port` declares. Floats go
-// from 0 to 1 before `normalisation`; uint8 pixels stay as they are.
+// A batch of one, upright, in the channels, order of axes, size and type that `port` declares.
+// Floats go from 0 to 1 before `normalisation`; uint8 and uint16 pixels stay as they are.
 Tensor parse_picture(std::string_view contents, const Port& port,
                      const Normalisation& normalisation);
 
