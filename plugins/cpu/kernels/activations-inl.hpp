@@ -27,8 +27,6 @@ HWY_INLINE Vector polynomial(Vector x, float constant, Higher... higher) {
 inline constexpr float kMinExponent = -125;
 
 inline constexpr float kLog2E = 1.44269504F;
-inline constexpr float kRounder =
-    0x1.8p23F;  // Adding it leaves the nearest integer in the lowest bits.
 
 HWY_INLINE Vector nearest_integer(Vector x) { return x + splat(kRounder) - splat(kRounder); }
 

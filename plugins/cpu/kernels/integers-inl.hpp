@@ -10,14 +10,12 @@
 
 #include <hwy/highway.h>
 
-#include "plugins/cpu/kernels/kernels.hpp"
+#include "plugins/cpu/kernels/vectors-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace stepdown::cpu::HWY_NAMESPACE {
 
 inline void quantize(const float* x, std::uint8_t* y, Size count, const Quantisation& how) {
-  constexpr float kEvenRounder =
-      0x1.8p23F;  // Adding and subtracting it rounds to the nearest even.
   const float scale = how.scale;
   const std::int32_t zero_point = how.zero_point;
   const auto low = static_cast<float>((how.is_signed ? -128 : 0) - zero_point);
@@ -28,7 +26,7 @@ inline void quantize(const float* x, std::uint8_t* y, Size count, const Quantisa
     steps = steps == steps ? steps : for_nan;  // NOLINT(misc-redundant-expression)
     steps = steps < low ? low : steps;
     steps = steps > high ? high : steps;
-    const auto rounded = static_cast<std::int32_t>(steps + kEvenRounder - kEvenRounder);
+    const auto rounded = static_cast<std::int32_t>(steps + kRounder - kRounder);
     y[i] = static_cast<std::uint8_t>(rounded + zero_point);
   }
 }

@@ -40,6 +40,10 @@ HWY_INLINE void store(Vector value, float* to, Size count) {
   hn::BlendedStore(value, first_lanes(count), kFloats, to);
 }
 
+// Adding it rounds a float to the nearest integer, ties to even, and leaves that in the lowest
+// bits.
+inline constexpr float kRounder = 0x1.8p23F;
+
 // The first two keep a NaN in x.
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 // x86 gives the second operand if either is NaN.

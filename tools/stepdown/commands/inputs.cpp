@@ -13,11 +13,11 @@ bool has_input(const Files& files, const std::string& name) {
   return std::ranges::count(files, name, &Files::value_type::first) > 0;
 }
 
-// Gives an .npz to each input that it has an array for, and that has no file yet. False if it is no
-// .npz, or has none.
-bool spread_archive(const std::string& file, const std::vector<Port>& ports, Files& files) {
+// Gives an .npz to each input that is named among its `arrays`, and that has no file yet. False if
+// there is none.
+bool spread_archive(const std::string& file, const std::vector<std::string>& arrays,
+                    const std::vector<Port>& ports, Files& files) {
   const std::size_t before = files.size();
-  const std::vector<std::string> arrays = arrays_in(file);
   for (const Port& port : ports) {
     if (!has_input(files, port.name) && std::ranges::count(arrays, port.name) > 0)
       files.emplace_back(port.name, file);
@@ -59,8 +59,9 @@ Files InputFlags::named(const std::vector<Port>& ports) const {
       named.emplace_back(flag.substr(0, equals), flag.substr(equals + 1));
     }
   }
-  std::erase_if(unnamed,
-                [&](const std::string& file) { return spread_archive(file, ports, named); });
+  std::erase_if(unnamed, [&](const std::string& file) {
+    return spread_archive(file, arrays_in(file), ports, named);
+  });
   auto next = unnamed.begin();
   for (const Port& port : ports) {
     if (next != unnamed.end() && !has_input(named, port.name))
@@ -84,7 +85,8 @@ Inputs InputFlags::read(const Session& session, const Files& given) const {
     std::vector<Port> left = ports;
     std::erase_if(left, [&](const Port& port) { return has_input(flagged, port.name); });
     for (const auto& [name, file] : given) {
-      if (std::ranges::count(arrays_in(file), name) > 0) spread_archive(file, left, all);
+      const std::vector<std::string> arrays = arrays_in(file);
+      if (std::ranges::count(arrays, name) > 0) spread_archive(file, arrays, left, all);
     }
   }
 

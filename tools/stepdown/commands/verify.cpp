@@ -5,6 +5,7 @@
 #include <cmath>
 #include <iostream>
 
+#include "core/graph/algebra.hpp"
 #include "core/onnx/check.hpp"
 #include "core/onnx/reader.hpp"
 #include "core/session/session.hpp"
@@ -84,7 +85,7 @@ class Verifier {
     if (!tensors_.empty()) expected_ = compute(baseline, tensors_);
     for (const Tensor& each : expected_) {
       const Type type = each.type().type;
-      has_halves_ = has_halves_ || (is_float(type) && type_info(type).bytes == 2);
+      has_halves_ = has_halves_ || core::is_half(type);
     }
   }
 

@@ -36,6 +36,12 @@ void require_room_to_unpack(std::size_t bytes) {
     throw Error(core::over_budget("Unpacking it", needed, core::os::usable_memory()));
 }
 
+std::uint64_t big_endian(std::string_view bytes) {
+  std::uint64_t number = 0;
+  for (const char byte : bytes) number = number << 8 | static_cast<unsigned char>(byte);
+  return number;
+}
+
 void fail_file(std::string message, std::string found, std::string required) {
   throw Error({"file.invalid", std::move(message), std::move(found), std::move(required),
                "Check that it is the right file, and whole."});

@@ -1,6 +1,7 @@
 // Whole files, with errors for people.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <string_view>
@@ -14,6 +15,9 @@ void write_file(const std::filesystem::path& path, std::initializer_list<std::st
 
 // Throws once so many bytes have been unpacked that the copies to come won't fit in memory.
 void require_room_to_unpack(std::size_t bytes);
+
+// The number in up to 8 bytes, of which the first is the highest.
+std::uint64_t big_endian(std::string_view bytes);
 
 // For the readers of each format, which leave the file's name to their caller.
 [[noreturn]] void fail_file(std::string message, std::string found, std::string required);

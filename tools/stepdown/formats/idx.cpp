@@ -53,8 +53,8 @@ bool is_idx(std::string_view contents) {
 Tensor parse_idx(std::string_view contents) {
   core::TensorType type{idx_type(contents[2]), Shape(static_cast<unsigned char>(contents[3]), 0)};
   const std::size_t header = 4 + 4 * type.rank();
-  for (std::size_t i = 4; i < std::min(header, contents.size()); ++i)
-    type.shape[i / 4 - 1] = type.shape[i / 4 - 1] << 8 | static_cast<unsigned char>(contents[i]);
+  for (std::size_t at = 4; at < std::min(header, contents.size()); at += 4)
+    type.shape[at / 4 - 1] = static_cast<std::int64_t>(big_endian(contents.substr(at, 4)));
   core::check_size(type.shape);
   if (contents.size() != header + type.bytes()) {
     fail_file("It is cut off, or has too much data.", fmt::format("{} bytes", contents.size()),

@@ -9,6 +9,8 @@
 #include <memory>
 #include <string>
 
+#include "tools/stepdown/formats/files.hpp"
+
 namespace stepdown::tools {
 namespace {
 
@@ -26,12 +28,6 @@ constexpr std::array<Orientation, 8> kOrientations{{
 
 // What libexif wants in front of the data.
 constexpr std::string_view kExifHeader("Exif\0\0", 6);
-
-std::uint64_t big_endian(std::string_view bytes) {
-  std::uint64_t number = 0;
-  for (const char byte : bytes) number = number << 8 | static_cast<unsigned char>(byte);
-  return number;
-}
 
 // A PNG is a signature and then chunks, each a length, a name, the data and a checksum.
 std::string exif_in_png(std::string_view contents) {
