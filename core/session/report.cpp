@@ -1,9 +1,8 @@
 #include "core/session/report.hpp"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 
+#include "core/base/json.hpp"
 #include "core/base/text.hpp"
 #include "core/os/environment.hpp"
 #include "core/os/machine.hpp"
@@ -11,26 +10,19 @@
 namespace stepdown::core {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json reason_json(const std::optional<Reason>& reason) {
-  if (!reason) return nullptr;
-  return {{"code", reason->code},
-          {"message", reason->message},
-          {"found", text_or_null(reason->found)},
-          {"required", text_or_null(reason->required)},
-          {"remedy", reason->remedy}};
-}
-
-// Names come from models and paths from the system, and need not be UTF-8.
-std::string dump(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+  if (!reason) return {};
+  return Json::object({{"code", reason->code},
+                       {"message", reason->message},
+                       {"found", text_or_null(reason->found)},
+                       {"required", text_or_null(reason->required)},
+                       {"remedy", reason->remedy}});
 }
 
 Json declined_json(const Assignment& assignment, const std::vector<Decline>& chain) {
-  Json all = Json::array();
+  Json::Array all;
   for (const Decline& link : chain) {
     if (link.backend == assignment.device->id()) break;
     const auto asked =
@@ -38,7 +30,7 @@ Json declined_json(const Assignment& assignment, const std::vector<Decline>& cha
                      [&](const Decline& each) { return each.backend == link.backend; });
     const Reason& reason = asked != assignment.declined.end() ? asked->reason : link.reason;
     if (reason.code.empty()) continue;
-    all.push_back({{"backend", link.backend}, {"reason", reason_json(reason)}});
+    all.push_back(Json::object({{"backend", link.backend}, {"reason", reason_json(reason)}}));
   }
   return all;
 }
@@ -54,140 +46,149 @@ Json placement_json(const onnx::Model& model, const Snapshot& snapshot) {
       }
     }
   }
-  Json all = Json::array();
+  Json::Array all;
   for (const auto& [key, assignment] : entries) {
-    all.push_back({{"node", model.nodes[key.first].name},
-                   {"op", model.nodes[key.first].op_type},
-                   {"backend", key.second},
-                   {"declined", declined_json(*assignment, snapshot.chain)}});
+    all.push_back(Json::object({{"node", model.nodes[key.first].name},
+                                {"op", model.nodes[key.first].op_type},
+                                {"backend", key.second},
+                                {"declined", declined_json(*assignment, snapshot.chain)}}));
   }
   return all;
 }
 
-Json sharing_json(const Options& options, const Plan* plan) {
-  if (options.workers == 1) return nullptr;
-  Json json{{"workers", options.workers}, {"threads", options.threads}, {"memory", nullptr}};
-  if (plan == nullptr || !plan->gpu_budget) return json;
+Json gpu_memory_json(const Options& options, const Plan* plan) {
+  if (plan == nullptr || !plan->gpu_budget) return {};
   const SharedGpuBudget& gpu_budget = *plan->gpu_budget;
   const int keeping = gpu_budget.share.keeping(gpu_budget.need);
-  json["memory"] = {
-      {"backend", BackendChoice::parse(gpu_budget.backend).name},
-      {"devices", gpu_budget.share.devices()},
-      {"need", gpu_budget.need},
-      {"share", gpu_budget.share.even_share()},
-      {"overhead", gpu_budget.share.overhead()},
-      {"fit", keeping},
-      {"largest_batch", gpu_budget.largest_batch ? Json(*gpu_budget.largest_batch) : Json()},
-      {"reason", keeping < options.workers ? reason_json(gpu_budget.reason()) : Json()}};
-  return json;
+  return Json::object(
+      {{"backend", BackendChoice::parse(gpu_budget.backend).name},
+       {"devices", gpu_budget.share.devices()},
+       {"need", gpu_budget.need},
+       {"share", gpu_budget.share.even_share()},
+       {"overhead", gpu_budget.share.overhead()},
+       {"fit", keeping},
+       {"largest_batch", gpu_budget.largest_batch ? Json(*gpu_budget.largest_batch) : Json()},
+       {"reason", keeping < options.workers ? reason_json(gpu_budget.reason()) : Json()}});
+}
+
+Json sharing_json(const Options& options, const Plan* plan) {
+  if (options.workers == 1) return {};
+  return Json::object({{"workers", options.workers},
+                       {"threads", options.threads},
+                       {"memory", gpu_memory_json(options, plan)}});
 }
 
 Json libraries_json(const std::vector<plugin::Library>& libraries) {
-  Json all = Json::array();
+  Json::Array all;
   for (const plugin::Library& each : libraries) {
-    all.push_back({{"name", each.name}, {"version", each.version}, {"path", each.path}});
+    all.push_back(
+        Json::object({{"name", each.name}, {"version", each.version}, {"path", each.path}}));
   }
   return all;
 }
 
 Json tiers_json(const std::vector<Tier>& tiers) {
-  Json all = Json::array();
+  Json::Array all;
   for (const Tier& each : tiers) {
-    all.push_back(
-        {{"name", each.name}, {"usable", !each.reason}, {"reason", reason_json(each.reason)}});
+    all.push_back(Json::object(
+        {{"name", each.name}, {"usable", !each.reason}, {"reason", reason_json(each.reason)}}));
   }
   return all;
 }
 
 Json probe_json(const Verdict& verdict) {
-  if (verdict.consulted.empty()) return nullptr;
-  Json consulted = Json::array();
+  if (verdict.consulted.empty()) return {};
+  Json::Array consulted;
   for (const Consulted& each : verdict.consulted) {
     const bool is_path = each.source == STEPDOWN_SOURCE_PATH;
     const char* other = each.source == STEPDOWN_SOURCE_VARIABLE ? "variable" : "host library";
-    consulted.push_back({{"kind", is_path ? "path" : other},
-                         {"name", each.name},
-                         {"seen", is_path ? each.note : each.state}});
+    consulted.push_back(Json::object({{"kind", is_path ? "path" : other},
+                                      {"name", each.name},
+                                      {"seen", is_path ? each.note : each.state}}));
   }
-  return {{"cached", verdict.cached},
-          {"seconds", verdict.seconds},
-          {"warning", reason_json(verdict.warning)},
-          {"output", verdict.output},
-          {"consulted", std::move(consulted)}};
+  return Json::object({{"cached", verdict.cached},
+                       {"seconds", verdict.seconds},
+                       {"warning", reason_json(verdict.warning)},
+                       {"output", verdict.output},
+                       {"consulted", consulted}});
 }
 
 Json installation_json(const Options& options) {
-  Json folders = Json::array();
+  Json::Array folders;
   for (const os::Path& folder : plugin_folders(options.plugin_path)) {
     std::error_code ignored;
-    folders.push_back(
-        {{"path", os::utf8(folder)}, {"exists", std::filesystem::is_directory(folder, ignored)}});
+    folders.push_back(Json::object(
+        {{"path", os::utf8(folder)}, {"exists", std::filesystem::is_directory(folder, ignored)}}));
   }
-  Json variables = Json::object();
+  Json::Members variables;
   for (const std::string& name : option_variables()) {
     if (const auto value = os::variable(name); value && options.environment)
-      variables[name] = *value;
+      variables.emplace_back(name, *value);
   }
-  return {
-      {"version", STEPDOWN_VERSION},          {"system", os::system_name()},
-      {"worker", os::utf8(worker_file())},    {"cache", text_or_null(os::utf8(options.cache_dir))},
-      {"plugin_folders", std::move(folders)}, {"variables", std::move(variables)}};
+  return Json::object({{"version", STEPDOWN_VERSION},
+                       {"system", os::system_name()},
+                       {"worker", os::utf8(worker_file())},
+                       {"cache", text_or_null(os::utf8(options.cache_dir))},
+                       {"plugin_folders", folders},
+                       {"variables", Json::object(variables)}});
 }
 
 Json backend_json(const PluginEntry& entry, const Verdict& verdict) {
-  Json devices = Json::array();
+  Json::Array devices;
   std::vector<plugin::Library> libraries;
   for (const ProbedDevice& device : verdict.devices) {
-    devices.push_back({{"id", BackendChoice{entry.name, devices.size()}.text()},
-                       {"name", device.name},
-                       {"usable", !device.reason},
-                       {"reason", reason_json(device.reason)},
-                       {"kind", device.kind},
-                       {"facts", device.facts},
-                       {"libraries", libraries_json(device.libraries)},
-                       {"tiers", tiers_json(device.tiers)}});
+    devices.push_back(Json::object({{"id", BackendChoice{entry.name, devices.size()}.text()},
+                                    {"name", device.name},
+                                    {"usable", !device.reason},
+                                    {"reason", reason_json(device.reason)},
+                                    {"kind", device.kind},
+                                    {"facts", device.facts},
+                                    {"libraries", libraries_json(device.libraries)},
+                                    {"tiers", tiers_json(device.tiers)}}));
     for (const plugin::Library& each : device.libraries) {
       if (std::count(libraries.begin(), libraries.end(), each) == 0) libraries.push_back(each);
     }
   }
   const bool usable = verdict.usable_device().has_value();
-  return {{"name", entry.name},
-          {"usable", usable},
-          {"reason", usable ? Json() : reason_json(verdict.why_unusable())},
-          {"plugin", text_or_null(os::utf8(entry.file))},
-          {"libraries", libraries_json(libraries)},
-          {"devices", std::move(devices)},
-          {"probe", probe_json(verdict)}};
+  return Json::object({{"name", entry.name},
+                       {"usable", usable},
+                       {"reason", usable ? Json() : reason_json(verdict.why_unusable())},
+                       {"plugin", text_or_null(os::utf8(entry.file))},
+                       {"libraries", libraries_json(libraries)},
+                       {"devices", devices},
+                       {"probe", probe_json(verdict)}});
 }
 
-Json report_of(const onnx::Model& model, const Snapshot& snapshot, const Options& options) {
-  Json events = Json::array();
+Json::Members report_of(const onnx::Model& model, const Snapshot& snapshot,
+                        const Options& options) {
+  Json::Array events;
   for (const Event& event : snapshot.events) {
-    events.push_back({{"time", event.time},
-                      {"from", event.from},
-                      {"to", event.to},
-                      {"reason", reason_json(event.reason)}});
+    events.push_back(Json::object({{"time", event.time},
+                                   {"from", event.from},
+                                   {"to", event.to},
+                                   {"reason", reason_json(event.reason)}}));
   }
+  const Plan* plan = snapshot.plans.empty() ? nullptr : snapshot.plans[0].get();
   return {{"placement", placement_json(model, snapshot)},
-          {"events", std::move(events)},
-          {"sharing",
-           sharing_json(options, snapshot.plans.empty() ? nullptr : snapshot.plans[0].get())}};
+          {"events", events},
+          {"sharing", sharing_json(options, plan)}};
 }
 
 }  // namespace
 
 std::string report_json(const Session& session) {
-  return dump(report_of(session.model(), session.snapshot(), session.options()));
+  return Json::object(report_of(session.model(), session.snapshot(), session.options())).text();
 }
 
 std::string report_json(const onnx::Model& model, const Runner& runner,
                         const TrainingProgress& training) {
-  Json report = report_of(model, runner.snapshot(), runner.options());
-  report["training"] = {{"steps", training.steps},
-                        {"examples", training.examples},
-                        {"weights", training.weights},
-                        {"note", training.note}};
-  return dump(report);
+  Json::Members report = report_of(model, runner.snapshot(), runner.options());
+  const Json::Array weights(training.weights.begin(), training.weights.end());
+  report.emplace_back("training", Json::object({{"steps", training.steps},
+                                                {"examples", training.examples},
+                                                {"weights", weights},
+                                                {"note", training.note}}));
+  return Json::object(report).text();
 }
 
 std::string backends_json(const Options& options) {
@@ -195,11 +196,11 @@ std::string backends_json(const Options& options) {
   const std::vector<PluginEntry> plugins = find_plugins(plugin_folders(resolved.plugin_path));
   const std::vector<Candidate> chain = candidates(plugins, resolved);
   std::map<std::string, Verdict> verdicts;
-  Json backends = Json::array();
+  Json::Array backends;
   for (const PluginEntry& entry : plugins) {
     backends.push_back(backend_json(entry, verdicts[entry.name] = probe(entry, resolved)));
   }
-  Json selected;
+  std::string selected;
   std::vector<Decline> declines;
   for (const auto& [entry, choice] : chain) {
     const Verdict& verdict = verdicts[entry.name];
@@ -213,16 +214,17 @@ std::string backends_json(const Options& options) {
     declines.push_back({choice.text(), verdict.why_unusable(choice.device)});
   }
   std::optional<Reason> reason;
-  if (selected.is_null()) {
+  if (selected.empty()) {
     reason = declines.size() == 1
                  ? declines[0].reason
                  : none_usable("None of the backends asked for is usable.", declines);
   }
-  return dump({{"schema", 1},
-               {"selected", std::move(selected)},
-               {"reason", reason_json(reason)},
-               {"backends", std::move(backends)},
-               {"installation", installation_json(resolved)}});
+  const Json report = Json::object({{"schema", 1},
+                                    {"selected", text_or_null(selected)},
+                                    {"reason", reason_json(reason)},
+                                    {"backends", backends},
+                                    {"installation", installation_json(resolved)}});
+  return report.text();
 }
 
 }  // namespace stepdown::core

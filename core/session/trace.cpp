@@ -1,8 +1,8 @@
 #include "core/session/trace.hpp"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
+#include "core/base/json.hpp"
 #include "core/os/environment.hpp"
 
 namespace stepdown::core {
@@ -26,7 +26,6 @@ void Trace::add(std::vector<Span> spans) {
 }
 
 std::string Trace::stop(const std::deque<Event>& events) {
-  using Json = nlohmann::ordered_json;
   std::unique_lock lock(mutex_);
   on_ = false;
   const std::deque<Span> spans = std::exchange(spans_, {});
@@ -38,15 +37,15 @@ std::string Trace::stop(const std::deque<Event>& events) {
     return std::max(std::chrono::duration<double, std::micro>(time).count(), 0.0);
   };
   std::string text;
-  const auto append = [&](const Json& event) {
-    text +=
-        (text.empty() ? "\n" : ",\n") + event.dump(-1, ' ', false, Json::error_handler_t::replace);
+  const auto append = [&](const Json::Members& event) {
+    text += text.empty() ? "\n" : ",\n";
+    text += Json::object(event).text();
   };
   for (const Span& span : spans) {
-    Json details = Json::object();
-    if (!span.backend.empty()) details["backend"] = span.backend;
-    if (!span.detail.empty()) details["kernel"] = span.detail;
-    if (span.bytes != 0) details["bytes"] = span.bytes;
+    Json::Members details;
+    if (!span.backend.empty()) details.emplace_back("backend", span.backend);
+    if (!span.detail.empty()) details.emplace_back("kernel", span.detail);
+    if (span.bytes != 0) details.emplace_back("bytes", span.bytes);
     append({{"name", span.name},
             {"cat", span.category},
             {"ph", "X"},
@@ -54,18 +53,19 @@ std::string Trace::stop(const std::deque<Event>& events) {
             {"dur", microseconds(span.end - span.start)},
             {"pid", 1},
             {"tid", span.thread},
-            {"args", details}});
+            {"args", Json::object(details)}});
   }
   // Earlier ones stand at the start: they explain where the kernels ran.
   for (const Event& event : events) {
-    append({{"name", fmt::format("{} to {}", event.from, event.to)},
-            {"cat", "step down"},
-            {"ph", "i"},
-            {"s", "p"},
-            {"ts", microseconds(event.when - started)},
-            {"pid", 1},
-            {"tid", 0},
-            {"args", {{"code", event.reason.code}, {"reason", event.reason.line()}}}});
+    append(
+        {{"name", fmt::format("{} to {}", event.from, event.to)},
+         {"cat", "step down"},
+         {"ph", "i"},
+         {"s", "p"},
+         {"ts", microseconds(event.when - started)},
+         {"pid", 1},
+         {"tid", 0},
+         {"args", Json::object({{"code", event.reason.code}, {"reason", event.reason.line()}})}});
   }
   return fmt::format(R"({{"traceEvents":[{}],"otherData":{{"dropped":{}}}}})", text, dropped);
 }
