@@ -220,8 +220,9 @@ std::shared_ptr<Device> open(std::shared_ptr<Worker> worker, const os::Path& plu
                                .settings = settings})
                         .made;
   std::string domain = worker->domain();
-  auto* proxy = reinterpret_cast<stepdown_device*>(new Remote(std::move(worker), opened));
-  return std::make_shared<Device>(kProxy, std::move(id), info, std::move(domain), proxy);
+  Handle proxy(new Remote(std::move(worker), opened),
+               [](void* made) { delete static_cast<Remote*>(made); });
+  return std::make_shared<Device>(kProxy, std::move(id), info, std::move(domain), std::move(proxy));
 }
 
 }  // namespace stepdown::core::isolation

@@ -1,6 +1,7 @@
 #include "core/plugin/device.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <unordered_map>
 
 #include <stepdown/plugin/memory.hpp>
@@ -41,12 +42,13 @@ bool uses_type(const stepdown_node& node, Type type) {
          std::ranges::any_of(std::span(node.inputs, node.input_count), has_type);
 }
 
-int count_open(const std::string& domain, int change) {
+// How many devices of that domain are open in this process.
+std::atomic<int>& open_count(const std::string& domain) {
   // Never destroyed: threads may outlive main.
   static auto& mutex = *new std::mutex();
-  static auto& counts = *new std::map<std::string, int>();
+  static auto& counts = *new std::map<std::string, std::atomic<int>>();
   const std::lock_guard lock(mutex);
-  return counts[domain] += change;
+  return counts[domain];
 }
 
 }  // namespace
@@ -102,30 +104,35 @@ Device::Device(const stepdown_plugin& table, std::string id, plugin::DeviceInfo 
                              .message = "The device has its own memory, but no way to reach it.",
                              .found = "domain '" + info_.domain + "' without stepdown_memory"}));
   }
+  std::atomic<int>& count = open_count(domain_);
   stepdown_device* device = nullptr;
   call_plugin(table.open, info_.token.c_str(), FlatSettings(settings).get(), &device);
-  count_open(domain_, 1);
-  handle_ = handle_for(device, [this](void* open) {
+  ++count;
+  handle_ = handle_for(device, [this, &count](void* open) {
     table_.close(static_cast<stepdown_device*>(open));
-    count_open(domain_, -1);
+    --count;
   });
 }
 
 Device::Device(const stepdown_plugin& table, std::string id, plugin::DeviceInfo info,
-               std::string domain, stepdown_device* proxy)
+               std::string domain, Handle proxy)
     : table_(table),
       id_(std::move(id)),
       info_(std::move(info)),
       domain_(std::move(domain)),
-      handle_(handle_for(
-          proxy, [this](void* open) { table_.close(static_cast<stepdown_device*>(open)); })) {}
+      handle_(handle_for(proxy.release(), [this](void* open) {
+        table_.close(static_cast<stepdown_device*>(open));
+      })) {}
 
-bool Device::is_open_in(const std::string& domain) { return count_open(domain, 0) > 0; }
+bool Device::is_open_in(const std::string& domain) { return open_count(domain) > 0; }
 
-Handle Device::handle_for(void* made, std::function<void(void*)> free) const {
-  return {made, [this, free = std::move(free)](void* owned) {
+Handle Device::handle_for(void* made, const std::function<void(void*)>& free) const try {
+  return {made, [this, free](void* owned) {
             if (!is_inherited()) free(owned);
           }};
+} catch (const std::bad_alloc&) {
+  free(made);
+  throw;
 }
 
 Reason Device::why_lost() const {

@@ -48,7 +48,7 @@ class Device : public std::enable_shared_from_this<Device> {
          const plugin::Settings& settings);
   // Takes over the proxy of one that is open in a worker, whose memory is the domain `domain`.
   Device(const stepdown_plugin& table, std::string id, plugin::DeviceInfo info, std::string domain,
-         stepdown_device* proxy);
+         Handle proxy);
 
   // Whether a device of this memory domain is open in this very process.
   static bool is_open_in(const std::string& domain);
@@ -99,7 +99,7 @@ class Device : public std::enable_shared_from_this<Device> {
   template <class Function, class... Arguments>
   void call(Function function, Arguments... arguments) const;
   // It frees what was made, unless the device is inherited.
-  [[nodiscard]] Handle handle_for(void* made, std::function<void(void*)> free) const;
+  [[nodiscard]] Handle handle_for(void* made, const std::function<void(void*)>& free) const;
 
   const stepdown_plugin& table_;
   std::string id_;
