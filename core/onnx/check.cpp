@@ -202,7 +202,7 @@ void check_signature(const Node& node) {
       fail_unsupported(node.label() + " has an attribute that Stepdown doesn't know.",
                        fmt::format("'{}'", attribute.name), "only " + quoted(allowed));
     }
-    if (std::holds_alternative<std::monostate>(attribute.value)) {
+    if (std::holds_alternative<UnreadValue>(attribute.value)) {
       fail_unsupported(fmt::format("{} has a '{}' of a type that Stepdown doesn't have.",
                                    node.label(), attribute.name));
     }

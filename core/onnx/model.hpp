@@ -17,10 +17,18 @@ inline constexpr Slot kOmitted = SIZE_MAX;
 struct Body;
 using BodyPtr = std::shared_ptr<const Body>;
 
+// The value of an attribute of a kind that Stepdown doesn't read.
+//
+// It isn't std::monostate, for the sake of its destructor. libstdc++ takes a variant of only
+// trivial types and its own containers to be never empty, and crashes when a copy of one runs out
+// of memory.
+struct UnreadValue {
+  ~UnreadValue() {}  // `= default` would be trivial.
+};
+
 struct Attribute {
   std::string name{};
-  // monostate is a kind that Stepdown doesn't read.
-  std::variant<std::monostate, std::int64_t, float, std::string, std::vector<std::int64_t>,
+  std::variant<UnreadValue, std::int64_t, float, std::string, std::vector<std::int64_t>,
                std::vector<float>, ConstantPtr, std::vector<std::string>, BodyPtr>
       value{};
   std::string reference{};  // In a function: the caller's attribute that gives the value.

@@ -199,7 +199,7 @@ class ModelReader {
     if (kind == kIntegers || !integers.empty()) attribute.value = std::move(integers);
     if (kind == kTexts || !texts.empty()) attribute.value = std::move(texts);
     // Some writers leave out a value that is zero or empty.
-    if (std::holds_alternative<std::monostate>(attribute.value)) {
+    if (std::holds_alternative<UnreadValue>(attribute.value)) {
       if (kind == kFloat) attribute.value = 0.0F;
       if (kind == kInteger) attribute.value = std::int64_t{0};
       if (kind == kText) attribute.value = std::string();
