@@ -1,8 +1,8 @@
 # What the core and the shipped plugins both need, and outsiders don't. Nothing here is installed.
 
+stepdown_sources(sources linux windows)
+add_library(stepdown_system STATIC ${sources})
+target_include_directories(stepdown_system PUBLIC "${PROJECT_SOURCE_DIR}")
 if(WIN32)
-  stepdown_sources(sources windows)
-  add_library(stepdown_win32 STATIC ${sources})
-  target_include_directories(stepdown_win32 PUBLIC "${PROJECT_SOURCE_DIR}")
-  target_link_libraries(stepdown_win32 PRIVATE version)
+  target_link_libraries(stepdown_system PRIVATE version)
 endif()

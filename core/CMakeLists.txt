@@ -4,7 +4,7 @@ stepdown_find_headers(xxhash xxhash.h libxxhash-dev)
 stepdown_sources(sources os base graph reference onnx options plugin self_test probe isolation chain
                  plan session train)
 if(WIN32)
-  set(system stepdown_win32 advapi32)
+  set(system advapi32)
 else()
   stepdown_find_headers(boost_dll boost/dll/shared_library.hpp libboost-dev)
   target_compile_definitions(boost_dll INTERFACE BOOST_DLL_USE_STD_FS)
@@ -17,7 +17,7 @@ set_source_files_properties(session/report.cpp api/stepdown.cpp
                             PROPERTIES COMPILE_DEFINITIONS STEPDOWN_VERSION="${PROJECT_VERSION}")
 target_link_libraries(stepdown_core
   PUBLIC stepdown_sdk fmt::fmt Threads::Threads
-  PRIVATE ${system} protozero xxhash nlohmann_json::nlohmann_json)
+  PRIVATE stepdown_system ${system} protozero xxhash nlohmann_json::nlohmann_json)
 set_source_files_properties(reference/matmul.cpp reference/windows.cpp
                             PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 

@@ -4,8 +4,10 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <map>
 #include <set>
 
+#include "common/folder.hpp"
 #include "core/base/text.hpp"
 #include "core/os/library.hpp"
 #include "core/reference/reference.hpp"
@@ -49,18 +51,39 @@ PluginEntry unreadable_folder(const os::Path& folder, std::error_code error) {
                            .remedy = "Correct its permissions, or take it off the plugins' path."}};
 }
 
+// The fields of a JSON object, with null for one that is an array or an object itself. They are
+// taken from the parser as it goes, and it is told to keep none: core/base/json.hpp says why.
+std::optional<std::map<std::string, nlohmann::json>> read_fields(const std::string& text) {
+  using Event = nlohmann::json::parse_event_t;
+  std::map<std::string, nlohmann::json> fields;
+  nlohmann::json* current_field = nullptr;
+  const auto should_keep = [&](int depth, Event event, nlohmann::json& parsed) {
+    if (depth == 1 && event == Event::key) {
+      current_field = &fields[parsed.get<std::string>()];
+      *current_field = nullptr;
+    } else if (depth == 1 && event == Event::value && current_field != nullptr) {
+      *current_field = std::move(parsed);
+    }
+    return depth == 0;
+  };
+  if (!nlohmann::json::parse(text, should_keep, false).is_object()) return std::nullopt;
+  return fields;
+}
+
 PluginEntry read_manifest(const os::Path& path) {
-  const auto json = nlohmann::json::parse(os::read_text(path).value_or(""), nullptr, false);
-  if (!json.is_object()) return invalid_manifest(path, "no JSON object");
+  auto fields = read_fields(os::read_text(path).value_or(""));
+  if (!fields) return invalid_manifest(path, "no JSON object");
+  const auto field = [&](const char* name, nlohmann::json otherwise = nullptr) {
+    return fields->try_emplace(name, std::move(otherwise)).first->second;
+  };
   PluginEntry entry;
   std::string remedy;
   try {
-    entry = {
-        .name = normalised(json.at("name").get<std::string>()),
-        .priority = json.value("priority", kFirst),
-        .file = path.parent_path() / os::path_from_utf8(json.at("library").get<std::string>())};
-    entry.safe_in_host = json.value("safe_in_host", false);
-    remedy = json.value("not_built", "");
+    entry.name = normalised(field("name").get<std::string>());
+    entry.priority = field("priority", kFirst).get<std::int64_t>();
+    entry.file = path.parent_path() / os::path_from_utf8(field("library").get<std::string>());
+    entry.safe_in_host = field("safe_in_host", false).get<bool>();
+    remedy = field("not_built", "").get<std::string>();
   } catch (const nlohmann::json::exception&) {
     return invalid_manifest(path, "a field that is missing or of the wrong type");
   }
@@ -96,12 +119,9 @@ bool is_a_dependency(const os::Path& library, const std::set<os::Path>& files) {
 }
 
 std::vector<PluginEntry> entries_in(const os::Path& folder) {
-  std::set<os::Path> files;
   std::error_code error;
-  for (std::filesystem::directory_iterator each(folder, error), end; !error && each != end;
-       each.increment(error)) {
-    files.insert(each->path());
-  }
+  const std::vector<os::Path> listed = paths::list_folder(folder, error);
+  const std::set<os::Path> files(listed.begin(), listed.end());
   if (os::is_shortage(error)) throw std::system_error(error);
   const bool is_absent =
       error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory;

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <mutex>
 
+#include "common/folder.hpp"
 #include "core/base/reason_codes.hpp"
 #include "core/graph/constant.hpp"
 #include "core/os/library.hpp"
@@ -64,14 +65,12 @@ struct Memory {
 void sweep(const os::Path& folder) {
   namespace fs = std::filesystem;
   const auto long_ago = fs::file_time_type::clock::now() - std::chrono::days(30);
-  std::error_code error;
-  for (fs::directory_iterator each(folder, error), end; !error && each != end;
-       each.increment(error)) {
-    std::error_code ignored;
-    if (each->path().extension() == kExtension && each->last_write_time(ignored) < long_ago &&
-        !ignored) {
-      fs::remove(each->path(), ignored);
-    }
+  std::error_code ignored;
+  for (const os::Path& file : paths::list_folder(folder, ignored)) {
+    if (file.extension() != kExtension) continue;
+    std::error_code error;
+    const auto written = fs::last_write_time(file, error);
+    if (!error && written < long_ago) fs::remove(file, ignored);
   }
 }
 

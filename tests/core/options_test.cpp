@@ -117,5 +117,25 @@ TEST(Catalog, ManifestsGiveNamesRanksAndReasonsWithoutLoadingAnything) {
                                 "unbuilt plugin.not_built", "low", "reference"));
 }
 
+TEST(Catalog, OnlyAManifestsOwnFieldsCountAndEachMustHaveItsType) {
+  const auto read = [](const std::string& text) {
+    const TemporaryFolder folder;
+    write_file(folder / "a.so", "");
+    write_file(folder / "a.plugin.json", text);
+    const core::PluginEntry entry = core::find_plugins({folder.path()})[0];
+    return entry.reason ? entry.reason->code : entry.name + " " + std::to_string(entry.priority);
+  };
+  const std::string start = R"({"name": "acme", "library": "a.so", )";
+  EXPECT_EQ(read(start + R"("more": {"name": "b", "priority": [1, {}]}, "priority": 7})"),
+            "acme 7");
+  EXPECT_EQ(read(start + R"("priority": 7, "tags": ["b", 8], "priority": 9})"), "acme 9");
+  EXPECT_EQ(read("\xEF\xBB\xBF" + start + "\r\n\"priority\": 7}\r\n"), "acme 7");
+  for (const char* wrong : {"[7]", R"({"priority": 7})", R"("7")", "null", "7} {"})
+    EXPECT_EQ(read(start + R"("priority": )" + wrong + "}"), "plugin.invalid") << wrong;
+  for (const char* wrong :
+       {"", "7", R"(["name", "acme"])", R"([{"name": "a", "library": "a.so"}])"})
+    EXPECT_EQ(read(wrong), "plugin.invalid") << wrong;
+}
+
 }  // namespace
 }  // namespace stepdown::test

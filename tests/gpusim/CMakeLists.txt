@@ -4,7 +4,7 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/gpusim")
 
 if(WIN32)
   add_library(gpusim_system STATIC windows_system.cpp)
-  target_link_libraries(gpusim_system PRIVATE stepdown_win32)
+  target_link_libraries(gpusim_system PRIVATE stepdown_system)
 else()
   add_library(gpusim_system STATIC linux_system.cpp)
   target_link_libraries(gpusim_system PRIVATE ${CMAKE_DL_LIBS})

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "common/text_reader.hpp"
 #include "core/base/errors.hpp"
 #include "core/onnx/quantised.hpp"
 
@@ -134,7 +135,7 @@ Results einsum(const Context& in) {
       in.find<std::string>("equation") != nullptr ? *in.find<std::string>("equation") : "";
   std::erase(equation, ' ');
   const std::size_t arrow = equation.find("->");
-  std::istringstream parts(equation.substr(0, arrow) + ",");
+  std::istringstream parts = text_reader(equation.substr(0, arrow) + ",");
   std::vector<Term> terms;
   std::string all;
   for (std::string part; std::getline(parts, part, ',');) {

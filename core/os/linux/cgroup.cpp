@@ -4,13 +4,14 @@
 #include <sstream>
 #include <vector>
 
+#include "common/text_reader.hpp"
+
 namespace stepdown::core::os {
 namespace {
 
 // The numbers that a file starts with. "max" and -1, which mean no limit, end the list.
 std::vector<double> numbers_in(const Path& file) {
-  std::istringstream text(read_text(file).value_or(""));
-  text.imbue(std::locale::classic());  // The host's may take a space to group thousands.
+  std::istringstream text = text_reader(read_text(file).value_or(""));
   std::vector<double> numbers;
   for (double number = 0; text >> number && number > 0;) numbers.push_back(number);
   return numbers;
@@ -39,7 +40,7 @@ void read_limits(const Path& group, CgroupLimits& limits) {
 
 CgroupLimits cgroup_limits(const std::string& membership, const Path& mount) {
   CgroupLimits limits;
-  std::istringstream lines(membership);
+  std::istringstream lines = text_reader(membership);
   for (std::string line; std::getline(lines, line);) {  // "id:controllers:/path"
     const std::size_t first = line.find(':');
     const std::size_t second = line.find(':', first + 1);

@@ -52,8 +52,8 @@ bool File::read(std::uint64_t offset, std::span<std::byte> into) const {
 
 std::optional<std::string> read_text(const Path& path) {
   constexpr std::size_t kLimit = 1 << 20;
-  const int file = open_for_reading(path);
-  if (file < 0) {
+  const Descriptor file(open_for_reading(path));
+  if (!file) {
     const std::error_code error(errno, std::generic_category());
     if (is_shortage(error)) throw std::system_error(error);
     return std::nullopt;
@@ -62,10 +62,9 @@ std::optional<std::string> read_text(const Path& path) {
   std::array<char, 4096> chunk{};
   ssize_t got = 0;
   do {
-    got = ::read(file, chunk.data(), chunk.size());
+    got = ::read(file.get(), chunk.data(), chunk.size());
     if (got > 0) text.append(chunk.data(), static_cast<std::size_t>(got));
   } while ((got > 0 || (got < 0 && errno == EINTR)) && text.size() <= kLimit);
-  ::close(file);
   if (got != 0) return std::nullopt;
   return text;
 }

@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "common/linux_cpus.hpp"
+#include "common/text_reader.hpp"
 #include "core/os/environment.hpp"
 
 namespace stepdown::core::os {
@@ -45,18 +46,20 @@ class KeptAffinity {
 };
 
 // The loader's messages are "FILE: what went wrong". Boost rewords or loses them, so it is asked
-// again.
-LoadError explain(const Path& library) {
+// again. Nothing if the library loads this time.
+std::optional<LoadError> explain(const Path& library) {
   const char* said =
       ::dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL) == nullptr ? ::dlerror() : nullptr;
-  if (said == nullptr) return {"a failure that didn't come again", LoadError::kItself};
+  if (said == nullptr) return std::nullopt;
   const std::string words = said;
   const std::string file = words.substr(0, words.find(": "));
   // "version `GLIBCXX_3.4.32' not found"
-  if (words.find("version `") != std::string::npos) return {words, LoadError::kOldDependency, file};
-  if (file == library) return {words, LoadError::kItself};
+  if (words.find("version `") != std::string::npos)
+    return LoadError{words, LoadError::kOldDependency, file};
+  if (file == library) return LoadError{words, LoadError::kItself};
   const bool was_found = file.find('/') != std::string::npos;
-  return {words, was_found ? LoadError::kBrokenDependency : LoadError::kMissingDependency, file};
+  return LoadError{words, was_found ? LoadError::kBrokenDependency : LoadError::kMissingDependency,
+                   file};
 }
 
 }  // namespace
@@ -71,7 +74,8 @@ void* load_symbol(const Path& library, const char* symbol) {
   try {
     loaded.load(library, mode::rtld_now | mode::rtld_local);
   } catch (const std::system_error&) {
-    throw explain(library);
+    if (const std::optional<LoadError> error = explain(library)) throw LoadError(*error);
+    loaded.load(library, mode::rtld_now | mode::rtld_local);  // It was a shortage that has passed.
   }
   void* address = loaded.has(symbol) ? &loaded.get<char>(symbol) : nullptr;
 
@@ -113,7 +117,7 @@ std::vector<std::string> loaded_libraries() {
 
 LoaderInputs loader_inputs() {
   LoaderInputs inputs{{"LD_LIBRARY_PATH", "LD_PRELOAD"}, {"/etc/ld.so.cache"}};
-  std::istringstream folders(variable("LD_LIBRARY_PATH").value_or(""));
+  std::istringstream folders = text_reader(variable("LD_LIBRARY_PATH").value_or(""));
   for (std::string folder; std::getline(folders, folder, kPathSeparator);) {
     if (!folder.empty()) inputs.paths.emplace_back(folder);
   }

@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "common/folder.hpp"
 #include "common/linux_cpus.hpp"
 #include "core/os/linux/cgroup.hpp"
 
@@ -61,8 +62,7 @@ std::uint64_t heap_in_use() {
 
 std::size_t open_files() {
   std::error_code ignored;
-  return static_cast<std::size_t>(
-      std::distance(std::filesystem::directory_iterator("/proc/self/fd", ignored), {}));
+  return paths::list_folder("/proc/self/fd", ignored).size();
 }
 
 void prefer_large_pages(std::byte* start, std::uint64_t bytes) {

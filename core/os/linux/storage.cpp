@@ -8,6 +8,7 @@
 #include <cstdlib>
 #include <thread>
 
+#include "common/folder.hpp"
 #include "core/os/environment.hpp"
 #include "core/os/linux/descriptor.hpp"
 
@@ -98,11 +99,9 @@ std::string fingerprint(const Path& path) {
   if (path.string().starts_with("/proc/") || path.string().starts_with("/sys/")) {
     if (!S_ISDIR(status.st_mode)) return "holds " + read_text(path).value_or("?");
     std::string names;
-    std::error_code error;
-    for (std::filesystem::directory_iterator each(path, error), end; !error && each != end;
-         each.increment(error)) {
-      names += each->path().filename().string() + ' ';
-    }
+    std::error_code ignored;
+    for (const Path& entry : paths::list_folder(path, ignored))
+      names += entry.filename().string() + ' ';
     return "lists " + names;
   }
   // A container gets new device nodes each time it starts.

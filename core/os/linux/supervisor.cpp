@@ -13,6 +13,7 @@
 #include <sstream>
 #include <thread>
 
+#include "common/text_reader.hpp"
 #include "core/os/linux/descriptor.hpp"
 
 namespace stepdown::core::os {
@@ -126,7 +127,7 @@ void kill_descendants() {
   for (pid_t ended = 0;
        (ended = ::waitpid(-1, nullptr, WNOHANG)) >= 0 && Clock::now() < deadline;) {
     if (ended > 0) continue;
-    std::istringstream ids(read_text(children).value_or(""));
+    std::istringstream ids = text_reader(read_text(children).value_or(""));
     for (pid_t id = 0; ids >> id;) ::kill(id, SIGKILL);
     std::this_thread::sleep_for(200us);
   }

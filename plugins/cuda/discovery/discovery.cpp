@@ -6,6 +6,7 @@
 #include <locale>
 #include <sstream>
 
+#include "common/text_reader.hpp"
 #include "plugins/cuda/discovery/diagnosis.hpp"
 #include "plugins/cuda/discovery/driver.hpp"
 #include "plugins/cuda/discovery/nvml.hpp"
@@ -100,7 +101,7 @@ std::string Token::text() const {
 
 Token Token::parse(const std::string& text) {
   Token token;
-  std::istringstream lines(text);
+  std::istringstream lines = text_reader(text);
   std::getline(std::getline(lines, token.driver), token.identity);
   for (std::string line; std::getline(lines, line) && !line.empty();) token.cublas.push_back(line);
   for (std::string line; std::getline(lines, line);) token.cudnn.push_back(line);

@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <sstream>
 
+#include "common/text_reader.hpp"
+
 namespace stepdown::cuda {
 namespace {
 
@@ -124,7 +126,7 @@ void inspect(Copy& copy) {
                 fmt::format("{}: {}", copy.files.back(), apart.ending), "a copy that loads",
                 fmt::format("Reinstall {} in {}.", copy.name, copy.folder())};
   if (apart.result) {
-    std::istringstream lines(*apart.result + '\n');
+    std::istringstream lines = text_reader(*apart.result + '\n');
     lines >> copy.version[0] >> copy.version[1] >> copy.version[2];
     lines >> copy.cuda >> copy.newest_capability;
     lines.ignore();

@@ -12,6 +12,7 @@
 #include <fstream>
 #include <sstream>
 
+#include "common/text_reader.hpp"
 #include "plugins/cuda/discovery/system.hpp"
 
 namespace stepdown::cuda::system {
@@ -39,7 +40,7 @@ int number_in(const Path& file) {
 
 // "NVRM version: NVIDIA UNIX x86_64 Kernel Module  535.104.05  Sat Aug 19 ..."
 std::string module_version(const std::string& text) {
-  std::istringstream words(text.substr(0, text.find('\n')));
+  std::istringstream words = text_reader(text.substr(0, text.find('\n')));
   for (std::string word; words >> word;) {
     if (word.find_first_not_of("0123456789.") == std::string::npos) return word;
   }

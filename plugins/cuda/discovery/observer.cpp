@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <sstream>
 
+#include "common/folder.hpp"
+#include "common/text_reader.hpp"
 #include "plugins/cuda/discovery/system.hpp"
 
 namespace stepdown::cuda::system {
@@ -38,11 +40,9 @@ bool Observer::exists(const Path& path) const {
 std::vector<Path> Observer::children(const Path& folder, const std::string& prefix) const {
   std::vector<Path> found;
   if (!exists(folder)) return found;
-  std::error_code error;
-  for (std::filesystem::directory_iterator each(folder, error), end; !error && each != end;
-       each.increment(error)) {
-    if (same_name(utf8(each->path().filename()).substr(0, prefix.size()), prefix))
-      found.push_back(each->path());
+  std::error_code ignored;
+  for (const Path& entry : paths::list_folder(folder, ignored)) {
+    if (same_name(utf8(entry.filename()).substr(0, prefix.size()), prefix)) found.push_back(entry);
   }
   std::sort(found.begin(), found.end(),
             [](const Path& a, const Path& b) { return sort_key(a) > sort_key(b); });
@@ -51,7 +51,7 @@ std::vector<Path> Observer::children(const Path& folder, const std::string& pref
 
 std::vector<Path> Observer::listed_in(const std::string& name) const {
   std::vector<Path> folders;
-  std::istringstream list(variable(name).value_or(""));
+  std::istringstream list = text_reader(variable(name).value_or(""));
   for (std::string each; std::getline(list, each, kIsWindows ? ';' : ':');) {
     if (kIsWindows) std::erase(each, '"');
     // To the loader these mean the current folder, which is never searched.

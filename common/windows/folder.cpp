@@ -1,0 +1,31 @@
+#include "common/folder.hpp"
+
+#include <memory>
+
+#include "common/windows/win32.hpp"
+
+namespace stepdown::paths {
+
+std::vector<Path> list_folder(const Path& folder, std::error_code& error) {
+  std::vector<Path> entries;
+  if (folder.empty()) {  // The pattern below would list the current folder.
+    error = std::make_error_code(std::errc::no_such_file_or_directory);
+    return entries;
+  }
+  const Path pattern = folder / "*";
+  WIN32_FIND_DATAW entry{};
+  HANDLE search = ::FindFirstFileW(pattern.c_str(), &entry);
+  if (search == INVALID_HANDLE_VALUE) {
+    error = win32::error_code();
+    return entries;
+  }
+  const std::unique_ptr<void, decltype(&::FindClose)> closer(search, ::FindClose);
+  do {
+    const std::wstring_view name = entry.cFileName;
+    if (name != L"." && name != L"..") entries.push_back(folder / name);
+  } while (::FindNextFileW(search, &entry) != 0);
+  error = ::GetLastError() == ERROR_NO_MORE_FILES ? std::error_code() : win32::error_code();
+  return entries;
+}
+
+}  // namespace stepdown::paths
