@@ -104,6 +104,8 @@ target_link_libraries(openmp_host PRIVATE stepdown OpenMP::OpenMP_CXX)
 add_executable(limited_host core/sessions/limited_host.cpp)
 target_link_libraries(limited_host PRIVATE stepdown nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 set_target_properties(limited_host PROPERTIES ENABLE_EXPORTS ON)  # It stands in for two of libc's functions.
+add_executable(starved_host core/sessions/starved_host.cpp)
+target_link_libraries(starved_host PRIVATE stepdown ${CMAKE_DL_LIBS})
 stepdown_add_suite(tools tools)
 stepdown_add_suite(kit tools/kit)
 stepdown_add_suite(training training)

@@ -67,6 +67,27 @@ INSTANTIATE_TEST_SUITE_P(Of, NearALimit,
                            return each.param[0] + "_" + each.param[1] + "_from_" + each.param[2];
                          });
 
+class FailedAllocation : public testing::TestWithParam<std::string> {};
+
+TEST_P(FailedAllocation, GivesTheAnswerOrAnErrorAndTheNextCallWorks) {
+  if (kIsSanitized) GTEST_SKIP();
+  ModelWriter model;
+  const std::string ones = model.weight(floats({2, 4}, std::vector<double>(8, 1)));
+  // A list among the attributes, since copying one allocates.
+  const std::string columns = model.node("Transpose", {ones}, {{"perm", Shape{1, 0}}});
+  model.output(model.node("MatMul", {model.input("x", {-1, 4}), columns}));
+  const TemporaryFolder folder;
+  const Path file = write_file(folder / "m.onnx", model.bytes());
+
+  const Finished done = execute({build_folder() / "tests/starved_host", file, GetParam()},
+                                {{"STEPDOWN_CACHE_DIR", folder / "cache"}});
+  EXPECT_EQ(done.status, 0) << done.out << done.err;
+}
+
+INSTANTIATE_TEST_SUITE_P(In, FailedAllocation,
+                         testing::Values("session", "isolated", "trainer", "backends"),
+                         [](const auto& each) { return each.param; });
+
 TEST(LowLimit, SpoilsNoVerdictForOtherProcesses) {
   if (kIsSanitized) GTEST_SKIP();
   const TemporaryFolder folder;
