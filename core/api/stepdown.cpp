@@ -164,7 +164,8 @@ stepdown_error* stepdown_session_start_trace(stepdown_session* session) {
 stepdown_error* stepdown_session_stop_trace(stepdown_session* session, char** json) {
   return guarded([&] {
     auto*& made = result(json, "json");
-    made = copy_out(required(session, "session").session.stop_trace());
+    const auto take = [&](const std::string& text) { made = copy_out(text); };
+    required(session, "session").session.stop_trace(take);
   });
 }
 

@@ -23,7 +23,9 @@ class Session {
   [[nodiscard]] Snapshot snapshot() const { return runner_.snapshot(); }
 
   void start_trace() { runner_.trace().start(); }
-  std::string stop_trace() { return runner_.trace().stop(snapshot().events); }
+  void stop_trace(const std::function<void(const std::string&)>& take) {
+    runner_.trace().stop(snapshot().events, take);
+  }
 
  private:
   const onnx::Model model_;

@@ -9,10 +9,11 @@ namespace stepdown::core {
 
 void Trace::start() {
   const std::lock_guard lock(mutex_);
-  if (!on_.exchange(true)) started_ = os::Clock::now();
+  if (!on_.exchange(true) && spans_.empty()) started_ = os::Clock::now();
 }
 
 void Trace::add(std::vector<Span> spans) {
+  if (!on_) return;  // Rather than wait for `stop` to write its text.
   const std::int64_t thread = os::thread_number();
   const std::lock_guard lock(mutex_);
   for (Span& span : spans) {
@@ -25,14 +26,16 @@ void Trace::add(std::vector<Span> spans) {
   }
 }
 
-std::string Trace::stop(const std::deque<Event>& events) {
-  std::unique_lock lock(mutex_);
+void Trace::stop(const std::deque<Event>& events,
+                 const std::function<void(const std::string&)>& take) {
+  const std::lock_guard lock(mutex_);
   on_ = false;
-  const std::deque<Span> spans = std::exchange(spans_, {});
-  const std::size_t dropped = std::exchange(dropped_, 0);
-  const Time started = started_;
-  lock.unlock();
+  take(json(events));
+  spans_.clear();
+  dropped_ = 0;
+}
 
+std::string Trace::json(const std::deque<Event>& events) const {
   const auto microseconds = [](os::Clock::duration time) {
     return std::max(std::chrono::duration<double, std::micro>(time).count(), 0.0);
   };
@@ -41,7 +44,7 @@ std::string Trace::stop(const std::deque<Event>& events) {
     text += text.empty() ? "\n" : ",\n";
     text += Json::object(event).text();
   };
-  for (const Span& span : spans) {
+  for (const Span& span : spans_) {
     Json::Members details;
     if (!span.backend.empty()) details.emplace_back("backend", span.backend);
     if (!span.detail.empty()) details.emplace_back("kernel", span.detail);
@@ -49,7 +52,7 @@ std::string Trace::stop(const std::deque<Event>& events) {
     append({{"name", span.name},
             {"cat", span.category},
             {"ph", "X"},
-            {"ts", microseconds(span.start - started)},
+            {"ts", microseconds(span.start - started_)},
             {"dur", microseconds(span.end - span.start)},
             {"pid", 1},
             {"tid", span.thread},
@@ -62,12 +65,12 @@ std::string Trace::stop(const std::deque<Event>& events) {
          {"cat", "step down"},
          {"ph", "i"},
          {"s", "p"},
-         {"ts", microseconds(event.when - started)},
+         {"ts", microseconds(event.when - started_)},
          {"pid", 1},
          {"tid", 0},
          {"args", Json::object({{"code", event.reason.code}, {"reason", event.reason.line()}})}});
   }
-  return fmt::format(R"({{"traceEvents":[{}],"otherData":{{"dropped":{}}}}})", text, dropped);
+  return fmt::format(R"({{"traceEvents":[{}],"otherData":{{"dropped":{}}}}})", text, dropped_);
 }
 
 Traced::~Traced() {

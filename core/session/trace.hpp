@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <mutex>
 
 #include "core/session/event_log.hpp"
@@ -27,10 +28,13 @@ class Trace {
   void start();
   void add(std::vector<Span> spans);  // Of the calling thread.
 
-  // Gives what has been recorded, with the session's step downs, as JSON.
-  std::string stop(const std::deque<Event>& events);
+  // Ends the recording, and hands it over with the session's step downs, as JSON. If memory runs
+  // out, here or in `take`, it is kept for the next call.
+  void stop(const std::deque<Event>& events, const std::function<void(const std::string&)>& take);
 
  private:
+  [[nodiscard]] std::string json(const std::deque<Event>& events) const;  // Under the lock.
+
   std::atomic<bool> on_ = false;
   std::mutex mutex_;  // Guards the rest.
   Time started_ = os::Clock::now();
