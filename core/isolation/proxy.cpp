@@ -18,7 +18,7 @@ struct Remote {
     try {
       worker->ask({.kind = Request::kDrop, .target = id});
     } catch (const std::exception&) {
-      return;  // It went with the worker.
+      return;  // It goes when the worker does, if that is not gone already.
     }
   }
 

@@ -68,7 +68,8 @@ class Watch {
 
 }  // namespace
 
-Worker::Worker(const os::Path& program, double patience) : patience_(patience) {
+Worker::Worker(const os::Path& program, double patience)
+    : patience_(patience), death_without_memory_(backend_crashed("no memory for its answer")) {
   static std::atomic<unsigned> started = 0;
   domain_ = fmt::format("worker {}", ++started);
   try {
@@ -102,6 +103,13 @@ void Worker::fail(std::optional<Reason> reason) {
   throw Failure(STEPDOWN_DEVICE_LOST, death_.value_or(Reason()));
 }
 
+void Worker::fail_for_lack_of_memory() {
+  const std::lock_guard lock(mutex_);
+  if (!death_) death_ = std::move(death_without_memory_);
+  child_->hang_up();
+  throw Failure(STEPDOWN_DEVICE_LOST, *death_);
+}
+
 Worker::Line::Line(Worker& worker) : worker_(worker) {
   {
     const std::lock_guard lock(worker.mutex_);
@@ -129,10 +137,10 @@ Response Worker::Line::ask(Request request, const std::function<bool()>& should_
   std::optional<std::string> message;
   try {
     if (channel().send(packed, patience)) message = channel().receive(kMaxResponseBytes, patience);
+    if (!message) worker_.fail(watch.hung() ? std::optional(watch.reason()) : std::nullopt);
   } catch (const std::bad_alloc&) {
-    worker_.fail(backend_crashed("no memory for its answer"));
+    worker_.fail_for_lack_of_memory();  // The channel may be left in the middle of a message.
   }
-  if (!message) worker_.fail(watch.hung() ? std::optional(watch.reason()) : std::nullopt);
   std::optional<Response> response = serialise::unpack<Response>(*message);
   if (!response) worker_.fail(backend_crashed("an answer that makes no sense"));
   if (response->status == STEPDOWN_OK) return std::move(*response);

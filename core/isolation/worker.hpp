@@ -44,6 +44,9 @@ class Worker {
   [[noreturn]] void fail(std::optional<Reason> reason = {});
 
  private:
+  // The same, when the host has no memory. The worker is ended before anything is allocated.
+  [[noreturn]] void fail_for_lack_of_memory();
+
   std::unique_ptr<os::Child> child_;
   std::string domain_;
   double patience_;
@@ -52,6 +55,7 @@ class Worker {
   std::mutex mutex_;  // Guards the rest.
   std::list<std::unique_ptr<os::Channel>> idle_;
   std::optional<Reason> death_;
+  Reason death_without_memory_;  // Made in advance.
 };
 
 }  // namespace stepdown::core::isolation
