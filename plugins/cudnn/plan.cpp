@@ -73,11 +73,15 @@ bool is_engines_fault(const plugin::Failure& failure) {
   return failure.status() == STEPDOWN_UNSUPPORTED || failure.reason().code == "backend.failed";
 }
 
-void keep_for_good(std::shared_ptr<const void> object) {
+// Sees to it that the object is never destroyed. The list is for leak checkers to find it in.
+template <class T>
+void keep_for_good(std::shared_ptr<T>& object) noexcept try {
   static auto& mutex = *new std::mutex();
-  static auto& kept = *new std::vector<std::shared_ptr<const void>>();
+  static auto& kept = *new std::vector<std::shared_ptr<T>>();
   const std::lock_guard lock(mutex);
-  kept.push_back(std::move(object));
+  kept.push_back(object);
+} catch (const std::bad_alloc&) {
+  std::construct_at(&object);  // Overwrites the pointer, and so leaks its reference.
 }
 
 }  // namespace
@@ -87,7 +91,7 @@ void keep_for_good(std::shared_ptr<const void> object) {
 Plan::~Plan() {
   const Gpu::Current current(cudnn_.gpu(), std::nothrow);
   if (!current) {
-    for (const std::shared_ptr<const Engine>& engine : engines_) keep_for_good(engine);
+    for (std::shared_ptr<const Engine>& engine : engines_) keep_for_good(engine);
   }
   engines_.clear();
 }

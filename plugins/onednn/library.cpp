@@ -129,7 +129,16 @@ void require_room_for_onednn() {
 
 dnnl::primitive create_primitive(const Description& description) {
   require_room_for_onednn();
-  return dnnl::primitive(description.get());
+  try {
+    return dnnl::primitive(description.get());
+  } catch (const std::bad_alloc&) {
+    // oneDNN leaves the unfinished primitive in its cache, where it would fail every later request
+    // for the same one, in any session. The only way to drop it is to empty the cache.
+    const int capacity = dnnl::get_primitive_cache_capacity();
+    dnnl::set_primitive_cache_capacity(0);
+    dnnl::set_primitive_cache_capacity(capacity);
+    throw;
+  }
 }
 
 plugin::Failure failure_of(const dnnl::error& error, std::uint64_t node) {
