@@ -2,14 +2,14 @@
 #pragma once
 
 #include <dlfcn.h>
-#include <link.h>
 #include <sched.h>
 #include <unistd.h>
 
 #include <array>
-#include <cstring>
 #include <string>
 #include <vector>
+
+#include "common/linux/loaded_files.hpp"
 
 namespace stepdown::cpus {
 
@@ -28,7 +28,10 @@ class CpuSet {
     CpuSet set = of(0);
     const CpuSet of_first_thread = of(::getpid());
     CPU_OR_S(kBytes, set.mask_.data(), set.mask_.data(), of_first_thread.mask_.data());
-    for (const std::string& file : loaded_openmp_libraries()) set.add_openmp_places(file);
+    for (const std::string& file : paths::loaded_files()) {
+      // Wheels bring copies of libgomp under names of their own.
+      if (file.find("/libgomp") != std::string::npos) set.add_openmp_places(file);
+    }
     return set;
   }
 
@@ -43,22 +46,6 @@ class CpuSet {
  private:
   using Mask = std::array<cpu_set_t, 8>;  // Each holds 1,024 CPUs.
   static constexpr std::size_t kBytes = sizeof(Mask);
-
-  // Wheels bring copies of libgomp under names of their own.
-  static std::vector<std::string> loaded_openmp_libraries() {
-    std::vector<std::string> files;
-    const auto note = [](dl_phdr_info* info, std::size_t /*size*/, void* list) {
-      try {
-        if (std::strstr(info->dlpi_name, "/libgomp") != nullptr)
-          static_cast<std::vector<std::string>*>(list)->emplace_back(info->dlpi_name);
-        return 0;
-      } catch (const std::bad_alloc&) {
-        return 1;  // The loader's lock is held here, and only a return gives it back.
-      }
-    };
-    ::dl_iterate_phdr(note, &files);
-    return files;
-  }
 
   // There are none unless a variable asks for binding.
   void add_openmp_places(const std::string& file) {

@@ -15,7 +15,7 @@ std::vector<Path> list_folder(const Path& folder, std::error_code& error) {
     const dirent* entry = ::readdir(stream.get());
     if (entry == nullptr) break;
     const std::string_view name = entry->d_name;
-    if (name != "." && name != "..") entries.push_back(folder / name);
+    if (name != "." && name != "..") entries.push_back(child_of(folder, name));
   }
   error = std::error_code(errno, std::generic_category());
   return entries;

@@ -16,13 +16,14 @@ std::vector<Path> list_folder(const Path& folder, std::error_code& error) {
   WIN32_FIND_DATAW entry{};
   HANDLE search = ::FindFirstFileW(pattern.c_str(), &entry);
   if (search == INVALID_HANDLE_VALUE) {
-    error = win32::error_code();
+    const bool is_empty_drive = ::GetLastError() == ERROR_NOT_READY;
+    error = win32::error_code(is_empty_drive ? ERROR_PATH_NOT_FOUND : ::GetLastError());
     return entries;
   }
   const std::unique_ptr<void, decltype(&::FindClose)> closer(search, ::FindClose);
   do {
     const std::wstring_view name = entry.cFileName;
-    if (name != L"." && name != L"..") entries.push_back(folder / name);
+    if (name != L"." && name != L"..") entries.push_back(child_of(folder, name));
   } while (::FindNextFileW(search, &entry) != 0);
   error = ::GetLastError() == ERROR_NO_MORE_FILES ? std::error_code() : win32::error_code();
   return entries;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstddef>
 #include <string>
 #include <utility>
 #include <vector>
@@ -26,6 +27,7 @@ class Json {
   Json(const std::string& text);
   Json(const char* text) : Json(std::string(text)) {}
   Json(const Array& items);
+  Json(std::nullptr_t) = delete;  // It would be taken for text.
 
   // The members keep their order.
   static Json object(const Members& members);

@@ -57,7 +57,8 @@ std::optional<std::map<std::string, nlohmann::json>> read_fields(const std::stri
   using Event = nlohmann::json::parse_event_t;
   std::map<std::string, nlohmann::json> fields;
   nlohmann::json* current_field = nullptr;
-  const auto should_keep = [&](int depth, Event event, nlohmann::json& parsed) {
+  // The object itself is at depth 0, and its own fields at 1. True keeps a value in the tree.
+  const auto collect = [&](int depth, Event event, nlohmann::json& parsed) {
     if (depth == 1 && event == Event::key) {
       current_field = &fields[parsed.get<std::string>()];
       *current_field = nullptr;
@@ -66,7 +67,7 @@ std::optional<std::map<std::string, nlohmann::json>> read_fields(const std::stri
     }
     return depth == 0;
   };
-  if (!nlohmann::json::parse(text, should_keep, false).is_object()) return std::nullopt;
+  if (!nlohmann::json::parse(text, collect, false).is_object()) return std::nullopt;
   return fields;
 }
 

@@ -98,7 +98,8 @@ class Device : public std::enable_shared_from_this<Device> {
   }
   template <class Function, class... Arguments>
   void call(Function function, Arguments... arguments) const;
-  // It frees what was made, unless the device is inherited.
+  // It frees what was made, unless the device is inherited. If there is no memory for the handle,
+  // that is done at once.
   [[nodiscard]] Handle handle_for(void* made, const std::function<void(void*)>& free) const;
 
   const stepdown_plugin& table_;

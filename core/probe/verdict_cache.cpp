@@ -99,7 +99,8 @@ VerdictCache::VerdictCache(const os::Path& folder, const ProbeRequest& request)
                                os::machine_and_user() + os::utf8(os::own_folder());
   key_ = fmt::format("{}-{:016x}", os::utf8(os::path_from_utf8(request.plugin).stem()),
                      hash_bytes(identity.data(), identity.size()));
-  if (!folder.empty()) file_ = folder / os::path_from_utf8(key_ + std::string(kExtension));
+  if (!folder.empty())
+    file_ = paths::child_of(folder, os::path_from_utf8(key_ + std::string(kExtension)));
   key_ += os::utf8(folder);
 }
 

@@ -9,12 +9,7 @@ add_library(stepdown_cpu STATIC ${sources})
 stepdown_compile_by_folder(stepdown_cpu)
 target_include_directories(stepdown_cpu PUBLIC "${PROJECT_SOURCE_DIR}")
 target_include_directories(stepdown_cpu SYSTEM PRIVATE "${HWY_INCLUDE_DIR}")
-target_link_libraries(stepdown_cpu PUBLIC stepdown_sdk Threads::Threads)
-if(WIN32)
-  target_link_libraries(stepdown_cpu PUBLIC stepdown_system)
-else()
-  target_link_libraries(stepdown_cpu PUBLIC ${CMAKE_DL_LIBS})
-endif()
+target_link_libraries(stepdown_cpu PUBLIC stepdown_sdk stepdown_system Threads::Threads ${CMAKE_DL_LIBS})
 # Highway's headers are enough, unless its assertions are on.
 target_compile_definitions(stepdown_cpu PRIVATE HWY_IS_DEBUG_BUILD=0)
 

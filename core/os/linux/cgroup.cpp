@@ -51,7 +51,7 @@ CgroupLimits cgroup_limits(const std::string& membership, const Path& mount) {
       continue;
     }
     // A container sees its own group as the mount's root, and the rest of the path is absent.
-    Path group = mount / controllers;
+    Path group = controllers.empty() ? mount : mount / controllers;
     read_limits(group, limits);
     for (const Path& part : Path(line.substr(second + 1)).relative_path()) {
       group /= part;

@@ -3,12 +3,12 @@
 #include <boost/dll/runtime_symbol_info.hpp>
 #include <boost/dll/shared_library.hpp>
 #include <dlfcn.h>
-#include <link.h>
 
 #include <algorithm>
 #include <mutex>
 #include <sstream>
 
+#include "common/linux/loaded_files.hpp"
 #include "common/linux_cpus.hpp"
 #include "common/text_reader.hpp"
 #include "core/os/environment.hpp"
@@ -71,11 +71,15 @@ void* load_symbol(const Path& library, const char* symbol) {
   needed_libraries(library);
   const KeptAffinity affinity;
   boost::dll::shared_library loaded;
-  try {
-    loaded.load(library, mode::rtld_now | mode::rtld_local);
-  } catch (const std::system_error&) {
+  const auto try_loading = [&] {
+    std::error_code failure;
+    loaded.load(library, mode::rtld_now | mode::rtld_local, failure);
+    return !failure;
+  };
+  if (!try_loading()) {
     if (const std::optional<LoadError> error = explain(library)) throw LoadError(*error);
-    loaded.load(library, mode::rtld_now | mode::rtld_local);  // It was a shortage that has passed.
+    // It is sound, so the first attempt met a shortage. And now it is mapped, only memory can lack.
+    if (!try_loading()) throw std::bad_alloc();
   }
   void* address = loaded.has(symbol) ? &loaded.get<char>(symbol) : nullptr;
 
@@ -98,22 +102,7 @@ std::string remedy_for(const LoadError& error) {
          "builds that were made for this system.";
 }
 
-std::vector<std::string> loaded_libraries() {
-  std::vector<std::string> paths;
-  ::dl_iterate_phdr(
-      [](dl_phdr_info* info, std::size_t /*size*/, void* context) {
-        // The program itself has no name, and the kernel's own library no file.
-        if (std::string_view(info->dlpi_name).find('/') == std::string_view::npos) return 0;
-        try {
-          static_cast<std::vector<std::string>*>(context)->emplace_back(info->dlpi_name);
-          return 0;
-        } catch (const std::bad_alloc&) {
-          return 1;  // The loader's lock is held here, and only a return gives it back.
-        }
-      },
-      &paths);
-  return paths;
-}
+std::vector<std::string> loaded_libraries() { return paths::loaded_files(); }
 
 LoaderInputs loader_inputs() {
   LoaderInputs inputs{{"LD_LIBRARY_PATH", "LD_PRELOAD"}, {"/etc/ld.so.cache"}};

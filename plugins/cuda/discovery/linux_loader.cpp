@@ -11,6 +11,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "common/linux/loaded_files.hpp"
 #include "plugins/cuda/discovery/system.hpp"
 
 namespace stepdown::cuda::system {
@@ -76,20 +77,7 @@ void* load(const Path& library) {
 
 void* symbol(void* library, const char* name) { return ::dlsym(library, name); }
 
-std::vector<std::string> loaded_libraries() {
-  std::vector<std::string> paths;
-  ::dl_iterate_phdr(
-      [](dl_phdr_info* info, std::size_t /*size*/, void* context) {
-        try {
-          static_cast<std::vector<std::string>*>(context)->emplace_back(info->dlpi_name);
-          return 0;
-        } catch (const std::bad_alloc&) {
-          return 1;
-        }
-      },
-      &paths);
-  return paths;
-}
+std::vector<std::string> loaded_libraries() { return paths::loaded_files(); }
 
 FileState state_of(const Path& library) {
   std::ifstream file(library, std::ios::binary);

@@ -68,11 +68,11 @@ std::optional<Path> Search::hosts_copy(const std::string& name) const {
 }
 
 std::optional<Path> Search::file_in(const Path& folder, const std::string& name) const {
-  const Path file = real_path(folder / name);
+  const Path file = real_path(paths::child_of(folder, name));
   std::error_code ignored;
   if (!is_regular_file(file, ignored)) return std::nullopt;
   const bool foreign = system::state_of(file) == system::FileState::kForeign;
-  probe_.consulted(STEPDOWN_SOURCE_PATH, utf8(folder / name),
+  probe_.consulted(STEPDOWN_SOURCE_PATH, utf8(paths::child_of(folder, name)),
                    foreign ? "for another architecture" : "found");
   return foreign ? std::nullopt : std::optional(file);
 }
@@ -80,7 +80,7 @@ std::optional<Path> Search::file_in(const Path& folder, const std::string& name)
 std::optional<Path> Search::first_file(const std::string& name) const {
   for (const Path& folder : driver_folders_) {
     probe_.consulted(STEPDOWN_SOURCE_PATH, utf8(folder), "searched for the driver");
-    if (file_in(folder, name)) return folder / name;
+    if (file_in(folder, name)) return paths::child_of(folder, name);
   }
   return std::nullopt;
 }
