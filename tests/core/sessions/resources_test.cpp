@@ -79,13 +79,15 @@ TEST_P(FailedAllocation, GivesTheAnswerOrAnErrorAndTheNextCallWorks) {
   const TemporaryFolder folder;
   const Path file = write_file(folder / "m.onnx", model.bytes());
 
+  // Folders that end in a slash, for the sake of paths::child_of.
   const Finished done = execute({build_folder() / "tests/starved_host", file, GetParam()},
-                                {{"STEPDOWN_CACHE_DIR", folder / "cache"}});
+                                {{"STEPDOWN_CACHE_DIR", folder / "cache/"},
+                                 {"STEPDOWN_PLUGIN_PATH", build_folder() / "lib/stepdown/"}});
   EXPECT_EQ(done.status, 0) << done.out << done.err;
 }
 
 INSTANTIATE_TEST_SUITE_P(In, FailedAllocation,
-                         testing::Values("session", "isolated", "trainer", "backends"),
+                         testing::Values("session", "isolated", "trace", "trainer", "backends"),
                          [](const auto& each) { return each.param; });
 
 TEST(LowLimit, SpoilsNoVerdictForOtherProcesses) {

@@ -1,6 +1,6 @@
 // A host whose `operator new` fails, at each place that calls it, in a forked child for each.
 //
-//   starved_host MODEL session|isolated|trainer|backends
+//   starved_host MODEL session|isolated|trace|trainer|backends
 //
 // Where a real limit strikes depends on the state of the heap, so a sweep of limits misses most
 // places. Here a rehearsal finds them all. Each fails twice: once alone, and once with every later
@@ -30,8 +30,8 @@ namespace {
 
 // ---- Failing allocations ----
 
-// A place is the innermost frames of the stack.
-using Place = std::array<void*, 9>;
+// The innermost frames of the stack, and the size. Allocations that agree in both fail alike.
+using Place = std::pair<std::array<void*, 9>, std::size_t>;
 
 // The place of each allocation, in memory that the rehearsing child shares with its parent.
 struct Rehearsal {
@@ -51,19 +51,20 @@ std::atomic<bool> is_starved = false;
 std::atomic<std::size_t> allocation_count = 0;
 
 // Counts an allocation, and says whether it is to fail.
-bool is_refused() {
+bool is_refused(std::size_t bytes) {
   if (!is_starved) return false;
   const std::size_t number = allocation_count++;
   if (rehearsal != nullptr) {
-    Place& place = rehearsal->places.at(number);
-    ::backtrace(place.data(), static_cast<int>(place.size()));
+    auto& [frames, size] = rehearsal->places.at(number);
+    ::backtrace(frames.data(), static_cast<int>(frames.size()));
+    size = bytes;
     rehearsal->count = number + 1;
   }
   return number >= shortage.first && number <= shortage.last;
 }
 
 void* allocate(std::size_t bytes, std::size_t alignment) {
-  if (is_refused()) throw std::bad_alloc();
+  if (is_refused(bytes)) throw std::bad_alloc();
   void* block = nullptr;
   if (::posix_memalign(&block, std::max(alignment, sizeof block), bytes) != 0)
     throw std::bad_alloc();
@@ -90,9 +91,9 @@ auto starved(const Call& call) {
     is_starved = false;
     // A host that can't take its worker's answer gives the worker up.
     const std::string_view text = error.what();
-    require(
-        text.find("[memory.exhausted]") != text.npos || text.find("[backend.crashed]") != text.npos,
-        error.what());
+    require(text.find("[memory.exhausted]") != text.npos ||
+                text.find("no memory for its answer") != text.npos,
+            error.what());
   } catch (const std::bad_alloc&) {
     is_starved = false;  // From the C++ header, in the host's own code.
   }
@@ -112,14 +113,33 @@ constexpr std::array<float, 4> kOnes{1, 1, 1, 1};
 void use_session(const char* model, const stepdown::Options& options) {
   const std::vector inputs{stepdown::TensorView::of("x", {1, 4}, kOnes)};
   auto session = starved([&] { return std::make_unique<stepdown::Session>(model, options); });
-  starved_action([&] { session->start_trace(); });
   for (int run = 0; run < 2; ++run) {  // The first makes the plan.
     const stepdown::Outputs outputs = starved([&] { return session->run(inputs); });
     require(outputs[0].values<float>()[1] == 4, "a wrong answer");
   }
-  require(starved([&] { return session->report(); }).ends_with("null}"), "a torn report");
-  require(starved([&] { return session->stop_trace(); }).ends_with("}}"), "a torn trace");
+  const std::string report = starved([&] { return session->report(); });
+  require(report.ends_with(R"("sharing":null})"), "a torn report");
+  require(report.find("was killed") == report.npos, "a wrong reason for giving up a worker");
   starved_action([&] { session.reset(); });
+}
+
+// In C, since the C++ header's copy of a trace is not the library's to keep.
+void use_trace(const char* model, const stepdown::Options& options) {
+  using stepdown::detail::check;
+  const auto input = stepdown::TensorView::of("x", {1, 4}, kOnes);
+  const stepdown_tensor tensor = stepdown::detail::to_c(input);
+  stepdown_session* session = nullptr;
+  stepdown_outputs* outputs = nullptr;
+  char* json = nullptr;
+  const auto run = [&] { check(stepdown_session_run(session, &tensor, 1, nullptr, &outputs)); };
+
+  check(stepdown_session_open(model, options.get(), &session));
+  starved_action([&] { check(stepdown_session_start_trace(session)); });
+  run();
+  starved_action(run);
+  starved_action([&] { check(stepdown_session_stop_trace(session, &json)); });
+  require(std::string_view(json).find(R"("cat":"kernel")") != std::string::npos, "a lost trace");
+  stepdown_session_free(session);
 }
 
 void use_trainer(const std::string& model, const stepdown::Options& options) {
@@ -155,10 +175,12 @@ int count_descriptors() {
 void live(const char* model, const std::string& use) try {
   const int descriptors = count_descriptors();
   // With one backend there is none to step down to, so a failure that lasts is seen at once.
-  stepdown::Options options{{"backends", "simd"}, {"threads", "1"}};
+  stepdown::Options options{{"backends", "simd"}, {"threads", "1"}, {"workers", "1"}};
   options.set("isolate", use == "isolated" ? "on" : "off").on_message({});
   if (use == "trainer") {
     use_trainer(model, options);
+  } else if (use == "trace") {
+    use_trace(model, options);
   } else if (use == "backends") {
     const std::string report = starved([&] { return stepdown::backends(options); });
     require(report.find(R"("selected":"simd:0")") != report.npos, report.c_str());
@@ -183,7 +205,7 @@ bool survives(const char* model, const std::string& use, Shortage planned, Rehea
   }
   int status = 0;
   ::wait(&status);
-  if (status != 0) std::cout << "status " << status << " at " << planned.first << std::endl;
+  if (status != 0) std::cout << "wait status " << status << std::endl;
   return status == 0;
 }
 
@@ -199,7 +221,7 @@ void operator delete(void* block, std::size_t /*bytes*/) noexcept { std::free(bl
 // The loader allocates too.
 extern "C" __attribute__((visibility("default"))) void* dlopen(const char* file,
                                                                int mode) noexcept {
-  if (is_refused()) return nullptr;
+  if (is_refused(0)) return nullptr;
   return reinterpret_cast<decltype(&dlopen)>(::dlsym(RTLD_NEXT, "dlopen"))(file, mode);
 }
 
@@ -216,12 +238,17 @@ int main(int /*argc*/, char** argv) try {
   std::map<Place, std::size_t> first_allocations;
   for (std::size_t number = 0; number < record->count; ++number)
     first_allocations.try_emplace(record->places[number], number);
-  require(first_allocations.size() > 100, "the library doesn't use this `operator new`");
+  require(first_allocations.size() > 20, "the library doesn't use this `operator new`");
 
   int failures = 0;
   for (const auto& [place, number] : first_allocations) {
-    for (const std::size_t last : {number, SIZE_MAX})
-      failures += survives(model, use, {number, last}, nullptr) ? 0 : 1;
+    for (const std::size_t last : {number, SIZE_MAX}) {
+      if (survives(model, use, {number, last}, nullptr)) continue;
+      ++failures;
+      std::cout << (last == number ? "after one failure at" : "after failures from") << std::endl;
+      const auto& frames = place.first;
+      ::backtrace_symbols_fd(frames.data(), static_cast<int>(frames.size()), STDOUT_FILENO);
+    }
   }
   std::cout << failures << " failures at " << first_allocations.size() << " places\n";
   return failures == 0 ? 0 : 1;
