@@ -74,8 +74,8 @@ std::optional<std::map<std::string, nlohmann::json>> read_fields(const std::stri
 PluginEntry read_manifest(const os::Path& path) {
   auto fields = read_fields(os::read_text(path).value_or(""));
   if (!fields) return invalid_manifest(path, "no JSON object");
-  const auto field = [&](const char* name, nlohmann::json otherwise = nullptr) {
-    return fields->try_emplace(name, std::move(otherwise)).first->second;
+  const auto field = [&](const char* name, const nlohmann::json& otherwise = nullptr) {
+    return fields->try_emplace(name, otherwise).first->second;
   };
   PluginEntry entry;
   std::string remedy;
