@@ -17,6 +17,7 @@ std::vector<Path> list_folder(const Path& folder, std::error_code& error) {
     const std::string_view name = entry->d_name;
     if (name != "." && name != "..") entries.push_back(child_of(folder, name));
   }
+  // What opendir left if it failed; or else the last readdir, which is 0 at the folder's end.
   error = std::error_code(errno, std::generic_category());
   return entries;
 }

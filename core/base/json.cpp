@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/base/text.hpp"
+
 namespace stepdown::core {
 
 Json::Json(double value) : text_(nlohmann::json(value).dump()) {}
@@ -9,24 +11,19 @@ Json::Json(double value) : text_(nlohmann::json(value).dump()) {}
 Json::Json(const std::string& text)
     : text_(nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace)) {}
 
-Json::Json(const Array& items) : text_("[") {
-  for (const Json& item : items) {
-    if (&item != &items.front()) text_ += ',';
-    text_ += item.text_;
-  }
-  text_ += ']';
+Json::Json(const Array& items) {
+  std::vector<std::string> parts;
+  parts.reserve(items.size());
+  for (const Json& item : items) parts.push_back(item.text_);
+  text_ = "[" + join(parts, ",") + "]";
 }
 
 Json Json::object(const Members& members) {
+  std::vector<std::string> parts;
+  parts.reserve(members.size());
+  for (const auto& [name, value] : members) parts.push_back(Json(name).text_ + ":" + value.text_);
   Json json;
-  json.text_ = "{";
-  for (const auto& member : members) {
-    if (&member != &members.front()) json.text_ += ',';
-    json.text_ += Json(member.first).text_;
-    json.text_ += ':';
-    json.text_ += member.second.text_;
-  }
-  json.text_ += '}';
+  json.text_ = "{" + join(parts, ",") + "}";
   return json;
 }
 

@@ -78,7 +78,8 @@ void* load_symbol(const Path& library, const char* symbol) {
   };
   if (!try_loading()) {
     if (const std::optional<LoadError> error = explain(library)) throw LoadError(*error);
-    // It is sound, so the first attempt met a shortage. And now it is mapped, only memory can lack.
+    // `explain` loaded it, so the first attempt met a passing shortage. A library that is already
+    // loaded can fail again only for lack of memory.
     if (!try_loading()) throw std::bad_alloc();
   }
   void* address = loaded.has(symbol) ? &loaded.get<char>(symbol) : nullptr;

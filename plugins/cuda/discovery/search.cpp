@@ -68,11 +68,12 @@ std::optional<Path> Search::hosts_copy(const std::string& name) const {
 }
 
 std::optional<Path> Search::file_in(const Path& folder, const std::string& name) const {
-  const Path file = real_path(paths::child_of(folder, name));
+  const Path candidate = paths::child_of(folder, name);
+  const Path file = real_path(candidate);
   std::error_code ignored;
   if (!is_regular_file(file, ignored)) return std::nullopt;
   const bool foreign = system::state_of(file) == system::FileState::kForeign;
-  probe_.consulted(STEPDOWN_SOURCE_PATH, utf8(paths::child_of(folder, name)),
+  probe_.consulted(STEPDOWN_SOURCE_PATH, utf8(candidate),
                    foreign ? "for another architecture" : "found");
   return foreign ? std::nullopt : std::optional(file);
 }
