@@ -1,6 +1,10 @@
 """Making the real models' ONNX files, with both of PyTorch's exporters."""
 
+import subprocess
+import sys
+import tempfile
 import warnings
+import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -19,6 +23,19 @@ def from_hub(repository: str, file: str) -> Fetch:
         return Path(hf_hub_download(repository, file))
 
     return fetch
+
+
+def from_wheel(file: str, package: str, member: str) -> Fetch:
+    """For a model that its makers publish only inside their Python package."""
+
+    def write(path: Path) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            download = ["download", "--quiet", "--no-deps", "--dest", folder, package]
+            subprocess.run([sys.executable, "-m", "pip", *download], check=True)
+            with zipfile.ZipFile(next(Path(folder).glob("*.whl"))) as wheel:
+                path.write_bytes(wheel.read(member))
+
+    return staged(file, write)
 
 
 def is_trained(path: Path) -> bool:

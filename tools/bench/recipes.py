@@ -143,3 +143,56 @@ def whisper(_path: Path) -> Recipe:
     network = transformers.WhisperForConditionalGeneration.from_pretrained("openai/whisper-tiny")
     example = {"input": torch.zeros(1, 80, 3000), "input_ids": torch.ones(1, 4, dtype=torch.int64)}
     return Transcriber(network), example, {"input": {}, "input_ids": {1: "tokens"}}
+
+
+def smollm2(_path: Path) -> Recipe:
+    """One step of generation, with the inputs that Hugging Face's own exports have."""
+    layers = 30
+
+    class Step(Calling):
+        def forward(self, tokens: Tensor, mask: Tensor, positions: Tensor, *past: Tensor) -> Any:
+            cache = transformers.DynamicCache()
+            for layer in range(layers):
+                cache.update(past[2 * layer], past[2 * layer + 1], layer)
+            logits = self.network(tokens, mask, positions, past_key_values=cache).logits
+            return logits, *(part for each in cache.layers for part in (each.keys, each.values))
+
+    network = transformers.AutoModelForCausalLM.from_pretrained(
+        "HuggingFaceTB/SmolLM2-135M-Instruct", attn_implementation="eager", dtype=torch.float32
+    )
+    past = {f"past{i}": torch.zeros(1, 3, 5, 64) for i in range(2 * layers)}
+    example = {
+        "input_ids": torch.ones(1, 3, dtype=torch.int64),
+        "attention_mask": torch.ones(1, 8, dtype=torch.int64),
+        "position_ids": torch.arange(5, 8)[None],
+    }
+    axes = {"input_ids": SEQUENCES, "attention_mask": BATCH | {1: "all"}, "position_ids": SEQUENCES}
+    return Step(network), example | past, axes | {name: BATCH | {2: "past"} for name in past}
+
+
+def whisper_decoder(_path: Path) -> Recipe:
+    """One step, given the keys and values of the earlier tokens, and then those of the sound."""
+    layers = 4
+
+    class Step(Calling):
+        def forward(self, tokens: Tensor, *past: Tensor) -> Any:
+            said, heard = transformers.DynamicCache(), transformers.DynamicCache()
+            for layer in range(layers):
+                said.update(past[2 * layer], past[2 * layer + 1], layer)
+                heard.update(past[2 * (layers + layer)], past[2 * (layers + layer) + 1], layer)
+            hidden = self.network.model.decoder(
+                tokens,
+                encoder_hidden_states=torch.zeros(1, 1, 384),  # The cache stands for it.
+                past_key_values=transformers.EncoderDecoderCache(said, heard),
+            ).last_hidden_state
+            logits = self.network.proj_out(hidden)
+            return logits, *(part for each in said.layers for part in (each.keys, each.values))
+
+    network = transformers.WhisperForConditionalGeneration.from_pretrained(
+        "openai/whisper-tiny", attn_implementation="eager"
+    )
+    past = {f"past{i}": torch.zeros(1, 6, 5, 64) for i in range(2 * layers)}
+    sound = {f"sound{i}": torch.zeros(1, 6, 1500, 64) for i in range(2 * layers)}
+    example = {"input_ids": torch.ones(1, 3, dtype=torch.int64)} | past | sound
+    axes = {"input_ids": {1: "tokens"}} | {name: {2: "past"} for name in past}
+    return Step(network), example, axes | {name: {2: "frames"} for name in sound}
