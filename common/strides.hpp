@@ -29,8 +29,8 @@ inline Order order_of(const Shape& shape, const Shape& strides) {
   // An axis that is broadcast says nothing about the order.
   const auto broadcast = [&](std::size_t axis) { return strides[axis] == 0 && shape[axis] > 1; };
   if (std::any_of(axes.begin(), axes.end(), broadcast)) return axes;
-  std::stable_sort(axes.begin(), axes.end(), [&](std::size_t a, std::size_t b) {
-    return std::abs(strides[a]) > std::abs(strides[b]);
+  std::sort(axes.begin(), axes.end(), [&](std::size_t a, std::size_t b) {
+    return std::pair(-std::abs(strides[a]), a) < std::pair(-std::abs(strides[b]), b);
   });
   return axes;
 }

@@ -186,7 +186,7 @@ Value layer_norm(Value x, Value scale, Value shift, double epsilon) {
 }
 
 Value layer_norm(Value x, double epsilon) {
-  const TensorType row{x.type(), {x.shape().back()}};
+  const TensorType row{x.type(), {x.size(x.rank() - 1)}};
   return layer_norm(x, filled(x.builder(), row, 1), filled(x.builder(), row, 0), epsilon);
 }
 

@@ -1,23 +1,21 @@
 #include "core/graph/builder.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "core/base/errors.hpp"
 #include "core/base/limits.hpp"
+#include "core/graph/hasher.hpp"
+#include "core/graph/recorder.hpp"
 
 namespace stepdown::core {
 namespace {
 
+constexpr std::size_t kNodesBetweenYields = 256;
+
 std::uint64_t recipe_hash(const Node& node, const std::vector<ConstantPtr>& inputs) {
-  Shape words{node.op, std::ssize(inputs)};
-  for (const ConstantPtr& input : inputs) words.push_back(static_cast<std::int64_t>(input->id()));
-  for (const Attribute& attribute : node.attributes.all()) {
-    words.insert(words.end(), {attribute.id, std::bit_cast<std::int64_t>(attribute.real),
-                               std::ssize(attribute.integers)});
-    words.insert(words.end(), attribute.integers.begin(), attribute.integers.end());
-  }
-  return hash_bytes(words.data(), words.size() * sizeof(std::int64_t));
+  Hasher hasher(node.op);
+  for (const ConstantPtr& input : inputs) hasher.add(input->id());
+  return hasher.add(node.attributes).value();
 }
 
 // The constant that a node computes from constants. A large one is only a recipe, so a new plan
@@ -38,23 +36,82 @@ ConstantPtr fold(Node node, const std::vector<ConstantPtr>& inputs, Evaluator ev
 // A few rows of a large table, such as those of the positions. They differ from plan to plan, and
 // folding would read the whole table each time.
 bool is_lookup(const Node& node, const std::vector<ConstantPtr>& inputs) {
-  constexpr std::size_t kLarge = std::size_t{256} << 10;
-  return node.op == STEPDOWN_OP_GATHER && is_float(node.type.type) &&
-         inputs[1]->type().rank() > 0 &&
-         inputs[0]->type().bytes() > std::max(kLarge, 2 * node.type.bytes());
+  constexpr std::int64_t kLarge = 65536;
+  const TypeInfo type = type_info(node.type.type);
+  const bool holds_weights = type.kind == 'f' || (type.kind != 'b' && type.bytes == 1);
+  return node.op == STEPDOWN_OP_GATHER && holds_weights && inputs[1]->type().rank() > 0 &&
+         inputs[0]->type().count() > std::max(kLarge, 2 * node.type.count());
 }
 
 }  // namespace
 
+Op Value::op() const {
+  if (recorder() != nullptr) recorder()->note_unrepeatable();
+  return peek().op;
+}
+
+Value Value::input(std::size_t index) const {
+  if (recorder() != nullptr) recorder()->note_unrepeatable();
+  return {*builder_, peek().inputs[index]};
+}
+
+bool Value::test(ShapeTest question, Value other, std::int64_t argument) const {
+  if (recorder() != nullptr) recorder()->note_test(peek(), other.peek(), question, argument);
+  return question(peek().type.shape, other.peek().type.shape, argument);
+}
+
+std::int64_t Value::size(std::size_t axis) const {
+  const ShapeTest same_size = [](const Shape& a, const Shape& b, std::int64_t along) {
+    return a[along] == b[along];
+  };
+  if (recorder() != nullptr && peek().varies())
+    recorder()->note_test(peek(), {.type = peek().type}, same_size,
+                          static_cast<std::int64_t>(axis));
+  return peek().type.shape[axis];
+}
+
+bool Value::has_more_than(std::int64_t elements) const {
+  const ShapeTest is_larger = [](const Shape& a, const Shape& /*b*/, std::int64_t limit) {
+    return element_count(a) > limit;
+  };
+  return test(is_larger, *this, elements);
+}
+
+bool Value::has_shape_of(Value other) const {
+  return test([](const Shape& a, const Shape& b, std::int64_t) { return a == b; }, other, 0);
+}
+
+const Node& Value::node() const {
+  if (recorder() != nullptr) {
+    const Symbols& symbols = peek().symbols;
+    for (const Symbol symbol : {symbols.shape, symbols.attributes, symbols.constant})
+      recorder()->note_read(symbol);
+  }
+  return peek();
+}
+
+const Attributes& Value::attributes() const {
+  if (recorder() != nullptr) recorder()->note_read(peek().symbols.attributes);
+  return peek().attributes;
+}
+
+const Shape& Value::shape() const {
+  if (recorder() != nullptr) recorder()->note_read(peek().symbols.shape);
+  return peek().type.shape;
+}
+
 std::optional<double> Value::scalar() const {
-  if (!is_constant() || count() != 1) return std::nullopt;
+  if (!is_constant() || !is_single()) return std::nullopt;
   return node().constant->load().reals()[0];
 }
 
-Value Builder::input(TensorType type) {
+Value Builder::input(TensorType type, bool varies) {
   graph_.inputs.push_back(graph_.nodes.size());
-  const Value value = append({.type = std::move(type)});
-  return value.count() == 0 ? constant(Tensor(value.node().type)) : value;
+  Value value = append({.type = std::move(type)});
+  if (value.is_empty()) value = constant(Tensor(value.peek().type));
+  if (varies && graph_.observers.recorder != nullptr)
+    graph_.observers.recorder->note_varying(graph_.nodes.back());
+  return value;
 }
 
 Value Builder::constant(ConstantPtr constant) {
@@ -75,16 +132,23 @@ Value Builder::emit(Op op, const std::vector<Value>& inputs, Attributes attribut
   Node node{.op = op, .attributes = std::move(attributes)};
   std::vector<const TensorType*> types;
   std::vector<ConstantPtr> constants;
+  node.inputs.reserve(inputs.size());
+  types.reserve(inputs.size());
   for (const Value& input : inputs) {
     node.inputs.push_back(input.id());
-    types.push_back(&input.node().type);
-    if (input.is_constant()) constants.push_back(input.node().constant);
+    types.push_back(&input.peek().type);
   }
   node.type = infer(op, {types, node.attributes, wanted});
 
-  if (node.type.count() == 0) return constant(Tensor(node.type));
+  // Folding reads its operands, and so does the choice whether to fold.
+  const bool is_empty = node.type.count() == 0;
+  if (is_empty || std::ranges::all_of(inputs, &Value::is_constant)) {
+    constants.reserve(inputs.size());
+    for (const Value& input : inputs) constants.push_back(input.node().constant);
+  }
+  if (is_empty) return constant(Tensor(node.type));
   // A Reshape makes nothing, and the core takes it for a view, which a constant has no buffer for.
-  if (constants.size() == inputs.size() && !is_lookup(node, constants) &&
+  if (!constants.empty() && !is_lookup(node, constants) &&
       (op == STEPDOWN_OP_RESHAPE || Constant::is_affordable(node.type, constants))) {
     return constant(fold(std::move(node), constants, evaluator_));
   }
@@ -92,13 +156,17 @@ Value Builder::emit(Op op, const std::vector<Value>& inputs, Attributes attribut
     if (type->count() == 0) fail_unsupported("It reads an empty tensor.", type->text());
   }
   node.origins = origins_;
-  return append(std::move(node));
+  const Value value = append(std::move(node));
+  if (graph_.observers.recorder != nullptr) graph_.observers.recorder->note_emitted(graph_);
+  return value;
 }
 
 Value Builder::append(Node node) {
-  check_count(graph_.nodes.size() + 1, kMaxExpandedNodes, "nodes once its ops are spelt out");
+  const std::size_t count = graph_.nodes.size() + 1;
+  check_count(count, kMaxExpandedNodes, "nodes once its ops are spelt out");
+  if (count % kNodesBetweenYields == 0 && graph_.observers.yield) graph_.observers.yield();
   graph_.nodes.push_back(std::move(node));
-  return {*this, graph_.nodes.size() - 1};
+  return {*this, count - 1};
 }
 
 Graph Builder::finish(const std::vector<Value>& outputs) {

@@ -11,7 +11,13 @@ using Evaluator = void (*)(Op op, const Attributes& attributes, std::span<const 
 
 class Builder;
 
+// A question about one or two shapes.
+using ShapeTest = bool (*)(const Shape& a, const Shape& b, std::int64_t argument);
+
 // A node of a graph under construction.
+//
+// Ask it no more than is needed. What is asked must hold for all the shapes that are to share this
+// graph, or else be worked out again for each: see recorder.hpp.
 class Value {
  public:
   Value() = default;
@@ -22,33 +28,55 @@ class Value {
 
   [[nodiscard]] Builder& builder() const { return *builder_; }
   [[nodiscard]] NodeId id() const { return id_; }
-  [[nodiscard]] const Node& node() const;
-  [[nodiscard]] Op op() const { return node().op; }
-  [[nodiscard]] Value input(std::size_t index) const { return {*builder_, node().inputs[index]}; }
-  [[nodiscard]] Type type() const { return node().type.type; }
-  [[nodiscard]] const Shape& shape() const { return node().type.shape; }
-  [[nodiscard]] std::size_t rank() const { return shape().size(); }
-  [[nodiscard]] std::int64_t count() const { return node().type.count(); }
-  [[nodiscard]] bool is_constant() const { return node().constant != nullptr; }
 
+  // These are the same for all shapes.
+  [[nodiscard]] Op op() const;
+  [[nodiscard]] Value input(std::size_t index) const;
+  [[nodiscard]] std::size_t input_count() const { return peek().inputs.size(); }
+  [[nodiscard]] Type type() const { return peek().type.type; }
+  [[nodiscard]] std::size_t rank() const { return peek().type.rank(); }
+  [[nodiscard]] bool is_constant() const { return peek().constant != nullptr; }
+  [[nodiscard]] bool is_empty() const { return peek().type.count() == 0; }
+
+  // These hold for most shapes. `size` is for an axis that seldom changes, such as the channels.
+  [[nodiscard]] std::int64_t size(std::size_t axis) const;
+  [[nodiscard]] bool has_more_than(std::int64_t elements) const;
+  [[nodiscard]] bool is_single() const { return !is_empty() && !has_more_than(1); }
+  [[nodiscard]] bool has_shape_of(Value other) const;
+
+  // These hold for one.
+  [[nodiscard]] const Node& node() const;
+  [[nodiscard]] const Attributes& attributes() const;
+  [[nodiscard]] const Shape& shape() const;
+  [[nodiscard]] std::int64_t count() const { return element_count(shape()); }
   // The number, if this is a constant of one element.
   [[nodiscard]] std::optional<double> scalar() const;
 
  private:
+  friend Builder;
+
+  // Unseen by the recorder.
+  [[nodiscard]] const Node& peek() const;
+  [[nodiscard]] Recorder* recorder() const;
+  [[nodiscard]] bool test(ShapeTest question, Value other, std::int64_t argument) const;
+
   Builder* builder_ = nullptr;
   NodeId id_ = 0;
 };
 
 class Builder {
  public:
-  explicit Builder(Evaluator evaluator) : evaluator_(evaluator) {}
+  explicit Builder(Evaluator evaluator, Observers observers = {}) : evaluator_(evaluator) {
+    graph_.observers = std::move(observers);
+  }
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
 
   // Nodes added from now on come from these.
   void set_origins(std::vector<Origin> origins) { origins_ = std::move(origins); }
 
-  Value input(TensorType type);
+  // One that `varies` may have other sizes in other runs.
+  Value input(TensorType type, bool varies = false);
   Value constant(ConstantPtr constant);
   Value constant(Tensor tensor) { return constant(Constant::of(std::move(tensor))); }
   Value scalar(Type type, double value);
@@ -73,6 +101,7 @@ class Builder {
   std::vector<Origin> origins_;
 };
 
-inline const Node& Value::node() const { return builder_->graph().nodes[id_]; }
+inline const Node& Value::peek() const { return builder_->graph().nodes[id_]; }
+inline Recorder* Value::recorder() const { return builder_->graph().observers.recorder; }
 
 }  // namespace stepdown::core

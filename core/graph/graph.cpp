@@ -2,6 +2,17 @@
 
 namespace stepdown::core {
 
+Node leaf_like(const Node& node) {
+  return {.type = node.type,
+          .constant = node.constant,
+          .symbols = {.shape = node.symbols.shape, .constant = node.symbols.constant}};
+}
+
+bool is_alike(const Node& a, const Node& b) {
+  return a.op == b.op && a.type.type == b.type.type && a.type.rank() == b.type.rank() &&
+         !a.constant == !b.constant && (a.type.count() == 0) == (b.type.count() == 0);
+}
+
 std::vector<std::size_t> use_counts(const Graph& graph) {
   std::vector<std::size_t> uses(graph.nodes.size(), 0);
   for (const Node& node : graph.nodes) {

@@ -6,6 +6,8 @@
 #include <algorithm>
 
 #include "core/base/errors.hpp"
+#include "core/graph/passes/parts.hpp"
+#include "core/graph/passes/recurrence.hpp"
 
 namespace stepdown::core {
 namespace {
@@ -223,6 +225,8 @@ TensorType quantize(const Signature& in) { return {in[2].type, in[0].shape}; }
 
 TensorType dequantize(const Signature& in) { return {STEPDOWN_FLOAT32, in[0].shape}; }
 
+TensorType scale_and_zero(const Signature& /*in*/) { return {STEPDOWN_FLOAT32, {2}}; }
+
 TensorType as_floats(TensorType (*rule)(const Signature&), const Signature& in,
                      const Attributes& attributes) {
   const TensorType x{STEPDOWN_FLOAT32, in[0].shape};
@@ -236,6 +240,14 @@ TensorType quantized_matmul(const Signature& in) {
 }
 
 TensorType quantized_conv(const Signature& in) { return as_floats(conv, in, in.attributes); }
+
+// Its callers have checked the operands' shapes, in their user's terms.
+TensorType recurrent(const Signature& in) {
+  check_same_type({in.inputs.first(5), in.attributes, in.wanted});
+  TensorType out = in[4];
+  out.shape[0] += in[0].shape[0];
+  return out;
+}
 
 TensorType as_wanted(const Signature& in) { return in.wanted; }
 
@@ -298,24 +310,29 @@ constexpr OpInfo kOps[] = {
     {STEPDOWN_OP_MAX_POOL, "MaxPool", kFloats, pool},
     {STEPDOWN_OP_MAX_POOL_INDICES, "MaxPoolIndices", kFloats, pool_indices},
     {STEPDOWN_OP_AVERAGE_POOL, "AveragePool", kFloats, pool},
-    {STEPDOWN_OP_GELU, "Gelu", kFloats, same, OpClass::kComposite},
-    {STEPDOWN_OP_GELU_TANH, "GeluTanh", kFloats, same, OpClass::kComposite},
-    {STEPDOWN_OP_SWISH, "Swish", kFloats, same, OpClass::kComposite},
-    {STEPDOWN_OP_HARD_SWISH, "HardSwish", kFloats, same, OpClass::kComposite},
-    {STEPDOWN_OP_SOFTMAX, "Softmax", kFloats, same, OpClass::kComposite},
-    {STEPDOWN_OP_LOG_SOFTMAX, "LogSoftmax", kFloats, same, OpClass::kComposite},
-    {STEPDOWN_OP_LAYER_NORM, "LayerNorm", kFloats, layer_norm, OpClass::kComposite},
-    {STEPDOWN_OP_QUANTIZE, "Quantize", kFloats, quantize, OpClass::kComposite},
-    {STEPDOWN_OP_DEQUANTIZE, "Dequantize", kIntegers, dequantize, OpClass::kComposite},
-    {STEPDOWN_OP_QUANTIZED_MATMUL, "QuantizedMatMul", kIntegers, quantized_matmul,
-     OpClass::kHeavyComposite},
-    {STEPDOWN_OP_QUANTIZED_CONV, "QuantizedConv", kIntegers, quantized_conv,
-     OpClass::kHeavyComposite},
+    {STEPDOWN_OP_GELU, "Gelu", kFloats, same, OpClass::kCheap, gelu_parts},
+    {STEPDOWN_OP_GELU_TANH, "GeluTanh", kFloats, same, OpClass::kCheap, gelu_tanh_parts},
+    {STEPDOWN_OP_SWISH, "Swish", kFloats, same, OpClass::kCheap, swish_parts},
+    {STEPDOWN_OP_HARD_SWISH, "HardSwish", kFloats, same, OpClass::kCheap, hard_swish_parts},
+    {STEPDOWN_OP_SOFTMAX, "Softmax", kFloats, same, OpClass::kCheap, softmax_parts},
+    {STEPDOWN_OP_LOG_SOFTMAX, "LogSoftmax", kFloats, same, OpClass::kCheap, log_softmax_parts},
+    {STEPDOWN_OP_LAYER_NORM, "LayerNorm", kFloats, layer_norm, OpClass::kCheap, layer_norm_parts},
+    {STEPDOWN_OP_QUANTIZE, "Quantize", kFloats, quantize, OpClass::kCheap, quantize_parts},
+    {STEPDOWN_OP_DEQUANTIZE, "Dequantize", kIntegers, dequantize, OpClass::kCheap,
+     dequantize_parts},
+    {STEPDOWN_OP_QUANTIZED_MATMUL, "QuantizedMatMul", kIntegers, quantized_matmul, OpClass::kHeavy,
+     quantized_matmul_parts},
+    {STEPDOWN_OP_QUANTIZED_CONV, "QuantizedConv", kIntegers, quantized_conv, OpClass::kHeavy,
+     quantized_conv_parts},
+    {STEPDOWN_OP_QUANTIZATION_PARAMETERS, "QuantizationParameters", kFloats, scale_and_zero,
+     OpClass::kCheap, quantization_parameters_parts},
     {STEPDOWN_OP_GATHER_GRADIENT, "GatherGradient", kFloats, shaped_as_wanted},
     {STEPDOWN_OP_CONV_WEIGHT_GRADIENT, "ConvWeightGradient", kFloats, shaped_as_wanted,
-     OpClass::kHeavyComposite},
-    {STEPDOWN_OP_MAX_POOL_GRADIENT, "MaxPoolGradient", kFloats, shaped_as_wanted,
-     OpClass::kComposite},
+     OpClass::kHeavy, weight_gradient_parts},
+    {STEPDOWN_OP_MAX_POOL_GRADIENT, "MaxPoolGradient", kFloats, shaped_as_wanted, OpClass::kCheap,
+     pool_gradient_parts},
+    {STEPDOWN_OP_LSTM, "LSTM", kFloats, recurrent, OpClass::kHeavy, recurrent_parts},
+    {STEPDOWN_OP_GRU, "GRU", kFloats, recurrent, OpClass::kHeavy, recurrent_parts},
 };
 
 constexpr OpInfo kRareOps[] = {
@@ -368,6 +385,7 @@ std::string_view attribute_name(stepdown_attribute_id id) {
     case STEPDOWN_ATTR_TRANSPOSE_A: return "TRANSPOSE_A";
     case STEPDOWN_ATTR_TRANSPOSE_B: return "TRANSPOSE_B";
     case STEPDOWN_ATTR_COUNT_PADS: return "COUNT_PADS";
+    case STEPDOWN_ATTR_RESET_AFTER: return "RESET_AFTER";
     case STEPDOWN_ATTR_AXES: return "AXES";
     case STEPDOWN_ATTR_STARTS: return "STARTS";
     case STEPDOWN_ATTR_STRIDES: return "STRIDES";
@@ -375,6 +393,7 @@ std::string_view attribute_name(stepdown_attribute_id id) {
     case STEPDOWN_ATTR_KERNEL: return "KERNEL";
     case STEPDOWN_ATTR_PADS_BEFORE: return "PADS_BEFORE";
     case STEPDOWN_ATTR_PADS_AFTER: return "PADS_AFTER";
+    case STEPDOWN_ATTR_BACKWARDS: return "BACKWARDS";
     case STEPDOWN_ATTR_ALPHA: return "ALPHA";
     case STEPDOWN_ATTR_BETA: return "BETA";
     case STEPDOWN_ATTR_EPSILON: return "EPSILON";

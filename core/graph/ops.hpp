@@ -24,10 +24,10 @@ struct Signature {
 
 enum class OpClass {
   kCheap,
-  kComposite,  // Cheap too, and has parts: see passes/composites.hpp.
-  kHeavy,      // Worth a copy to another memory domain.
-  kHeavyComposite,
+  kHeavy,  // Worth a copy to another memory domain.
 };
+
+class Value;
 
 // Ops that only `reference` has, and no plugin is asked about. Their callers check the inputs, and
 // say what type the result has.
@@ -66,8 +66,9 @@ enum class Outside { kZeros, kBorder, kReflection };
 inline constexpr stepdown_attribute_id kMode = 1 << 20;
 
 constexpr bool is_quantised(Op op) {
-  return op >= STEPDOWN_OP_QUANTIZE && op <= STEPDOWN_OP_QUANTIZED_CONV;
+  return op >= STEPDOWN_OP_QUANTIZE && op <= STEPDOWN_OP_QUANTIZATION_PARAMETERS;
 }
+constexpr bool is_recurrent(Op op) { return op == STEPDOWN_OP_LSTM || op == STEPDOWN_OP_GRU; }
 constexpr bool is_rare(Op op) { return op >= kTan; }
 
 struct OpInfo {
@@ -76,11 +77,11 @@ struct OpInfo {
   std::string_view kinds;  // Of the first input's type, as in TypeInfo::kind.
   TensorType (*rule)(const Signature&);
   OpClass op_class = OpClass::kCheap;
+  // For a composite: the same value, from other ops. Some of those may be composites too.
+  Value (*parts)(Value value) = nullptr;
 
-  [[nodiscard]] bool has_parts() const {
-    return op_class == OpClass::kComposite || op_class == OpClass::kHeavyComposite;
-  }
-  [[nodiscard]] bool is_heavy() const { return op_class >= OpClass::kHeavy; }
+  [[nodiscard]] bool has_parts() const { return parts != nullptr; }
+  [[nodiscard]] bool is_heavy() const { return op_class == OpClass::kHeavy; }
 };
 
 std::span<const OpInfo> all_ops();  // But the rare ones.

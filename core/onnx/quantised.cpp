@@ -39,8 +39,6 @@ Value spread(Value given, const Quantised& x, Type type) {
 // The same numbers, moved by 128 into the other 8-bit type if they aren't in this one.
 Value shifted(Value x, Type type) {
   if (x.type() == type) return x;
-  if (x.op() == STEPDOWN_OP_QUANTIZE)
-    return x.builder().emit(x.op(), {x.input(0), x.input(1), shifted(x.input(2), type)});
   return cast(cast(x, STEPDOWN_UINT8) + 128, type);
 }
 
@@ -57,7 +55,7 @@ bool suits(const Quantised& x, const Quantised& w, std::size_t channel_axis) {
   };
   return is_byte(x.values.type()) && is_byte(w.values.type()) && is_single(x.scale) &&
          is_single(x.zero) && is_per_channel(w.scale) && is_per_channel(w.zero) &&
-         x.values.count() > 0 && w.values.count() > 0;
+         !x.values.is_empty() && !w.values.is_empty();
 }
 
 // The integer ops want weights without a zero point, so its share is taken off afterwards.
@@ -138,14 +136,12 @@ Value quantise(const Quantised& to, Type type) {
 }
 
 Quantised quantise_dynamically(Value x) {
-  const Value zero = scalar_like(x, 0);
-  const auto extreme = [&](Op over_all, Op of_two) {
-    return apply(of_two, reshape(reduce(over_all, x, sequence(x.rank())), {}), zero);
-  };
-  const Value least = extreme(STEPDOWN_OP_REDUCE_MIN, STEPDOWN_OP_MIN);
-  const Value range = extreme(STEPDOWN_OP_REDUCE_MAX, STEPDOWN_OP_MAX) - least;
-  Quantised made{x, where(equal(range, zero), scalar_like(x, 1), range / scalar_like(x, 255))};
-  made.zero = cast(apply(STEPDOWN_OP_ROUND, zero - least / made.scale), STEPDOWN_UINT8);
+  Builder& builder = x.builder();
+  const Value parameters =
+      x.is_empty() ? builder.constant(Tensor::of({STEPDOWN_FLOAT32, {2}}, Shape{1, 0}))
+                   : apply(STEPDOWN_OP_QUANTIZATION_PARAMETERS, cast(x, STEPDOWN_FLOAT32));
+  const auto parameter = [&](Size which) { return as_scalar(slice_axis(parameters, 0, which, 1)); };
+  Quantised made{x, parameter(0), cast(parameter(1), STEPDOWN_UINT8)};
   made.values = quantise(made, STEPDOWN_UINT8);
   return made;
 }

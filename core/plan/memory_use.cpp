@@ -7,28 +7,34 @@ namespace {
 
 void add_bytes(std::uint64_t& sum, std::uint64_t bytes) { sum = saturated_sum(sum, bytes); }
 
-// A plugin states what it has yet to allocate, which leaves out the weights that other plans hold
-// already. Those take room all the same, so the constants' plain size is the least that is counted.
-struct DeviceWeights {
-  std::uint64_t stated_bytes = 0;
-  std::uint64_t plain_bytes = 0;
-  std::set<std::uint64_t> counted_constants;
+}  // namespace
 
-  void add_constants(const Graph& graph, const Subgraph& subgraph) {
-    for (const NodeId node : subgraph.nodes) {
-      for (const NodeId input : graph.nodes[node].inputs) {
-        const ConstantPtr& constant = graph.nodes[input].constant;
-        if (constant && counted_constants.insert(constant->id()).second)
-          add_bytes(plain_bytes, constant->type().bytes());
+PlainWeights::PlainWeights(const Graph& graph, const std::vector<Part>& parts) {
+  std::set<std::pair<const Device*, std::uint64_t>> counted;
+  for (const Part& part : parts) {
+    std::uint64_t& fixed_bytes = fixed_[part.device];
+    for (const NodeId node : part.subgraph.nodes) {
+      for (const NodeId id : graph.nodes[node].inputs) {
+        const Node& input = graph.nodes[id];
+        if (!input.constant || !counted.emplace(part.device, input.constant->id()).second) continue;
+        if (input.varies()) {
+          varying_.emplace_back(part.device, id);
+        } else {
+          add_bytes(fixed_bytes, input.type.bytes());
+        }
       }
     }
   }
-};
+}
 
-}  // namespace
+DeviceBytes PlainWeights::bytes(const Graph& graph, const SymbolValues& values) const {
+  DeviceBytes all = fixed_;
+  for (const auto& [device, id] : varying_) add_bytes(all[device], values.bytes(graph.nodes[id]));
+  return all;
+}
 
-std::map<std::string, MemoryUse> memory_use(const Plan& plan, const Graph& graph,
-                                            const std::vector<Part>& parts,
+std::map<std::string, MemoryUse> memory_use(const Plan& plan, const DeviceBytes& plain_weights,
+                                            const DeviceBytes& stated_weights,
                                             const Residency& residency) {
   std::map<std::string, MemoryUse> uses;
   const auto use_of = [&](const Device* device) -> MemoryUse& {
@@ -44,14 +50,10 @@ std::map<std::string, MemoryUse> memory_use(const Plan& plan, const Graph& graph
   }
   for (const TensorType& output : plan.outputs) add_bytes(use_of(nullptr).per_run, output.bytes());
 
-  std::map<const Device*, DeviceWeights> by_device;
-  for (std::size_t i = 0; i < parts.size(); ++i) {
-    DeviceWeights& weights = by_device[parts[i].device];
-    add_bytes(weights.stated_bytes, plan.programs[i].cost().weight_bytes);
-    weights.add_constants(graph, parts[i].subgraph);
+  for (const auto& [device, plain] : plain_weights) {
+    const std::uint64_t stated = stated_weights.contains(device) ? stated_weights.at(device) : 0;
+    add_bytes(use_of(device).weights, std::max(stated, plain));
   }
-  for (const auto& [device, weights] : by_device)
-    add_bytes(use_of(device).weights, std::max(weights.stated_bytes, weights.plain_bytes));
   return uses;
 }
 

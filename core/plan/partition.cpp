@@ -7,24 +7,95 @@ namespace {
 
 constexpr std::size_t kNoPart = SIZE_MAX;
 
+// Compiling so many nodes takes a CPU plugin a few hundredths of a second, and reading so many
+// bytes of weights a few tenths.
+constexpr std::size_t kMaxPartNodes = 8192;
+constexpr std::uint64_t kMaxPartWeightBytes = std::uint64_t{256} << 20;
+
+std::uint64_t weight_bytes_of(const Graph& graph, const Node& node) {
+  std::uint64_t bytes = 0;
+  for (const NodeId id : node.inputs) {
+    const Node& input = graph.nodes[id];
+    if (input.constant && !input.varies() && input.constant->tiny() == nullptr)
+      bytes += input.type.bytes();
+  }
+  return bytes;
+}
+
+NodeId behind_casts(const Graph& graph, NodeId id) {
+  while (graph.nodes[id].op == STEPDOWN_OP_CAST) id = graph.nodes[id].inputs[0];
+  return id;
+}
+
+// A cache is an input of varying size that comes out again with more joined to it. Its work is all
+// that follows from there, up to the next layer that has weights.
+std::vector<bool> find_cache_work(const Graph& graph) {
+  std::vector<bool> on_cache(graph.nodes.size(), false);
+  for (const NodeId output : graph.outputs) {
+    const NodeId id = behind_casts(graph, output);
+    if (graph.nodes[id].op != STEPDOWN_OP_CONCAT) continue;
+    const Node& first = graph.nodes[behind_casts(graph, graph.nodes[id].inputs[0])];
+    on_cache[id] = first.op == kLeaf && !first.constant && first.varies();
+  }
+  const auto is_on_cache = [&](NodeId id) { return bool{on_cache[id]}; };
+  const auto is_constant = [&](NodeId id) { return graph.nodes[id].constant != nullptr; };
+  for (NodeId id = 0; id < graph.nodes.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    if (std::ranges::none_of(node.inputs, is_on_cache)) continue;
+    const bool is_layer =
+        op_info(node.op).is_heavy() && std::ranges::any_of(node.inputs, is_constant);
+    on_cache[id] = !is_layer && weight_bytes_of(graph, node) == 0;
+  }
+  return on_cache;
+}
+
+// Adds these nodes as one part, or as several if they are too many. A cut for the weights' sake
+// comes before a layer, where it parts nothing that a plugin would fuse.
+void add_parts(const Graph& graph, const Device* device, const std::vector<NodeId>& nodes,
+               std::vector<Part>& parts) {
+  parts.push_back({device, {}});
+  std::uint64_t weight_bytes = 0;
+  for (const NodeId id : nodes) {
+    const Node& node = graph.nodes[id];
+    const bool has_enough_weights = weight_bytes >= kMaxPartWeightBytes &&
+                                    op_info(node.op).is_heavy() && weight_bytes_of(graph, node) > 0;
+    if (has_enough_weights || parts.back().subgraph.nodes.size() == kMaxPartNodes) {
+      parts.push_back({device, {}});
+      weight_bytes = 0;
+    }
+    parts.back().subgraph.nodes.push_back(id);
+    weight_bytes = saturated_sum(weight_bytes, weight_bytes_of(graph, node));
+  }
+}
+
 // The parts' nodes, without their inputs and outputs.
 std::vector<Part> group_nodes(const Graph& graph, const Placement& placement) {
+  // Nodes that may share a part: their device, and whether they work on a cache. Those without a
+  // device are leaves and views, which come between parts.
+  using Kind = std::pair<const Device*, bool>;
+  constexpr Kind kBetweenParts{nullptr, false};
+  const std::vector<bool> on_cache = find_cache_work(graph);
+  const auto kind_of = [&](NodeId id) {
+    const Device* device = placement.nodes[id].device;
+    return Kind{device, device != nullptr && on_cache[id]};
+  };
+
   std::vector<std::size_t> waiting(graph.nodes.size(), 0);
   std::vector<std::vector<NodeId>> readers(graph.nodes.size());
-  // Earliest first, which keeps the model's own order and with it short lifetimes. Under null are
-  // leaves and views, which come between parts.
-  std::map<const Device*, std::set<NodeId>> ready;
+  // Earliest first, which keeps the model's own order and with it short lifetimes.
+  std::map<Kind, std::set<NodeId>> ready;
   for (NodeId id = 0; id < graph.nodes.size(); ++id) {
     for (const NodeId input : graph.nodes[id].inputs) readers[input].push_back(id);
     waiting[id] = graph.nodes[id].inputs.size();
-    if (waiting[id] == 0) ready[nullptr].insert(id);
+    if (waiting[id] == 0) ready[kBetweenParts].insert(id);
   }
-  const auto drain = [&](const Device* device) {
+  const auto drain = [&](const Kind& kind) {
     std::vector<NodeId> taken;
-    for (std::set<NodeId>& queue = ready[device]; !queue.empty();) {
+    for (std::set<NodeId>& queue = ready[kind]; !queue.empty();) {
+      if (graph.observers.yield) graph.observers.yield();
       taken.push_back(queue.extract(queue.begin()).value());
       for (const NodeId reader : readers[taken.back()]) {
-        if (--waiting[reader] == 0) ready[placement.nodes[reader].device].insert(reader);
+        if (--waiting[reader] == 0) ready[kind_of(reader)].insert(reader);
       }
     }
     return taken;
@@ -32,14 +103,14 @@ std::vector<Part> group_nodes(const Graph& graph, const Placement& placement) {
 
   std::vector<Part> parts;
   while (true) {
-    drain(nullptr);
+    drain(kBetweenParts);
     NodeId earliest = graph.nodes.size();
-    for (const auto& [device, queue] : ready) {
+    for (const auto& [kind, queue] : ready) {
       if (!queue.empty()) earliest = std::min(earliest, *queue.begin());
     }
     if (earliest == graph.nodes.size()) return parts;
-    const Device* device = placement.nodes[earliest].device;
-    parts.push_back({device, {drain(device)}});
+    const Kind kind = kind_of(earliest);
+    add_parts(graph, kind.first, drain(kind), parts);
   }
 }
 

@@ -7,10 +7,13 @@ namespace stepdown::core {
 
 struct Part {
   const Device* device;
-  Subgraph subgraph;
+  Subgraph subgraph;  // Its three lists are ascending.
 };
 
-// In an order in which they can run. A part grows for as long as its device has work that is ready.
+// In an order in which they can run. A part grows for as long as its device has work that is ready,
+// with two exceptions. The work on a decoder's cache is kept apart, since only that changes in size
+// from token to token. And a part that would take long to compile or prepare is cut, since nothing
+// can interrupt a plugin meanwhile. None of this depends on a size that varies.
 std::vector<Part> partition(const Graph& graph, const Placement& placement);
 
 // The node whose buffer holds a value: itself, unless it is a view.

@@ -4,50 +4,19 @@
 
 #include <algorithm>
 
-#include "core/graph/passes/composites.hpp"
-#include "core/graph/passes/widen.hpp"
-#include "core/reference/reference.hpp"
-
 namespace stepdown::core {
 namespace {
 
-// Whether a device takes all that `change` makes of one node.
-template <class Change>
-bool takes_as(const Device& device, const Graph& graph, NodeId id, const Change& change) {
-  Node node = graph.nodes[id];
-  Builder builder(reference::evaluate);
-  for (NodeId& input : node.inputs) {
-    const Node& source = graph.nodes[input];
-    input = (source.constant ? builder.constant(source.constant) : builder.input(source.type)).id();
-  }
-  const Graph changed = change(builder.append(std::move(node)));
-  const FlatGraph flat(changed);
-  for (NodeId part = 0; part < changed.nodes.size(); ++part) {
-    if (changed.nodes[part].op != kLeaf && device.refusal(flat.node(part))) return false;
-  }
-  return true;
-}
-
-bool takes_parts(const Device& device, const Graph& graph, NodeId id) {
-  return op_info(graph.nodes[id].op).has_parts() && takes_as(device, graph, id, [](Value value) {
-           return value.builder().finish({decompose(value)});
-         });
-}
-
-bool takes_widened(const Device& device, const Graph& graph, NodeId id) {
-  return computes_in_halves(graph, id) && takes_as(device, graph, id, [](Value value) {
-           return widen(value.builder().finish({value}), reference::evaluate,
-                        [](NodeId) { return Widening::kYes; });
-         });
-}
-
 class Placer {
  public:
-  Placer(const FlatGraph& flat, PlanBackends& backends, const Refusals& refusals)
+  Placer(const FlatGraph& flat, PlanBackends& backends, const Refusals& refusals,
+         Questions& questions, Turn& turn)
       : flat_(flat),
         graph_(flat.graph()),
         backends_(backends),
         refusals_(refusals),
+        questions_(questions),
+        turn_(turn),
         placement_{std::vector<Assignment>(graph_.nodes.size()), {}, {}} {}
 
   Placement run() {
@@ -75,18 +44,12 @@ class Placer {
     return placement_.nodes[id].device->domain();
   }
 
-  // A device that declines a node as it is may take it in float32, or as its parts. The node is
-  // then marked for that rewrite.
+  // If the device takes the node in another form, the node is marked for that rewrite.
   std::optional<Reason> refusal_in_any_form(const Device& device, NodeId id) {
-    std::optional<Reason> reason = device.refusal(flat_.node(id));
-    if (!reason) return std::nullopt;
-    if (takes_widened(device, graph_, id)) {
-      placement_.to_widen.insert(id);
-    } else if (takes_parts(device, graph_, id)) {
-      placement_.to_decompose.insert(id);
-    } else {
-      return reason;
-    }
+    Answer answer = questions_.ask(device, flat_, id, turn_);
+    if (answer.form == Answer::kDeclined) return std::move(answer.reason);
+    if (answer.form == Answer::kWidened) placement_.to_widen.insert(id);
+    if (answer.form == Answer::kInParts) placement_.to_decompose.insert(id);
     return std::nullopt;
   }
 
@@ -151,7 +114,8 @@ class Placer {
         graph_.nodes[source].op == kLeaf ? first_device() : placement_.nodes[source].device;
     if (device == nullptr || (graph_.nodes[source].op == kLeaf && !device->in_host_memory()))
       return;
-    if (refusals_.contains({id, device}) || device->refusal(flat_.node(id))) return;
+    if (refusals_.contains({id, device})) return;
+    if (questions_.ask(*device, flat_, id, turn_).form != Answer::kAsItIs) return;
     placement_.nodes[id] = {device, placement_.nodes[source].declined};
   }
 
@@ -214,13 +178,16 @@ class Placer {
   const Graph& graph_;
   PlanBackends& backends_;
   const Refusals& refusals_;
+  Questions& questions_;
+  Turn& turn_;
   Placement placement_;
 };
 
 }  // namespace
 
-Placement place(const FlatGraph& graph, PlanBackends& backends, const Refusals& refusals) {
-  return Placer(graph, backends, refusals).run();
+Placement place(const FlatGraph& graph, PlanBackends& backends, const Refusals& refusals,
+                Questions& questions, Turn& turn) {
+  return Placer(graph, backends, refusals, questions, turn).run();
 }
 
 }  // namespace stepdown::core

@@ -1,6 +1,7 @@
 // All that running a segment of a model on one set of input shapes takes.
 #pragma once
 
+#include "core/plan/programs.hpp"
 #include "core/plan/schedule.hpp"
 #include "core/plan/specialise.hpp"
 
@@ -11,13 +12,18 @@ struct PlacedNode {
   Assignment assignment;
 };
 
+// What reports, traces and errors tell of a plan's nodes. The plans of a family share it.
+struct Provenance {
+  std::vector<PlacedNode> nodes;           // By NodeId.
+  std::vector<std::vector<NodeId>> parts;  // The nodes of each.
+};
+
 // Never changed once made, so that any number of threads can run it.
 struct Plan {
-  std::vector<std::shared_ptr<const Device>> devices;  // By part. They outlive the programs.
-  std::vector<Program> programs;                       // By part.
+  std::vector<CompiledPtr> programs;  // By part.
   Segment segment;
   std::vector<TensorType> outputs;
-  std::vector<PlacedNode> nodes;  // By NodeId.
+  std::shared_ptr<const Provenance> provenance;
   Schedule schedule;
   // Of the memory that the weights leave, the part that one run takes, where that is tightest.
   double memory_share = 0;
@@ -27,11 +33,9 @@ struct Plan {
 
   [[nodiscard]] bool has_lost_device() const;
   [[nodiscard]] bool uses(const std::string& id) const;
+  // The node that a plugin means by an id, while it runs that part. The program may have been
+  // compiled for another one like it. Null if the node comes from none of the model's.
+  [[nodiscard]] const PlacedNode* node_named(std::uint64_t id, std::size_t part) const;
 };
-
-// Places and compiles. What a backend refuses to compile goes to the next. Throws a
-// Failure of class STEPDOWN_DEVICE_LOST if a device is lost meanwhile.
-Plan make_plan(Specialised specialised, const Bindings& bindings, Chain& chain,
-               const FailedDevices& failed_devices);
 
 }  // namespace stepdown::core

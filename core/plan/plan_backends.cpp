@@ -4,17 +4,29 @@ namespace stepdown::core {
 
 const Offer* PlanBackends::at(std::size_t position) {
   if (const auto known = offers_.find(position); known != offers_.end()) return &known->second;
+  turn_.take();
   const Link* link = chain_.at(position);
   if (link == nullptr) return nullptr;
   const std::optional<Reason> left_out = why_left_out(*link);
+  if (!left_out) chain_.open(position);
+  next_resume_ = std::min(next_resume_, chain_.next_resume());
+  Offer offer{.link = *link,
+              .device = link->device.get(),
+              .reason = left_out.value_or(link->reason),
+              .is_left_out = left_out.has_value()};
   if (left_out) {
-    const Offer offer{.link = *link, .device = nullptr, .reason = *left_out, .is_left_out = true};
-    return &offers_.emplace(position, offer).first->second;
+    offer.device = nullptr;
+    offer.link.device = nullptr;
   }
-  chain_.open(position);
-  const Offer offer{
-      .link = *link, .device = link->device.get(), .reason = link->reason, .is_left_out = false};
-  return &offers_.emplace(position, offer).first->second;
+  return &offers_.emplace(position, std::move(offer)).first->second;
+}
+
+std::vector<std::shared_ptr<const Device>> PlanBackends::devices() const {
+  std::vector<std::shared_ptr<const Device>> open;
+  for (const auto& [position, offer] : offers_) {
+    if (offer.device != nullptr) open.push_back(offer.link.device);
+  }
+  return open;
 }
 
 std::optional<Reason> PlanBackends::why_left_out(const Link& link) {

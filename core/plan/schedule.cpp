@@ -10,9 +10,10 @@ constexpr std::size_t kHost = 0;
 // Until `finish`, the offset of a location in an arena is the number of its lifetime.
 class Scheduler {
  public:
-  Scheduler(const Graph& graph, const Placement& placement, const Residency& residency,
-            const Device* home)
+  Scheduler(const Graph& graph, const SymbolValues& values, const Placement& placement,
+            const Residency& residency, const Device* home)
       : graph_(graph),
+        values_(values),
         placement_(placement),
         delivered_(graph.outputs.size() - residency.outputs.size()) {
     if (home != nullptr) schedule_.home = arena_of(*home);
@@ -38,13 +39,13 @@ class Scheduler {
     }
   }
 
-  void add_part(std::size_t index, const Part& part, const Program& program) {
+  void add_part(std::size_t index, const Part& part, std::uint64_t scratch_bytes) {
     const std::size_t arena = arena_of(*part.device);
     RunStep run{.part = index, .inputs = {}, .outputs = {}, .scratch = {}};
     for (const NodeId input : part.subgraph.inputs) run.inputs.push_back(bring(input, arena));
     for (const Location& input : run.inputs) use(input);
     for (const NodeId output : part.subgraph.outputs) run.outputs.push_back(create(output, arena));
-    run.scratch = reserve(arena, program.cost().scratch_bytes);
+    run.scratch = reserve(arena, scratch_bytes);
     schedule_.steps.push_back({arena, std::move(run)});
   }
 
@@ -99,7 +100,7 @@ class Scheduler {
     const auto destination = destinations_.find({owner, arena});
     return locations_[{owner, arena}] = destination != destinations_.end()
                                             ? destination->second
-                                            : reserve(arena, graph_.nodes[owner].type.bytes());
+                                            : reserve(arena, values_.bytes(graph_.nodes[owner]));
   }
 
   // Where a value is in a domain, after copying it there if need be. Devices meet on the host.
@@ -117,24 +118,25 @@ class Scheduler {
     const Location to = create(owner, arena);
     schedule_.steps.push_back(
         {upload ? arena : home, CopyStep{upload ? STEPDOWN_HOST_TO_DEVICE : STEPDOWN_DEVICE_TO_HOST,
-                                         to, from, graph_.nodes[owner].type.bytes()}});
+                                         to, from, values_.bytes(graph_.nodes[owner])}});
     return to;
   }
 
   void deliver(std::size_t output) {
     const Node& node = graph_.nodes[graph_.outputs[output]];
     if (node.constant) {
-      schedule_.steps.push_back({kHost, ConstantStep{output, node.constant->load()}});
+      schedule_.steps.push_back({kHost, ConstantStep{output, values_.constant(node)->load()}});
       return;
     }
     const Location from = bring(graph_.outputs[output], kHost);
     if (from.kind == Location::kOutput && from.index == output) return;
     // An input that is passed through, or a value that is output twice.
     schedule_.steps.push_back(
-        {kHost, CopyStep{0, {Location::kOutput, output}, from, node.type.bytes()}});
+        {kHost, CopyStep{0, {Location::kOutput, output}, from, values_.bytes(node)}});
   }
 
   const Graph& graph_;
+  const SymbolValues& values_;
   const Placement& placement_;
   std::size_t delivered_;  // The outputs that aren't resident.
   Schedule schedule_{{Arena{nullptr}}, {}};
@@ -145,13 +147,14 @@ class Scheduler {
 
 }  // namespace
 
-Schedule schedule(const Graph& graph, const Placement& placement, const std::vector<Part>& parts,
-                  const std::vector<Program>& programs, const Residency& residency) {
+Schedule schedule(const Graph& graph, const SymbolValues& values, const Placement& placement,
+                  const std::vector<Part>& parts, std::span<const std::uint64_t> scratch_bytes,
+                  const Residency& residency) {
   const auto largest = std::ranges::max_element(
       parts, {}, [](const Part& part) { return part.subgraph.nodes.size(); });
-  Scheduler scheduler(graph, placement, residency,
+  Scheduler scheduler(graph, values, placement, residency,
                       residency.bytes > 0 && largest != parts.end() ? largest->device : nullptr);
-  for (std::size_t i = 0; i < parts.size(); ++i) scheduler.add_part(i, parts[i], programs[i]);
+  for (std::size_t i = 0; i < parts.size(); ++i) scheduler.add_part(i, parts[i], scratch_bytes[i]);
   return scheduler.finish();
 }
 

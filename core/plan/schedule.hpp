@@ -3,6 +3,7 @@
 
 #include <variant>
 
+#include "core/graph/symbols.hpp"
 #include "core/plan/partition.hpp"
 
 namespace stepdown::core {
@@ -53,7 +54,9 @@ struct Schedule {
 
 // Inserts the copies between domains, and lets tensors share memory if they never live at once.
 // That is safe as long as only one domain works at a time: wait for one before the next begins.
-Schedule schedule(const Graph& graph, const Placement& placement, const std::vector<Part>& parts,
-                  const std::vector<Program>& programs, const Residency& residency);
+// `scratch_bytes` is by part.
+Schedule schedule(const Graph& graph, const SymbolValues& values, const Placement& placement,
+                  const std::vector<Part>& parts, std::span<const std::uint64_t> scratch_bytes,
+                  const Residency& residency);
 
 }  // namespace stepdown::core

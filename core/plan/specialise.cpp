@@ -9,6 +9,7 @@
 
 #include "core/base/errors.hpp"
 #include "core/base/limits.hpp"
+#include "core/graph/hasher.hpp"
 #include "core/graph/passes/simplify.hpp"
 #include "core/onnx/operators.hpp"
 #include "core/reference/reference.hpp"
@@ -24,10 +25,53 @@ constexpr std::int64_t kLargestDecider = 2 * std::int64_t{STEPDOWN_MAX_RANK};
 
 struct DependsOnData {};
 
+struct AttributeHasher {
+  Hasher& hasher;
+
+  void operator()(const onnx::UnreadValue& /*none*/) const {}
+  void operator()(const onnx::BodyPtr& /*of_control_flow*/) const {}
+  void operator()(std::int64_t number) const { hasher.add(number); }
+  void operator()(float number) const { hasher.add(std::bit_cast<std::uint32_t>(number)); }
+  void operator()(const std::string& text) const { hasher.add(text); }
+  void operator()(const ConstantPtr& tensor) const { hasher.add(tensor->id()); }
+  template <class T>
+  void operator()(const std::vector<T>& list) const {
+    hasher.add(list.size());
+    for (const T& each : list) (*this)(each);
+  }
+};
+
+// Equal for two nodes that translate alike. Only a random node's name matters, as its seed.
+std::uint64_t identity_of(const onnx::Node& node) {
+  Hasher hasher(node.opset);
+  hasher.add(node.translator->name).add(node.outputs.size());
+  if (node.translator->need == onnx::Need::kDraw) hasher.add(node.name);
+  for (const onnx::Slot output : node.outputs) hasher.add(output == onnx::kOmitted ? 0 : 1);
+  for (const onnx::Attribute& attribute : node.attributes) {
+    hasher.add(attribute.name).add(attribute.value.index());
+    std::visit(AttributeHasher{hasher}, attribute.value);
+  }
+  return hasher.value();
+}
+
+// For other sizes. A translation that needed a run's data is never repeated.
+onnx::Results translate_again(const onnx::Node& node, Builder& builder, std::vector<Value> inputs) {
+  const onnx::Context::Resolver resolver = [](Value value) {
+    if (!value.is_constant()) fail_invalid("A shape depends on data.");
+    return value.node().constant->load();
+  };
+  return node.translator->translate({builder, node, std::move(inputs), resolver});
+}
+
 class Specialiser {
  public:
-  Specialiser(const Bindings& bindings, std::size_t start)
-      : bindings_(bindings), model_(bindings.model()), values_(model_.names.size()) {
+  Specialiser(const Bindings& bindings, std::size_t start, std::unique_ptr<Recorder> recorder,
+              Yield yield)
+      : bindings_(bindings),
+        model_(bindings.model()),
+        recorder_(std::move(recorder)),
+        builder_(reference::evaluate, {recorder_.get(), std::move(yield)}),
+        values_(model_.names.size()) {
     segment_.start = segment_.end = start;
   }
 
@@ -45,20 +89,40 @@ class Specialiser {
     }
     const std::vector<Value> outputs =
         segment_.end == model_.nodes.size() ? model_outputs() : still_needed();
-    return {simplify(builder_.finish(outputs), reference::evaluate), std::move(segment_)};
+    return {.graph = simplify(builder_.finish(outputs), reference::evaluate),
+            .segment = std::move(segment_),
+            .recorder = std::move(recorder_),
+            .boundary = std::move(boundary_)};
   }
 
  private:
   Value value_of(onnx::Slot slot) {
     if (slot == onnx::kOmitted) return {};
     if (values_[slot]) return values_[slot];
-    if (const ConstantPtr& constant = bindings_.constant(slot)) {
-      if (!model_.uses[slot].weight) segment_.given.emplace_back(slot, constant);
-      return values_[slot] = builder_.constant(constant);
-    }
+    const ConstantPtr& constant = bindings_.constant(slot);
+    return values_[slot] = constant ? add_constant(slot, constant) : add_input(slot);
+  }
+
+  Value add_constant(onnx::Slot slot, const ConstantPtr& constant) {
+    const Value value = builder_.constant(constant);
+    if (model_.uses[slot].weight) return value;
+    Node& leaf = builder_.graph().nodes[value.id()];
+    if (recorder_) recorder_->note_varying(leaf);
+    segment_.given.emplace_back(slot, constant);
+    boundary_.given.push_back(leaf);
+    return value;
+  }
+
+  Value add_input(onnx::Slot slot) {
     const Feed* feed = bindings_.feed(slot);
-    segment_.inputs.push_back({slot, feed != nullptr ? feed->type : bindings_.tensor(slot).type()});
-    return values_[slot] = builder_.input(segment_.inputs.back().type);
+    const TensorType type = feed != nullptr ? feed->type : bindings_.tensor(slot).type();
+    const std::size_t port = model_.uses[slot].input;
+    const bool is_fixed =
+        port < model_.inputs.size() ? model_.inputs[port].is_fixed() : slot == model_.draw;
+    const Value value = builder_.input(type, /*varies=*/!is_fixed);
+    segment_.inputs.push_back({slot, type});
+    boundary_.inputs.push_back(builder_.graph().nodes[value.id()]);
+    return value;
   }
 
   // Returns the distance to the next node, or 0 if the graph ends before this one.
@@ -77,8 +141,7 @@ class Specialiser {
       const bool takes_then_branch = context.one_integer(context[0]) != 0;
       return takes_then_branch ? 1 : node.to_next_mark + 1;
     }
-    const onnx::Results results =
-        node.mark == Mark::kNone ? node.translator->translate(context) : context.inputs();
+    const onnx::Results results = node.mark == Mark::kNone ? translate(context) : context.inputs();
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i] == onnx::kOmitted) continue;
       if (i >= results.size() || !results[i]) {
@@ -89,6 +152,18 @@ class Specialiser {
       written_.push_back(node.outputs[i]);
     }
     return node.to_next_mark + 1;
+  }
+
+  onnx::Results translate(const onnx::Context& context) {
+    const onnx::Node& node = context.node();
+    Recorder::Step step(builder_, context.inputs());
+    onnx::Results results = node.translator->translate(context);
+    step.finish(
+        results, [&] { return identity_of(node); },
+        [&node](Builder& builder, std::vector<Value> inputs) {
+          return translate_again(node, builder, std::move(inputs));
+        });
+    return results;
   }
 
   std::vector<Value> model_outputs() {
@@ -108,7 +183,8 @@ class Specialiser {
     for (const onnx::Slot slot : written_) {
       if (model_.uses[slot].last_reader < segment_.end) continue;
       if (values_[slot].is_constant()) {
-        segment_.left.emplace_back(slot, values_[slot].node().constant);
+        boundary_.left.push_back(builder_.graph().nodes[values_[slot].id()]);
+        segment_.left.emplace_back(slot, boundary_.left.back().constant);
       } else {
         segment_.outputs.push_back(slot);
         outputs.push_back(values_[slot]);
@@ -133,19 +209,22 @@ class Specialiser {
   // Computes a value now, from the run's data if need be.
   Tensor resolve(Value value) {
     if (value.is_constant()) return value.node().constant->load();
+    if (recorder_) recorder_->note_unrepeatable();
     const Graph& graph = builder_.graph();
+    const bool is_an_input = value.op() == kLeaf;
     std::set<NodeId> missing;
     for (std::vector<NodeId> pending{value.id()}; !pending.empty();) {
       const NodeId id = pending.back();
       pending.pop_back();
       if (resolved_.contains(id) || !missing.insert(id).second) continue;
       const Node& node = graph.nodes[id];
-      if (node.type.count() > kLargestDecider && !node.constant && value.op() != kLeaf)
+      if (!is_an_input && !node.constant && Value(builder_, id).has_more_than(kLargestDecider))
         throw DependsOnData();
       pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
     }
     for (const NodeId id : missing) {
       const Node& node = graph.nodes[id];
+      if (recorder_) recorder_->pin(node.symbols);
       check_count(made_up_ += node.type.bytes(), kMaxMadeUpBytes,
                   "bytes of tensors that shapes are computed from");
       if (node.op == kLeaf) {
@@ -178,8 +257,10 @@ class Specialiser {
 
   const Bindings& bindings_;
   const onnx::Model& model_;
-  Builder builder_{reference::evaluate};
+  std::unique_ptr<Recorder> recorder_;  // May be null.
+  Builder builder_;
   Segment segment_;
+  Boundary boundary_;
   std::vector<Value> values_;  // By slot.
   std::vector<onnx::Slot> written_;
   std::map<NodeId, Tensor> resolved_;
@@ -189,12 +270,16 @@ class Specialiser {
 
 }  // namespace
 
+bool Segment::Input::fits(const Feed& feed) const {
+  if (feed.type != type) return false;
+  if (!values) return true;
+  return feed.data != nullptr && std::memcmp(feed.data, values->data(), type.bytes()) == 0;
+}
+
 bool Segment::fits(const Bindings& bindings) const {
   const auto is_as_then = [&](const Input& input) {
     const Feed* feed = bindings.feed(input.slot);
-    if (feed == nullptr || feed->type != input.type) return false;
-    return !input.values || (feed->data != nullptr && std::memcmp(feed->data, input.values->data(),
-                                                                  input.type.bytes()) == 0);
+    return feed != nullptr && input.fits(*feed);
   };
   const auto is_the_same = [&](const auto& then) {
     const ConstantPtr& now = bindings.constant(then.first);
@@ -203,8 +288,13 @@ bool Segment::fits(const Bindings& bindings) const {
   return std::ranges::all_of(inputs, is_as_then) && std::ranges::all_of(given, is_the_same);
 }
 
-Specialised specialise(const Bindings& bindings, std::size_t start) {
-  return Specialiser(bindings, start).run();
+Specialised specialise(const Bindings& bindings, std::size_t start, Yield yield) {
+  return Specialiser(bindings, start, nullptr, std::move(yield)).run();
+}
+
+Specialised specialise_for_family(const Bindings& bindings, std::size_t start, Yield yield) {
+  auto recorder = std::make_unique<Recorder>(reference::evaluate);
+  return Specialiser(bindings, start, std::move(recorder), std::move(yield)).run();
 }
 
 bool lies_between_plans(const onnx::Node& node) {

@@ -2,7 +2,7 @@
 // the graph ends; the rest is specialised once that data is there.
 #pragma once
 
-#include "core/graph/graph.hpp"
+#include "core/graph/recorder.hpp"
 #include "core/plan/bindings.hpp"
 
 namespace stepdown::core {
@@ -13,6 +13,8 @@ struct Segment {
     onnx::Slot slot;
     TensorType type;
     std::optional<Tensor> values{};  // If they decided a shape or a choice.
+
+    [[nodiscard]] bool fits(const Feed& feed) const;
   };
   using Constants = std::vector<std::pair<onnx::Slot, ConstantPtr>>;
 
@@ -35,16 +37,31 @@ struct Residency {
   std::vector<std::uint64_t> outputs{};           // Those of the last outputs.
 };
 
+// The leaves that stand for a segment's inputs and constants, in its order, with their symbols.
+struct Boundary {
+  std::vector<Node> inputs;
+  std::vector<Node> given;
+  std::vector<Node> left;
+};
+
 struct Specialised {
   Graph graph;  // Its origins are positions in model.nodes.
   Segment segment;
   Residency residency{};
+  // If the graph is to serve other shapes too. The recorder is among its observers.
+  std::unique_ptr<Recorder> recorder{};
+  Boundary boundary{};
 };
 
-using Specialising = std::function<Specialised(const Bindings& bindings, std::size_t start)>;
+// See Observers.
+using Yield = std::function<void()>;
+using Specialising =
+    std::function<Specialised(const Bindings& bindings, std::size_t start, Yield yield)>;
 
 // Errors name the node, and the inputs that led there.
-Specialised specialise(const Bindings& bindings, std::size_t start = 0);
+Specialised specialise(const Bindings& bindings, std::size_t start = 0, Yield yield = {});
+// The same, with a recorder.
+Specialised specialise_for_family(const Bindings& bindings, std::size_t start, Yield yield);
 
 // Whether the session performs a node itself, between two plans.
 bool lies_between_plans(const onnx::Node& node);

@@ -14,20 +14,42 @@ namespace {
 
 // Serves a subgraph's constants to `prepare`, and keeps what a source throws from crossing C.
 struct ConstantServer {
-  std::unordered_map<std::uint64_t, const Constant*> constants;
-  std::exception_ptr thrown;
+  const Graph& graph;
+  const Subgraph& subgraph;
+  const SymbolValues& values;
+  std::unordered_map<std::uint64_t, const Constant*> constants{};
+  std::exception_ptr thrown{};
+
+  // Null if the subgraph has none such. For a new shape, a plugin asks only for those that have
+  // changed, so the others are listed only if they are needed.
+  const Constant* find(std::uint64_t id) {
+    for (const bool only_varying : {true, false}) {
+      if (!constants.contains(id)) list_constants(only_varying);
+    }
+    return constants.contains(id) ? constants.at(id) : nullptr;
+  }
+
+  void list_constants(bool only_varying) {
+    for (const NodeId node : subgraph.nodes) {
+      for (const NodeId input : graph.nodes[node].inputs) {
+        if (only_varying && !graph.nodes[input].varies()) continue;
+        const Constant* constant = values.constant(graph.nodes[input]).get();
+        if (constant != nullptr) constants[constant->id()] = constant;
+      }
+    }
+  }
 
   static stepdown_status read(void* context, std::uint64_t id, void* destination,
                               std::uint64_t bytes) noexcept {
     auto& self = *static_cast<ConstantServer*>(context);
     try {
-      const auto found = self.constants.find(id);
-      if (found == self.constants.end() || found->second->type().bytes() != bytes) {
+      const Constant* found = self.find(id);
+      if (found == nullptr || found->type().bytes() != bytes) {
         throw Failure(
             STEPDOWN_FAILED,
             completed({.message = "The plugin asked for a weight that it wasn't offered."}));
       }
-      found->second->read(static_cast<std::byte*>(destination));
+      found->read(static_cast<std::byte*>(destination));
       return STEPDOWN_OK;
     } catch (...) {
       self.thrown = std::current_exception();
@@ -70,14 +92,8 @@ void Device::call(Function function, Arguments... arguments) const {
   }
 }
 
-void Program::prepare(const Graph& graph, const Subgraph& subgraph) {
-  ConstantServer server;
-  for (const NodeId node : subgraph.nodes) {
-    for (const NodeId input : graph.nodes[node].inputs) {
-      const Constant* constant = graph.nodes[input].constant.get();
-      if (constant != nullptr) server.constants[constant->id()] = constant;
-    }
-  }
+void Program::prepare(const Graph& graph, const Subgraph& subgraph, const SymbolValues& values) {
+  ConstantServer server{graph, subgraph, values};
   try {
     prepare({sizeof(stepdown_constants), &server, ConstantServer::read});
   } catch (const Failure&) {

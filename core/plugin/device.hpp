@@ -30,7 +30,7 @@ class Program {
   [[nodiscard]] const plugin::Cost& cost() const { return cost_; }
 
   // If a constant can't be read, throws what its source threw.
-  void prepare(const Graph& graph, const Subgraph& subgraph);
+  void prepare(const Graph& graph, const Subgraph& subgraph, const SymbolValues& values = {});
   void prepare(const stepdown_constants& constants);
 
   void run(const stepdown_run& run) const;

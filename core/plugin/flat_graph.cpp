@@ -1,5 +1,8 @@
 #include "core/plugin/flat_graph.hpp"
 
+#include <algorithm>
+#include <numeric>
+
 namespace stepdown::core {
 namespace {
 
@@ -10,38 +13,63 @@ stepdown_attribute flat_attribute(const Attribute& from) {
 
 }  // namespace
 
-FlatGraph::FlatGraph(const Graph& graph) : graph_(graph) {
+FlatGraph::FlatGraph(const Graph& graph) : graph_(graph), ids_(graph.nodes.size()) {
+  std::iota(ids_.begin(), ids_.end(), NodeId{0});
+  flatten(ids_, {});
+}
+
+FlatGraph::FlatGraph(const Graph& graph, const Subgraph& subgraph, const SymbolValues& values)
+    : graph_(graph), ids_(subgraph.nodes) {
+  for (const NodeId id : subgraph.nodes)
+    ids_.insert(ids_.end(), graph.nodes[id].inputs.begin(), graph.nodes[id].inputs.end());
+  std::ranges::sort(ids_);
+  ids_.erase(std::unique(ids_.begin(), ids_.end()), ids_.end());
+  flatten(subgraph.nodes, values);
+}
+
+std::size_t FlatGraph::position_of(NodeId id) const {
+  const bool has_all = ids_.size() == graph_.nodes.size();
+  return has_all ? id : std::ranges::lower_bound(ids_, id) - ids_.begin();
+}
+
+// Each of `ids_` gets its value, and those that are `computed` their operands and attributes too.
+void FlatGraph::flatten(std::span<const NodeId> computed, const SymbolValues& values) {
   // Nothing may move once it is pointed to.
   std::size_t input_count = 0;
   std::size_t attribute_count = 0;
-  for (const Node& node : graph.nodes) {
-    input_count += node.inputs.size();
-    attribute_count += node.attributes.all().size();
+  for (const NodeId id : computed) {
+    input_count += graph_.nodes[id].inputs.size();
+    attribute_count += values.attributes(graph_.nodes[id]).all().size();
   }
-  values_.reserve(graph.nodes.size());
-  nodes_.reserve(graph.nodes.size());
+  values_.reserve(ids_.size());
+  nodes_.reserve(ids_.size());
   input_lists_.reserve(input_count);
   attributes_.reserve(attribute_count);
   attribute_lists_.reserve(attribute_count);
 
-  for (const Node& node : graph.nodes) {
-    const Tensor* tiny = node.constant ? node.constant->tiny() : nullptr;
+  for (const NodeId id : ids_) {
+    const Node& node = graph_.nodes[id];
+    const ConstantPtr& constant = values.constant(node);
+    const Tensor* tiny = constant ? constant->tiny() : nullptr;
     values_.push_back({.struct_size = sizeof(stepdown_value),
-                       .id = values_.size(),
+                       .id = id,
                        .type = node.type.type,
                        .rank = node.type.rank(),
-                       .shape = node.type.shape.data(),
-                       .constant = node.constant ? node.constant->id() : 0,
+                       .shape = values.shape(node).data(),
+                       .constant = constant ? constant->id() : 0,
                        .data = tiny != nullptr ? tiny->data() : nullptr});
-    nodes_.push_back({.struct_size = sizeof(stepdown_node),
-                      .op = node.op,
-                      .input_count = node.inputs.size(),
-                      .inputs = input_lists_.data() + input_lists_.size(),
-                      .output = &values_.back(),
-                      .attribute_count = node.attributes.all().size(),
-                      .attributes = attribute_lists_.data() + attribute_lists_.size()});
-    for (const NodeId input : node.inputs) input_lists_.push_back(&values_[input]);
-    for (const Attribute& each : node.attributes.all()) {
+    nodes_.push_back({sizeof(stepdown_node), node.op, 0, nullptr, &values_.back(), 0, nullptr});
+  }
+  for (const NodeId id : computed) {
+    const Node& node = graph_.nodes[id];
+    const std::vector<Attribute>& attributes = values.attributes(node).all();
+    stepdown_node& flat = nodes_[position_of(id)];
+    flat.input_count = node.inputs.size();
+    flat.inputs = input_lists_.data() + input_lists_.size();
+    flat.attribute_count = attributes.size();
+    flat.attributes = attribute_lists_.data() + attribute_lists_.size();
+    for (const NodeId input : node.inputs) input_lists_.push_back(&values_[position_of(input)]);
+    for (const Attribute& each : attributes) {
       attributes_.push_back(flat_attribute(each));
       attribute_lists_.push_back(&attributes_.back());
     }

@@ -5,7 +5,7 @@
 
 #include <stepdown/plugin/graph.hpp>
 
-#include "core/graph/graph.hpp"
+#include "core/graph/symbols.hpp"
 
 namespace stepdown::core {
 
@@ -20,14 +20,20 @@ struct Subgraph {
 class FlatGraph {
  public:
   explicit FlatGraph(const Graph& graph);
+  // Only these nodes, with the sizes that `values` gives them. It points into that too.
+  FlatGraph(const Graph& graph, const Subgraph& subgraph, const SymbolValues& values);
   FlatGraph(const FlatGraph&) = delete;
   FlatGraph& operator=(const FlatGraph&) = delete;
 
   [[nodiscard]] const Graph& graph() const { return graph_; }
-  [[nodiscard]] const stepdown_node& node(NodeId id) const { return nodes_[id]; }
+  [[nodiscard]] const stepdown_node& node(NodeId id) const { return nodes_[position_of(id)]; }
 
  private:
+  void flatten(std::span<const NodeId> computed, const SymbolValues& values);
+  [[nodiscard]] std::size_t position_of(NodeId id) const;
+
   const Graph& graph_;
+  std::vector<NodeId> ids_;  // Ascending. The next two are in this order.
   std::vector<stepdown_value> values_;
   std::vector<stepdown_node> nodes_;
   std::vector<stepdown_attribute> attributes_;

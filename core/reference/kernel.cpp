@@ -1,6 +1,6 @@
 #include "core/reference/kernel.hpp"
 
-#include "core/graph/passes/composites.hpp"
+#include "core/graph/passes/parts.hpp"
 #include "core/reference/reference.hpp"
 
 namespace stepdown::core::reference {
@@ -36,6 +36,7 @@ void through_parts(const Call& call) {
 void compute(const Call& call) {
   if (is_rare(call.op)) return rare(call);
   if (call.op == STEPDOWN_OP_GATHER_GRADIENT) return gather_gradient(call);
+  if (is_recurrent(call.op)) return recur(call);
   if (call.op >= STEPDOWN_OP_QUANTIZE) return through_parts(call);
   switch (call.op) {
     case STEPDOWN_OP_CAST: return cast(call);

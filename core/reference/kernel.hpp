@@ -44,6 +44,7 @@ void normalise(const Call& call);
 void matmul(const Call& call);
 void convolve(const Call& call);
 void pool(const Call& call);
+void recur(const Call& call);
 void rare(const Call& call);
 void sample(const Call& call);
 void roi_align(const Call& call);

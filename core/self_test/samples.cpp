@@ -114,6 +114,7 @@ class SampleMaker {
   Value quantised() {
     const Type small = chance(false, true, 50) ? STEPDOWN_INT8 : STEPDOWN_UINT8;
     Shape shape = any_shape();
+    if (op_ == STEPDOWN_OP_QUANTIZATION_PARAMETERS) return apply(op_, operand(shape));
     if (op_ != STEPDOWN_OP_QUANTIZED_MATMUL) {
       return builder_.emit(op_, {op_ == STEPDOWN_OP_QUANTIZE ? operand(shape) : bytes(shape, small),
                                  operand({}, STEPDOWN_FLOAT32, 0.01, 0.02), bytes({}, small)});
@@ -173,6 +174,29 @@ class SampleMaker {
     const bool transpose_b = chance(false, false, 35);
     const Value a = matrix(size(5, 16), depth, transpose_a);
     return matmul(a, matrix(depth, size(3, 64), transpose_b), transpose_a, transpose_b);
+  }
+
+  Value recurrent() {
+    const bool is_lstm = op_ == STEPDOWN_OP_LSTM;
+    const Size steps = size(3, 4);
+    const Size batch = pick(3, 1, 1, 3);
+    const Size features = size(5, 16);
+    const Size hidden = size(7, 16);
+    const Size rows = (is_lstm ? 4 : 3) * hidden;
+    const Shape backwards = chance(true, false, 40) ? Shape{0, 1} : Shape{pick(0, 0, 0, 1)};
+    const Size directions = std::ssize(backwards);
+
+    // Larger weights would saturate the gates, and hide what goes through them.
+    std::vector<Value> operands{operand({steps, batch, features})};
+    operands.push_back(operand({directions, rows, features}, type_, -0.3, 0.3));
+    operands.push_back(operand({directions, rows, hidden}, type_, -0.3, 0.3));
+    operands.push_back(operand({directions, 4 * hidden}, type_, -0.5, 0.5));
+    operands.push_back(operand({is_lstm ? 2 : 1, directions, batch, hidden}, type_, -1, 1));
+    if (chance(true, false, 40))
+      operands.push_back(operand({batch}, STEPDOWN_INT32, 0, static_cast<double>(steps + 2)));
+    Attributes attributes{{STEPDOWN_ATTR_BACKWARDS, backwards}};
+    if (!is_lstm) attributes.set({STEPDOWN_ATTR_RESET_AFTER, {pick(0, 1, 0, 1)}});
+    return builder_.emit(op_, operands, attributes);
   }
 
   // These use `emit`, since the shorthands add no node for what would change nothing.
@@ -252,6 +276,7 @@ class SampleMaker {
       return window();
     if (is_quantised(op_)) return quantised();
     if (op_ == STEPDOWN_OP_MATMUL) return product();
+    if (is_recurrent(op_)) return recurrent();
     const Shape shape = any_shape();
     const bool stretches = (is_binary(op_) || op_ == STEPDOWN_OP_WHERE) && chance(false, false, 30);
     const Shape own = stretches ? stretchable(shape) : shape;

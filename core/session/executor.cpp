@@ -44,11 +44,16 @@ Executor::Domain& Executor::provide(const Arena& arena) {
     domain.device = device->shared_from_this();
   }
   if (arena.bytes <= domain.capacity) return domain;
+  // A need that creeps up, as a decoder's does with each token, would allocate in every run. So it
+  // gets room to spare, if memory is plentiful.
+  constexpr double kPlentifulShare = 0.1;
+  const std::uint64_t with_spare_room = domain.capacity + domain.capacity / 4;
+  const bool is_plentiful = work_->plan.memory_share < kPlentifulShare;
+  const std::uint64_t bytes = is_plentiful ? std::max(arena.bytes, with_spare_room) : arena.bytes;
   domain.memory.reset();
   domain.capacity = 0;
-  domain.memory =
-      device != nullptr ? domain.device->allocate(arena.bytes) : allocate_on_host(arena.bytes);
-  domain.capacity = arena.bytes;
+  domain.memory = device != nullptr ? domain.device->allocate(bytes) : allocate_on_host(bytes);
+  domain.capacity = bytes;
   return domain;
 }
 
@@ -61,12 +66,10 @@ void Executor::trace_kernel(void* context, const char* kernel, std::uint64_t nod
   auto& self = *static_cast<Executor*>(context);
   const auto time = [](std::uint64_t count) { return Time(std::chrono::nanoseconds(count)); };
   Trace::Span span{"kernel", kernel, time(start), time(end), self.working_->id(), kernel};
-  if (const auto& nodes = self.work_->plan.nodes;
-      node < nodes.size() && !nodes[node].origins.empty()) {
-    const onnx::Node& origin = self.work_->bindings.model().nodes[nodes[node].origins.front()];
+  if (const PlacedNode* placed = self.work_->plan.node_named(node, self.part_)) {
+    const onnx::Node& origin = self.work_->bindings.model().nodes[placed->origins.front()];
     span.name = origin.op_type + " " + origin.name;
-    if (nodes[node].assignment.device != nullptr)
-      span.backend = nodes[node].assignment.device->id();
+    if (placed->assignment.device != nullptr) span.backend = placed->assignment.device->id();
   }
   self.spans_.push_back(std::move(span));
 } catch (const std::bad_alloc&) {
@@ -78,11 +81,12 @@ void Executor::perform(const Step& step) {
   Domain& domain = *arenas_[step.arena];
   switch_to(&domain);
   if (const auto* run = std::get_if<RunStep>(&step.action)) {
-    working_ = plan.devices[run->part].get();
+    part_ = run->part;
+    working_ = plan.programs[part_]->device.get();
     buffers_.clear();
     for (const Location& input : run->inputs) buffers_.push_back(buffer(input));
     for (const Location& output : run->outputs) buffers_.push_back(buffer(output));
-    plan.programs[run->part].run(
+    plan.programs[part_]->program.run(
         {.struct_size = sizeof(stepdown_run),
          .inputs = buffers_.data(),
          .outputs = buffers_.data() + run->inputs.size(),

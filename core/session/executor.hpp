@@ -1,8 +1,8 @@
 // Running a plan.
 #pragma once
 
+#include "core/base/cancellation.hpp"
 #include "core/plan/plan.hpp"
-#include "core/session/cancellation.hpp"
 #include "core/session/state.hpp"
 #include "core/session/trace.hpp"
 
@@ -26,6 +26,8 @@ class Executor {
 
   // The device that was at work when `run` threw, if any.
   [[nodiscard]] const Device* failed_device() const { return working_; }
+  // The last part that it had begun.
+  [[nodiscard]] std::size_t failed_part() const { return part_; }
 
  private:
   struct Domain {
@@ -54,6 +56,7 @@ class Executor {
   std::vector<Buffer> buffers_;
   Domain* active_ = nullptr;         // The only one whose queue may hold work.
   const Device* working_ = nullptr;  // The one to blame for a failure.
+  std::size_t part_ = 0;
 };
 
 }  // namespace stepdown::core

@@ -1,14 +1,12 @@
 #include "core/session/plan_cache.hpp"
 
 #include <algorithm>
-#include <thread>
 
 namespace stepdown::core {
 namespace {
 
 // While one call renews a plan, the others leave it alone for at least this long.
 constexpr std::chrono::seconds kTimeToRenew{5};
-constexpr std::chrono::milliseconds kCancellationPollTime{1};
 
 bool is_usable_by(const Attempt& attempt, const Plan& plan) {
   for (const auto& [id, failure] : attempt.failed_devices) {
@@ -17,22 +15,12 @@ bool is_usable_by(const Attempt& attempt, const Plan& plan) {
   return !plan.has_lost_device();
 }
 
-std::unique_lock<std::mutex> lock_unless_cancelled(std::mutex& mutex,
-                                                   const Cancellation& cancellation) {
-  if (!cancellation.can_stop()) return std::unique_lock(mutex);
-  while (true) {
-    cancellation.check();
-    if (mutex.try_lock()) return {mutex, std::adopt_lock};
-    std::this_thread::sleep_for(kCancellationPollTime);
-  }
-}
-
 // For a list that is destroyed once the lock on `from` has been released.
-template <class Entries>
-void move_entries_if(Entries& from, Entries& to, const std::function<bool(const Plan&)>& test) {
+template <class Entries, class Test>
+void move_entries_if(Entries& from, Entries& to, const Test& test) {
   for (auto entry = from.begin(); entry != from.end();) {
     const auto next = std::next(entry);
-    if (test(*entry->plan)) to.splice(to.end(), from, entry);
+    if (test(*entry)) to.splice(to.end(), from, entry);
     entry = next;
   }
 }
@@ -56,7 +44,7 @@ std::shared_ptr<const Plan> PlanCache::get(const Bindings& bindings, std::size_t
   if (cached.plan && !cached.must_renew) return std::move(cached.plan);
 
   PlanPtr plan = cached.must_renew ? renew(request, cached.plan, cancellation)
-                                   : make_missing(request, cancellation);
+                                   : make(request, /*is_missing=*/true, cancellation);
   event_log_.deliver_messages();
   return plan;
 }
@@ -80,59 +68,94 @@ PlanCache::Lookup PlanCache::look_up(const Request& request, bool may_renew) {
   return {.plan = entry->plan, .must_renew = true};
 }
 
-PlanCache::PlanPtr PlanCache::make_missing(const Request& request,
-                                           const Cancellation& cancellation) {
-  const auto lock = lock_unless_cancelled(planning_mutex_, cancellation);
-  // Another call may have made it while this one waited.
-  Lookup cached = look_up(request, /*may_renew=*/false);
-  return cached.plan ? std::move(cached.plan) : make_and_store(request);
-}
-
 PlanCache::PlanPtr PlanCache::renew(const Request& request, const PlanPtr& expired,
                                     const Cancellation& cancellation) {
   request.attempt.expired_plan = expired;
   try {
-    const auto lock = lock_unless_cancelled(planning_mutex_, cancellation);
-    return make_and_store(request);
+    return make(request, /*is_missing=*/false, cancellation);
   } catch (const Error&) {
     if (!is_usable_by(request.attempt, *expired)) throw;
     return expired;
   }
 }
 
-PlanCache::PlanPtr PlanCache::make_and_store(const Request& request) {
+PlanCache::PlanPtr PlanCache::make(const Request& request, bool is_missing,
+                                   const Cancellation& cancellation) {
+  while (true) {
+    try {
+      Turn turn(planning_lock_, cancellation);
+      turn.take();
+      if (!is_missing) return make_and_store(request, turn);
+      // Another call may have made it while this one waited.
+      PlanPtr plan = look_up(request, /*may_renew=*/false).plan;
+      if (!plan && !request.attempt.has_failed) plan = resize_and_store(request, turn);
+      return plan ? plan : make_and_store(request, turn);
+    } catch (const Interrupted&) {
+      cancellation.check();  // If that passes, it was a fork, and the child starts again.
+    }
+  }
+}
+
+// Null if no family has the shapes.
+PlanCache::PlanPtr PlanCache::resize_and_store(const Request& request, Turn& turn) try {
+  std::vector<FamilyEntry> candidates;
+  {
+    const std::lock_guard lock(entries_mutex_);
+    const std::list<FamilyEntry>& families = families_[request.start];
+    candidates.assign(families.begin(), families.end());
+  }
+  for (const FamilyEntry& each : candidates) {
+    if (each.family->has_lost_device() || os::Clock::now() >= each.expires) continue;
+    std::optional<Plan> resized = each.family->plan_for(request.bindings, programs_, turn);
+    if (!resized) continue;
+    PlanPtr plan = std::make_shared<const Plan>(std::move(*resized));
+    store(request, {plan, each.expires, request.attempt.backoff});
+    store(request.start, each);
+    return plan;
+  }
+  return nullptr;
+} catch (const Failure&) {
+  return nullptr;  // Planning from nothing retires a lost device, and names the node at fault.
+}
+
+PlanCache::PlanPtr PlanCache::make_and_store(const Request& request, Turn& turn) {
   Attempt& attempt = request.attempt;
   const Time began = os::Clock::now();
-  PlanPtr plan;
+  Planned planned;
   try {
-    plan = std::make_shared<const Plan>(plan_around_losses(request));
+    planned = plan_around_losses(request, turn);
   } catch (const Error&) {
+    turn.take_regardless();
     event_log_.record(chain_, nullptr);
     throw;
   }
-  event_log_.record(chain_, plan.get());
+  PlanPtr plan = std::make_shared<const Plan>(std::move(planned.plan));
 
   // It expires when a backend that it does without is worth another try: one that is cooling down
   // in the chain, or one that failed for these shapes alone.
-  Time expires = chain_.next_resume();
+  Time expires = planned.next_resume;
   if (plan->has_transient_fallback) {
     const os::Clock::duration cost = attempt.wasted_time + (os::Clock::now() - began);
     expires = std::min(expires, attempt.backoff.after_failure(cost));
   }
+  turn.take_regardless();
+  event_log_.record(chain_, plan.get());
   store(request, {plan, expires, attempt.backoff});
+  if (planned.family) store(request.start, {planned.family, expires});
   chain_.close_unused();
   return plan;
 }
 
 // A device can be lost while a plan is compiled for it. Each round retires what has been lost, and
 // plans on what is left.
-Plan PlanCache::plan_around_losses(const Request& request) {
+Planned PlanCache::plan_around_losses(const Request& request, Turn& turn) {
   Attempt& attempt = request.attempt;
+  turn.take();
   if (!attempt.has_failed) chain_.resume(os::Clock::now());
   for (std::size_t losses = 0;; ++losses) {
     const Time began = os::Clock::now();
     chain_.retire_lost(attempt.wasted_time);
-    drop_plans_on_lost_devices();
+    drop_all_on_lost_devices();
     // Better a fresh worker too early than no answer.
     if (attempt.may_resume_early && !chain_.has_usable()) {
       const bool has_resumed = chain_.resume(kNever);
@@ -140,9 +163,12 @@ Plan PlanCache::plan_around_losses(const Request& request) {
     }
 
     try {
-      return make_plan(specialising_(request.bindings, request.start), request.bindings, chain_,
-                       attempt.failed_devices);
+      Specialised specialised =
+          specialising_(request.bindings, request.start, [&turn] { turn.yield(); });
+      return make_plan(std::move(specialised), request.bindings, chain_, attempt.failed_devices,
+                       programs_, turn);
     } catch (const Failure& failure) {
+      turn.take();
       // Enough for each link to be lost before the early resume, and again after it.
       const std::size_t max_losses = 2 * chain_.reached().size();
       if (failure.status() != STEPDOWN_DEVICE_LOST || losses > max_losses) throw;
@@ -163,6 +189,19 @@ void PlanCache::store(const Request& request, Entry entry) {
   if (entries.size() > kMaxPlans) evicted.splice(evicted.end(), entries, std::prev(entries.end()));
 }
 
+// It comes first, whether it was there before or not. Those that have expired go.
+void PlanCache::store(std::size_t start, FamilyEntry entry) {
+  std::list<FamilyEntry> evicted;
+  const std::lock_guard lock(entries_mutex_);
+  std::list<FamilyEntry>& families = families_[start];
+  move_entries_if(families, evicted, [&](const FamilyEntry& each) {
+    return each.family == entry.family || os::Clock::now() >= each.expires;
+  });
+  families.push_front(std::move(entry));
+  if (families.size() > kMaxFamilies)
+    evicted.splice(evicted.end(), families, std::prev(families.end()));
+}
+
 void PlanCache::drop(const Plan& plan) {
   drop_if(plan.segment.start, [&](const Plan& cached) { return &cached == &plan; });
 }
@@ -170,13 +209,19 @@ void PlanCache::drop(const Plan& plan) {
 void PlanCache::drop_if(std::size_t start, const std::function<bool(const Plan&)>& test) {
   std::list<Entry> dropped;
   const std::lock_guard lock(entries_mutex_);
-  move_entries_if(entries_[start], dropped, test);
+  move_entries_if(entries_[start], dropped, [&](const Entry& each) { return test(*each.plan); });
 }
 
-void PlanCache::drop_plans_on_lost_devices() {
-  std::list<Entry> dropped;
+void PlanCache::drop_all_on_lost_devices() {
+  std::list<Entry> plans;
+  std::list<FamilyEntry> families;
   const std::lock_guard lock(entries_mutex_);
-  for (auto& [start, entries] : entries_) move_entries_if(entries, dropped, &Plan::has_lost_device);
+  for (auto& [start, entries] : entries_)
+    move_entries_if(entries, plans, [](const Entry& each) { return each.plan->has_lost_device(); });
+  for (auto& [start, entries] : families_) {
+    move_entries_if(entries, families,
+                    [](const FamilyEntry& each) { return each.family->has_lost_device(); });
+  }
 }
 
 Snapshot PlanCache::snapshot() const {

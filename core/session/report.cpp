@@ -39,7 +39,7 @@ Json declined_json(const Assignment& assignment, const std::vector<Decline>& cha
 Json placement_json(const onnx::Model& model, const Snapshot& snapshot) {
   std::map<std::pair<Origin, std::string>, const Assignment*> entries;
   for (const auto& plan : snapshot.plans) {
-    for (const PlacedNode& node : plan->nodes) {
+    for (const PlacedNode& node : plan->provenance->nodes) {
       if (node.assignment.device == nullptr) continue;
       for (const Origin origin : node.origins) {
         entries.try_emplace({origin, node.assignment.device->id()}, &node.assignment);

@@ -10,10 +10,11 @@ namespace {
 constexpr int kMaxTries = 32;
 
 // With the name that the model gives the node at fault, if the plugin said which that is.
-Reason located_reason(const Failure& failure, const Plan& plan, const Bindings& bindings) {
-  if (failure.node() >= plan.nodes.size() || plan.nodes[failure.node()].origins.empty())
-    return failure.reason();
-  return at_node(failure.reason(), bindings, plan.nodes[failure.node()].origins.front());
+Reason located_reason(const Failure& failure, const Plan& plan, std::size_t part,
+                      const Bindings& bindings) {
+  const PlacedNode* node = plan.node_named(failure.node(), part);
+  if (node == nullptr) return failure.reason();
+  return at_node(failure.reason(), bindings, node->origins.front());
 }
 
 // The caller's destinations are for the model's outputs, which only the last segment gives.
@@ -55,7 +56,7 @@ Runner::Outcome Runner::run(ExecutorPool::Request& request, const Bindings& bind
       executor->run({bindings, *plan, outputs, cancellation, trace_, state});
       return {std::move(plan), std::move(outputs)};
     } catch (const Failure& failure) {
-      Reason reason = located_reason(failure, *plan, bindings);
+      Reason reason = located_reason(failure, *plan, executor->failed_part(), bindings);
 
       // What is no backend's fault goes to the caller, and the plan stays.
       const Device* culprit = executor->failed_device();

@@ -7,7 +7,7 @@ namespace stepdown::core {
 
 Session::Session(onnx::Model model, const Options& options)
     : model_(onnx::check(std::move(model))),
-      runner_(options, specialise),
+      runner_(options, specialise_for_family),
       nonce_(os::Clock::now().time_since_epoch().count()) {}
 
 void Session::prepare(std::span<const Argument> arguments) {

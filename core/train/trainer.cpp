@@ -74,7 +74,7 @@ Trainer::Trainer(onnx::Model model, std::string bytes, const Recipe& recipe, con
     : bytes_(std::move(bytes)),
       recipe_(recipe.resolved()),
       model_(std::move(model), recipe_),
-      runner_(options, [this](const Bindings& bindings, std::size_t pass) {
+      runner_(options, [this](const Bindings& bindings, std::size_t pass, const Yield&) {
         return specialise_step(model_, recipe_, bindings, static_cast<Pass>(pass));
       }) {
   check_gradients(model_);

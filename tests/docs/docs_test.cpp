@@ -94,12 +94,13 @@ std::string op_reference() {
       "`STEPDOWN_ATTR_`. ALPHA, BETA and\n"
       "EPSILON are in an attribute's `real`, and all others in its `integers`. The type is that of "
       "the first input.\n";
-  const std::regex entry(
-      R"((\n\n)?\s*?(?:/\* ((?:[^*]|\*[^/])*) \*/\n)? *STEPDOWN_OP_(\w+) = (\d+),?(?: +/\* (.*) \*/)?)");
+  // A group's comment follows a blank line. An op's own stands before it, or after it on its line.
+  const std::string comment = R"(/\* ((?:[^*]|\*[^/])*) \*/)";
+  const std::regex entry("(?:(?:\n\n|\\{\n)  " + comment + ")?\n(?:  " + comment + "\n)?" +
+                         R"(  STEPDOWN_OP_(\w+) = (\d+),?(?: +/\* (.*) \*/)?)");
   for (std::sregex_iterator each(header.begin(), header.end(), entry), end; each != end; ++each) {
-    const bool starts_group = (*each)[1].matched || each->str(4) == "1";
-    if (starts_group)
-      page += "\n" + code(each->str(2)) +
+    if ((*each)[1].matched)
+      page += "\n" + code(each->str(1)) +
               "\n\n| Op | Types | Attributes | Notes |\n|---|---|---|---|\n";
     const core::OpInfo& info = core::op_info(std::stoi(each->str(4)));
     const Type type =
@@ -111,8 +112,7 @@ std::string op_reference() {
     const std::map<std::size_t, std::string> kinds{
         {1, info.kinds == "b" ? "bool" : "floats"}, {2, "integers"}, {3, "numbers"}, {4, "any"}};
     page += "| `" + each->str(3) + "` | " + kinds.at(info.kinds.size()) + " | " +
-            core::join(attributes) + " | " +
-            code((starts_group ? "" : each->str(2)) + each->str(5)) + " |\n";
+            core::join(attributes) + " | " + code(each->str(2) + each->str(5)) + " |\n";
   }
   return page;
 }

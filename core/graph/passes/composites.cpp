@@ -3,16 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
-#include <stdexcept>
 
-#include "common/axes.hpp"
 #include "core/graph/algebra.hpp"
+#include "core/graph/passes/parts.hpp"
 
 namespace stepdown::core {
 namespace {
-
-constexpr double kTanhScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-constexpr double kTanhCubic = 0.044715;
 
 // ---- Gated activations: x * outer(gate(inner(x))) ----
 //
@@ -71,7 +67,7 @@ double evaluate(Value value, const Point& at, int depth = kDeepestFormula) {
 }
 
 bool computes(const Gated& form, Value root, Value gate, Value x) {
-  if (x.node().type != root.node().type) return false;
+  if (x.type() != root.type() || !x.has_shape_of(root)) return false;
   // The model's constants are rounded to its type.
   const std::size_t bytes = type_info(x.type()).bytes;
   const double tolerance = bytes == 2 ? 4e-3 : (bytes == 4 ? 1e-6 : 1e-14);
@@ -90,7 +86,7 @@ bool computes(const Gated& form, Value root, Value gate, Value x) {
 Value gated_by(Value root, Value gate) {
   for (const Gated& form : kGated) {
     if (form.gate != gate.op()) continue;
-    const Attributes& attributes = gate.node().attributes;
+    const Attributes& attributes = gate.attributes();
     if (form.gate == STEPDOWN_OP_CLIP && (attributes.real(STEPDOWN_ATTR_ALPHA) != 0 ||
                                           attributes.real(STEPDOWN_ATTR_BETA) != form.clip_high)) {
       continue;
@@ -118,7 +114,7 @@ Value gated_activation(Value root, Value part, int depth = 4) {
 // The one axis that `value` reduces with `op`.
 std::optional<std::size_t> reduced_axis(Value value, Op op) {
   if (value.op() != op) return std::nullopt;
-  const Shape& axes = value.node().attributes.list(STEPDOWN_ATTR_AXES);
+  const Shape& axes = value.attributes().list(STEPDOWN_ATTR_AXES);
   if (axes.size() != 1) return std::nullopt;
   return static_cast<std::size_t>(axes[0]);
 }
@@ -157,7 +153,7 @@ Value plain_layer_norm(Value top, Value bottom) {
 
 Value normalisation(Value root) {
   const auto quotient = [&](Value top, Value bottom) {
-    if (top.shape() != root.shape()) return Value();
+    if (!top.has_shape_of(root)) return Value();
     const Value found = softmax(top, bottom);
     return found ? found : plain_layer_norm(top, bottom);
   };
@@ -171,102 +167,6 @@ Value normalisation(Value root) {
   return {};
 }
 
-// Of any of the four quantised ops.
-Value real_input(Value value, std::size_t index) {
-  return cast(value.input(index), STEPDOWN_FLOAT32);
-}
-
-Value quantize_parts(Value value) {
-  const Value x = real_input(value, 0);
-  const Value scale = real_input(value, 1);
-  const Value zero_point = real_input(value, 2);
-  return cast(apply(STEPDOWN_OP_ROUND, x / scale) + zero_point, value.type());
-}
-
-Value dequantize_parts(Value value) {
-  const Value x = real_input(value, 0);
-  const Value scale = real_input(value, 1);
-  const Value zero_point = real_input(value, 2);
-  return (x - zero_point) * scale;
-}
-
-Value quantised_layer_parts(Value value) {
-  const Value x = real_input(value, 0);
-  const Value weights = real_input(value, 1);
-  const Value zero_point = real_input(value, 2);
-  const Value scale = real_input(value, 3);
-  const Value bias = real_input(value, 4);
-  if (value.op() == STEPDOWN_OP_QUANTIZED_MATMUL)
-    return matmul(x - zero_point, weights) * scale + bias;
-
-  const Value sums =
-      value.builder().emit(STEPDOWN_OP_CONV, {x - zero_point, weights}, value.node().attributes);
-  Shape per_channel(value.rank() - 1, 1);
-  per_channel[0] = value.shape()[1];
-  return sums * reshape(scale, per_channel) + reshape(bias, per_channel);
-}
-
-// A convolution in which batch and channels have changed places, and so have strides and dilations.
-Value weight_gradient_parts(Value value) {
-  Attributes attributes = value.node().attributes;
-  const Shape strides = attributes.list(STEPDOWN_ATTR_STRIDES);
-  attributes.set({STEPDOWN_ATTR_STRIDES, attributes.list(STEPDOWN_ATTR_DILATIONS)});
-  attributes.set({STEPDOWN_ATTR_DILATIONS, strides});
-  const std::int64_t groups = attributes.integer(STEPDOWN_ATTR_GROUPS);
-  Shape shape = value.input(1).shape();
-  const plugin::AxisSplit split(shape, 1);
-  shape[0] = split.size / groups;
-  shape[1] = groups * split.outer;
-  const Value x =
-      reshape(transpose(reshape(value.input(1), {split.outer, groups, shape[0], split.inner}),
-                        {2, 1, 0, 3}),
-              shape);
-  const Value sums = moved_axis(
-      value.builder().emit(STEPDOWN_OP_CONV, {x, moved_axis(value.input(0), 0, 1)}, attributes), 0,
-      1);
-  return slice(sums, Shape(shape.size(), 0), Shape(shape.size(), 1), value.shape());
-}
-
-Value pool_gradient_parts(Value value) {
-  Builder& builder = value.builder();
-  const Value winners =
-      builder.emit(STEPDOWN_OP_MAX_POOL_INDICES, {value.input(1)}, value.node().attributes);
-  return reshape(builder.emit(STEPDOWN_OP_GATHER_GRADIENT, {value.input(0), winners},
-                              {{STEPDOWN_ATTR_AXIS, {0}}}, {value.type(), {value.count()}}),
-                 value.shape());
-}
-
-// `x` is the first input, widened.
-Value function_parts(Value value, Value x) {
-  const Attributes& attributes = value.node().attributes;
-  switch (value.op()) {
-    case STEPDOWN_OP_GELU:
-      return x * 0.5 * (apply(STEPDOWN_OP_ERF, x * (1 / std::numbers::sqrt2)) + 1);
-    case STEPDOWN_OP_GELU_TANH:
-      return x * 0.5 * (apply(STEPDOWN_OP_TANH, (x + x * x * x * kTanhCubic) * kTanhScale) + 1);
-    case STEPDOWN_OP_SWISH: return x * apply(STEPDOWN_OP_SIGMOID, x);
-    case STEPDOWN_OP_HARD_SWISH: return x * clip(x * (1.0 / 6) + 0.5, 0, 1);
-    case STEPDOWN_OP_LAYER_NORM: {
-      const Shape last{std::ssize(x.shape()) - 1};
-      const Value centre = x - reduce(STEPDOWN_OP_REDUCE_MEAN, x, last);
-      const Value variance = reduce(STEPDOWN_OP_REDUCE_MEAN, centre * centre, last);
-      const Value spread =
-          apply(STEPDOWN_OP_SQRT, variance + attributes.real(STEPDOWN_ATTR_EPSILON));
-      return centre / spread * widened(value.input(1)) + widened(value.input(2));
-    }
-    case STEPDOWN_OP_SOFTMAX:
-    case STEPDOWN_OP_LOG_SOFTMAX: {
-      const Shape& axis = attributes.list(STEPDOWN_ATTR_AXIS);
-      const Value shifted = x - reduce(STEPDOWN_OP_REDUCE_MAX, x, axis);
-      const Value powers = apply(STEPDOWN_OP_EXP, shifted);
-      const Value sum = reduce(STEPDOWN_OP_REDUCE_SUM, powers, axis);
-      return value.op() == STEPDOWN_OP_SOFTMAX ? powers / sum
-                                               : shifted - apply(STEPDOWN_OP_LOG, sum);
-    }
-    default: throw std::logic_error("a composite that has no decomposition");
-  }
-}
-
 }  // namespace
 
 Value recognise_composite(Value root) {
@@ -275,19 +175,6 @@ Value recognise_composite(Value root) {
   }
   const Value found = normalisation(root);
   return found ? found : gated_activation(root, root);
-}
-
-Value decompose(Value value) {
-  if (!op_info(value.op()).has_parts()) return {};
-  switch (value.op()) {
-    case STEPDOWN_OP_CONV_WEIGHT_GRADIENT: return weight_gradient_parts(value);
-    case STEPDOWN_OP_MAX_POOL_GRADIENT: return pool_gradient_parts(value);
-    case STEPDOWN_OP_QUANTIZE: return quantize_parts(value);
-    case STEPDOWN_OP_DEQUANTIZE: return dequantize_parts(value);
-    case STEPDOWN_OP_QUANTIZED_MATMUL:
-    case STEPDOWN_OP_QUANTIZED_CONV: return quantised_layer_parts(value);
-    default: return cast(function_parts(value, widened(value.input(0))), value.type());
-  }
 }
 
 }  // namespace stepdown::core

@@ -1,4 +1,4 @@
-// Composite ops: finding them in the parts that exporters write, and taking them apart again.
+// Finding composite ops in the parts that exporters write.
 #pragma once
 
 #include "core/graph/builder.hpp"
@@ -7,8 +7,5 @@ namespace stepdown::core {
 
 // The composite that computes the same as `root`, or an empty Value.
 Value recognise_composite(Value root);
-
-// `value` as ops that aren't composites, or an empty Value if it isn't one itself.
-Value decompose(Value value);
 
 }  // namespace stepdown::core

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "core/graph/algebra.hpp"
+#include "core/graph/passes/parts.hpp"
 
 namespace stepdown::core {
 namespace {
@@ -293,50 +294,92 @@ constexpr Derivation kRules[] = {
     {STEPDOWN_OP_LAYER_NORM, STEPDOWN_OP_LAYER_NORM, of_layer_norm},
 };
 
-// Which nodes change smoothly with the weights. A quantised tensor counts, so that it is refused.
-std::vector<bool> find_varying(const Graph& graph, NodeId last, const std::vector<Value>& weights) {
-  std::vector<bool> varies(graph.nodes.size(), false);
-  for (const Value& weight : weights) varies[weight.id()] = true;
-  for (NodeId id = 0; id <= last; ++id) {
-    const Node& node = graph.nodes[id];
-    if (!is_float(node.type.type) && node.op != STEPDOWN_OP_QUANTIZE) continue;
-    if (std::ranges::any_of(node.inputs, [&](NodeId input) { return bool{varies[input]}; }))
-      varies[id] = true;
-  }
-  return varies;
+const Derivation* rule_for(Op op) {
+  const auto covers = [op](const Derivation& each) { return op >= each.first && op <= each.last; };
+  const auto* rule = std::ranges::find_if(kRules, covers);
+  return rule != std::end(kRules) ? rule : nullptr;
 }
+
+class Backpropagation {
+ public:
+  Backpropagation(Value result, const std::vector<Value>& weights)
+      : builder_(result.builder()),
+        varies_(builder_.graph().nodes.size(), false),
+        sums_(varies_.size()) {
+    for (const Value& weight : weights) varies_[weight.id()] = true;
+    sums_[result.id()] = scalar_like(result, 1);
+    sweep(0, result.id() + 1);
+    if (!missing_.origins.empty()) throw missing_;
+    builder_.set_origins({});
+  }
+
+  [[nodiscard]] Value gradient_of(Value x) const { return sums_[x.id()]; }
+
+ private:
+  // Through the nodes from `first` up to `end`, last one first.
+  void sweep(NodeId first, NodeId end) {
+    for (NodeId id = first; id < end; ++id) note_if_varying(id);
+    for (NodeId id = end; id-- > first;) {
+      const Value y(builder_, id);
+      if (varies_[id] && sums_[id] && y.op() != kLeaf) pass_back(y);
+    }
+  }
+
+  // Whether it changes smoothly with the weights. A quantised tensor counts, so that it is refused.
+  void note_if_varying(NodeId id) {
+    const Node& node = builder_.graph().nodes[id];
+    if (!is_float(node.type.type) && node.op != STEPDOWN_OP_QUANTIZE) return;
+    if (std::ranges::any_of(node.inputs, [&](NodeId input) { return bool{varies_[input]}; }))
+      varies_[id] = true;
+  }
+
+  void pass_back(Value y) {
+    const std::vector<Origin>& origins = y.node().origins;
+    builder_.set_origins(origins);
+    const Derivation* rule = rule_for(y.op());
+    // The parts of a quantised op round, and would silently give a gradient of 0.
+    if (rule == nullptr && op_info(y.op()).has_parts() && !is_quantised(y.op()))
+      return pass_through_parts(y);
+    if (rule == nullptr)
+      missing_.origins.insert(missing_.origins.begin(), origins.begin(), origins.end());
+
+    for (std::size_t i = 0; i < y.input_count(); ++i) {
+      const Value x = y.input(i);
+      if (!varies_[x.id()]) continue;
+      // Past an op without a rule, anything will do to find the others.
+      add_gradient(x, rule != nullptr ? rule->gradient({y, sums_[y.id()], i}) : x);
+    }
+  }
+
+  // The parts are computed beside the composite, since their gradients need what lies between them.
+  void pass_through_parts(Value y) {
+    const NodeId first = builder_.graph().nodes.size();
+    const Value whole = decompose(y);
+    const NodeId end = builder_.graph().nodes.size();
+    varies_.resize(end, false);
+    sums_.resize(end);
+    add_gradient(whole, sums_[y.id()]);
+    sweep(first, end);
+  }
+
+  void add_gradient(Value x, Value g) {
+    Value& sum = sums_[x.id()];
+    if (g) sum = sum ? sum + g : g;
+  }
+
+  Builder& builder_;
+  std::vector<bool> varies_;  // Both by NodeId.
+  std::vector<Value> sums_;
+  NoGradient missing_;
+};
 
 }  // namespace
 
 std::vector<Value> gradients(Value result, const std::vector<Value>& weights) {
-  Builder& builder = result.builder();
-  const std::vector<bool> varies = find_varying(builder.graph(), result.id(), weights);
-  std::vector<Value> sums(varies.size());
-  sums[result.id()] = scalar_like(result, 1);
-  NoGradient missing;
-  for (NodeId id = result.id() + 1; id-- > 0;) {
-    const Value y(builder, id);
-    if (!varies[id] || !sums[id] || y.op() == kLeaf) continue;
-    const auto* rule = std::ranges::find_if(kRules, [&](const Derivation& each) {
-      return y.op() >= each.first && y.op() <= each.last;
-    });
-    const std::vector<Origin>& origins = y.node().origins;
-    if (rule == std::end(kRules))
-      missing.origins.insert(missing.origins.begin(), origins.begin(), origins.end());
-    builder.set_origins(origins);
-    for (std::size_t i = 0; i < y.node().inputs.size(); ++i) {
-      const Value x = y.input(i);
-      if (!varies[x.id()]) continue;
-      // Past an op without a rule, anything will do to find the others.
-      const Value g = rule != std::end(kRules) ? rule->gradient({y, sums[id], i}) : x;
-      if (g) sums[x.id()] = sums[x.id()] ? sums[x.id()] + g : g;
-    }
-  }
-  if (!missing.origins.empty()) throw missing;
-  builder.set_origins({});
+  const Backpropagation done(result, weights);
   std::vector<Value> wanted;
   wanted.reserve(weights.size());
-  for (const Value& weight : weights) wanted.push_back(sums[weight.id()]);
+  for (const Value& weight : weights) wanted.push_back(done.gradient_of(weight));
   return wanted;
 }
 

@@ -11,8 +11,8 @@ struct NoGradient {
 };
 
 // The gradient of a scalar with respect to each of `weights`; an empty Value for one that it
-// doesn't depend on. The new nodes have the origins of those that they come from. Throws
-// NoGradient.
+// doesn't depend on. A composite without a gradient of its own is differentiated through its parts.
+// The new nodes have the origins of those that they come from. Throws NoGradient.
 std::vector<Value> gradients(Value result, const std::vector<Value>& weights);
 
 }  // namespace stepdown::core

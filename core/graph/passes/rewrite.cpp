@@ -29,7 +29,7 @@ void inherit_origins(Graph& graph, NodeId root, NodeId first_new) {
 
 Graph rewrite(Graph graph, Evaluator evaluator, const Rule& rule) {
   const std::vector<std::size_t> old_uses = use_counts(graph);
-  Builder builder(evaluator);
+  Builder builder(evaluator, graph.observers);
   std::vector<Value> moved;
   std::vector<std::size_t> uses;
   for (NodeId id = 0; id < graph.nodes.size(); ++id) {

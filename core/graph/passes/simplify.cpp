@@ -12,15 +12,15 @@ namespace {
 Value per_channel(Value operand, Value target, std::size_t axis) {
   if (operand.rank() > target.rank()) return {};
   const std::size_t missing = target.rank() - operand.rank();
-  const std::int64_t size = axis < missing ? 1 : operand.shape()[axis - missing];
-  if (operand.count() != size) return {};
-  return expand(reshape(operand, {size}), {target.shape()[axis]});
+  const std::int64_t size = axis < missing ? 1 : operand.size(axis - missing);
+  if (operand.has_more_than(size)) return {};
+  return expand(reshape(operand, {size}), {target.size(axis)});
 }
 
 Value fold_into_convolution(Op op, Value conv, Value vector) {
-  const Attributes& attributes = conv.node().attributes;
+  const Attributes& attributes = conv.attributes();
   Value weights = conv.input(1);
-  const Value bias = conv.node().inputs.size() > 2 ? conv.input(2) : Value();
+  const Value bias = conv.input_count() > 2 ? conv.input(2) : Value();
   if (op == STEPDOWN_OP_MUL) {
     // Seen as [groups, rows, columns, rest], output channels lie along rows or along columns.
     const Shape shape = weights.shape();
@@ -41,14 +41,13 @@ Value fold_into_convolution(Op op, Value conv, Value vector) {
 Value fold_into_layer_norm(Op op, Value norm, Value vector) {
   const Value scale = op == STEPDOWN_OP_MUL ? norm.input(1) * vector : norm.input(1);
   return layer_norm(norm.input(0), scale, apply(op, norm.input(2), vector),
-                    norm.node().attributes.real(STEPDOWN_ATTR_EPSILON));
+                    norm.attributes().real(STEPDOWN_ATTR_EPSILON));
 }
 
 // A folded 16-bit weight would be rounded again, and could overflow or vanish. So there, only a
 // shift of 0 or a scale of 1 may be replaced.
 bool folds_exactly(Op op, Value layer) {
-  if (layer.op() != STEPDOWN_OP_LAYER_NORM)
-    return op == STEPDOWN_OP_ADD && layer.node().inputs.size() < 3;
+  if (layer.op() != STEPDOWN_OP_LAYER_NORM) return op == STEPDOWN_OP_ADD && layer.input_count() < 3;
   return is_all(layer.input(2), 0) && (op == STEPDOWN_OP_ADD || is_all(layer.input(1), 1));
 }
 
@@ -61,10 +60,9 @@ Value fold_scale_or_shift(const Site& site) {
   if (!is_norm && layer.op() != STEPDOWN_OP_CONV && layer.op() != STEPDOWN_OP_CONV_TRANSPOSE) {
     return {};
   }
-  if (!site.used_once(layer) || layer.shape() != root.shape() ||
-      !root.input(1 - side).is_constant())
+  if (!site.used_once(layer) || !layer.has_shape_of(root) || !root.input(1 - side).is_constant())
     return {};
-  for (std::size_t i = 1; i < layer.node().inputs.size(); ++i) {
+  for (std::size_t i = 1; i < layer.input_count(); ++i) {
     if (!layer.input(i).is_constant()) return {};
   }
   if (is_half(layer.type()) && !folds_exactly(root.op(), layer)) return {};
@@ -82,7 +80,7 @@ Value fold_into_quantised(const Site& site) {
     const Value layer = root.input(side);
     const bool is_dense = layer.op() == STEPDOWN_OP_QUANTIZED_MATMUL;
     if ((!is_dense && layer.op() != STEPDOWN_OP_QUANTIZED_CONV) || !site.used_once(layer) ||
-        layer.shape() != root.shape())
+        !layer.has_shape_of(root))
       continue;
     const Value vector = per_channel(root.input(1 - side), layer, is_dense ? layer.rank() - 1 : 1);
     if (!vector) continue;
@@ -92,16 +90,28 @@ Value fold_into_quantised(const Site& site) {
     if (root.op() == STEPDOWN_OP_ADD || !is_all(bias, 0)) bias = apply(root.op(), bias, vector);
     return root.builder().emit(layer.op(),
                                {layer.input(0), layer.input(1), layer.input(2), scale, bias},
-                               layer.node().attributes);
+                               layer.attributes());
   }
   return {};
+}
+
+// How a quantised int8 tensor becomes the uint8 that the integer layers take.
+Value fold_shift_into_quantise(Value root) {
+  if (root.op() != STEPDOWN_OP_ADD || root.type() != STEPDOWN_UINT8) return {};
+  const Value bytes = root.input(0);
+  if (bytes.op() != STEPDOWN_OP_CAST || bytes.input(0).op() != STEPDOWN_OP_QUANTIZE) return {};
+  const Value shift = root.input(1);
+  if (shift.rank() != 0 || shift.scalar() != 128.0) return {};
+  const Value quantised = bytes.input(0);
+  const Value zero = cast(quantised.input(2), STEPDOWN_UINT8) + shift;
+  return root.builder().emit(quantised.op(), {quantised.input(0), quantised.input(1), zero});
 }
 
 Value fold_negation(Value root) {
   if (root.op() != STEPDOWN_OP_WHERE) return {};
   const Value test = root.input(0);
-  if (test.op() != STEPDOWN_OP_EQUAL || test.input(0).node().type != test.node().type ||
-      test.input(1).scalar() != 0.0)
+  if (test.op() != STEPDOWN_OP_EQUAL || test.input(0).type() != test.type() ||
+      !test.input(0).has_shape_of(test) || test.input(1).scalar() != 0.0)
     return {};
   return where(test.input(0), root.input(2), root.input(1));
 }
@@ -110,7 +120,7 @@ bool swaps_last_two_axes(Value value) {
   if (value.op() != STEPDOWN_OP_TRANSPOSE) return false;
   Shape axes = sequence(value.rank());
   std::swap(axes.end()[-1], axes.end()[-2]);
-  return axes == value.node().attributes.list(STEPDOWN_ATTR_AXES);
+  return axes == value.attributes().list(STEPDOWN_ATTR_AXES);
 }
 
 Value fold_transposes(Value root) {
@@ -118,7 +128,7 @@ Value fold_transposes(Value root) {
   const bool swap_a = swaps_last_two_axes(root.input(0));
   const bool swap_b = swaps_last_two_axes(root.input(1));
   if (!swap_a && !swap_b) return {};
-  const Attributes& attributes = root.node().attributes;
+  const Attributes& attributes = root.attributes();
   return matmul(swap_a ? root.input(0).input(0) : root.input(0),
                 swap_b ? root.input(1).input(0) : root.input(1),
                 swap_a != (attributes.integer(STEPDOWN_ATTR_TRANSPOSE_A) != 0),
@@ -132,6 +142,7 @@ Graph simplify(Graph graph, Evaluator evaluator) {
     if (const Value found = recognise_composite(site.value)) return found;
     if (const Value found = fold_scale_or_shift(site)) return found;
     if (const Value found = fold_into_quantised(site)) return found;
+    if (const Value found = fold_shift_into_quantise(site.value)) return found;
     if (const Value found = fold_negation(site.value)) return found;
     return fold_transposes(site.value);
   });

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "core/graph/algebra.hpp"
+#include "core/graph/hasher.hpp"
+#include "core/graph/recorder.hpp"
 
 namespace stepdown::core {
 namespace {
@@ -22,6 +24,25 @@ bool grows_fast(const Node& node) {
   return is_square || node.op == STEPDOWN_OP_POW || node.op == STEPDOWN_OP_EXP;
 }
 
+// As a step, since folding the cast would otherwise pin a constant that varies, such as a mask.
+Value widened_operand(Value x) {
+  const Recorder::Build build = [](Builder& /*builder*/, const std::vector<Value>& inputs) {
+    return std::vector{widened(inputs[0])};
+  };
+  Recorder::Step step(x.builder(), {&x, 1});
+  const std::vector<Value> results = build(x.builder(), {x});
+  step.finish(
+      results, [] { return Hasher().add("widened").value(); }, build);
+  return results[0];
+}
+
+// The same node, with the same sizes and symbols, on operands that are wide already.
+Value widened_node(Builder& builder, Node node, const std::vector<Value>& inputs) {
+  for (std::size_t i = 0; i < inputs.size(); ++i) node.inputs[i] = inputs[i].id();
+  if (is_half(node.type.type)) node.type.type = STEPDOWN_FLOAT32;
+  return builder.append(std::move(node));
+}
+
 }  // namespace
 
 bool computes_in_halves(const Graph& graph, NodeId id) {
@@ -32,7 +53,7 @@ bool computes_in_halves(const Graph& graph, NodeId id) {
 }
 
 Graph widen(Graph graph, Evaluator evaluator, const std::function<Widening(NodeId)>& choice) {
-  Builder builder(evaluator);
+  Builder builder(evaluator, graph.observers);
   std::vector<Value> narrow(graph.nodes.size());
   std::vector<Value> wide(graph.nodes.size());
   for (NodeId id = 0; id < graph.nodes.size(); ++id) {
@@ -55,10 +76,10 @@ Graph widen(Graph graph, Evaluator evaluator, const std::function<Widening(NodeI
     std::vector<Value> inputs;
     inputs.reserve(node.inputs.size());
     for (const NodeId input : node.inputs) {
-      if (!wide[input]) wide[input] = widened(narrow[input]);
+      if (!wide[input]) wide[input] = widened_operand(narrow[input]);
       inputs.push_back(wide[input]);
     }
-    wide[id] = builder.emit(node.op, inputs, node.attributes, node.type);
+    wide[id] = widened_node(builder, node, inputs);
     narrow[id] = cast(wide[id], node.type.type);
   }
   for (const NodeId input : graph.inputs) builder.graph().inputs.push_back(narrow[input].id());

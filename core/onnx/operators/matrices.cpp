@@ -195,6 +195,7 @@ Value multiply(Value a, Value b, bool transpose_a, bool transpose_b) {
   const Value result =
       matmul(row ? reshape(a, {1, a.count()}) : a, column ? reshape(b, {b.count(), 1}) : b,
              transpose_a && !row, transpose_b);
+  if (!row && !column) return result;
   Shape shape = result.shape();
   if (row) shape.erase(shape.end() - 2);
   if (column) shape.pop_back();

@@ -1,11 +1,11 @@
-// Recurrent layers, unrolled. The inputs of all the steps take one product.
+// Recurrent layers. The usual LSTM and GRU are ops, and all others are spelt out step by step.
 
 #include <algorithm>
 #include <cmath>
 
 #include "core/base/errors.hpp"
-#include "core/base/limits.hpp"
 #include "core/base/text.hpp"
+#include "core/graph/passes/recurrence.hpp"
 #include "core/onnx/operators.hpp"
 
 namespace stepdown::core::onnx {
@@ -29,12 +29,16 @@ class Activations {
           names != nullptr && i < names->size() ? (*names)[i] : defaults[i % defaults.size()]);
       const auto* kind = std::ranges::find(kKinds, name, &Kind::name);
       if (kind == std::end(kKinds)) fail_invalid("It names an unknown activation.", name);
+      are_usual_ = are_usual_ && name == normalised(defaults[i % defaults.size()]);
       all_.push_back({kind->name, kind->apply, std::isnan(kind->alpha) ? 0 : next(0, kind->alpha),
                       std::isnan(kind->beta) ? 0 : next(1, kind->beta)});
     }
   }
 
-  Value operator()(std::size_t index, Value x, bool clips = true) const {
+  // The defaults, without clipping.
+  [[nodiscard]] bool are_usual() const { return are_usual_ && !std::isfinite(limit_); }
+
+  Value operator()(std::size_t index, Value x, bool clips) const {
     const Kind& kind = all_[index];
     return kind.apply(clips && std::isfinite(limit_) ? clip(x, -limit_, limit_) : x, kind.alpha,
                       kind.beta);
@@ -60,6 +64,7 @@ class Activations {
   static const Kind kKinds[11];
 
   double limit_;
+  bool are_usual_ = true;
   std::vector<Kind> all_;
 };
 
@@ -81,14 +86,6 @@ constexpr Activations::Kind Activations::kKinds[] = {
      },
      1},
 };
-
-// The kinds of layer, by their count of gates.
-constexpr Size kRnn = 1;
-constexpr Size kGru = 3;
-constexpr Size kLstm = 4;
-
-// Of each direction.
-Size count_activations(Size gates) { return std::max<Size>(gates - 1, 1); }
 
 // The first three are required. Those with directions have them as their first axis.
 struct LayerInputs {
@@ -112,176 +109,106 @@ struct LayerInputs {
   Value peepholes;
 };
 
-// One direction of a layer.
-class Direction {
- public:
-  Direction(const Context& in, Size gates, Size index, const Activations& functions)
-      : in_(in),
-        inputs_(in),
-        gates_(gates),
-        index_(index),
-        hidden_size_(inputs_.recurrent_weights.shape()[2]),
-        functions_(functions),
-        recurrence_(of_this_direction(inputs_.recurrent_weights)) {
-    if (gates == kLstm && inputs_.peepholes) peepholes_ = of_this_direction(inputs_.peepholes);
-    if (gates == kGru) {
-      recurrence_of_candidate_ = gate_rows(recurrence_, 2);
-      recurrence_ = gate_rows(recurrence_, 0, 2);
-    }
-  }
+// The two biases of each gate add up. But a GRU's candidate keeps its recurrent one apart.
+Value combined_bias(const LayerInputs& inputs, RecurrentLayer::Kind kind, Size directions) {
+  const Size hidden = inputs.recurrent_weights.shape()[2];
+  const Size rows = kind * hidden;
+  const Value both = inputs.bias
+                         ? inputs.bias
+                         : filled(inputs.x.builder(), {inputs.x.type(), {directions, 2 * rows}}, 0);
+  require_shape(both, {directions, 2 * rows}, "Its bias");
+  const Size summed = kind == RecurrentLayer::kGru ? 2 * hidden : rows;
+  const Value sums = slice_axis(both, 1, 0, summed) + slice_axis(both, 1, rows, summed);
+  if (summed == rows) return sums;
+  return concat(
+      {sums, slice_axis(both, 1, summed, hidden), slice_axis(both, 1, rows + summed, hidden)}, 1);
+}
 
-  // All the hidden states, the last one, and the last cell. `x` is [steps, batch, features].
-  Results run(Value x, bool backwards) {
-    const Size steps = x.shape()[0];
-    const Size batch = x.shape()[1];
-    const Value zeros = filled(in_.builder(), {x.type(), {batch, hidden_size_}}, 0);
-    const Value projected = project(reshape(x, {steps * batch, x.shape()[2]}));
-    State state{initial_state(inputs_.initial_hidden, zeros),
-                initial_state(inputs_.initial_cell, zeros)};
-    const Value lengths = inputs_.lengths ? reshape(inputs_.lengths, {batch, 1}) : Value();
-
-    Results outputs(static_cast<std::size_t>(steps));
-    for (Size i = 0; i < steps; ++i) {
-      const Size time = backwards ? steps - 1 - i : i;
-      const State next = step(slice_axis(projected, 0, time * batch, batch), state);
-      if (!lengths) {
-        outputs[time] = next.hidden;
-        state = next;
-        continue;
-      }
-      // Past its end, a sequence gives zeros and keeps its state.
-      const Value is_live = less(scalar_like(lengths, static_cast<double>(time)), lengths);
-      outputs[time] = where(is_live, next.hidden, zeros);
-      state = {where(is_live, next.hidden, state.hidden), where(is_live, next.cell, state.cell)};
-    }
-    return {reshape(concat(outputs, 0), {steps, 1, batch, hidden_size_}),
-            unsqueezed(state.hidden, 0), unsqueezed(state.cell, 0)};
-  }
-
- private:
-  struct State {
-    Value hidden;
-    Value cell;  // Only an LSTM changes it.
-  };
-
-  [[nodiscard]] Value of_this_direction(Value both) const {
-    within(both.rank() > 0 ? both.shape()[0] : 0, index_ + 1, 2, "count of directions");
-    return reshape(slice_axis(both, 0, index_, 1), {both.shape().begin() + 1, both.shape().end()});
-  }
-
-  // Some gates' part of the weights or biases, and of the sums.
-  [[nodiscard]] Value gate_rows(Value x, Size first, Size count = 1) const {
-    return slice_axis(x, 0, first * hidden_size_, count * hidden_size_);
-  }
-  [[nodiscard]] Value gate_columns(Value x, Size first, Size count = 1) const {
-    return slice_axis(x, 1, first * hidden_size_, count * hidden_size_);
-  }
-
-  [[nodiscard]] Value activated(std::size_t which, Value x, bool clips = true) const {
-    return functions_(index_ * count_activations(gates_) + which, x, clips);
-  }
-
-  [[nodiscard]] Value initial_state(Value given, Value zeros) const {
-    if (!given) return zeros;
+// [1 or 2, directions, batch, hidden]. `each` is the type of h, and of c.
+Value initial_state(const Context& in, RecurrentLayer::Kind kind, const TensorType& each) {
+  const auto or_zeros = [&](Value given) {
+    if (!given) return unsqueezed(filled(in.builder(), each, 0), 0);
     require_rank(given, 3, 3);
-    const Value state = of_this_direction(in_.flag("layout") ? moved_axis(given, 1, 0) : given);
-    require_shape(state, zeros.shape(), "Its initial state");
-    return state;
-  }
+    const Value state = in.flag("layout") ? moved_axis(given, 1, 0) : given;
+    require_shape(state, each.shape, "Its initial state");
+    return unsqueezed(state, 0);
+  };
+  const LayerInputs inputs(in);
+  const Value hidden = or_zeros(inputs.initial_hidden);
+  return kind == RecurrentLayer::kLstm ? concat({hidden, or_zeros(inputs.initial_cell)}, 0)
+                                       : hidden;
+}
 
-  // The input's share of each gate, with both biases. But a GRU that resets after its product keeps
-  // the candidate's recurrent bias for that.
-  Value project(Value rows) {
-    const Value sums = matmul(rows, of_this_direction(inputs_.input_weights), false, true);
-    if (!inputs_.bias) return sums;
-    const Value biases = of_this_direction(inputs_.bias);
-    Value recurrent_bias = gate_rows(biases, gates_, gates_);
-    if (gates_ == kGru && in_.flag("linear_before_reset")) {
-      candidate_bias_ = gate_rows(recurrent_bias, 2);
-      recurrent_bias =
-          pad(gate_rows(recurrent_bias, 0, 2), {0}, {hidden_size_}, scalar_like(biases, 0));
-    }
-    return sums + (gate_rows(biases, 0, gates_) + recurrent_bias);
-  }
-
-  [[nodiscard]] State step(Value from_input, const State& state) const {
-    const Value from_state = matmul(state.hidden, recurrence_, false, true);
-    if (gates_ == kRnn) return {activated(0, from_state + from_input), state.cell};
-    if (gates_ == kGru) return {gru_step(from_input, from_state, state.hidden), state.cell};
-    return lstm_step(from_state + from_input, state.cell);
-  }
-
-  // The gates are update, reset and candidate.
-  [[nodiscard]] Value gru_step(Value from_input, Value from_state, Value hidden) const {
-    const Value gates = activated(0, from_state + gate_columns(from_input, 0, 2));
-    const Value reset = gate_columns(gates, 1);
-    const bool resets_after = in_.flag("linear_before_reset");
-    Value recalled =
-        matmul(resets_after ? hidden : reset * hidden, recurrence_of_candidate_, false, true);
-    recalled = plus(recalled, candidate_bias_);
-    if (resets_after) recalled = reset * recalled;
-    const Value candidate = activated(1, recalled + gate_columns(from_input, 2));
-    const Value update = gate_columns(gates, 0);
-    return candidate + update * (hidden - candidate);
-  }
-
-  // The gates are input, output, forget and candidate. Through a peephole, a gate sees the cell.
-  [[nodiscard]] State lstm_step(Value sums, Value cell) const {
-    const Value gates = peepholes_ ? Value() : activated(0, gate_columns(sums, 0, 3));
-    const auto gate = [&](Size which, Value seen) {
-      if (gates) return gate_columns(gates, which);
-      return activated(0, gate_columns(sums, which) + gate_rows(peepholes_, which) * seen);
-    };
-    const Value input = gate(0, cell);
-    const Value forget = in_.flag("input_forget") ? scalar_like(input, 1) - input : gate(2, cell);
-    const Value kept = forget * cell;
-    const Value next_cell = kept + input * activated(1, gate_columns(sums, 3));
-    return {gate(1, next_cell) * activated(2, next_cell, /*clips=*/false), next_cell};
-  }
-
-  const Context& in_;
-  LayerInputs inputs_;
-  Size gates_;
-  Size index_;
-  Size hidden_size_;
-  const Activations& functions_;
-  Value recurrence_;
-  Value recurrence_of_candidate_;  // These two are a GRU's.
-  Value candidate_bias_;
-  Value peepholes_;
-};
-
-template <Size Gates>
-Results layer(const Context& in) {
+RecurrentLayer read_layer(const Context& in, RecurrentLayer::Kind kind) {
   const LayerInputs inputs(in);
   for (const Value& required : {inputs.x, inputs.input_weights, inputs.recurrent_weights})
     require_rank(required, 3, 3);
-  const bool batch_first = in.flag("layout");
-  const Value x = batch_first ? moved_axis(inputs.x, 1, 0) : inputs.x;
+  const Value x = in.flag("layout") ? moved_axis(inputs.x, 1, 0) : inputs.x;
   const std::string_view way = in.choice("direction", {"forward", "reverse", "bidirectional"});
-  const Size directions = way == "bidirectional" ? 2 : 1;
+  const Shape backwards = way == "bidirectional" ? Shape{0, 1} : Shape{way == "reverse" ? 1 : 0};
+  const Size directions = std::ssize(backwards);
+  const Size batch = x.shape()[1];
   const Size hidden = inputs.recurrent_weights.shape()[2];
-  within(x.shape()[0], 1, kMaxNodes, "count of steps");
-  require_shape(inputs.input_weights, {directions, Gates * hidden, x.shape()[2]},
+  require_shape(inputs.input_weights, {directions, kind * hidden, x.shape()[2]},
                 "Its matrix for the input");
-  require_shape(inputs.recurrent_weights, {directions, Gates * hidden, hidden},
+  require_shape(inputs.recurrent_weights, {directions, kind * hidden, hidden},
                 "Its matrix for the state");
-  if (inputs.bias) require_shape(inputs.bias, {directions, 2 * Gates * hidden}, "Its bias");
   if (inputs.peepholes)
     require_shape(inputs.peepholes, {directions, 3 * hidden}, "Its peephole weight");
 
-  std::vector<std::string> defaults(count_activations(Gates), "Tanh");
-  if (Gates != kRnn) defaults[0] = "Sigmoid";
-  const Activations functions(in, defaults, directions);
-  Results results = Direction(in, Gates, 0, functions).run(x, way == "reverse");
-  const Results back =
-      directions == 2 ? Direction(in, Gates, 1, functions).run(x, true) : Results();
-  for (std::size_t i = 0; i < results.size(); ++i) {
-    // Only the first result has an axis of steps before those of the directions and the batch.
-    const std::size_t direction_axis = i == 0 ? 1 : 0;
-    if (!back.empty()) results[i] = concat({results[i], back[i]}, direction_axis);
-    if (batch_first) results[i] = moved_axis(results[i], direction_axis + 1, 0);
-  }
+  return {
+      .kind = kind,
+      .x = x,
+      .input_weights = inputs.input_weights,
+      .recurrent_weights = inputs.recurrent_weights,
+      .bias = combined_bias(inputs, kind, directions),
+      .state = initial_state(in, kind, {x.type(), {directions, batch, hidden}}),
+      .lengths = inputs.lengths ? cast(reshape(inputs.lengths, {batch}), STEPDOWN_INT32) : Value(),
+      .backwards = backwards,
+      .resets_after = in.flag("linear_before_reset"),
+      .peepholes = inputs.peepholes,
+      .couples_input_and_forget = in.flag("input_forget")};
+}
+
+Value as_one_op(const RecurrentLayer& layer) {
+  std::vector<Value> operands{layer.x, layer.input_weights, layer.recurrent_weights, layer.bias,
+                              layer.state};
+  if (layer.lengths) operands.push_back(layer.lengths);
+  Attributes attributes{{STEPDOWN_ATTR_BACKWARDS, layer.backwards}};
+  const bool is_gru = layer.kind == RecurrentLayer::kGru;
+  if (is_gru) attributes.set({STEPDOWN_ATTR_RESET_AFTER, {layer.resets_after ? 1 : 0}});
+  return layer.x.builder().emit(is_gru ? STEPDOWN_OP_GRU : STEPDOWN_OP_LSTM, operands, attributes);
+}
+
+// h after each step, and then the last state.
+Value run_layer(const Context& in, RecurrentLayer layer) {
+  const Size functions_each = std::max(layer.kind - 1, 1);
+  std::vector<std::string> defaults(functions_each, "Tanh");
+  if (layer.kind != RecurrentLayer::kRnn) defaults[0] = "Sigmoid";
+  const Activations functions(in, defaults, std::ssize(layer.backwards));
+  if (layer.x.shape()[0] == 0) return layer.state;
+
+  const bool has_an_op = layer.kind != RecurrentLayer::kRnn && functions.are_usual() &&
+                         !layer.peepholes && !layer.couples_input_and_forget;
+  if (has_an_op) return as_one_op(layer);
+  layer.activation = [&](Size direction, RecurrentLayer::Role role, Value x) {
+    return functions(direction * functions_each + role, x, /*clips=*/role != RecurrentLayer::kCell);
+  };
+  return unrolled(layer);
+}
+
+template <RecurrentLayer::Kind Kind>
+Results layer(const Context& in) {
+  const RecurrentLayer read = read_layer(in, Kind);
+  const Value all = run_layer(in, read);
+  const Size steps = read.x.shape()[0];
+  const Shape each{all.shape().begin() + 1, all.shape().end()};
+
+  Results results{slice_axis(all, 0, 0, steps)};
+  for (Size row = steps; row < all.shape()[0]; ++row)
+    results.push_back(reshape(slice_axis(all, 0, row, 1), each));
+  if (!in.flag("layout")) return results;
+  for (Value& result : results) result = moved_axis(result, result.rank() - 2, 0);
   return results;
 }
 
@@ -289,12 +216,12 @@ constexpr Operator kRecurrentOperators[] = {
     {"GRU", 3, 6,
      "activation_alpha activation_beta activations clip direction hidden_size layout "
      "linear_before_reset",
-     in_float32<layer<kGru>>},
+     in_float32<layer<RecurrentLayer::kGru>>},
     {"LSTM", 3, 8,
      "activation_alpha activation_beta activations clip direction hidden_size input_forget layout",
-     in_float32<layer<kLstm>>},
+     in_float32<layer<RecurrentLayer::kLstm>>},
     {"RNN", 3, 6, "activation_alpha activation_beta activations clip direction hidden_size layout",
-     in_float32<layer<kRnn>>},
+     in_float32<layer<RecurrentLayer::kRnn>>},
 };
 
 }  // namespace

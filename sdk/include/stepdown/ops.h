@@ -112,15 +112,33 @@ enum {
   STEPDOWN_OP_QUANTIZED_MATMUL = 112,
   /* (uint8 x, int8 w, zero, scale[out], bias[out]): CONV(x - zero, w) * scale + bias */
   STEPDOWN_OP_QUANTIZED_CONV = 113,
+  /* (x) gives float32[2]: the scale, and the zero with which uint8 covers all of x and 0. If low
+   * and high are the extremes of those, scale is (high - low) / 255, or 1 if they are equal, and
+   * zero is ROUND(0 - low / scale). */
+  STEPDOWN_OP_QUANTIZATION_PARAMETERS = 114,
 
   /* For training, floating-point. The first input has the shape of the result of the op that is
    * named, and is the gradient with respect to that. The last two are composites. */
   /* (gradient, indices): for the x of GATHER. Sums in any order; an index out of range adds
-     nothing. */
+   * nothing. */
   STEPDOWN_OP_GATHER_GRADIENT = 120,
   STEPDOWN_OP_CONV_WEIGHT_GRADIENT = 121, /* (gradient, x): for the w of CONV. */
   /* (gradient, x): for the x of MAX_POOL. Each window's goes to its first maximum. */
-  STEPDOWN_OP_MAX_POOL_GRADIENT = 122
+  STEPDOWN_OP_MAX_POOL_GRADIENT = 122,
+
+  /* Recurrent layers: composites, floating-point. With d directions (1 or 2), n hidden units and g
+   * gates, (x[steps, batch, k], w[d, g * n, k], r[d, g * n, n], bias[d, 4 * n], state[s, d, batch,
+   * n], optional int32 lengths[batch]) gives [steps + s, d, batch, n]. That is h after each step,
+   * and then the last state. BACKWARDS has a 0 or 1 for each direction, and one with 1 starts at
+   * the last step. At a step that is not below its length, a sequence gives zeros and keeps its
+   * state. Below, sum_j is x * w_j + h * r_j + bias_j, for the jth n rows. */
+  /* g = 4, and the state is h and c. c = sigmoid(sum_2) * c + sigmoid(sum_0) * tanh(sum_3), and
+   * h = sigmoid(sum_1) * tanh(c). */
+  STEPDOWN_OP_LSTM = 130,
+  /* g = 3, and the state is h. With z = sigmoid(sum_0) and reset = sigmoid(sum_1),
+   * h = z * h + (1 - z) * tanh(x * w_2 + bias_2 + recalled), where recalled is
+   * reset * (h * r_2 + bias_3) if RESET_AFTER, and else (reset * h) * r_2 + bias_3. */
+  STEPDOWN_OP_GRU = 131
 };
 
 typedef int32_t stepdown_attribute_id;
@@ -131,6 +149,7 @@ enum {
   STEPDOWN_ATTR_TRANSPOSE_A = 3,
   STEPDOWN_ATTR_TRANSPOSE_B = 4,
   STEPDOWN_ATTR_COUNT_PADS = 5,
+  STEPDOWN_ATTR_RESET_AFTER = 6,
   /* A list of integers. */
   STEPDOWN_ATTR_AXES = 20,
   STEPDOWN_ATTR_STARTS = 21,
@@ -139,6 +158,7 @@ enum {
   STEPDOWN_ATTR_KERNEL = 24,
   STEPDOWN_ATTR_PADS_BEFORE = 25,
   STEPDOWN_ATTR_PADS_AFTER = 26,
+  STEPDOWN_ATTR_BACKWARDS = 27,
   /* One real number. */
   STEPDOWN_ATTR_ALPHA = 40,
   STEPDOWN_ATTR_BETA = 41,

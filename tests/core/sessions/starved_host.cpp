@@ -111,10 +111,13 @@ void starved_action(const Action& action) {
 constexpr std::array<float, 4> kOnes{1, 1, 1, 1};
 
 void use_session(const char* model, const stepdown::Options& options) {
-  const std::vector inputs{stepdown::TensorView::of("x", {1, 4}, kOnes)};
+  const std::vector<float> more_ones(8, 1);
+  const std::vector one_row{stepdown::TensorView::of("x", {1, 4}, kOnes)};
+  const std::vector two_rows{stepdown::TensorView::of("x", {2, 4}, more_ones)};
   auto session = starved([&] { return std::make_unique<stepdown::Session>(model, options); });
-  for (int run = 0; run < 2; ++run) {  // The first makes the plan.
-    const stepdown::Outputs outputs = starved([&] { return session->run(inputs); });
+  // The first run plans from nothing, and the last resizes that plan.
+  for (const auto* inputs : {&one_row, &one_row, &two_rows}) {
+    const stepdown::Outputs outputs = starved([&] { return session->run(*inputs); });
     require(outputs[0].values<float>()[1] == 4, "a wrong answer");
   }
   const std::string report = starved([&] { return session->report(); });

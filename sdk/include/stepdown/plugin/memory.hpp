@@ -4,11 +4,13 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <iterator>
 #include <map>
 #include <memory>
 #include <new>
 #include <numeric>
+#include <queue>
 #include <set>
 #include <vector>
 
@@ -54,44 +56,58 @@ struct MemoryPlan {
 
 namespace detail {
 
-// The free parts of a block, of which the last has no end.
+// The free parts of a block, of which the last has no end. There are seldom more than a few, so
+// they lie in sorted lists.
 class Gaps {
  public:
   Gaps() { add(0, UINT64_MAX / 2); }
 
   // From the tightest gap.
   std::uint64_t take(std::uint64_t bytes) {
-    const auto found = by_size_.lower_bound({bytes, 0});
+    const auto found = first_from(by_size_, {bytes, 0});
     if (found == by_size_.end()) throw std::bad_alloc();
-    const std::uint64_t offset = found->second;
-    if (const std::uint64_t size = remove(offset); size > bytes) add(offset + bytes, size - bytes);
+    const auto [size, offset] = *found;
+    remove(offset, size);
+    if (size > bytes) add(offset + bytes, size - bytes);
     return offset;
   }
 
+  // It merges with the gaps on either side.
   void give(std::uint64_t offset, std::uint64_t bytes) {
-    if (by_offset_.contains(offset + bytes)) bytes += remove(offset + bytes);
-    auto before = by_offset_.lower_bound(offset);
-    if (before != by_offset_.begin() && (--before, before->first + before->second == offset)) {
-      offset = before->first;
-      bytes += remove(offset);
+    const auto after = first_from(by_offset_, {offset, 0});
+    const Pair next = after != by_offset_.end() ? *after : Pair();
+    const Pair previous = after != by_offset_.begin() ? *std::prev(after) : Pair();
+    if (next.first == offset + bytes) {
+      remove(next.first, next.second);
+      bytes += next.second;
+    }
+    if (previous.second != 0 && previous.first + previous.second == offset) {
+      remove(previous.first, previous.second);
+      offset = previous.first;
+      bytes += previous.second;
     }
     add(offset, bytes);
   }
 
  private:
+  using Pair = std::pair<std::uint64_t, std::uint64_t>;
+
+  static std::vector<Pair>::iterator first_from(std::vector<Pair>& sorted, const Pair& least) {
+    return std::lower_bound(sorted.begin(), sorted.end(), least);
+  }
+
   void add(std::uint64_t offset, std::uint64_t bytes) {
-    by_offset_.emplace(offset, bytes);
-    by_size_.emplace(bytes, offset);
+    by_offset_.emplace(first_from(by_offset_, {offset, bytes}), offset, bytes);
+    by_size_.emplace(first_from(by_size_, {bytes, offset}), bytes, offset);
   }
 
-  std::uint64_t remove(std::uint64_t offset) {
-    const std::uint64_t bytes = by_offset_.extract(offset).mapped();
-    by_size_.erase({bytes, offset});
-    return bytes;
+  void remove(std::uint64_t offset, std::uint64_t bytes) {
+    by_offset_.erase(first_from(by_offset_, {offset, bytes}));
+    by_size_.erase(first_from(by_size_, {bytes, offset}));
   }
 
-  std::map<std::uint64_t, std::uint64_t> by_offset_;
-  std::set<std::pair<std::uint64_t, std::uint64_t>> by_size_;
+  std::vector<Pair> by_offset_;  // Offset and size.
+  std::vector<Pair> by_size_;    // Size and offset.
 };
 
 }  // namespace detail
@@ -100,6 +116,7 @@ class Gaps {
 inline MemoryPlan plan_memory(const std::vector<Lifetime>& lifetimes) {
   std::vector<std::size_t> order(lifetimes.size());
   std::iota(order.begin(), order.end(), std::size_t{0});
+  std::erase_if(order, [&](std::size_t each) { return aligned_size(lifetimes[each].bytes) == 0; });
   std::sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
     const Lifetime& one = lifetimes[a];
     const Lifetime& other = lifetimes[b];
@@ -109,12 +126,12 @@ inline MemoryPlan plan_memory(const std::vector<Lifetime>& lifetimes) {
 
   MemoryPlan plan{std::vector<std::uint64_t>(lifetimes.size(), 0)};
   detail::Gaps gaps;
-  std::multimap<std::size_t, std::size_t> live;  // By last step.
+  using Ending = std::pair<std::size_t, std::size_t>;  // A last step, and whose it is.
+  std::priority_queue<Ending, std::vector<Ending>, std::greater<>> live;
   for (const std::size_t next : order) {
     const std::uint64_t bytes = aligned_size(lifetimes[next].bytes);
-    if (bytes == 0) continue;
-    for (; !live.empty() && live.begin()->first < lifetimes[next].first; live.erase(live.begin())) {
-      const std::size_t dead = live.begin()->second;
+    for (; !live.empty() && live.top().first < lifetimes[next].first; live.pop()) {
+      const std::size_t dead = live.top().second;
       gaps.give(plan.offsets[dead], aligned_size(lifetimes[dead].bytes));
     }
     plan.offsets[next] = gaps.take(bytes);

@@ -1,4 +1,4 @@
-#include "core/session/cancellation.hpp"
+#include "core/base/cancellation.hpp"
 
 #include <fmt/format.h>
 

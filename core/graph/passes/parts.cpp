@@ -1,0 +1,156 @@
+#include "core/graph/passes/parts.hpp"
+
+#include "common/axes.hpp"
+#include "core/graph/algebra.hpp"
+
+namespace stepdown::core {
+namespace {
+
+// Of any of the quantised ops.
+Value real_input(Value value, std::size_t index) {
+  return cast(value.input(index), STEPDOWN_FLOAT32);
+}
+
+// The input of a softmax, less its largest element along the axis.
+Value shifted_input(Value value) {
+  const Value x = widened(value.input(0));
+  return x - reduce(STEPDOWN_OP_REDUCE_MAX, x, value.attributes().list(STEPDOWN_ATTR_AXIS));
+}
+
+Value sum_along_axis(Value value, Value terms) {
+  return reduce(STEPDOWN_OP_REDUCE_SUM, terms, value.attributes().list(STEPDOWN_ATTR_AXIS));
+}
+
+}  // namespace
+
+Value decompose(Value value) {
+  const OpInfo& info = op_info(value.op());
+  return info.has_parts() ? info.parts(value) : Value();
+}
+
+Value gelu_parts(Value value) {
+  const Value x = widened(value.input(0));
+  const Value gate = apply(STEPDOWN_OP_ERF, x * (1 / std::numbers::sqrt2));
+  return cast(x * 0.5 * (gate + 1), value.type());
+}
+
+Value gelu_tanh_parts(Value value) {
+  const Value x = widened(value.input(0));
+  const Value gate = apply(STEPDOWN_OP_TANH, (x + x * x * x * kTanhCubic) * kTanhScale);
+  return cast(x * 0.5 * (gate + 1), value.type());
+}
+
+Value swish_parts(Value value) {
+  const Value x = widened(value.input(0));
+  return cast(x * apply(STEPDOWN_OP_SIGMOID, x), value.type());
+}
+
+Value hard_swish_parts(Value value) {
+  const Value x = widened(value.input(0));
+  return cast(x * clip(x * (1.0 / 6) + 0.5, 0, 1), value.type());
+}
+
+Value softmax_parts(Value value) {
+  const Value powers = apply(STEPDOWN_OP_EXP, shifted_input(value));
+  return cast(powers / sum_along_axis(value, powers), value.type());
+}
+
+Value log_softmax_parts(Value value) {
+  const Value shifted = shifted_input(value);
+  const Value sum = sum_along_axis(value, apply(STEPDOWN_OP_EXP, shifted));
+  return cast(shifted - apply(STEPDOWN_OP_LOG, sum), value.type());
+}
+
+Value layer_norm_parts(Value value) {
+  const Value x = widened(value.input(0));
+  const Value scale = widened(value.input(1));
+  const Value shift = widened(value.input(2));
+  const double epsilon = value.attributes().real(STEPDOWN_ATTR_EPSILON);
+
+  const Shape last{static_cast<std::int64_t>(x.rank()) - 1};
+  const Value centre = x - reduce(STEPDOWN_OP_REDUCE_MEAN, x, last);
+  const Value variance = reduce(STEPDOWN_OP_REDUCE_MEAN, centre * centre, last);
+  const Value spread = apply(STEPDOWN_OP_SQRT, variance + epsilon);
+  return cast(centre / spread * scale + shift, value.type());
+}
+
+Value quantize_parts(Value value) {
+  const Value x = real_input(value, 0);
+  const Value scale = real_input(value, 1);
+  const Value zero_point = real_input(value, 2);
+  return cast(apply(STEPDOWN_OP_ROUND, x / scale) + zero_point, value.type());
+}
+
+Value dequantize_parts(Value value) {
+  const Value x = real_input(value, 0);
+  const Value scale = real_input(value, 1);
+  const Value zero_point = real_input(value, 2);
+  return (x - zero_point) * scale;
+}
+
+Value quantized_matmul_parts(Value value) {
+  const Value x = real_input(value, 0);
+  const Value weights = real_input(value, 1);
+  const Value zero_point = real_input(value, 2);
+  const Value scale = real_input(value, 3);
+  const Value bias = real_input(value, 4);
+  return matmul(x - zero_point, weights) * scale + bias;
+}
+
+Value quantized_conv_parts(Value value) {
+  const Value x = real_input(value, 0);
+  const Value weights = real_input(value, 1);
+  const Value zero_point = real_input(value, 2);
+  const Value scale = real_input(value, 3);
+  const Value bias = real_input(value, 4);
+
+  const Value sums =
+      value.builder().emit(STEPDOWN_OP_CONV, {x - zero_point, weights}, value.attributes());
+  Shape per_channel(value.rank() - 1, 1);
+  per_channel[0] = value.size(1);
+  return sums * reshape(scale, per_channel) + reshape(bias, per_channel);
+}
+
+Value quantization_parameters_parts(Value value) {
+  const Value x = real_input(value, 0);
+  const Value zero = scalar_like(x, 0);
+  const auto extreme = [&](Op over_all, Op of_two) {
+    return apply(of_two, reshape(reduce(over_all, x, sequence(x.rank())), {1}), zero);
+  };
+  const Value low = extreme(STEPDOWN_OP_REDUCE_MIN, STEPDOWN_OP_MIN);
+  const Value range = extreme(STEPDOWN_OP_REDUCE_MAX, STEPDOWN_OP_MAX) - low;
+  const Value scale = where(equal(range, zero), scalar_like(x, 1), range / scalar_like(x, 255));
+  return concat({scale, apply(STEPDOWN_OP_ROUND, zero - low / scale)}, 0);
+}
+
+// A convolution in which batch and channels have changed places, and so have strides and dilations.
+Value weight_gradient_parts(Value value) {
+  Attributes attributes = value.attributes();
+  const Shape strides = attributes.list(STEPDOWN_ATTR_STRIDES);
+  attributes.set({STEPDOWN_ATTR_STRIDES, attributes.list(STEPDOWN_ATTR_DILATIONS)});
+  attributes.set({STEPDOWN_ATTR_DILATIONS, strides});
+  const std::int64_t groups = attributes.integer(STEPDOWN_ATTR_GROUPS);
+  Shape shape = value.input(1).shape();
+  const plugin::AxisSplit split(shape, 1);
+  shape[0] = split.size / groups;
+  shape[1] = groups * split.outer;
+  const Value x =
+      reshape(transpose(reshape(value.input(1), {split.outer, groups, shape[0], split.inner}),
+                        {2, 1, 0, 3}),
+              shape);
+  const Value sums = moved_axis(
+      value.builder().emit(STEPDOWN_OP_CONV, {x, moved_axis(value.input(0), 0, 1)}, attributes), 0,
+      1);
+  return slice(sums, Shape(shape.size(), 0), Shape(shape.size(), 1), value.shape());
+}
+
+Value pool_gradient_parts(Value value) {
+  Builder& builder = value.builder();
+  const Value winners =
+      builder.emit(STEPDOWN_OP_MAX_POOL_INDICES, {value.input(1)}, value.attributes());
+  return reshape(builder.emit(STEPDOWN_OP_GATHER_GRADIENT, {value.input(0), winners},
+                              {{STEPDOWN_ATTR_AXIS, {0}}}, {value.type(), {value.count()}}),
+                 value.shape());
+}
+
+}  // namespace stepdown::core

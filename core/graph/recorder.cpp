@@ -1,0 +1,232 @@
+#include "core/graph/recorder.hpp"
+
+#include <algorithm>
+
+#include "core/graph/hasher.hpp"
+
+namespace stepdown::core {
+namespace {
+
+// A shape that varies, of a node in the open step. How it is defined is known when that ends.
+constexpr Symbol kPending = UINT32_MAX;
+constexpr NodeId kNoNode = SIZE_MAX;
+
+void list_symbols(const Symbols& symbols, std::vector<Symbol>& list) {
+  for (const Symbol symbol : {symbols.shape, symbols.attributes, symbols.constant}) {
+    if (symbol != kFixed) list.push_back(symbol);
+  }
+}
+
+// Whether its shape can follow those of its operands.
+bool may_vary(const Node& node) {
+  return node.type.rank() > 0 && node.op != STEPDOWN_OP_QUANTIZATION_PARAMETERS;
+}
+
+// A step with its inputs, as a graph of its own.
+struct RecordedStep {
+  std::vector<Node> nodes;  // First a leaf for each distinct input.
+  std::size_t leaf_count = 0;
+  std::vector<NodeId> inputs;  // These two have kNoNode for an empty Value.
+  std::vector<NodeId> results;
+  Evaluator evaluator;
+  Recorder::Build build;
+
+  // Builds it again. It must come out as the same ops, wired in the same way.
+  bool operator()(SymbolValues& values) const {
+    Builder builder(evaluator);
+    for (NodeId id = 0; id < leaf_count; ++id) builder.append(values.resized(nodes[id]));
+    std::vector<Value> given;
+    given.reserve(inputs.size());
+    for (const NodeId id : inputs) given.push_back(id != kNoNode ? Value(builder, id) : Value());
+    const std::vector<Value> made = build(builder, std::move(given));
+
+    const auto is_as_recorded = [](Value value, NodeId id) {
+      return (value ? value.id() : kNoNode) == id;
+    };
+    const std::deque<Node>& now = builder.graph().nodes;
+    if (now.size() != nodes.size() || !std::ranges::equal(made, results, is_as_recorded))
+      return false;
+    for (NodeId id = leaf_count; id < nodes.size(); ++id) {
+      if (now[id].inputs != nodes[id].inputs || !values.define(nodes[id], now[id])) return false;
+    }
+    return true;
+  }
+};
+
+// Which of the nodes from `first` on the results need.
+std::vector<bool> needed_from(const Graph& graph, NodeId first, std::span<const Value> results) {
+  std::vector<bool> needed(graph.nodes.size() - first, false);
+  for (const Value result : results) {
+    if (result && result.id() >= first) needed[result.id() - first] = true;
+  }
+  for (NodeId id = graph.nodes.size(); id-- > first;) {
+    if (!needed[id - first]) continue;
+    for (const NodeId input : graph.nodes[id].inputs) {
+      if (input >= first) needed[input - first] = true;
+    }
+  }
+  return needed;
+}
+
+}  // namespace
+
+Recorder::Step::Step(Builder& builder, std::span<const Value> inputs) : builder_(builder) {
+  const Graph& graph = builder.graph();
+  const auto varies = [&](Value input) { return input && graph.nodes[input.id()].varies(); };
+  if (std::ranges::none_of(inputs, varies) || graph.observers.recorder == nullptr) return;
+  inputs_.assign(inputs.begin(), inputs.end());
+  recorder_ = graph.observers.recorder;
+  recorder_->step_ = {.first_node = graph.nodes.size()};
+}
+
+Recorder::Step::~Step() {
+  if (recorder_ != nullptr) recorder_->step_.reset();
+}
+
+void Recorder::Step::finish(std::span<const Value> results,
+                            const std::function<std::uint64_t()>& identity, const Build& build) {
+  if (recorder_ == nullptr) return;
+  Graph& graph = builder_.graph();
+  const OpenStep step = recorder_->step_.value_or(OpenStep());
+  if (step.is_repeatable && step.has_read_sizes)
+    return recorder_->add_step(graph, inputs_, results, identity(), build);
+
+  // Either it would add the same nodes for any sizes, or it is right for these alone.
+  for (const Value input : inputs_) {
+    if (input && !step.is_repeatable) recorder_->pin(graph.nodes[input.id()].symbols);
+  }
+  for (NodeId id = step.first_node; id < graph.nodes.size(); ++id) {
+    Node& node = graph.nodes[id];
+    node.symbols = {};
+    if (step.is_repeatable) recorder_->add_shape_rule(graph, node);
+  }
+}
+
+Symbol Recorder::symbol_for(const SymbolValue& value) {
+  const auto next = static_cast<Symbol>(formulas_.symbols.size());
+  const auto [known, is_added] = symbols_.try_emplace(value.hash, next);
+  if (is_added) formulas_.symbols.push_back({.hash = value.hash});
+  return known->second;
+}
+
+void Recorder::note_varying(Node& node) {
+  if (node.type.rank() > 0) node.symbols.shape = symbol_for(SymbolValue::of(node.type.shape));
+  if (!node.attributes.all().empty())
+    node.symbols.attributes = symbol_for(SymbolValue::of(node.attributes));
+  if (node.constant) node.symbols.constant = symbol_for(SymbolValue::of(node.constant));
+}
+
+void Recorder::note_emitted(Graph& graph) {
+  Node& node = graph.nodes.back();
+  if (!step_) return add_shape_rule(graph, node);
+  const auto varies = [&](NodeId input) { return graph.nodes[input].symbols.shape != kFixed; };
+  if (may_vary(node) && std::ranges::any_of(node.inputs, varies)) node.symbols.shape = kPending;
+}
+
+void Recorder::note_read(Symbol symbol) {
+  if (symbol == kFixed) return;
+  if (step_) {
+    step_->has_read_sizes = true;
+  } else {
+    formulas_.symbols[symbol].is_pinned = true;
+  }
+}
+
+void Recorder::note_unrepeatable() {
+  if (step_) step_->is_repeatable = false;
+}
+
+void Recorder::pin(const Symbols& symbols) {
+  for (const Symbol symbol : {symbols.shape, symbols.attributes, symbols.constant}) {
+    if (symbol != kFixed && symbol != kPending) formulas_.symbols[symbol].is_pinned = true;
+  }
+}
+
+void Recorder::note_test(const Node& a, const Node& b, ShapeTest test, std::int64_t argument) {
+  if (a.symbols.shape == kFixed && b.symbols.shape == kFixed) return;
+  if (a.symbols.shape == kPending || b.symbols.shape == kPending) return note_read(kPending);
+  Hasher key(reinterpret_cast<std::uintptr_t>(test));
+  if (!is_new(key.add(argument).add_type_of(a).add_type_of(b).value())) return;
+
+  const auto guard = [a = leaf_like(a), b = leaf_like(b), test,
+                      argument](const SymbolValues& values) {
+    const bool held = test(a.type.shape, b.type.shape, argument);
+    return test(values.shape(a), values.shape(b), argument) == held;
+  };
+  formulas_.in_order.push_back({{a.symbols.shape, b.symbols.shape}, {}, guard});
+}
+
+// For a node whose attributes, and whose wanted shape if it has one, depend on no size.
+void Recorder::add_shape_rule(const Graph& graph, Node& node) {
+  const auto varies = [&](NodeId input) { return graph.nodes[input].symbols.shape != kFixed; };
+  if (std::ranges::none_of(node.inputs, varies)) return;
+  if (may_vary(node)) node.symbols.shape = symbol_for(SymbolValue::of(node.type.shape));
+  Hasher key;
+  for (const NodeId input : node.inputs) key.add_type_of(graph.nodes[input]);
+  if (!is_new(key.add_op_of(node).value())) return;
+
+  Formula formula;
+  std::vector<Node> operands;
+  for (const NodeId input : node.inputs) {
+    formula.reads.push_back(graph.nodes[input].symbols.shape);
+    operands.push_back(leaf_like(graph.nodes[input]));
+  }
+  list_symbols(node.symbols, formula.writes);
+  formula.evaluate = [node, operands = std::move(operands)](SymbolValues& values) {
+    std::vector<TensorType> types;
+    std::vector<const TensorType*> pointers;
+    types.reserve(operands.size());
+    pointers.reserve(operands.size());
+    for (const Node& operand : operands)
+      pointers.push_back(&types.emplace_back(values.type(operand)));
+    const TensorType type = infer(node.op, {pointers, node.attributes, node.type});
+    return values.define(node, {.op = node.op, .type = type});
+  };
+  formulas_.in_order.push_back(std::move(formula));
+}
+
+// Anything about its nodes may depend on the sizes that it read.
+void Recorder::add_step(Graph& graph, std::span<const Value> inputs, std::span<const Value> results,
+                        std::uint64_t identity, const Build& build) {
+  const NodeId first = step_.value_or(OpenStep()).first_node;
+  const std::vector<bool> needed = needed_from(graph, first, results);
+  for (NodeId id = first; id < graph.nodes.size(); ++id) {
+    graph.nodes[id].symbols = {};
+    if (needed[id - first]) note_varying(graph.nodes[id]);
+  }
+
+  // The step's own numbering has the inputs first.
+  std::unordered_map<NodeId, NodeId> leaves;
+  const auto renumbered = [&](NodeId id) {
+    return id < first ? leaves.at(id) : id - first + leaves.size();
+  };
+  Hasher key(identity);
+  for (const Value input : inputs) {
+    key.add(input ? leaves.try_emplace(input.id(), leaves.size()).first->second : kNoNode);
+    if (input) key.add_type_of(graph.nodes[input.id()]).add_contents_of(graph.nodes[input.id()]);
+  }
+  if (!is_new(key.value())) return;
+
+  Formula formula;
+  RecordedStep step{.nodes = std::vector<Node>(leaves.size()),
+                    .leaf_count = leaves.size(),
+                    .inputs = {},
+                    .results = {},
+                    .evaluator = evaluator_,
+                    .build = build};
+  for (const auto& [id, leaf] : leaves) {
+    step.nodes[leaf] = leaf_like(graph.nodes[id]);
+    list_symbols(step.nodes[leaf].symbols, formula.reads);
+  }
+  for (NodeId id = first; id < graph.nodes.size(); ++id) {
+    Node& node = step.nodes.emplace_back(graph.nodes[id]);
+    std::ranges::transform(node.inputs, node.inputs.begin(), renumbered);
+    list_symbols(node.symbols, formula.writes);
+  }
+  for (const Value input : inputs) step.inputs.push_back(input ? renumbered(input.id()) : kNoNode);
+  for (const Value each : results) step.results.push_back(each ? renumbered(each.id()) : kNoNode);
+  formula.evaluate = std::move(step);
+  formulas_.in_order.push_back(std::move(formula));
+}
+
+}  // namespace stepdown::core

@@ -1,0 +1,29 @@
+// The input shapes for which a segment comes out as the same graph, placed in the same way. The
+// costly work is done for the first of them. For the others it is only checked: see
+// core/graph/recorder.hpp. The plan is the one that planning from nothing would give.
+#pragma once
+
+#include "core/plan/blueprint.hpp"
+#include "core/plan/questions.hpp"
+
+namespace stepdown::core {
+
+// Never changed once made.
+struct Family {
+  // Those that were asked, whether or not they got work. They outlive the rest.
+  std::vector<std::shared_ptr<const Device>> devices;
+  Blueprint blueprint;
+  Formulas formulas;
+  Questions questions;
+  Segment segment;  // Of the first member.
+  Boundary boundary;
+  std::shared_ptr<const Provenance> provenance;
+
+  [[nodiscard]] bool has_lost_device() const;
+
+  // Nothing if these shapes are not of the family, or if a backend fails at them: planning from
+  // nothing then finds out what is wrong, and steps down.
+  std::optional<Plan> plan_for(const Bindings& bindings, ProgramCache& programs, Turn& turn) const;
+};
+
+}  // namespace stepdown::core

@@ -1,0 +1,115 @@
+#include "core/plan/questions.hpp"
+
+#include <algorithm>
+
+#include "core/graph/hasher.hpp"
+#include "core/graph/passes/parts.hpp"
+#include "core/graph/passes/widen.hpp"
+#include "core/reference/reference.hpp"
+
+namespace stepdown::core {
+namespace {
+
+Answer answer_of(const Device& device, const FlatGraph& flat, NodeId id, Turn& turn);
+
+// What `change` makes of one node, as a graph of its own.
+template <class Change>
+Graph changed_alone(const Graph& graph, NodeId id, Turn& turn, const Change& change) {
+  Node node = graph.nodes[id];
+  Builder builder(reference::evaluate, {.yield = [&turn] { turn.yield(); }});
+  for (NodeId& input : node.inputs) {
+    const Node& source = graph.nodes[input];
+    input = (source.constant ? builder.constant(source.constant) : builder.input(source.type)).id();
+  }
+  return change(builder.append(std::move(node)));
+}
+
+bool takes_widened(const Device& device, const Graph& graph, NodeId id, Turn& turn) {
+  if (!computes_in_halves(graph, id)) return false;
+  const Graph wide = changed_alone(graph, id, turn, [](Value value) {
+    return widen(value.builder().finish({value}), reference::evaluate,
+                 [](NodeId) { return Widening::kYes; });
+  });
+  const FlatGraph flat(wide);
+  turn.take();
+  for (NodeId each = 0; each < wide.nodes.size(); ++each) {
+    if (wide.nodes[each].op != kLeaf && device.refusal(flat.node(each))) return false;
+  }
+  return true;
+}
+
+// A part may be a composite in its turn.
+bool takes_parts(const Device& device, const Graph& graph, NodeId id, Turn& turn) {
+  if (!op_info(graph.nodes[id].op).has_parts()) return false;
+  const Graph parts = changed_alone(
+      graph, id, turn, [](Value value) { return value.builder().finish({decompose(value)}); });
+  const FlatGraph flat(parts);
+  bool takes_all = true;
+  for (NodeId part = 0; part < parts.nodes.size(); ++part) {
+    const Op op = parts.nodes[part].op;
+    if (op == kLeaf) continue;
+    const bool is_heavy = op_info(op).is_heavy();
+    if (!takes_all && !is_heavy) continue;
+    const bool takes_it = answer_of(device, flat, part, turn).form != Answer::kDeclined;
+    if (takes_it && is_heavy) return true;
+    takes_all = takes_all && takes_it;
+  }
+  return takes_all;
+}
+
+Answer answer_of(const Device& device, const FlatGraph& flat, NodeId id, Turn& turn) {
+  turn.yield();
+  turn.take();
+  std::optional<Reason> reason = device.refusal(flat.node(id));
+  if (!reason) return {Answer::kAsItIs};
+  if (takes_widened(device, flat.graph(), id, turn)) return {Answer::kWidened};
+  if (takes_parts(device, flat.graph(), id, turn)) return {Answer::kInParts};
+  return {Answer::kDeclined, std::move(*reason)};
+}
+
+// Of all that a plugin sees of the node. Large constants differ only in contents that it doesn't.
+std::uint64_t question_key(const Device& device, const Graph& graph, const Node& node) {
+  Hasher key(reinterpret_cast<std::uintptr_t>(&device));
+  for (const NodeId id : node.inputs) {
+    const Node& input = graph.nodes[id];
+    const bool is_hidden = input.constant && !input.varies() && input.constant->tiny() == nullptr;
+    key.add_type_of(input);
+    if (!is_hidden) key.add_contents_of(input);
+  }
+  return key.add_op_of(node).value();
+}
+
+}  // namespace
+
+Answer Questions::ask(const Device& device, const FlatGraph& flat, NodeId id, Turn& turn) {
+  Answer answer = answer_of(device, flat, id, turn);
+  const Graph& graph = flat.graph();
+  const Node& node = graph.nodes[id];
+  const auto varies = [&](NodeId input) { return graph.nodes[input].varies(); };
+  const bool may_change = node.varies() || node.symbols.attributes != kFixed ||
+                          std::ranges::any_of(node.inputs, varies);
+  if (!may_change || !keys_.insert(question_key(device, graph, node)).second) return answer;
+
+  Question question{&device, {}, answer};
+  Node alone = node;
+  for (NodeId& input : alone.inputs) {
+    question.nodes.push_back(leaf_like(graph.nodes[input]));
+    input = question.nodes.size() - 1;
+  }
+  question.nodes.push_back(std::move(alone));
+  asked_.push_back(std::move(question));
+  return answer;
+}
+
+bool Questions::hold_for(const SymbolValues& values, Turn& turn) const {
+  const auto has_changed = [&](const Node& node) { return values.has_changed(node.symbols); };
+  return std::ranges::all_of(asked_, [&](const Question& question) {
+    if (std::ranges::none_of(question.nodes, has_changed)) return true;
+    Graph graph;
+    for (const Node& node : question.nodes) graph.nodes.push_back(values.resized(node));
+    const NodeId last = graph.nodes.size() - 1;
+    return answer_of(*question.device, FlatGraph(graph), last, turn) == question.answer;
+  });
+}
+
+}  // namespace stepdown::core

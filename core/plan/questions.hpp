@@ -1,0 +1,42 @@
+// Asking a device whether it takes a node, and asking again when the node's sizes have changed.
+#pragma once
+
+#include <unordered_set>
+
+#include "core/graph/symbols.hpp"
+#include "core/plan/turn.hpp"
+#include "core/plugin/device.hpp"
+
+namespace stepdown::core {
+
+struct Answer {
+  // A device that declines a node as it is may take it in float32, or as its parts. For the parts,
+  // it is enough that it takes a heavy one: the others can run elsewhere.
+  enum Form { kAsItIs, kWidened, kInParts, kDeclined };
+
+  bool operator==(const Answer&) const = default;
+
+  Form form = kAsItIs;
+  Reason reason{};  // Why it is declined.
+};
+
+// Each distinct one about a node that varies is remembered.
+class Questions {
+ public:
+  Answer ask(const Device& device, const FlatGraph& graph, NodeId id, Turn& turn);
+
+  // Whether all would be answered as they were.
+  [[nodiscard]] bool hold_for(const SymbolValues& values, Turn& turn) const;
+
+ private:
+  struct Question {
+    const Device* device;
+    std::vector<Node> nodes;  // A leaf for each operand, and then the node.
+    Answer answer;
+  };
+
+  std::vector<Question> asked_;
+  std::unordered_set<std::uint64_t> keys_;
+};
+
+}  // namespace stepdown::core
