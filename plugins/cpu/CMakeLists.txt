@@ -15,6 +15,6 @@ target_compile_definitions(stepdown_cpu PRIVATE HWY_IS_DEBUG_BUILD=0)
 
 # The files whose loops the compiler is to turn into vector code.
 set_source_files_properties(
-  kernels/kernels.cpp lowering/elementwise.cpp lowering/panels.cpp lowering/reductions.cpp
-  lowering/winograd.cpp
+  kernels/kernels.cpp lowering/elementwise.cpp lowering/panels.cpp lowering/recurrent.cpp
+  lowering/reductions.cpp lowering/winograd.cpp
   PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<BOOL:${MSVC}>>:$<$<CONFIG:Release>:-O3>;-fno-math-errno;-fno-trapping-math>")

@@ -68,7 +68,7 @@ class Cpu final : public plugin::Device {
       : pool_share_(settings.threads), kernels_(vector_kernels_for(settings)) {}
 
   [[nodiscard]] std::optional<Reason> refusal(const plugin::Node& node) const override {
-    return onednn::refusal(node);
+    return onednn::refusal(node, kernels_ != nullptr);
   }
 
   std::unique_ptr<plugin::Program> compile(plugin::Subgraph subgraph) override {

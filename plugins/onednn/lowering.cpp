@@ -46,22 +46,29 @@ bool is_finished_by_vector_kernels(const Node& node) {
   return suits_vector_kernels(node) || cpu::is_quantised_layer(node);
 }
 
+// They generate no code for a new shape. But only oneDNN has VNNI without AVX-512.
+bool suits_integer_kernels(const Node& node, const cpu::VectorKernels* kernels) {
+  if (kernels == nullptr || node.op != STEPDOWN_OP_QUANTIZED_MATMUL || cpu::refusal(node))
+    return false;
+  return kernels->integers.has_vnni || !has_exact_integer_products();
+}
+
 using LibraryLowering = View (*)(Compiler& compiler, const Group& group);
 
 // Null if the group is left to plugins/cpu.
-LibraryLowering library_lowering(const Group& group, bool has_vector_kernels) {
+LibraryLowering library_lowering(const Group& group, const cpu::VectorKernels* kernels) {
   const Node& node = *group.head;
-  if (!cpu::multiplies(node)) return nullptr;
+  if (!cpu::multiplies(node) || suits_integer_kernels(node, kernels)) return nullptr;
   if (cpu::is_quantised_layer(node)) return lower_quantised_layer;
   if (node.op == STEPDOWN_OP_CONV_WEIGHT_GRADIENT) return lower_weight_gradient;
-  if (has_vector_kernels && (group.attention || suits_vector_kernels(node))) return nullptr;
+  if (kernels != nullptr && (group.attention || suits_vector_kernels(node))) return nullptr;
   if (node.op != STEPDOWN_OP_MATMUL) return lower_convolution;
   return cpu::is_dense_layer(node) ? lower_dense_layer : lower_matmul;
 }
 
 }  // namespace
 
-std::optional<Reason> refusal(const Node& node) {
+std::optional<Reason> refusal(const Node& node, bool has_vector_kernels) {
   if (std::optional<Reason> reason = cpu::refuse_unknown_types(node)) return reason;
   switch (node.op) {
     case STEPDOWN_OP_MATMUL:
@@ -76,6 +83,10 @@ std::optional<Reason> refusal(const Node& node) {
       if (node.inputs[1].constant == 0)
         return unsupported("weights that are computed", "constant ones");
       return refuse_huge(node);
+    case STEPDOWN_OP_LSTM:
+    case STEPDOWN_OP_GRU:
+      if (has_vector_kernels) return cpu::refusal(node);
+      return unsupported("a recurrent layer without the vector kernels", "its parts");
     default: return cpu::refusal(node);
   }
 }
@@ -86,7 +97,7 @@ cpu::FusionRules fusion_rules(bool has_vector_kernels) {
 }
 
 View lower(Compiler& compiler, const Group& group) {
-  const LibraryLowering lowering = library_lowering(group, compiler.kernels() != nullptr);
+  const LibraryLowering lowering = library_lowering(group, compiler.kernels());
   if (lowering == nullptr) return cpu::lower(compiler, group);
   require_room_for_onednn();
   const SingleThreaded single_threaded;

@@ -8,7 +8,7 @@
 namespace stepdown::onednn {
 
 // lowering.cpp
-std::optional<Reason> refusal(const plugin::Node& node);
+std::optional<Reason> refusal(const plugin::Node& node, bool has_vector_kernels);
 cpu::FusionRules fusion_rules(bool has_vector_kernels);
 View lower(Compiler& compiler, const Group& group);
 

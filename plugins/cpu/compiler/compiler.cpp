@@ -36,6 +36,12 @@ void convert_row(const Row& row) {
 std::unique_ptr<Program> Compiler::compile(const plugin::Subgraph& subgraph,
                                            const std::vector<Group>& groups, Slices slices) {
   side_by_side_ = slices.side_by_side;
+  const std::size_t about_all_values = 2 * subgraph.nodes.size();
+  views_.reserve(about_all_values);
+  reads_left_.reserve(about_all_values);
+  aliases_.reserve(about_all_values);
+  storages_.reserve(about_all_values);
+  steps_.reserve(groups.size());
   for (const plugin::Node& node : subgraph.nodes) {
     for (const plugin::Value& input : node.inputs) ++reads_left_[input.id];
   }
@@ -58,20 +64,22 @@ std::unique_ptr<Program> Compiler::compile(const plugin::Subgraph& subgraph,
                                    std::move(steps_));
 }
 
-View Compiler::view(const plugin::Value& value) {
-  if (!views_.contains(value.id)) {
-    const Place place = add_storage({.kind = Storage::kWeight, .weight = weights_.get(value, {})});
-    bind(value, {place, value.type, Layout::row_major(value.shape)});
-  }
-  return views_.at(value.id).front();
+const std::pmr::vector<View>& Compiler::views_of(const plugin::Value& value) {
+  const std::pmr::vector<View>& views = views_[value.id];
+  if (!views.empty()) return views;
+  const Place place = add_storage({.kind = Storage::kWeight, .weight = weights_.get(value, {})});
+  bind(value, {place, value.type, Layout::row_major(value.shape)});
+  return views;
 }
 
-View Compiler::view(const plugin::Value& value, const Layout& layout) {
-  const View original = view(value);
-  for (const View& known : views_.at(value.id)) {
-    if (known.layout.same_as(layout)) return known.with(layout);
+View Compiler::view(const plugin::Value& value) { return views_of(value).front(); }
+
+View Compiler::view(const plugin::Value& value, Layout layout) {
+  const std::pmr::vector<View>& views = views_of(value);
+  for (const View& known : views) {
+    if (known.layout.same_as(layout)) return known.with(std::move(layout));
   }
-  View conversion = converted(original, layout);
+  View conversion = converted(views.front(), layout);
   bind(value, conversion);
   return conversion;
 }
@@ -105,14 +113,14 @@ View Compiler::converted(const View& view, const Layout& layout) {
   return made;
 }
 
-View Compiler::converted(const View& from, Type type) {
+View Compiler::converted(View from, Type type) {
   if (from.type == type) return from;
   View to = allocate(type, Layout::ordered(from.shape(), from.layout.order()));
   const RowKernel kernel = plugin::visit_type(type, [&]<class To>(To /*zero*/) {
     return plugin::visit_type(
         from.type, []<class From>(From /*zero*/) -> RowKernel { return convert_row<To, From>; });
   });
-  add_loop("convert", kernel, {to, from});
+  add_loop("convert", kernel, std::array{to, from});
   return to;
 }
 
@@ -123,7 +131,7 @@ View Compiler::dense(const View& view) {
 void Compiler::copy(const View& from, const View& to) {
   const RowKernel kernel =
       visit_width(to.width(), []<class T>(T /*zero*/) -> RowKernel { return copy_row<sizeof(T)>; });
-  add_loop("copy", kernel, {to, from});
+  add_loop("copy", kernel, std::array{to, from});
 }
 
 bool Compiler::may_overwrite(const plugin::Value& value, const View& view) const {
@@ -138,12 +146,12 @@ void Compiler::add_kernel(std::string name, std::vector<Place> places, Kernel ke
   steps_.push_back({std::move(name), node_, std::move(places), std::move(kernel)});
 }
 
-void Compiler::add_loop(std::string name, RowKernel kernel, const std::vector<View>& operands,
+void Compiler::add_loop(const char* name, RowKernel kernel, std::span<const View> operands,
                         Row row) {
   std::vector<Place> places;
   places.reserve(operands.size());
   for (const View& operand : operands) places.push_back(operand.place);
-  add_kernel(std::move(name), std::move(places),
+  add_kernel(name, std::move(places),
              [loop = Loop(operands), kernel, row](Addresses at) { loop.run(kernel, at, row); });
 }
 
@@ -153,11 +161,11 @@ Place Compiler::add_storage(Storage storage) {
   return {storages_.size() - 1};
 }
 
-void Compiler::bind(const plugin::Value& value, const View& view) {
-  views_[value.id].push_back(view);
-  std::vector<std::uint64_t>& aliases = aliases_[view.place.storage];
+void Compiler::bind(const plugin::Value& value, View view) {
+  std::pmr::vector<std::uint64_t>& aliases = aliases_[view.place.storage];
   std::erase_if(aliases, [&](std::uint64_t alias) { return reads_left_[alias] == 0; });
   aliases.push_back(value.id);
+  views_[value.id].push_back(std::move(view));
 }
 
 void Compiler::deliver(const plugin::Value& value, std::size_t index) {

@@ -2,6 +2,7 @@
 // converted only for a reader that needs another.
 #pragma once
 
+#include <memory_resource>
 #include <unordered_map>
 
 #include "plugins/cpu/compiler/fusion.hpp"
@@ -38,7 +39,7 @@ class Compiler {
   // ---- Values. A conversion is made once, and serves all the readers that need it. ----
 
   View view(const plugin::Value& value);  // As it lies.
-  View view(const plugin::Value& value, const Layout& layout);
+  View view(const plugin::Value& value, Layout layout);
   View row_major(const plugin::Value& value);
   View channels_last(const plugin::Value& value);
   // A constant is packed once, and any other value in each run.
@@ -56,21 +57,21 @@ class Compiler {
   // ---- Steps. The first three add none if the view is already as it is wanted. ----
 
   View converted(const View& view, const Layout& layout);
-  View converted(const View& from, Type type);
+  View converted(View from, Type type);
   View dense(const View& view);
   void copy(const View& from, const View& to);
 
   void add_kernel(std::string name, std::vector<Place> places, Kernel kernel);
   // `operands` are of one shape, the output first.
-  void add_loop(std::string name, RowKernel kernel, const std::vector<View>& operands,
-                Row row = {});
+  void add_loop(const char* name, RowKernel kernel, std::span<const View> operands, Row row = {});
 
  private:
   // Adds a group's steps, and returns where its result lies.
   virtual View lower(const Group& group) = 0;
 
   Place add_storage(Storage storage);
-  void bind(const plugin::Value& value, const View& view);
+  void bind(const plugin::Value& value, View view);
+  const std::pmr::vector<View>& views_of(const plugin::Value& value);
   void deliver(const plugin::Value& value, std::size_t index);
 
   const VectorKernels* kernels_;
@@ -82,11 +83,13 @@ class Compiler {
   std::vector<Step> steps_;
   std::uint64_t node_ = STEPDOWN_NO_NODE;
 
+  // A new shape waits for all that the compiler allocates, so its own tables are freed in one go.
+  std::pmr::monotonic_buffer_resource memory_;
   // By value id. A value's first view is as its kernel left it, and the others are conversions.
-  std::unordered_map<std::uint64_t, std::vector<View>> views_;
-  std::unordered_map<std::uint64_t, std::size_t> reads_left_;
+  std::pmr::unordered_map<std::uint64_t, std::pmr::vector<View>> views_{&memory_};
+  std::pmr::unordered_map<std::uint64_t, std::size_t> reads_left_{&memory_};
   // By storage: the values that have a view of it.
-  std::vector<std::vector<std::uint64_t>> aliases_;
+  std::pmr::vector<std::pmr::vector<std::uint64_t>> aliases_{&memory_};
 };
 
 }  // namespace stepdown::cpu

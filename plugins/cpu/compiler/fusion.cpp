@@ -6,8 +6,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <memory_resource>
 #include <unordered_map>
-#include <unordered_set>
 
 namespace stepdown::cpu {
 namespace {
@@ -68,44 +68,82 @@ std::optional<Scaling> scaling_of(const Node& node) {
   return Scaling{&operand, divides ? 1 / factor : factor};
 }
 
+// Takes in a multiplication by a number, and then the addition of one, after an activation that
+// has a pass of its own anyway.
+bool absorb_scale_or_shift(Group& group, const Node& next) {
+  const Activation activation = vector_activation(*group.activation).value_or(Activation());
+  const bool is_arithmetic = next.op == STEPDOWN_OP_MUL || next.op == STEPDOWN_OP_ADD;
+  if (activation.kind == Activation::kClamp || !is_arithmetic || group.shift != 0) return false;
+  const Value& number = input_beside(next, group.result());
+  if (number.data.size() != sizeof(float) || (next.op == STEPDOWN_OP_MUL && group.scale != 1))
+    return false;
+  std::memcpy(next.op == STEPDOWN_OP_MUL ? &group.scale : &group.shift, number.data.data(),
+              sizeof(float));
+  return true;
+}
+
 class Fuser {
  public:
   Fuser(const plugin::Subgraph& subgraph, const FusionRules& rules)
-      : subgraph_(subgraph), rules_(rules) {
+      : subgraph_(subgraph), rules_(rules), is_taken_(subgraph.nodes.size(), false) {
+    uses_.reserve(subgraph.nodes.size() + subgraph.inputs.size());
     for (const Node& node : subgraph.nodes) {
-      writers_[node.id()] = &node;
+      uses_[node.id()].writer = &node;
       for (const Value& input : node.inputs) {
-        last_reader_[input.id] = &node;
-        ++reads_[input.id];
+        if (input.constant != 0) continue;
+        Uses& uses = uses_[input.id];
+        uses.last_reader = &node;
+        ++uses.reads;
       }
     }
-    for (const Value& output : subgraph.outputs) last_reader_[output.id] = nullptr;
+    for (const Value& output : subgraph.outputs) uses_[output.id].last_reader = nullptr;
   }
 
   std::vector<Group> run() {
     std::vector<Group> groups;
+    groups.reserve(subgraph_.nodes.size());
     if (rules_.is_vector_layer != nullptr) {
       for (const Node& node : subgraph_.nodes) {
         std::optional<Group> attention = attention_from(node);
         if (!attention) continue;
-        taken_.insert(attention->nodes.begin(), attention->nodes.end());
+        for (const Node* each : attention->nodes) take(each);
         groups.push_back(std::move(*attention));
       }
     }
     for (const Node& node : subgraph_.nodes) {
-      if (!taken_.contains(&node)) groups.push_back(layer_from(node));
+      if (!is_taken(&node)) groups.push_back(layer_from(node));
     }
     // A group runs where its last node stood, since its residual may come after its head.
-    std::sort(groups.begin(), groups.end(),
-              [](const Group& a, const Group& b) { return a.nodes.back() < b.nodes.back(); });
-    return groups;
+    std::vector<Group*> by_last_node(subgraph_.nodes.size(), nullptr);
+    for (Group& group : groups) by_last_node[index_of(group.nodes.back())] = &group;
+    std::vector<Group> in_order;
+    in_order.reserve(groups.size());
+    for (Group* group : by_last_node) {
+      if (group != nullptr) in_order.push_back(std::move(*group));
+    }
+    return in_order;
   }
 
  private:
+  // Of a value that is no constant.
+  struct Uses {
+    const Node* writer = nullptr;
+    const Node* last_reader = nullptr;  // Null for an output.
+    int reads = 0;
+  };
+
+  [[nodiscard]] std::size_t index_of(const Node* node) const {
+    return node - subgraph_.nodes.data();
+  }
+  [[nodiscard]] bool is_taken(const Node* node) const {
+    return node != nullptr && is_taken_[index_of(node)];
+  }
+  void take(const Node* node) { is_taken_[index_of(node)] = true; }
+
   // Null if the value has several readers, is an output, or its reader is in a group already.
   const Node* free_sole_reader(const Value& value) {
-    const Node* reader = reads_[value.id] == 1 ? last_reader_[value.id] : nullptr;
-    return taken_.contains(reader) ? nullptr : reader;
+    const Node* reader = uses_[value.id].reads == 1 ? uses_[value.id].last_reader : nullptr;
+    return is_taken(reader) ? nullptr : reader;
   }
 
   // ---- Layers ----
@@ -122,7 +160,8 @@ class Fuser {
   bool absorb(Group& group, const Node& next) const {
     const Node& head = *group.head;
     const Value& so_far = group.result();
-    if (group.activation != nullptr || next.output.shape != so_far.shape) return false;
+    if (next.output.shape != so_far.shape) return false;
+    if (group.activation != nullptr) return absorb_scale_or_shift(group, next);
 
     if (next.op != STEPDOWN_OP_ADD) {
       const bool is_known = vector_activation(next).has_value();
@@ -152,7 +191,7 @@ class Fuser {
     const Node* next = free_sole_reader(group.result());
     while (next != nullptr && absorb(group, *next)) {
       group.nodes.push_back(next);
-      taken_.insert(next);
+      take(next);
       next = free_sole_reader(group.result());
     }
 
@@ -162,7 +201,7 @@ class Fuser {
       return group;
     const bool feeds_the_image = next->inputs[0].id == group.result().id;  // And not the weights.
     if (!feeds_the_image) return group;
-    taken_.insert(next);
+    take(next);
     Group depthwise = layer_from(*next);
     depthwise.nodes.insert(depthwise.nodes.begin(), group.nodes.begin(), group.nodes.end());
     depthwise.expansion = std::make_shared<Group>(std::move(group));
@@ -174,8 +213,8 @@ class Fuser {
   // Exporters scale the scores, or the queries and the keys. If `factor` is scaled for this product
   // alone, takes that node in, and returns the value from before it.
   const Value* take_scaling_before(const Value& factor, Group& group, float& scale) {
-    const Node* writer = writers_[factor.id];
-    if (writer == nullptr || taken_.contains(writer) || free_sole_reader(factor) == nullptr)
+    const Node* writer = uses_[factor.id].writer;
+    if (writer == nullptr || is_taken(writer) || free_sole_reader(factor) == nullptr)
       return &factor;
     const std::optional<Scaling> scaling = scaling_of(*writer);
     if (!scaling) return &factor;
@@ -206,15 +245,15 @@ class Fuser {
   // where(x == x, x, 0), if nothing else reads x.
   bool take_nan_guard(Group& group) {
     const Value& x = group.result();
-    const Node* where = last_reader_[x.id];
-    if (reads_[x.id] != 3 || where == nullptr || where->op != STEPDOWN_OP_WHERE) return false;
+    const Node* where = uses_[x.id].last_reader;
+    if (uses_[x.id].reads != 3 || where == nullptr || where->op != STEPDOWN_OP_WHERE) return false;
     const Value& condition = where->inputs[0];
     const Value& if_true = where->inputs[1];
     const Value& if_false = where->inputs[2];
     const bool is_zero = if_false.data == std::vector<std::byte>(sizeof(float));
     if (if_true.id != x.id || !is_zero || where->output.shape != x.shape) return false;
 
-    const Node* equal = writers_[condition.id];
+    const Node* equal = uses_[condition.id].writer;
     if (equal == nullptr || equal->op != STEPDOWN_OP_EQUAL) return false;
     const bool compares_x_with_x = equal->inputs[0].id == x.id && equal->inputs[1].id == x.id;
     if (!compares_x_with_x || free_sole_reader(condition) != where) return false;
@@ -223,7 +262,7 @@ class Fuser {
   }
 
   std::optional<Group> attention_from(const Node& scores) {
-    if (!is_product_of_variables(scores) || taken_.contains(&scores)) return std::nullopt;
+    if (!is_product_of_variables(scores) || is_taken(&scores)) return std::nullopt;
     Group group{.head = &scores, .nodes = {&scores}};
     Attention attention{.keys_by_rows = scores.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_B) != 0};
     attention.queries = take_scaling_before(scores.inputs[0], group, attention.scale);
@@ -246,11 +285,9 @@ class Fuser {
 
   const plugin::Subgraph& subgraph_;
   FusionRules rules_;
-  // These three are by value id.
-  std::unordered_map<std::uint64_t, const Node*> writers_;
-  std::unordered_map<std::uint64_t, const Node*> last_reader_;  // Null for an output.
-  std::unordered_map<std::uint64_t, int> reads_;
-  std::unordered_set<const Node*> taken_;
+  std::pmr::monotonic_buffer_resource memory_;
+  std::pmr::unordered_map<std::uint64_t, Uses> uses_{&memory_};  // By value id.
+  std::vector<bool> is_taken_;  // By node: it is in another's group.
 };
 
 }  // namespace

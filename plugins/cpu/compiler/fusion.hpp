@@ -18,13 +18,15 @@ struct Attention {
   bool zeroes_nans = false;   // Among the softmax's results, where a query may see nothing.
 };
 
-// A node, and those that follow it in the same kernel: activation(head + bias + residual). Parts
-// that are absent are null.
+// A node, and those that follow it in the same kernel:
+// activation(head + bias + residual) * scale + shift. Parts that are absent are null.
 struct Group {
   const plugin::Node* head;
   const plugin::Value* bias = nullptr;  // A convolution's own third input, too.
   const plugin::Value* residual = nullptr;
   const plugin::Node* activation = nullptr;
+  float scale = 1;
+  float shift = 0;
   std::vector<const plugin::Node*> nodes{};  // The head too.
   // The pointwise convolution that only this depthwise one reads. Its nodes are among these.
   std::shared_ptr<Group> expansion{};

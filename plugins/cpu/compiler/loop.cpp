@@ -6,7 +6,7 @@ namespace stepdown::cpu {
 
 // Goes through the axes in the output's order, and merges each into the one outside it if, in every
 // operand, a whole turn of the inner one is one step of the outer.
-Loop::Loop(const std::vector<View>& operands) {
+Loop::Loop(std::span<const View> operands) {
   for (std::size_t k = 0; k < operands.size(); ++k) widths_[k] = operands[k].width();
   for (const std::size_t index : operands[0].layout.order()) {
     Axis axis{operands[0].shape()[index], {}};

@@ -29,7 +29,7 @@ using RowKernel = void (*)(const Row&);
 // Visits strided views of one shape together, in rows that are as long as their layouts allow.
 class Loop {
  public:
-  explicit Loop(const std::vector<View>& operands);
+  explicit Loop(std::span<const View> operands);
 
   // `row` holds the kernel's parameters.
   void run(RowKernel kernel, std::span<std::byte* const> data, Row row = {}) const;

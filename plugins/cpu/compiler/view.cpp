@@ -19,7 +19,16 @@ bool Layout::same_as(const Layout& other) const {
   return shape == other.shape && strides::same(shape, strides, other.strides);
 }
 
-bool Layout::is_dense() const { return same_as(ordered(shape, order())); }
+bool Layout::is_row_major() const {
+  Size dense_stride = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    if (shape[axis] != 1 && strides[axis] != dense_stride) return false;
+    dense_stride *= shape[axis];
+  }
+  return true;
+}
+
+bool Layout::is_dense() const { return is_row_major() || same_as(ordered(shape, order())); }
 
 std::vector<std::size_t> Layout::order() const { return strides::order_of(shape, strides); }
 

@@ -26,7 +26,7 @@ struct Layout {
 
   [[nodiscard]] std::int64_t count() const { return element_count(shape); }
   [[nodiscard]] bool same_as(const Layout& other) const;
-  [[nodiscard]] bool is_row_major() const { return same_as(row_major(shape)); }
+  [[nodiscard]] bool is_row_major() const;
   [[nodiscard]] bool is_channels_last() const { return same_as(channels_last(shape)); }
   // Its elements fill one run of memory, in whatever order.
   [[nodiscard]] bool is_dense() const;

@@ -38,17 +38,18 @@ void Weight::load(const std::vector<Weight*>& weights, const plugin::Constants& 
 }
 
 std::shared_ptr<Weight> WeightStore::get(const plugin::Value& value, const Packing& packing) {
-  const std::shared_ptr<Variants> variants = constants_.get(value.constant);
-  std::erase_if(*variants, [](const auto& variant) { return variant.expired(); });
-  for (const std::weak_ptr<Weight>& variant : *variants) {
-    std::shared_ptr<Weight> weight = variant.lock();
+  const auto [first, end] = by_constant_.equal_range(value.constant);
+  for (auto variant = first; variant != end; ++variant) {
+    std::shared_ptr<Weight> weight = variant->second.lock();
     if (weight && weight->packing() == packing) return weight;
   }
-  // Each weight keeps its constant's list alive.
-  using Holder = std::pair<Weight, std::shared_ptr<Variants>>;
-  const auto holder = std::make_shared<Holder>(Weight(value, packing), variants);
-  std::shared_ptr<Weight> weight(holder, &holder->first);
-  variants->push_back(weight);
+  if (by_constant_.size() >= sweep_at_) {
+    constexpr std::size_t kFewWeights = 64;
+    std::erase_if(by_constant_, [](const auto& variant) { return variant.second.expired(); });
+    sweep_at_ = 2 * by_constant_.size() + kFewWeights;
+  }
+  auto weight = std::make_shared<Weight>(value, packing);
+  by_constant_.emplace(value.constant, weight);
   return weight;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <unordered_map>
 
 #include <stepdown/plugin/backend.hpp>
 #include <stepdown/plugin/memory.hpp>
@@ -51,9 +52,8 @@ class WeightStore {
   std::shared_ptr<Weight> get(const plugin::Value& value, const Packing& packing);
 
  private:
-  using Variants = std::vector<std::weak_ptr<Weight>>;
-
-  plugin::WeightCache<std::uint64_t, Variants> constants_;
+  std::unordered_multimap<std::uint64_t, std::weak_ptr<Weight>> by_constant_;
+  std::size_t sweep_at_ = 0;
 };
 
 }  // namespace stepdown::cpu

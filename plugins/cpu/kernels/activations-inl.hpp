@@ -151,6 +151,11 @@ inline void activate(const Activation& activation, const float* x, float* y, Siz
       activate_as<Activation::kSwish>,   activate_as<Activation::kHardSwish>,
       activate_as<Activation::kExp>,     activate_as<Activation::kElu>};
   kByKind[activation.kind](activation.alpha, activation.beta, x, y, count);
+  if (activation.scale == 1 && activation.shift == 0) return;
+  const Vector scale = splat(activation.scale);
+  const Vector shift = splat(activation.shift);
+  for (Size i = 0; i < count; i += kLanes)
+    store(hn::MulAdd(load(y + i, count - i), scale, shift), y + i, count - i);
 }
 
 // A layer's kernel clamps each result as it stores it, which is nearly free. Any other activation

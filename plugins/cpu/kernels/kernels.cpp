@@ -14,10 +14,12 @@
 #include <hwy/highway.h>
 
 #include "plugins/cpu/kernels/depthwise-inl.hpp"
+#include "plugins/cpu/kernels/integer_products-inl.hpp"
 #include "plugins/cpu/kernels/integers-inl.hpp"
 #include "plugins/cpu/kernels/pooling-inl.hpp"
 #include "plugins/cpu/kernels/products-inl.hpp"
 #include "plugins/cpu/kernels/rows-inl.hpp"
+#include "plugins/cpu/kernels/single_row-inl.hpp"
 #include "plugins/cpu/kernels/winograd-inl.hpp"
 
 namespace stepdown::cpu::HWY_NAMESPACE {
@@ -27,18 +29,26 @@ constexpr FunctionKernels kFunctionKernels{.pool = pool,
                                            .activate = activate,
                                            .softmax = softmax,
                                            .layer_norm = layer_norm,
-                                           .extreme = extreme,
+                                           .extremes = extremes,
                                            .quantize = quantize,
                                            .dequantize = dequantize,
                                            .rescale = rescale};
 
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-constexpr VectorKernels kVectorKernels{.lanes = kLanes,
-                                       .max_panel_width = kMaxVectors * kLanes,
-                                       .multiply = multiply,
-                                       .depthwise = depthwise,
-                                       .winograd_input = winograd_input,
-                                       .winograd_output = winograd_output};
+template <class Dot>
+constexpr VectorKernels kKernelsWith{.lanes = kLanes,
+                                     .max_panel_width = kMaxVectors* kLanes,
+                                     .multiply = multiply,
+                                     .multiply_row = multiply_row,
+                                     .dot_rows = dot_rows,
+                                     .integers = kIntegerKernels<Dot>,
+                                     .depthwise = depthwise,
+                                     .winograd_input = winograd_input,
+                                     .winograd_output = winograd_output};
+constexpr VectorKernels kVectorKernels = kKernelsWith<InPairs>;
+#endif
+#if HWY_TARGET == HWY_AVX3
+constexpr VectorKernels kVnniKernels = kKernelsWith<WithVnni>;
 #endif
 
 }  // namespace stepdown::cpu::HWY_NAMESPACE
@@ -49,6 +59,7 @@ namespace stepdown::cpu {
 const VectorKernels* vector_kernels([[maybe_unused]] InstructionSet limit) {
 #if HWY_ARCH_X86
   const InstructionSet set = std::min(limit, widest_instruction_set());
+  if (set == InstructionSet::kAvx512 && has_avx512_vnni()) return HWY_CHOOSE_AVX3(kVnniKernels);
   if (set == InstructionSet::kAvx512) return HWY_CHOOSE_AVX3(kVectorKernels);
   if (set == InstructionSet::kAvx2) return HWY_CHOOSE_AVX2(kVectorKernels);
 #endif

@@ -3,6 +3,7 @@
 // and for AVX-512. Sizes and strides count floats.
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <span>
 
@@ -29,6 +30,9 @@ struct Activation {
   Kind kind = kClamp;
   float alpha = -INFINITY;  // A clamp's lower bound, a leaky ReLU's slope, or an ELU's scale.
   float beta = INFINITY;    // A clamp's upper bound.
+  // Then times `scale`, plus `shift`. A clamp has neither.
+  float scale = 1;
+  float shift = 0;
 };
 
 // Consecutive terms of a product, and where they lie from the start of a row on the left. A dense
@@ -50,6 +54,55 @@ struct Product {
   const float* bias = nullptr;             // Of these columns.
   const float* const* residual = nullptr;  // May be null, like `bias`.
   Activation activation{};
+};
+
+// out = row x panels + bias + residual, for all the columns of some panels that follow each other.
+struct RowProduct {
+  const float* row;
+  Size depth;
+  const float* panels;  // [panel][depth][width], and readable in whole vectors.
+  Size width;           // Whole vectors, unless there is one panel.
+  Size columns;
+  float* out;
+  const float* bias = nullptr;      // May be null.
+  const float* residual = nullptr;  // May be null.
+};
+
+// Integer products take four terms at once. integer_products-inl.hpp explains these forms.
+inline constexpr Size kTermsPerWord = 4;
+inline constexpr std::int32_t kWeightShift = 128;
+
+struct Outlier {
+  std::int32_t word;
+  std::array<std::int8_t, kTermsPerWord> rest;
+};
+
+// The caller points it at room for whole vectors of terms, and for an outlier in each word.
+// `prepare_row` fills it.
+struct IntegerRow {
+  std::int8_t* terms;
+  Outlier* outliers;
+  std::uint32_t outlier_count = 0;
+  std::int32_t shifted_sum = 0;  // Of its terms, times kWeightShift.
+};
+
+// out[r] = (rows[r] - zero_point) x weights * scale + bias + residual[r]
+//
+// A strip has the weights of one vector of columns, plus kWeightShift, as [word][lane][term]. After
+// them comes the sum of each lane's unshifted weights, as an int32. There are strips for whole
+// panels.
+struct IntegerProduct {
+  std::span<const IntegerRow> rows;
+  Size words;
+  std::int32_t zero_point;
+  const std::uint8_t* strips;
+  Size strip_bytes;
+  Size columns;
+  const float* scale;
+  const float* bias;
+  const float* residual;  // May be null.
+  float* out;
+  Size out_stride;  // And the residual's.
 };
 
 // A window that slides over an image [height][width][channels].
@@ -112,6 +165,11 @@ struct WinogradTile {
   Size point_stride;
 };
 
+struct Extremes {
+  float least;
+  float largest;
+};
+
 struct Quantisation {
   float scale;
   std::int32_t zero_point;
@@ -127,11 +185,22 @@ struct Rescaling {
   const float* bias;
 };
 
+struct IntegerKernels {
+  bool has_vnni;
+  void (*prepare_row)(const std::uint8_t* x, Size depth, std::int32_t zero_point, IntegerRow& row);
+  void (*multiply)(const IntegerProduct& product);
+};
+
 // The kernels of layers, which need wide vectors to be of use.
 struct VectorKernels {
   Size lanes;  // The floats in one vector.
   Size max_panel_width;
   void (*multiply)(const Product& product);
+  void (*multiply_row)(const RowProduct& product);
+  // out[i] = vector . rows[i * stride], where `depth` is whole vectors.
+  void (*dot_rows)(const float* vector, const float* rows, Size stride, Size count, Size depth,
+                   float* out);
+  IntegerKernels integers;
   void (*depthwise)(const DepthwiseRow& row);
   // From 6x6 pixels to the tile's points, and from the points to 4x4 pixels.
   void (*winograd_input)(const WinogradTile& tile, const float* image);
@@ -151,8 +220,7 @@ struct FunctionKernels {
   void (*softmax)(const float* x, float* y, Size count, float scale, const float* mask);
   void (*layer_norm)(const float* x, float* y, Size count, const float* scale, const float* shift,
                      float epsilon);
-  // The least or the largest.
-  float (*extreme)(const float* x, Size count, bool largest);
+  Extremes (*extremes)(const float* x, Size count);
   void (*quantize)(const float* x, std::uint8_t* y, Size count, const Quantisation& how);
   void (*dequantize)(const std::uint8_t* x, float* y, Size count, const Quantisation& how);
   // In place. The residual may be null.

@@ -41,21 +41,22 @@ inline void softmax(const float* x, float* y, Size count, float scale, const flo
   }
 }
 
-// The least value is the largest of the negated ones. Max can lose a NaN, so those are tracked
-// apart.
-inline float extreme(const float* x, Size count, bool largest) {
-  const Vector sign = splat(largest ? 1 : -1);
-  Vector best = splat(x[0]) * sign;
+// Min and Max can lose a NaN, so those are tracked apart.
+inline Extremes extremes(const float* x, Size count) {
+  Vector least = splat(x[0]);
+  Vector largest = least;
   auto no_nan = first_lanes(kLanes);
-  for (Size i = 0; i < count; i += kLanes) {
-    const Size left = count - i;
-    Vector value = load(x + i, left) * sign;
+  const auto take = [&](Vector value) HWY_ATTR {
     no_nan = hn::And(no_nan, hn::Eq(value, value));
-    if (left < kLanes) value = hn::IfThenElse(first_lanes(left), value, best);
-    best = hn::Max(best, value);
-  }
-  if (!hn::AllTrue(kFloats, no_nan)) return NAN;
-  return hn::GetLane(hn::MaxOfLanes(kFloats, best) * sign);
+    least = hn::Min(least, value);
+    largest = hn::Max(largest, value);
+  };
+  Size i = 0;
+  for (; i + kLanes <= count; i += kLanes) take(load(x + i));
+  if (i < count) take(hn::IfThenElse(first_lanes(count - i), load(x + i, count - i), least));
+  if (!hn::AllTrue(kFloats, no_nan)) return {NAN, NAN};
+  return {hn::GetLane(hn::MinOfLanes(kFloats, least)),
+          hn::GetLane(hn::MaxOfLanes(kFloats, largest))};
 }
 
 // The variance takes a pass of its own: the mean of squares less the squared mean would cancel.

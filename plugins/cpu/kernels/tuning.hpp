@@ -39,6 +39,11 @@ inline constexpr Size kRowBlockFloats = kL2Floats * 3 / 4;
 inline constexpr Size kMinBlockRows = 96;
 // The kernels take rows by their addresses, which lie on the stack.
 inline constexpr Size kMaxRows = 384;
+// Reading a panel costs about as much as multiplying so many rows by it.
+inline constexpr Size kPanelCostInRows = 16;
+// The vectors of columns that a single row is multiplied by at once: enough sums to keep two
+// multipliers busy, if each takes four cycles.
+inline constexpr Size kRowVectors = 8;
 
 // ---- Other layers ----
 
@@ -57,6 +62,8 @@ inline constexpr Size kManyWinogradWeights = kL2Floats / 4;
 
 // The queries whose scores are held at once: eight full tiles of the product kernel.
 inline constexpr Size kAttentionQueries = 48;
+// So few queries don't repay packing the keys and values.
+inline constexpr Size kFewQueries = 4;
 
 // A slice of a batch is small enough if its largest value is no larger than this.
 inline constexpr Size kSliceBytes = kL2Bytes;

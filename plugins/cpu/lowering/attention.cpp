@@ -1,7 +1,7 @@
 // Attention, a head and a few queries at a time, so that the scores never leave the cache. A thread
 // packs a head's keys and values once, and then for each few queries does a product, a softmax and
 // a product. The operands are read where they lie, and the result is laid out for the transpose
-// that follows.
+// that follows. For a few queries, as in generating a token, nothing is packed.
 
 #include <algorithm>
 
@@ -77,12 +77,13 @@ class AttentionKernel {
     values_.read_from({for_each_head(compiler, *parts.values), operands});
     if (parts.mask != nullptr) mask_ = {dense_rows(compiler, *parts.mask, key_count_), operands};
     result_ = {result, operands};
+    packs_ = query_count_ > kFewQueries || !can_read_in_place();
     workspaces_ = operands.add(compiler.scratch_floats(workspace_floats() * compiler.threads()));
   }
 
   void operator()(Addresses at) const {
     // With the packing and the softmax, it takes about twice as long as its products.
-    const Size multiplies = query_count_ / tasks_per_head_ * packed_floats();
+    const Size multiplies = (query_count_ / tasks_per_head_ + kPanelCostInRows) * packed_floats();
     const Size work_each = 2 * multiplies / kMultipliesPerWork;
     parallel_for(element_count(heads_) * tasks_per_head_, work_each,
                  [&](Size begin, Size end, int thread) {
@@ -91,7 +92,7 @@ class AttentionKernel {
                      const Size head = task / tasks_per_head_;
                      const Size part = task % tasks_per_head_;
                      const bool is_new_head = task == begin || part == 0;
-                     if (is_new_head) {
+                     if (is_new_head && packs_) {
                        keys_.pack(at, head, workspace.keys);
                        values_.pack(at, head, workspace.values);
                      }
@@ -124,6 +125,16 @@ class AttentionKernel {
     float* start = workspaces_(at, thread * workspace_floats());
     return {
         .keys = start, .values = start + keys_.panels.floats(), .scores = start + packed_floats()};
+  }
+
+  // Each key and each value must be a run of whole vectors, and a short sum.
+  [[nodiscard]] bool can_read_in_place() const {
+    const Size lanes = kernels_.lanes;
+    const Size depth = keys_.panels.depth;
+    const Size columns = values_.panels.columns;
+    const Size value_stride = values_.source.row_stride;
+    return keys_.source.row_stride == 1 && depth % lanes == 0 && depth <= kMaxPassDepth &&
+           values_.source.column_stride == 1 && columns % lanes == 0 && value_stride >= columns;
   }
 
   // A head's queries are split only if there are too few heads to give each thread two tasks.
@@ -166,7 +177,11 @@ class AttentionKernel {
 
     point_at_rows(left, count, queries_.row(at, head, first_query), queries_.row_stride);
     point_at_rows(out, count, workspace.scores, score_stride_);
-    multiply(keys_, workspace.keys);
+    if (packs_) {
+      multiply(keys_, workspace.keys);
+    } else {
+      for (Size i = 0; i < count; ++i) score_in_place(at, head, left[i], out[i]);
+    }
 
     const float* first_mask = mask_.row(at, head, first_query);
     for (Size i = 0; i < count; ++i) {
@@ -179,7 +194,26 @@ class AttentionKernel {
 
     point_at_rows(left, count, workspace.scores, score_stride_);
     point_at_rows(out, count, result_.row(at, head, first_query), result_.row_stride);
-    multiply(values_, workspace.values);
+    if (packs_) {
+      multiply(values_, workspace.values);
+    } else {
+      for (Size i = 0; i < count; ++i) mix_in_place(at, head, left[i], out[i]);
+    }
+  }
+
+  void score_in_place(Addresses at, Size head, const float* query, float* scores) const {
+    kernels_.dot_rows(query, keys_.source.row(at, head, 0), keys_.source.column_stride, key_count_,
+                      keys_.panels.depth, scores);
+  }
+
+  // The values are one panel, which is as wide as their rows lie apart.
+  void mix_in_place(Addresses at, Size head, const float* weights, float* result) const {
+    kernels_.multiply_row({.row = weights,
+                           .depth = key_count_,
+                           .panels = values_.source.row(at, head, 0),
+                           .width = values_.source.row_stride,
+                           .columns = values_.panels.columns,
+                           .out = result});
   }
 
   const VectorKernels& kernels_;
@@ -191,6 +225,7 @@ class AttentionKernel {
   PackedFactor values_;
   float scale_;
   bool zeroes_nans_;
+  bool packs_ = true;
   Size score_stride_;
   Size tasks_per_head_;
   HeadMatrices queries_;

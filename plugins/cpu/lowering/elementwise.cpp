@@ -143,21 +143,22 @@ bool is_broadcast(const Layout& layout) {
 }
 
 // The result lies like the first input that has all its elements.
-Layout result_layout(const std::vector<View>& inputs, const Shape& shape) {
+Layout result_layout(std::span<const View> inputs, const Shape& shape) {
   const auto leader = std::ranges::find_if(inputs, [&](const View& view) {
     return view.shape() == shape && !is_broadcast(view.layout);
   });
-  if (leader == inputs.end()) return Layout::row_major(shape);
+  if (leader == inputs.end() || leader->layout.is_row_major()) return Layout::row_major(shape);
   return Layout::ordered(shape, leader->layout.order());
 }
 
+template <std::size_t Count>
 View map_elements(Compiler& compiler, const char* name, RowKernel kernel,
-                  std::vector<View> operands, Type type, const Shape& shape, Row row = {}) {
-  View result = compiler.allocate(type, result_layout(operands, shape));
-  operands.insert(operands.begin(), result);
-  for (View& view : operands) view = view.broadcast(shape);
+                  const std::array<View, Count>& inputs, Type type, const Shape& shape,
+                  Row row = {}) {
+  std::array<View, Count + 1> operands{compiler.allocate(type, result_layout(inputs, shape))};
+  for (std::size_t i = 0; i < Count; ++i) operands[i + 1] = inputs[i].broadcast(shape);
   compiler.add_loop(name, kernel, operands, row);
-  return result;
+  return std::move(operands[0]);
 }
 
 View widened(Compiler& compiler, const plugin::Value& value) {
@@ -179,7 +180,7 @@ View map_unary(Compiler& compiler, const Node& node, const View& x) {
   if (node.op == STEPDOWN_OP_CLIP) row.beta = node.attributes.real(STEPDOWN_ATTR_BETA);
   const RowKernel kernel =
       visit_computed(x.type, [&]<class T>(T /*zero*/) { return unary_kernel<T>(node.op); });
-  return map_elements(compiler, "unary", kernel, {x}, x.type, x.shape(), row);
+  return map_elements(compiler, "unary", kernel, std::array{x}, x.type, x.shape(), row);
 }
 
 }  // namespace
@@ -211,25 +212,23 @@ View lower_cast(Compiler& compiler, const Group& group) {
 
 View lower_binary(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
-  const View a = widened(compiler, node.inputs[0]);
-  const View b = widened(compiler, node.inputs[1]);
+  const std::array inputs{widened(compiler, node.inputs[0]), widened(compiler, node.inputs[1])};
+  const Type computed = inputs[0].type;
   const RowKernel kernel =
-      visit_computed(a.type, [&]<class T>(T /*zero*/) { return binary_kernel<T>(node.op); });
+      visit_computed(computed, [&]<class T>(T /*zero*/) { return binary_kernel<T>(node.op); });
   // The least and greatest of 0s and 1s are bools as they are.
-  const Type type = node.output.type == STEPDOWN_BOOL ? STEPDOWN_BOOL : a.type;
-  const View result = map_elements(compiler, "binary", kernel, {a, b}, type, node.output.shape);
-  return compiler.converted(result, node.output.type);
+  const Type type = node.output.type == STEPDOWN_BOOL ? STEPDOWN_BOOL : computed;
+  View result = map_elements(compiler, "binary", kernel, inputs, type, node.output.shape);
+  return compiler.converted(std::move(result), node.output.type);
 }
 
 View lower_where(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
-  std::vector<View> inputs;
-  inputs.reserve(node.inputs.size());
-  for (const plugin::Value& input : node.inputs) inputs.push_back(compiler.view(input));
+  const std::array inputs{compiler.view(node.inputs[0]), compiler.view(node.inputs[1]),
+                          compiler.view(node.inputs[2])};
   const RowKernel kernel = visit_width(
       inputs[1].width(), []<class T>(T /*zero*/) -> RowKernel { return where_row<sizeof(T)>; });
-  return map_elements(compiler, "where", kernel, std::move(inputs), node.output.type,
-                      node.output.shape);
+  return map_elements(compiler, "where", kernel, inputs, node.output.type, node.output.shape);
 }
 
 }  // namespace stepdown::cpu

@@ -10,8 +10,6 @@ namespace {
 
 // Fewer rows than this for each thread would make low, slow tiles.
 constexpr Size kMinRowsPerThread = 12;
-// Reading a panel costs about as much as multiplying so many rows by it.
-constexpr Size kPanelCostInRows = 16;
 
 void point_at_grid(RowPointers<const float>& starts, const RowGrid& grid, const float* base,
                    Range rows) {

@@ -90,10 +90,15 @@ constexpr Lowering kLowerings[] = {
     {STEPDOWN_OP_SOFTMAX, STEPDOWN_OP_SOFTMAX, refuse_unless_float32, lower_softmax},
     {STEPDOWN_OP_LAYER_NORM, STEPDOWN_OP_LAYER_NORM, refuse_unless_float32, lower_layer_norm},
     {STEPDOWN_OP_QUANTIZE, STEPDOWN_OP_DEQUANTIZE, refuse_none, lower_quantisation},
+    {STEPDOWN_OP_QUANTIZED_MATMUL, STEPDOWN_OP_QUANTIZED_MATMUL, refuse_quantised_matmul,
+     lower_quantised_matmul},
+    {STEPDOWN_OP_QUANTIZATION_PARAMETERS, STEPDOWN_OP_QUANTIZATION_PARAMETERS,
+     refuse_unless_float32, lower_quantisation_parameters},
     {STEPDOWN_OP_GATHER_GRADIENT, STEPDOWN_OP_GATHER_GRADIENT, refuse_unless_float32,
      lower_gather_gradient},
     {STEPDOWN_OP_MAX_POOL_GRADIENT, STEPDOWN_OP_MAX_POOL_GRADIENT, refuse_unless_2d,
      lower_pool_gradient},
+    {STEPDOWN_OP_LSTM, STEPDOWN_OP_GRU, refuse_unless_float32, lower_recurrent},
 };
 
 const Lowering* find_lowering(plugin::Op op) {

@@ -22,6 +22,10 @@ std::optional<Reason> refuse_unless_float32(const plugin::Node& node);
 View lower_matmul(Compiler& compiler, const Group& group);
 View lower_attention(Compiler& compiler, const Group& group, const Attention& parts);
 
+std::optional<Reason> refuse_quantised_matmul(const plugin::Node& node);
+View lower_quantised_matmul(Compiler& compiler, const Group& group);
+View lower_recurrent(Compiler& compiler, const Group& group);
+
 View lower_convolution(Compiler& compiler, const Group& group);
 View lower_depthwise(Compiler& compiler, const Group& group);
 bool suits_winograd(const plugin::Node& convolution, const VectorKernels& kernels);
@@ -67,5 +71,6 @@ View lower_pool_indices(Compiler& compiler, const Group& group);
 
 // quantisation.cpp
 View lower_quantisation(Compiler& compiler, const Group& group);
+View lower_quantisation_parameters(Compiler& compiler, const Group& group);
 
 }  // namespace stepdown::cpu

@@ -51,6 +51,39 @@ void split_into_batch(Gemm& gemm, const Node& node) {
   };
 }
 
+// For a product whose left factor is one row.
+void add_row_product(Compiler& compiler, const Gemm& gemm, bool activates) {
+  Operands operands;
+  const auto row = operands.add(gemm.left);
+  const auto weights = operands.add(gemm.right);
+  const auto bias = operands.add(gemm.bias);
+  const auto residual = operands.add(gemm.residual);
+  const auto result = operands.add(gemm.result);
+  const auto multiply_row = compiler.kernels()->multiply_row;
+  const auto activate = activates ? compiler.functions().activate : nullptr;
+  const Activation activation = gemm.activation;
+  const Panels panels = gemm.panels;
+  const Size panels_each = panels.for_one_row(*compiler.kernels());
+  const Size work_each = kPanelCostInRows * panels.offset(panels_each) / kMultipliesPerWork;
+  compiler.add_kernel(gemm.name, operands.places(), [=](Addresses at) {
+    parallel_for(ceil_div(panels.count(), panels_each), work_each, [&](Size begin, Size end) {
+      const Size column = panels.first_column(begin * panels_each);
+      const Size columns =
+          std::min(panels.first_column(end * panels_each), panels.columns) - column;
+      multiply_row({.row = row(at),
+                    .depth = panels.depth,
+                    .panels = weights(at, panels.offset(begin * panels_each)),
+                    .width = panels.width,
+                    .columns = columns,
+                    .out = result(at, column),
+                    .bias = bias(at, column),
+                    .residual = residual(at, column)});
+      if (activate != nullptr)
+        activate(activation, result(at, column), result(at, column), columns);
+    });
+  });
+}
+
 }  // namespace
 
 View lower_matmul(Compiler& compiler, const Group& group) {
@@ -73,6 +106,10 @@ View lower_matmul(Compiler& compiler, const Group& group) {
             .bias = bias_of(compiler, group),
             .residual = residual_of(compiler, group, result.layout),
             .activation = activation_of(group)};
+  if (gemm.grid.rows == 1) {
+    add_row_product(compiler, gemm, group.activation != nullptr);
+    return result;
+  }
   if (node.inputs[1].count() > depth * columns) split_into_batch(gemm, node);
   add_gemm(compiler, std::move(gemm));
   return result;

@@ -57,7 +57,10 @@ inline std::optional<Place> residual_of(Compiler& compiler, const Group& group,
 
 inline Activation activation_of(const Group& group) {
   if (group.activation == nullptr) return {};
-  return vector_activation(*group.activation).value_or(Activation());
+  Activation activation = vector_activation(*group.activation).value_or(Activation());
+  activation.scale = group.scale;
+  activation.shift = group.shift;
+  return activation;
 }
 
 }  // namespace stepdown::cpu

@@ -41,6 +41,10 @@ struct Panels {
   }
   [[nodiscard]] Size offset(Size panel) const { return panel * depth * width; }
   [[nodiscard]] Size floats() const { return offset(count()); }
+  // The panels that a single row is best multiplied by at once.
+  [[nodiscard]] Size for_one_row(const VectorKernels& kernels) const {
+    return ceil_div(kRowVectors * kernels.lanes, width);
+  }
 
   // Term k of column n is plain[term_offsets[k] + n * column_step].
   void pack(const float* plain, std::span<const Size> term_offsets, Size column_step,

@@ -1,5 +1,7 @@
 // From floats to 8-bit integers and back. The scale and the zero point can change with each run.
 
+#include "plugins/cpu/kernels/arithmetic.hpp"
+#include "plugins/cpu/kernels/tuning.hpp"
 #include "plugins/cpu/lowering/lowering.hpp"
 #include "plugins/cpu/lowering/operands.hpp"
 
@@ -29,6 +31,36 @@ View lower_quantisation(Compiler& compiler, const Group& group) {
         kernels.dequantize(bytes(at, begin), reals(at, begin), end - begin, how);
       }
     });
+  });
+  return result;
+}
+
+View lower_quantisation_parameters(Compiler& compiler, const Group& group) {
+  const plugin::Value& input = group.head->inputs[0];
+  const Size count = input.count();
+  const Size pieces = ceil_div(count, kMinPieceWork);
+  View result = compiler.allocate(STEPDOWN_FLOAT32, Layout::row_major({2}));
+
+  Operands operands;
+  const auto x = operands.add(compiler.dense(compiler.view(input)).place);
+  const auto of_pieces = operands.add(compiler.scratch_floats(2 * pieces));
+  const auto y = operands.add(result.place);
+  const auto extremes = compiler.functions().extremes;
+  compiler.add_kernel("range", operands.places(), [=](Addresses at) {
+    parallel_for(pieces, kMinPieceWork, [&](Size begin, Size end) {
+      for (Size piece = begin; piece < end; ++piece) {
+        const Range part = part_of(count, piece, pieces);
+        const Extremes found = extremes(x(at, part.begin), part.size());
+        *of_pieces(at, 2 * piece) = found.least;
+        *of_pieces(at, 2 * piece + 1) = found.largest;
+      }
+    });
+    const Extremes of_all = extremes(of_pieces(at), 2 * pieces);
+    const float low = arithmetic::kMin(of_all.least, 0.0F);
+    const float high = arithmetic::kMax(of_all.largest, 0.0F);
+    const float scale = high == low ? 1 : (high - low) / UINT8_MAX;
+    *y(at, 0) = scale;
+    *y(at, 1) = std::rint(0 - low / scale);
   });
   return result;
 }

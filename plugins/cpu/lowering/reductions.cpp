@@ -87,11 +87,12 @@ Kernel reduction_kernel(plugin::Op op, const AxisSplit& split, Size terms) {
 
 // For float32 lines that each lie in one run.
 Kernel extreme_kernel(const FunctionKernels& kernels, const AxisSplit& split, bool largest) {
-  return [=, extreme = kernels.extreme](Addresses at) {
+  return [=, extremes = kernels.extremes](Addresses at) {
     parallel_for(split.outer, split.size, [&](Size begin, Size end) {
-      for (Size i = begin; i < end; ++i)
-        output_of<float>(at)[i] =
-            extreme(input_of<float>(at) + i * split.size, split.size, largest);
+      for (Size i = begin; i < end; ++i) {
+        const Extremes found = extremes(input_of<float>(at) + i * split.size, split.size);
+        output_of<float>(at)[i] = largest ? found.largest : found.least;
+      }
     });
   };
 }

@@ -47,6 +47,14 @@ InstructionSet widest_instruction_set() {
   return InstructionSet::kNone;
 }
 
+bool has_avx512_vnni() {
+#if defined(__x86_64__)
+  return __builtin_cpu_supports("avx512vnni");
+#else
+  return false;
+#endif
+}
+
 int cpu_count() { return cpus::CpuSet::of_process().count(); }
 
 bool has_room_for(std::uint64_t bytes) {

@@ -22,6 +22,8 @@ enum class InstructionSet { kNone, kAvx2, kAvx512 };
 
 // The widest that both the CPU and the operating system support.
 InstructionSet widest_instruction_set();
+// For a CPU that has AVX-512: whether it has the instructions for dot products of bytes too.
+bool has_avx512_vnni();
 
 // Those that the process's threads may run on.
 int cpu_count();

@@ -64,6 +64,11 @@ InstructionSet widest_instruction_set() {
   return has_avx512 ? InstructionSet::kAvx512 : InstructionSet::kAvx2;
 }
 
+bool has_avx512_vnni() {
+  constexpr unsigned kVnni = 1U << 11;  // Leaf 7, ECX.
+  return (static_cast<unsigned>(cpuid(7)[2]) & kVnni) != 0;
+}
+
 int cpu_count() { return static_cast<int>(std::thread::hardware_concurrency()); }
 
 bool has_room_for(std::uint64_t bytes) {
