@@ -27,7 +27,7 @@ Builder::Builder(const Gpu& gpu, const Blas& blas, Weights& weights,
   }
 }
 
-std::unique_ptr<Program> Builder::finish() {
+std::unique_ptr<Program> Builder::finish(WeightMemory& weight_memory) {
   for (std::size_t i = 0; i < subgraph_.outputs.size(); ++i) {
     const Value& output = subgraph_.outputs[i];
     node_ = output.id;
@@ -41,7 +41,7 @@ std::unique_ptr<Program> Builder::finish() {
     }
     storages_[result.storage] = {Storage::kOutput, i};
   }
-  return std::make_unique<Program>(gpu_, std::move(storages_), std::move(steps_));
+  return std::make_unique<Program>(gpu_, weight_memory, std::move(storages_), std::move(steps_));
 }
 
 View Builder::weight(const Value& value, const strides::Order& order) {

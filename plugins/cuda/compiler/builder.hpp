@@ -30,7 +30,7 @@ class Builder {
   // What is added from now on is this node's work.
   void begin(const Node& node) { node_ = node.id(); }
   void define(const Value& value, View view) { values_[value.id] = std::move(view); }
-  std::unique_ptr<Program> finish();
+  std::unique_ptr<Program> finish(WeightMemory& weight_memory);
 
   // A value as it lies.
   View view(const Value& value);
@@ -62,6 +62,7 @@ class Builder {
   void multiply(const Product& product, const View& a, const View& b, const View& c);
 
   [[nodiscard]] const Gpu& gpu() const { return gpu_; }
+  [[nodiscard]] const Blas& blas() const { return blas_; }
   // The most that a convolution may take besides its tensors.
   [[nodiscard]] std::uint64_t workspace_limit() const;
 

@@ -5,7 +5,16 @@
 namespace stepdown::cuda {
 namespace {
 
-enum class Family { kNone, kElementwise, kMovement, kRows, kMatMul, kConvolution, kPool };
+enum class Family {
+  kNone,
+  kElementwise,
+  kMovement,
+  kRows,
+  kMatMul,
+  kConvolution,
+  kPool,
+  kRecurrent
+};
 
 Family family_of(plugin::Op op) {
   const auto within = [op](plugin::Op first, plugin::Op last) { return op >= first && op <= last; };
@@ -15,6 +24,7 @@ Family family_of(plugin::Op op) {
   if (within(STEPDOWN_OP_SOFTMAX, STEPDOWN_OP_LAYER_NORM)) return Family::kRows;
   if (within(STEPDOWN_OP_CONV, STEPDOWN_OP_CONV_TRANSPOSE)) return Family::kConvolution;
   if (within(STEPDOWN_OP_MAX_POOL, STEPDOWN_OP_AVERAGE_POOL)) return Family::kPool;
+  if (within(STEPDOWN_OP_LSTM, STEPDOWN_OP_GRU)) return Family::kRecurrent;
   if (op == STEPDOWN_OP_GATHER_GRADIENT) return Family::kMovement;
   if (op == STEPDOWN_OP_CONV_WEIGHT_GRADIENT) return Family::kConvolution;
   return op == STEPDOWN_OP_MATMUL ? Family::kMatMul : Family::kNone;
@@ -65,13 +75,16 @@ Device::Device(const Token& token, const plugin::Settings& settings)
     : gpu_(Gpu::open(token, settings.memory_bytes)),
       share_(settings.memory_bytes != 0 ? settings.memory_bytes : gpu_->facts().memory),
       tf32_(wants_tf32(settings) && gpu_->facts().capability >= 80),
-      blas_(*gpu_, token.cublas, tf32_) {}
+      blas_(*gpu_, token.cublas, tf32_),
+      weight_memory_(*gpu_) {}
 
 std::optional<Reason> Device::refusal(const Node& node) const {
   const Family family = family_of(node.op);
   if (family == Family::kNone) return plugin::unsupported("op " + std::to_string(node.op));
   if (node.op == STEPDOWN_OP_GATHER_GRADIENT && type_info(node.output.type).bytes == 2)
     return plugin::unsupported("16-bit sums", "float32 or float64");
+  if (family == Family::kRecurrent && node.output.type != STEPDOWN_FLOAT32)
+    return plugin::unsupported(std::string(type_info(node.output.type).name), "float32");
   for (const Type type : {node.inputs[0].type, node.output.type}) {
     const bool multiplies = family == Family::kMatMul || family == Family::kConvolution;
     if (type_info(type).bytes == 0 ||
@@ -88,6 +101,7 @@ View Device::lower(Builder& builder, const Node& node, Tail tail) {
     case Family::kMatMul: return apply_tail(builder, lower_matmul(builder, node), tail);
     case Family::kRows: return apply_tail(builder, lower_rows(builder, node), tail);
     case Family::kPool: return apply_tail(builder, lower_pool(builder, node), tail);
+    case Family::kRecurrent: return apply_tail(builder, lower_recurrent(builder, node), tail);
     case Family::kMovement: return lower_movement(builder, node);
     default: {
       const View result = lower_elementwise(builder, node, tail);
@@ -106,7 +120,7 @@ std::unique_ptr<plugin::Program> Device::compile(plugin::Subgraph subgraph) {
       throw plugin::Failure(failure.status(), failure.reason(), group.head->id());
     }
   }
-  return builder.finish();
+  return builder.finish(weight_memory_);
 }
 
 void Device::copy(void* queue, stepdown_direction direction, plugin::Buffer to, plugin::Buffer from,

@@ -40,6 +40,7 @@ class Device : public plugin::DeviceWithMemory {
   bool tf32_;
   Blas blas_;
   Weights weights_;
+  WeightMemory weight_memory_;
 };
 
 }  // namespace stepdown::cuda

@@ -25,6 +25,9 @@ View lower_rows(Builder& builder, const Node& node);
 // matmul.cpp
 View lower_matmul(Builder& builder, const Node& node);
 
+// recurrent.cpp
+View lower_recurrent(Builder& builder, const Node& node);
+
 // windows.cpp
 View lower_pool(Builder& builder, const Node& node);
 // The geometry of a node with a window of this size, from x to y.

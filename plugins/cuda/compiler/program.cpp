@@ -33,8 +33,12 @@ std::vector<std::byte> packed(const Storage& storage, const plugin::Constants& c
 
 }  // namespace
 
-Program::Program(const Gpu& gpu, std::vector<Storage> storages, std::vector<Step> steps)
-    : gpu_(gpu), storages_(std::move(storages)), steps_(std::move(steps)) {
+Program::Program(const Gpu& gpu, WeightMemory& weight_memory, std::vector<Storage> storages,
+                 std::vector<Step> steps)
+    : gpu_(gpu),
+      weight_memory_(weight_memory),
+      storages_(std::move(storages)),
+      steps_(std::move(steps)) {
   std::vector<plugin::Lifetime> lifetimes;
   for (const Storage& storage : storages_) {
     plugin::Lifetime& lifetime = lifetimes.emplace_back(storage.lifetime);
@@ -45,7 +49,7 @@ Program::Program(const Gpu& gpu, std::vector<Storage> storages, std::vector<Step
     if (storages_[i].kind == Storage::kScratch) storages_[i].at = plan.offsets[i];
   }
   cost_.scratch_bytes = plan.bytes == 0 ? 0 : plan.bytes + kDeviceAlignment;
-  cost_.weight_bytes = allocation_footprint(missing_weight_bytes());
+  cost_.weight_bytes = WeightMemory::cost_of(missing_weight_bytes());
 }
 
 std::uint64_t Program::missing_weight_bytes() const {
@@ -59,19 +63,17 @@ std::uint64_t Program::missing_weight_bytes() const {
 void Program::prepare(const plugin::Constants& constants) {
   const std::uint64_t total = missing_weight_bytes();
   if (total == 0) return;
-  const std::shared_ptr<std::byte> block(gpu_.allocate(total),
-                                         [&gpu = gpu_](Address start) { gpu.release(start); });
-  const Gpu::OwnedQueue queue = gpu_.create_queue();
+  const std::shared_ptr<std::byte> piece = weight_memory_.take(total);
   std::vector<std::pair<Weight*, Address>> uploaded;
-  Address next = block.get();
+  Address next = piece.get();
   for (const Storage& storage : storages_) {
     if (!is_missing_weight(storage)) continue;
-    gpu_.upload_and_wait(*queue, next, packed(storage, constants));
+    weight_memory_.upload_and_wait(next, packed(storage, constants));
     uploaded.emplace_back(storage.weight.get(), next);
     next += rounded_up(storage.constant.bytes());
   }
-  // Only now, or a failure would leave a few weights holding the whole block.
-  for (const auto& [weight, address] : uploaded) weight->address = {block, address};
+  // Only now, or a failure would leave a few weights holding the whole piece.
+  for (const auto& [weight, address] : uploaded) weight->address = {piece, address};
 }
 
 void Program::run(const plugin::Run& run) const {

@@ -6,15 +6,15 @@
 #include <stepdown/plugin/memory.hpp>
 
 #include "plugins/cuda/compiler/view.hpp"
-#include "plugins/cuda/runtime/gpu.hpp"
+#include "plugins/cuda/compiler/weight_memory.hpp"
 
 namespace stepdown::cuda {
 
 // What cuMemAlloc gives, and what cuBLAS asks of its workspace.
 inline constexpr std::uint64_t kDeviceAlignment = 256;
 
-// Points into the one allocation that holds all the weights that were uploaded with it, and keeps
-// that alive. An allocation each would lose up to 2 MiB a weight to rounding.
+// Points into the piece that holds all the weights that were uploaded with it, and keeps that
+// alive.
 struct Weight {
   std::shared_ptr<std::byte> address;  // Null until it is whole on the device.
 };
@@ -43,7 +43,8 @@ struct Step {
 
 class Program final : public plugin::Program {
  public:
-  Program(const Gpu& gpu, std::vector<Storage> storages, std::vector<Step> steps);
+  Program(const Gpu& gpu, WeightMemory& weight_memory, std::vector<Storage> storages,
+          std::vector<Step> steps);
 
   [[nodiscard]] plugin::Cost cost() const override { return cost_; }
   void prepare(const plugin::Constants& constants) override;
@@ -54,6 +55,7 @@ class Program final : public plugin::Program {
   [[nodiscard]] std::uint64_t missing_weight_bytes() const;
 
   const Gpu& gpu_;
+  WeightMemory& weight_memory_;
   std::vector<Storage> storages_;
   std::vector<Step> steps_;
   plugin::Cost cost_;

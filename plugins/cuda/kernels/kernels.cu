@@ -2,6 +2,7 @@
 
 #include "plugins/cuda/kernels/elementwise.cuh"
 #include "plugins/cuda/kernels/movement.cuh"
+#include "plugins/cuda/kernels/recurrent.cuh"
 #include "plugins/cuda/kernels/rows.cuh"
 #include "plugins/cuda/kernels/windows.cuh"
 

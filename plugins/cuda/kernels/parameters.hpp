@@ -170,6 +170,27 @@ struct Window {
   Divisor positions{};
 };
 
+// ---- One step of a recurrent layer, in float32. The tensors are those of stepdown/ops.h. ----
+
+struct Recurrence {
+  // A GRU that resets before its candidate's product has a phase for only that.
+  enum Phase { kLstm, kGru, kGruReset };
+
+  Phase phase = kLstm;
+  bool resets_after = false;
+  unsigned backwards = 0;  // A bit for each direction.
+  Index step = 0;          // Counted from wherever a direction starts.
+  Index steps = 0;
+  Index count = 0;  // directions * batch * hidden
+  Divisor batch{}, hidden{};
+  const float* from_input = nullptr;  // [directions, steps, batch, gates * hidden]
+  const float* from_state = nullptr;  // [directions, batch, gates * hidden]
+  const float* bias = nullptr;
+  const std::int32_t* lengths = nullptr;  // May be null.
+  float* let_through = nullptr;           // What kGruReset writes: reset * h.
+  float* result = nullptr;
+};
+
 // X(name, parameters, what it calls). The suffix is the type that it computes in, or a width.
 #define STEPDOWN_KERNELS(X)                                   \
   X(elementwise_f32, Elementwise, elementwise<float>)         \
@@ -199,6 +220,7 @@ struct Window {
   X(im2col_f32, Window, im2col<float>)                        \
   X(im2col_f64, Window, im2col<double>)                       \
   X(col2im_f32, Window, col2im<float>)                        \
-  X(col2im_f64, Window, col2im<double>)
+  X(col2im_f64, Window, col2im<double>)                       \
+  X(recur_f32, Recurrence, recur)
 
 }  // namespace stepdown::cuda

@@ -17,6 +17,29 @@ TEST_P(Conduct, WeightsAreUploadedOnceForAllShapes) {
   EXPECT_EQ(count_of("bytes to device"), 3 * 28 * 28 * 4);
 }
 
+// Each length has a constant of its own, and there are more lengths than a session keeps plans.
+TEST_P(Conduct, AShapeThatFitsWhatItHasAllocatesNothing) {
+  ModelWriter model;
+  const std::string x = model.input("x", {-1, 4});
+  const std::string length = model.node("Shape", {x}, {{"end", 1}});
+  const std::string positions =
+      model.node("Slice", {model.weight(noise({400, 4}, 1)), model.weight(list({0})), length});
+  const std::string sum = model.node("Add", {x, positions});
+  const std::string bytes =
+      model.output(model.node("MatMul", {sum, model.weight(noise({4, 4}, 2))})).bytes();
+  const Session session = open(bytes, only(GetParam()));
+  const Session baseline = open(bytes, only("reference"));
+  run(session, {{"x", noise({400, 4}, 1)}});
+
+  const auto watched = {"cuMemAlloc_v2", "cuMemHostAlloc", "cuStreamCreate"};
+  for (const char* name : watched) services()->counter(name) = 0;
+  for (int rows = 1; rows < 400; ++rows) {
+    const Feeds feeds{{"x", noise({rows, 4}, rows)}};
+    ASSERT_TRUE(close(run(session, feeds)[0], run(baseline, feeds)[0]));
+  }
+  for (const char* name : watched) EXPECT_EQ(count_of(name), 0) << name;
+}
+
 TEST_P(Conduct, TheHostsContextIsLeftAsItWasAndNothingLeaks) {
   run(lenet(only(GetParam())), pictures(1));
   EXPECT_EQ(services()->current(), nullptr);

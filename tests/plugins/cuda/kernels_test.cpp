@@ -4,6 +4,7 @@
 
 #include "plugins/cuda/kernels/parameters.hpp"
 #include "tests/plugins/cuda/gpu.hpp"
+#include "tests/support/changing_shapes.hpp"
 #include "tests/support/random_models.hpp"
 
 namespace stepdown::test {
@@ -54,6 +55,20 @@ using KernelsOnOps = Seeded;
 WITH_SEEDS(KernelsOnOps, 600U);
 
 TEST_P(KernelsOnOps, MatchReference) { expect_like_reference(random_op(seed), only(backend)); }
+
+using KernelsOnRecurrentLayers = Seeded;
+WITH_SEEDS(KernelsOnRecurrentLayers, 30U);
+
+TEST_P(KernelsOnRecurrentLayers, MatchReference) {
+  expect_like_reference(random_recurrent_layer(seed), only(backend));
+}
+
+using KernelsOnChangingShapes = Seeded;
+WITH_SEEDS(KernelsOnChangingShapes, 12U);
+
+TEST_P(KernelsOnChangingShapes, GiveWhatAFreshSessionGives) {
+  expect_like_fresh_sessions(changing_model(seed), Options{{"backends", backend}}.on_message({}));
+}
 
 using KernelsOnConvolutions = Seeded;
 WITH_SEEDS(KernelsOnConvolutions, 180U);
