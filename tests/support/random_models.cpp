@@ -320,6 +320,51 @@ RandomModel random_op(unsigned seed) {
   return make.finish();
 }
 
+RandomModel random_recurrent_layer(unsigned seed) {
+  std::mt19937 random(seed);
+  const auto one_of = [&](std::initializer_list<int> all) {
+    return all.begin()[random() % all.size()];
+  };
+  const bool is_lstm = seed % 2 == 0;
+  const int steps = seed % 10 < 2 ? 400 : one_of({1, 2, 7});
+  const int batch = seed % 10 / 2 == 1 ? 101 : one_of({1, 1, 2, 5});
+  const int hidden = seed % 10 / 2 == 2 ? 150 : one_of({1, 7, 20});
+  const int features = one_of({1, 5, 33});
+  const int way = one_of({0, 1, 2});
+  const std::int64_t directions = way == 2 ? 2 : 1;
+  const std::int64_t rows = std::int64_t{is_lstm ? 4 : 3} * hidden;
+
+  ModelWriter model;
+  RandomModel made;
+  const auto input = [&](const Tensor& tensor) {
+    made.feeds.emplace_back("input" + std::to_string(made.feeds.size()), tensor);
+    return model.input(made.feeds.back().first, tensor.type().shape, tensor.type().type);
+  };
+  const auto weight = [&](const Shape& shape) {
+    std::vector<double> values = noise(shape, static_cast<unsigned>(random())).reals();
+    for (double& value : values) value /= std::sqrt(shape.back());
+    return one_of({0, 0, 0, 1}) == 1 ? input(floats(shape, values))
+                                     : model.weight(floats(shape, values));
+  };
+  Shape lengths(batch);
+  for (std::int64_t& length : lengths) length = one_of({0, 1, steps / 2, steps, steps});
+  std::vector<std::string> inputs{
+      input(noise({steps, batch, features}, seed)), weight({directions, rows, features}),
+      weight({directions, rows, hidden}), weight({directions, 2 * rows})};
+  inputs.push_back(one_of({0, 1}) == 1 ? input(integers({batch}, lengths, STEPDOWN_INT32)) : "");
+  std::vector<std::string> outputs{"all", "hidden"};
+  if (is_lstm) outputs.emplace_back("cell");
+  while (inputs.size() < 4 + outputs.size()) inputs.push_back(weight({directions, batch, hidden}));
+  std::vector<NodeAttribute> attributes{
+      {"direction", std::string(std::array{"forward", "reverse", "bidirectional"}.at(way))}};
+  if (!is_lstm) attributes.push_back({"linear_before_reset", one_of({0, 1})});
+  model.node("layer", is_lstm ? "LSTM" : "GRU", inputs, outputs, attributes);
+  for (const std::string& output : outputs) model.output(output);
+  made.bytes = model.bytes();
+  made.story = fmt::format("recurrent layer {}", seed);
+  return made;
+}
+
 void expect_like_reference(const RandomModel& model, const Options& options) {
   SCOPED_TRACE(model.story);
   const std::vector<Tensor> expected = run(open(model.bytes, only("reference")), model.feeds);

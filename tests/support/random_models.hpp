@@ -18,6 +18,9 @@ RandomModel random_network(unsigned seed);
 // One op without layers, on any element type, with awkward shapes.
 RandomModel random_op(unsigned seed);
 
+// One LSTM or GRU that is an op, with all its outputs. A few have many steps, sequences or units.
+RandomModel random_recurrent_layer(unsigned seed);
+
 // Expects `options` to give what `reference` gives, on two runs of one session.
 void expect_like_reference(const RandomModel& model, const Options& options);
 

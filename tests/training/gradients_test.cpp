@@ -86,8 +86,7 @@ TEST(Gradients, MatchFiniteDifferencesForEveryOpButAFew) {
         without.insert(info.name);
     }
   }
-  EXPECT_THAT(without, testing::ElementsAre("ConvWeightGradient", "GatherGradient",
-                                            "MaxPoolGradient", "ReduceProduct", "Remainder"));
+  EXPECT_THAT(without, testing::ElementsAre("GatherGradient", "MaxPoolGradient", "ReduceProduct", "Remainder"));
 }
 
 class LikePyTorch : public testing::TestWithParam<std::string> {
@@ -121,6 +120,10 @@ TEST_P(LikePyTorch, AConvolutionalNetwork) {
 
 TEST_P(LikePyTorch, ATransformerEncoder) {
   check("encoder", "sgd", {.optimizer = "sgd", .learning_rate = 0.1});
+}
+
+TEST_P(LikePyTorch, AnLstmAndAGru) {
+  check("recurrent", "sgd", {.optimizer = "sgd", .learning_rate = 0.1});
 }
 
 TEST_P(LikePyTorch, WeightsThatGatherPicksWithEachOptimiser) {

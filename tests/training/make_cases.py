@@ -66,6 +66,18 @@ class Picked(nn.Module):
         return hidden
 
 
+class Recurrent(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(3, 4, batch_first=True, bidirectional=True)
+        self.gru = nn.GRU(8, 5, batch_first=True)
+        self.head = nn.Linear(5, 3)
+
+    def forward(self, x):
+        steps, (_, cell) = self.lstm(x)
+        return self.head(self.gru(steps)[1][0]) + cell[1, :, :3]
+
+
 def write(name, network, x, targets):
     # This moves batch norm's statistics by one step, in the network and in the file alike.
     torch.onnx.export(
@@ -99,3 +111,4 @@ write("convolutional", convolutional(), torch.randn(4, 2, 12, 12), classes)
 write("encoder", Encoder(), torch.randint(7, (4, 5)), classes)
 indices = torch.tensor([[2.0], [0], [2], [2], [0]])
 write("picked", Picked(), torch.cat([indices, torch.randn(5, 4)], 1), torch.randn(5, 2))
+write("recurrent", Recurrent(), torch.randn(4, 6, 3), classes)

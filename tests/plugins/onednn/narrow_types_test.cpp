@@ -27,6 +27,9 @@ std::pair<Tensor, std::multiset<std::string>> traced(const ModelWriter& model, c
   return {result, kernels};
 }
 
+// With oneDNN, whose sums are then rescaled, or with the vector kernels.
+auto multiplies_integers() { return Contains(testing::AnyOf("rescale", "integer product")); }
+
 TEST(Quantised, TheLargestProductsDoNotSaturate) {
   for (const std::int64_t weight : {127, -128}) {
     for (const bool is_dense : {true, false}) {
@@ -40,7 +43,7 @@ TEST(Quantised, TheLargestProductsDoNotSaturate) {
       model.output(model.node("Cast", {sums}, {{"to", STEPDOWN_FLOAT32}}));
       const auto [result, kernels] = traced(model, {{"x", all_of(x, 255, STEPDOWN_UINT8)}});
       EXPECT_THAT(result.integers(), Each(288 * 255 * weight));
-      EXPECT_THAT(kernels, Contains("rescale"));
+      EXPECT_THAT(kernels, multiplies_integers());
     }
   }
 }
@@ -86,7 +89,7 @@ TEST(Quantised, LayersBetweenDequantisersAreThoseOfTheRealNumbers) {
     const Feeds feeds{{"x", noise(x, 5, x_type)}};
     const auto [result, kernels] = traced(made(false), feeds);
     EXPECT_TRUE(close(result, result_of(made(true), feeds, only("reference")), 2e-4));
-    EXPECT_THAT(kernels, Contains("rescale"));
+    EXPECT_THAT(kernels, multiplies_integers());
   }
 }
 

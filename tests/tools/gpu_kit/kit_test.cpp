@@ -72,7 +72,7 @@ TEST_F(GpuKit, PassesOnAHealthyMachineAndSaysThatItIsSimulated) {
   EXPECT_THAT(file("report.md"),
               AllOf(HasSubstr("The check passed"), HasSubstr("SIMULATED"),
                     HasSubstr("cudnn:0: NVIDIA H100"), HasSubstr("| lenet | 4 passed |"),
-                    HasSubstr("| hosts | 16 passed"), Not(HasSubstr("| ops |"))));
+                    HasSubstr("| hosts | 18 passed"), Not(HasSubstr("| ops |"))));
 }
 
 TEST_F(GpuKit, NamesTheCauseUnderABrokenDriver) {
@@ -139,7 +139,7 @@ TEST_F(GpuKit, FailsOnWhatTheSanitizerFindsThoughEveryCasePasses) {
   sanitizer =
       R"(tool=$2; shift 8; "$@"; [ $tool = memcheck ] || { echo "=== Race reported"; exit 99; })";
   EXPECT_EQ(run_on(Json::object(), {"--stages", "sanitizer"}).status, 1);
-  EXPECT_THAT(file("report.md"), AllOf(HasSubstr("| sanitizer | 1 FAILED, 62 passed |"),
+  EXPECT_THAT(file("report.md"), AllOf(HasSubstr("| sanitizer | 1 FAILED, 102 passed |"),
                                        HasSubstr("status 99"), HasSubstr("Race reported")));
 }
 
