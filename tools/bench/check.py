@@ -8,6 +8,7 @@ import onnx
 import onnxruntime
 
 import stepdown
+from engines import exact_settings
 from exports import is_trained
 from models import GPT2, MODELS, Model, generate, named
 
@@ -19,8 +20,8 @@ def check(model: Model, backend: str) -> bool:
     nodes = onnx.load(path, load_external_data=False).graph.node
     heavy = {node.name for node in nodes if node.op_type in HEAVY_OPS}
     ours = stepdown.Session(path, backends=backend)
-    theirs = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    settings = onnxruntime.SessionOptions()
+    theirs = onnxruntime.InferenceSession(path, exact_settings(), providers=["CPUExecutionProvider"])
+    settings = exact_settings()
     settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     plain = onnxruntime.InferenceSession(path, settings) if model.tolerance > 1e-4 else None
     passed = True

@@ -22,17 +22,25 @@ def load(engine: str) -> Any:
     return importlib.import_module(MODULES[engine])
 
 
+def exact_settings() -> Any:
+    """For ONNX Runtime as the judge of answers. Without VNNI, its faster int8 products saturate."""
+    settings = load("ONNX Runtime").SessionOptions()
+    settings.add_session_config_entry("session.x64quantprecision", "1")
+    return settings
+
+
 def open_model(engine: str, path: Path, threads: int | None, **options: object) -> Runner:
     """Fully optimised, in float32. Without `threads`, each chooses."""
     if count := options.pop("generating", None):
         step = open_model(engine, path, threads, **options)
         return lambda feed: generate(step, feed, int(str(count)))
+    exact = options.pop("exact", False)
     module = load(engine)
     if engine == "Stepdown":
         ours = module.Session(path, threads=threads, **{"backends": "onednn", **options})
         return lambda feed: [*ours.run(feed).values()]
     if engine == "ONNX Runtime":
-        settings = module.SessionOptions()
+        settings = exact_settings() if exact else module.SessionOptions()
         settings.intra_op_num_threads = threads or 0
         theirs = module.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
         return lambda feed: theirs.run(None, feed)

@@ -36,12 +36,12 @@ class Server:
     mebibytes_before: float
 
     @classmethod
-    def start(cls, engine: str, path: Path, threads: int, stream: int | None) -> None:
+    def start(cls, engine: str, path: Path, threads: int, stream: int | None, exact: bool) -> None:
         load(engine)
         cls.requests = many_shapes() if stream is None else STREAMS[stream].requests()
         cls.feed = next(cls.requests)
         cls.mebibytes_before = peak_mebibytes()
-        cls.run = open_model(engine, path, threads)
+        cls.run = open_model(engine, path, threads, exact=exact)
 
     @classmethod
     def serve(cls, count: int, repeats: int = 1) -> tuple[list[list[float]], Any]:
@@ -67,9 +67,9 @@ class Server:
 
 
 class Process:
-    def __init__(self, engine: str, path: Path, threads: int, stream: Stream | None) -> None:
+    def __init__(self, engine: str, path: Path, threads: int, stream: Stream | None, *, exact: bool = False) -> None:
         self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        self.call(Server.start, engine, path, threads, stream and STREAMS.index(stream))
+        self.call(Server.start, engine, path, threads, stream and STREAMS.index(stream), exact)
 
     def __del__(self) -> None:
         self.pool.shutdown()
@@ -85,6 +85,7 @@ def race(stream: Stream, threads: int) -> tuple[list[float], list[float]]:
     when it opens the model. `tools/dev bench --only first_result` compares those.
     """
     engines = [Process(name, stream.fetch(), threads, stream) for name in NAMES[:2]]
+    judge = Process("ONNX Runtime", stream.fetch(), threads, stream, exact=True)
     times: list[list[list[float]]] = [[], []]
     for turn in range(sys.maxsize):
         results = {}
@@ -93,7 +94,8 @@ def race(stream: Stream, threads: int) -> tuple[list[float], list[float]]:
             times[i] += served
         if results[0] is None:
             break
-        if not np.abs(results[0] - results[1]).max() <= stream.tolerance * np.abs(results[1]).max():
+        _, wanted = judge.call(Server.serve, TURN)
+        if not np.abs(results[0] - wanted).max() <= stream.tolerance * np.abs(wanted).max():
             raise SystemExit(f"Stepdown and ONNX Runtime disagree on {stream.name}.")
     means = [float(np.mean(each[1:])) for each in times]
     return means, [each.call(Server.mebibytes_added) for each in engines]

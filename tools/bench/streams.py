@@ -83,7 +83,7 @@ WHISPER = Stream("whisper-tiny's decoder", made("whisper-decoder.onnx", "whisper
 PAGE_SIDES = range(320, 737, 32)
 STREAMS = [
     Stream("SmolLM2-135M", SMOLLM2, generation),
-    Stream("SmolLM2-135M, int8", quantised("smollm2-int8.onnx", SMOLLM2), generation, 0.5),
+    Stream("SmolLM2-135M, int8", quantised("smollm2-int8.onnx", SMOLLM2), generation, 0.2),
     WHISPER,
     Stream(
         "MiniLM, int8",
