@@ -34,6 +34,19 @@ std::vector<To> converted_to(const Tensor& tensor) {
   return values;
 }
 
+// Large blocks are aligned by hand. glibc's aligned `new` cuts a scrap off each end, and a small
+// object that then moves into one keeps the freed block from merging with its neighbours. With
+// outputs of changing size, the heap would grow to many times the largest.
+std::shared_ptr<std::byte> allocate_aligned(std::size_t bytes) {
+  constexpr std::size_t kLargeBytes = 64 << 10;
+  if (bytes < kLargeBytes) return plugin::allocate_host(bytes);
+  std::size_t room = bytes + STEPDOWN_ALIGNMENT;
+  const std::shared_ptr<void> block(::operator new(room), [](void* all) { ::operator delete(all); });
+  void* start = block.get();
+  std::align(STEPDOWN_ALIGNMENT, bytes, start, room);
+  return {block, static_cast<std::byte*>(start)};
+}
+
 }  // namespace
 
 std::string TensorType::text() const {
@@ -62,7 +75,7 @@ Tensor::Tensor(TensorType type) : type_(std::move(type)) {
   if (type_.bytes() > kSmallBytes && type_.bytes() > os::usable_memory()) {
     throw Error(over_budget("A tensor of " + type_.text(), type_.bytes(), os::usable_memory()));
   }
-  data_ = plugin::allocate_host(type_.bytes());
+  data_ = allocate_aligned(type_.bytes());
   os::prefer_large_pages(data(), type_.bytes());
 }
 

@@ -135,12 +135,15 @@ def new_shapes(streams: list[Stream], threads: int) -> bool:
 
 
 def growth(_streams: list[Stream], threads: int) -> bool:
-    heading("Shapes of whisper-tiny's decoder", "Resident MiB")
+    heading("Shapes of whisper-tiny's decoder", "Mean resident MiB")
     ours = Process(NAMES[0], WHISPER.fetch(), threads, None)
     sizes = []
     for thousand in range(1, 11):
-        ours.call(Server.serve, 1000)
-        sizes.append(ours.call(resident_mebibytes))
+        samples = []  # Each includes the arrays of one request, whose size varies.
+        for _ in range(10):
+            ours.call(Server.serve, 100)
+            samples.append(ours.call(resident_mebibytes))
+        sizes.append(statistics.mean(samples))
         print(table_row(f"{thousand},000", f"{sizes[-1]:.1f}"), flush=True)
     print()
     grown = sizes[-1] - sizes[0]
