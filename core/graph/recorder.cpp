@@ -10,6 +10,8 @@ namespace {
 // A shape that varies, of a node in the open step. How it is defined is known when that ends.
 constexpr Symbol kPending = UINT32_MAX;
 constexpr NodeId kNoNode = SIZE_MAX;
+// A step is repeated without a pause for other calls, so a longer one pins its inputs instead.
+constexpr std::size_t kMaxStepNodes = 1024;
 
 void list_symbols(const Symbols& symbols, std::vector<Symbol>& list) {
   for (const Symbol symbol : {symbols.shape, symbols.attributes, symbols.constant}) {
@@ -31,9 +33,14 @@ struct RecordedStep {
   Evaluator evaluator;
   Recorder::Build build;
 
+  struct Outgrown {};
+
   // Builds it again. It must come out as the same ops, wired in the same way.
-  bool operator()(SymbolValues& values) const {
+  bool operator()(SymbolValues& values) const try {
     Builder builder(evaluator);
+    builder.graph().observers.yield = [&] {  // Or a layer is unrolled to its end for nothing.
+      if (builder.graph().nodes.size() > nodes.size()) throw Outgrown();
+    };
     for (NodeId id = 0; id < leaf_count; ++id) builder.append(values.resized(nodes[id]));
     std::vector<Value> given;
     given.reserve(inputs.size());
@@ -50,6 +57,8 @@ struct RecordedStep {
       if (now[id].inputs != nodes[id].inputs || !values.define(nodes[id], now[id])) return false;
     }
     return true;
+  } catch (const Outgrown&) {
+    return false;
   }
 };
 
@@ -87,7 +96,8 @@ void Recorder::Step::finish(std::span<const Value> results,
                             const std::function<std::uint64_t()>& identity, const Build& build) {
   if (recorder_ == nullptr) return;
   Graph& graph = builder_.graph();
-  const OpenStep step = recorder_->step_.value_or(OpenStep());
+  OpenStep step = recorder_->step_.value_or(OpenStep());
+  if (graph.nodes.size() - step.first_node > kMaxStepNodes) step.is_repeatable = false;
   if (step.is_repeatable && step.has_read_sizes)
     return recorder_->add_step(graph, inputs_, results, identity(), build);
 

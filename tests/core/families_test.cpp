@@ -1,7 +1,10 @@
 // Planning once for a family of shapes.
 
+#include "core/graph/algebra.hpp"
+#include "core/graph/recorder.hpp"
 #include "core/onnx/check.hpp"
 #include "core/onnx/reader.hpp"
+#include "core/reference/reference.hpp"
 #include "core/session/runner.hpp"
 #include "tests/support/changing_shapes.hpp"
 #include "tests/support/system.hpp"
@@ -117,6 +120,32 @@ TEST(Families, ASizeThatIsFoldedIntoAWeightHasOneOfItsOwn) {
     EXPECT_THAT(run(session, feeds)[0].reals(), testing::Each(2.0 * size));
   }
   EXPECT_EQ(planner.families, 3);
+}
+
+// That work can't be cancelled, and other calls wait for it.
+TEST(Families, SeeingThatAShapeIsNoMemberNeverUnrollsALongLayer) {
+  for (const int recorded_length : {3, 20000}) {
+    int unrolled = 0;
+    const auto unroll = [&](core::Builder& /*builder*/, std::vector<core::Value> values) {
+      for (auto left = values[0].shape()[0]; left > 0; --left, ++unrolled)
+        values[0] = values[0] + values[0];
+      return values;
+    };
+    core::Recorder recorder(core::reference::evaluate);
+    core::Builder builder(core::reference::evaluate, {.recorder = &recorder});
+    const std::vector x{builder.input({STEPDOWN_FLOAT32, {recorded_length}}, /*varies=*/true)};
+    core::Recorder::Step step(builder, x);
+    step.finish(
+        unroll(builder, x), [] { return 1; }, unroll);
+    const core::Formulas formulas = recorder.finish();
+
+    unrolled = 0;
+    core::SymbolValues values(formulas);
+    const auto holds = [&](const core::Formula& formula) { return values.apply(formula); };
+    EXPECT_FALSE(values.define(builder.graph().nodes[0], {.type = {STEPDOWN_FLOAT32, {30000}}}) &&
+                 std::ranges::all_of(formulas.in_order, holds));
+    EXPECT_LT(unrolled, 2000) << recorded_length;
+  }
 }
 
 }  // namespace
