@@ -30,8 +30,8 @@ void Cancellation::check() const {
   throw Error({.code = "run.timed_out",
                .message = "The run didn't finish in time.",
                .required = fmt::format("a result within {:g} s", timeout_),
-               .remedy = "Allow more time, or use a smaller batch. The first run of a shape also "
-                         "compiles, unless it was prepared."});
+               .remedy = "Allow more time, or use a smaller batch. A session's first run also "
+                         "reads the weights, unless `prepare` has."});
 }
 
 }  // namespace stepdown::core

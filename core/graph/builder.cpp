@@ -4,44 +4,12 @@
 
 #include "core/base/errors.hpp"
 #include "core/base/limits.hpp"
-#include "core/graph/hasher.hpp"
 #include "core/graph/recorder.hpp"
 
 namespace stepdown::core {
 namespace {
 
 constexpr std::size_t kNodesBetweenYields = 256;
-
-std::uint64_t recipe_hash(const Node& node, const std::vector<ConstantPtr>& inputs) {
-  Hasher hasher(node.op);
-  for (const ConstantPtr& input : inputs) hasher.add(input->id());
-  return hasher.add(node.attributes).value();
-}
-
-// The constant that a node computes from constants. A large one is only a recipe, so a new plan
-// pays nothing for weights that a backend has already packed.
-ConstantPtr fold(Node node, const std::vector<ConstantPtr>& inputs, Evaluator evaluator) {
-  const std::uint64_t identity = recipe_hash(node, inputs);
-  TensorType type = node.type;
-  auto source = [node = std::move(node), inputs, evaluator](std::byte* out) {
-    if (node.op == STEPDOWN_OP_RESHAPE) return inputs[0]->read(out);
-    std::vector<Tensor> loaded;
-    loaded.reserve(inputs.size());
-    for (const ConstantPtr& input : inputs) loaded.push_back(input->load());
-    evaluator(node.op, node.attributes, loaded, node.type, out);
-  };
-  return Constant::deferred(std::move(type), identity, std::move(source), inputs);
-}
-
-// A few rows of a large table, such as those of the positions. They differ from plan to plan, and
-// folding would read the whole table each time.
-bool is_lookup(const Node& node, const std::vector<ConstantPtr>& inputs) {
-  constexpr std::int64_t kLarge = 65536;
-  const TypeInfo type = type_info(node.type.type);
-  const bool holds_weights = type.kind == 'f' || (type.kind != 'b' && type.bytes == 1);
-  return node.op == STEPDOWN_OP_GATHER && holds_weights && inputs[1]->type().rank() > 0 &&
-         inputs[0]->type().count() > std::max(kLarge, 2 * node.type.count());
-}
 
 }  // namespace
 
@@ -147,11 +115,8 @@ Value Builder::emit(Op op, const std::vector<Value>& inputs, Attributes attribut
     for (const Value& input : inputs) constants.push_back(input.node().constant);
   }
   if (is_empty) return constant(Tensor(node.type));
-  // A Reshape makes nothing, and the core takes it for a view, which a constant has no buffer for.
-  if (!constants.empty() && !is_lookup(node, constants) &&
-      (op == STEPDOWN_OP_RESHAPE || Constant::is_affordable(node.type, constants))) {
+  if (!constants.empty() && should_fold(node, constants, folding_))
     return constant(fold(std::move(node), constants, evaluator_));
-  }
   for (const TensorType* type : types) {
     if (type->count() == 0) fail_unsupported("It reads an empty tensor.", type->text());
   }

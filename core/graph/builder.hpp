@@ -1,13 +1,9 @@
 // Building a graph. Each node is checked as it is added, and folded if its inputs are constants.
 #pragma once
 
-#include "core/graph/graph.hpp"
+#include "core/graph/folding.hpp"
 
 namespace stepdown::core {
-
-// Computes one op on the host, into memory of `type`.
-using Evaluator = void (*)(Op op, const Attributes& attributes, std::span<const Tensor> inputs,
-                           const TensorType& type, std::byte* output);
 
 class Builder;
 
@@ -29,7 +25,8 @@ class Value {
   [[nodiscard]] Builder& builder() const { return *builder_; }
   [[nodiscard]] NodeId id() const { return id_; }
 
-  // These are the same for all shapes.
+  // These are the same for all shapes. But a step that calls the first two can't be run again from
+  // its inputs alone, and so pins them.
   [[nodiscard]] Op op() const;
   [[nodiscard]] Value input(std::size_t index) const;
   [[nodiscard]] std::size_t input_count() const { return peek().inputs.size(); }
@@ -38,13 +35,13 @@ class Value {
   [[nodiscard]] bool is_constant() const { return peek().constant != nullptr; }
   [[nodiscard]] bool is_empty() const { return peek().type.count() == 0; }
 
-  // These hold for most shapes. `size` is for an axis that seldom changes, such as the channels.
+  // These record a guard. `size` is for an axis that seldom changes, such as the channels.
   [[nodiscard]] std::int64_t size(std::size_t axis) const;
   [[nodiscard]] bool has_more_than(std::int64_t elements) const;
   [[nodiscard]] bool is_single() const { return !is_empty() && !has_more_than(1); }
   [[nodiscard]] bool has_shape_of(Value other) const;
 
-  // These hold for one.
+  // These make the open step run again for each new shape. Outside a step, they pin what they read.
   [[nodiscard]] const Node& node() const;
   [[nodiscard]] const Attributes& attributes() const;
   [[nodiscard]] const Shape& shape() const;
@@ -74,6 +71,7 @@ class Builder {
 
   // Nodes added from now on come from these.
   void set_origins(std::vector<Origin> origins) { origins_ = std::move(origins); }
+  void set_folding(Folding folding) { folding_ = folding; }
 
   // One that `varies` may have other sizes in other runs.
   Value input(TensorType type, bool varies = false);
@@ -99,6 +97,7 @@ class Builder {
   Evaluator evaluator_;
   Graph graph_;
   std::vector<Origin> origins_;
+  Folding folding_ = Folding::kAll;
 };
 
 inline const Node& Value::peek() const { return builder_->graph().nodes[id_]; }

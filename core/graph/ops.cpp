@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "core/base/errors.hpp"
-#include "core/graph/passes/parts.hpp"
+#include "core/graph/passes/decompositions.hpp"
 #include "core/graph/passes/recurrence.hpp"
 
 namespace stepdown::core {
@@ -310,29 +310,30 @@ constexpr OpInfo kOps[] = {
     {STEPDOWN_OP_MAX_POOL, "MaxPool", kFloats, pool},
     {STEPDOWN_OP_MAX_POOL_INDICES, "MaxPoolIndices", kFloats, pool_indices},
     {STEPDOWN_OP_AVERAGE_POOL, "AveragePool", kFloats, pool},
-    {STEPDOWN_OP_GELU, "Gelu", kFloats, same, OpClass::kCheap, gelu_parts},
-    {STEPDOWN_OP_GELU_TANH, "GeluTanh", kFloats, same, OpClass::kCheap, gelu_tanh_parts},
-    {STEPDOWN_OP_SWISH, "Swish", kFloats, same, OpClass::kCheap, swish_parts},
-    {STEPDOWN_OP_HARD_SWISH, "HardSwish", kFloats, same, OpClass::kCheap, hard_swish_parts},
-    {STEPDOWN_OP_SOFTMAX, "Softmax", kFloats, same, OpClass::kCheap, softmax_parts},
-    {STEPDOWN_OP_LOG_SOFTMAX, "LogSoftmax", kFloats, same, OpClass::kCheap, log_softmax_parts},
-    {STEPDOWN_OP_LAYER_NORM, "LayerNorm", kFloats, layer_norm, OpClass::kCheap, layer_norm_parts},
-    {STEPDOWN_OP_QUANTIZE, "Quantize", kFloats, quantize, OpClass::kCheap, quantize_parts},
+    {STEPDOWN_OP_GELU, "Gelu", kFloats, same, OpClass::kCheap, decompose_gelu},
+    {STEPDOWN_OP_GELU_TANH, "GeluTanh", kFloats, same, OpClass::kCheap, decompose_gelu_tanh},
+    {STEPDOWN_OP_SWISH, "Swish", kFloats, same, OpClass::kCheap, decompose_swish},
+    {STEPDOWN_OP_HARD_SWISH, "HardSwish", kFloats, same, OpClass::kCheap, decompose_hard_swish},
+    {STEPDOWN_OP_SOFTMAX, "Softmax", kFloats, same, OpClass::kCheap, decompose_softmax},
+    {STEPDOWN_OP_LOG_SOFTMAX, "LogSoftmax", kFloats, same, OpClass::kCheap, decompose_log_softmax},
+    {STEPDOWN_OP_LAYER_NORM, "LayerNorm", kFloats, layer_norm, OpClass::kCheap,
+     decompose_layer_norm},
+    {STEPDOWN_OP_QUANTIZE, "Quantize", kFloats, quantize, OpClass::kCheap, decompose_quantize},
     {STEPDOWN_OP_DEQUANTIZE, "Dequantize", kIntegers, dequantize, OpClass::kCheap,
-     dequantize_parts},
+     decompose_dequantize},
     {STEPDOWN_OP_QUANTIZED_MATMUL, "QuantizedMatMul", kIntegers, quantized_matmul, OpClass::kHeavy,
-     quantized_matmul_parts},
+     decompose_quantized_matmul},
     {STEPDOWN_OP_QUANTIZED_CONV, "QuantizedConv", kIntegers, quantized_conv, OpClass::kHeavy,
-     quantized_conv_parts},
+     decompose_quantized_conv},
     {STEPDOWN_OP_QUANTIZATION_PARAMETERS, "QuantizationParameters", kFloats, scale_and_zero,
-     OpClass::kCheap, quantization_parameters_parts},
+     OpClass::kCheap, decompose_quantization_parameters},
     {STEPDOWN_OP_GATHER_GRADIENT, "GatherGradient", kFloats, shaped_as_wanted},
     {STEPDOWN_OP_CONV_WEIGHT_GRADIENT, "ConvWeightGradient", kFloats, shaped_as_wanted,
-     OpClass::kHeavy, weight_gradient_parts},
+     OpClass::kHeavy, decompose_weight_gradient},
     {STEPDOWN_OP_MAX_POOL_GRADIENT, "MaxPoolGradient", kFloats, shaped_as_wanted, OpClass::kCheap,
-     pool_gradient_parts},
-    {STEPDOWN_OP_LSTM, "LSTM", kFloats, recurrent, OpClass::kHeavy, recurrent_parts},
-    {STEPDOWN_OP_GRU, "GRU", kFloats, recurrent, OpClass::kHeavy, recurrent_parts},
+     decompose_pool_gradient},
+    {STEPDOWN_OP_LSTM, "LSTM", kFloats, recurrent, OpClass::kHeavy, decompose_recurrent},
+    {STEPDOWN_OP_GRU, "GRU", kFloats, recurrent, OpClass::kHeavy, decompose_recurrent},
 };
 
 constexpr OpInfo kRareOps[] = {

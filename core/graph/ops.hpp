@@ -78,9 +78,9 @@ struct OpInfo {
   TensorType (*rule)(const Signature&);
   OpClass op_class = OpClass::kCheap;
   // For a composite: the same value, from other ops. Some of those may be composites too.
-  Value (*parts)(Value value) = nullptr;
+  Value (*decompose)(Value value) = nullptr;
 
-  [[nodiscard]] bool has_parts() const { return parts != nullptr; }
+  [[nodiscard]] bool is_composite() const { return decompose != nullptr; }
   [[nodiscard]] bool is_heavy() const { return op_class == OpClass::kHeavy; }
 };
 

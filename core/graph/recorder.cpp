@@ -24,6 +24,12 @@ bool may_vary(const Node& node) {
   return node.type.rank() > 0 && node.op != STEPDOWN_OP_QUANTIZATION_PARAMETERS;
 }
 
+Folding folding_for(std::span<const Value> step_inputs) {
+  const auto is_computed = [](Value input) { return input && !input.is_constant(); };
+  return std::ranges::any_of(step_inputs, is_computed) ? Folding::kButLargeBroadcasts
+                                                       : Folding::kButLargeBroadcastsOrSlices;
+}
+
 // A step with its inputs, as a graph of its own.
 struct RecordedStep {
   std::vector<Node> nodes;  // First a leaf for each distinct input.
@@ -45,6 +51,7 @@ struct RecordedStep {
     std::vector<Value> given;
     given.reserve(inputs.size());
     for (const NodeId id : inputs) given.push_back(id != kNoNode ? Value(builder, id) : Value());
+    builder.set_folding(folding_for(given));
     const std::vector<Value> made = build(builder, std::move(given));
 
     const auto is_as_recorded = [](Value value, NodeId id) {
@@ -86,10 +93,13 @@ Recorder::Step::Step(Builder& builder, std::span<const Value> inputs) : builder_
   inputs_.assign(inputs.begin(), inputs.end());
   recorder_ = graph.observers.recorder;
   recorder_->step_ = {.first_node = graph.nodes.size()};
+  builder.set_folding(folding_for(inputs));
 }
 
 Recorder::Step::~Step() {
-  if (recorder_ != nullptr) recorder_->step_.reset();
+  if (recorder_ == nullptr) return;
+  recorder_->step_.reset();
+  builder_.set_folding(Folding::kAll);
 }
 
 void Recorder::Step::finish(std::span<const Value> results,

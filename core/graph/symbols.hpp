@@ -53,8 +53,9 @@ class SymbolValues {
   // None is defined yet. Borrows `formulas`.
   explicit SymbolValues(const Formulas& formulas);
 
-  // Each of these is false if the new shapes are not of the family: a symbol would get a second,
-  // different value, or a pinned one would change. `now` is what the `recorded` node has become.
+  // These give symbols their values: those of a `recorded` node that has become `now`, or those
+  // that a formula writes. False if the new shapes are not of the family: a symbol would get a
+  // second, different value, or a pinned one would change.
   [[nodiscard]] bool define(const Node& recorded, const Node& now);
   [[nodiscard]] bool apply(const Formula& formula);
 

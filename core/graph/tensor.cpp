@@ -41,7 +41,8 @@ std::shared_ptr<std::byte> allocate_aligned(std::size_t bytes) {
   constexpr std::size_t kLargeBytes = 64 << 10;
   if (bytes < kLargeBytes) return plugin::allocate_host(bytes);
   std::size_t room = bytes + STEPDOWN_ALIGNMENT;
-  const std::shared_ptr<void> block(::operator new(room), [](void* all) { ::operator delete(all); });
+  const std::shared_ptr<void> block(::operator new(room),
+                                    [](void* all) { ::operator delete(all); });
   void* start = block.get();
   std::align(STEPDOWN_ALIGNMENT, bytes, start, room);
   return {block, static_cast<std::byte*>(start)};

@@ -61,7 +61,7 @@ std::optional<Plan> Family::plan_for(const Bindings& bindings, ProgramCache& pro
                                      Turn& turn) const {
   SymbolValues values(formulas);
   if (!bind_boundary(*this, bindings, values) || !formulas_hold(formulas, values, turn) ||
-      !questions.hold_for(values, turn))
+      !queries.have_same_answers(values, turn))
     return std::nullopt;
   try {
     Plan plan = assemble(blueprint, values, programs, turn);

@@ -10,12 +10,12 @@ namespace {
 class Placer {
  public:
   Placer(const FlatGraph& flat, PlanBackends& backends, const Refusals& refusals,
-         Questions& questions, Turn& turn)
+         SupportQueries& queries, Turn& turn)
       : flat_(flat),
         graph_(flat.graph()),
         backends_(backends),
         refusals_(refusals),
-        questions_(questions),
+        queries_(queries),
         turn_(turn),
         placement_{std::vector<Assignment>(graph_.nodes.size()), {}, {}} {}
 
@@ -46,10 +46,10 @@ class Placer {
 
   // If the device takes the node in another form, the node is marked for that rewrite.
   std::optional<Reason> refusal_in_any_form(const Device& device, NodeId id) {
-    Answer answer = questions_.ask(device, flat_, id, turn_);
-    if (answer.form == Answer::kDeclined) return std::move(answer.reason);
-    if (answer.form == Answer::kWidened) placement_.to_widen.insert(id);
-    if (answer.form == Answer::kInParts) placement_.to_decompose.insert(id);
+    Support answer = queries_.ask(device, flat_, id, turn_);
+    if (answer.form == Support::kDeclined) return std::move(answer.reason);
+    if (answer.form == Support::kWidened) placement_.to_widen.insert(id);
+    if (answer.form == Support::kDecomposed) placement_.to_decompose.insert(id);
     return std::nullopt;
   }
 
@@ -115,7 +115,7 @@ class Placer {
     if (device == nullptr || (graph_.nodes[source].op == kLeaf && !device->in_host_memory()))
       return;
     if (refusals_.contains({id, device})) return;
-    if (questions_.ask(*device, flat_, id, turn_).form != Answer::kAsItIs) return;
+    if (queries_.ask(*device, flat_, id, turn_).form != Support::kAsItIs) return;
     placement_.nodes[id] = {device, placement_.nodes[source].declined};
   }
 
@@ -178,7 +178,7 @@ class Placer {
   const Graph& graph_;
   PlanBackends& backends_;
   const Refusals& refusals_;
-  Questions& questions_;
+  SupportQueries& queries_;
   Turn& turn_;
   Placement placement_;
 };
@@ -186,8 +186,8 @@ class Placer {
 }  // namespace
 
 Placement place(const FlatGraph& graph, PlanBackends& backends, const Refusals& refusals,
-                Questions& questions, Turn& turn) {
-  return Placer(graph, backends, refusals, questions, turn).run();
+                SupportQueries& queries, Turn& turn) {
+  return Placer(graph, backends, refusals, queries, turn).run();
 }
 
 }  // namespace stepdown::core

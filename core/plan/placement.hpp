@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/plan/plan_backends.hpp"
-#include "core/plan/questions.hpp"
+#include "core/plan/support.hpp"
 
 namespace stepdown::core {
 
@@ -25,6 +25,6 @@ using Refusals = std::map<std::pair<NodeId, const Device*>, Failure>;
 // Gives each node to the first backend that takes it, except that an island of cheap nodes stays
 // with its neighbours. Throws Failure for a node that can't be placed.
 Placement place(const FlatGraph& graph, PlanBackends& backends, const Refusals& refusals,
-                Questions& questions, Turn& turn);
+                SupportQueries& queries, Turn& turn);
 
 }  // namespace stepdown::core

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/base/reason_codes.hpp"
-#include "core/graph/passes/parts.hpp"
+#include "core/graph/passes/decompositions.hpp"
 #include "core/graph/passes/rewrite.hpp"
 #include "core/graph/passes/simplify.hpp"
 #include "core/graph/passes/widen.hpp"
@@ -35,13 +35,14 @@ class Planner {
  public:
   Planner(Specialised specialised, const Bindings& bindings, Chain& chain,
           const FailedDevices& failed_devices, ProgramCache& programs, Turn& turn)
-      : made_(std::move(specialised)),
-        graph_(made_.graph),
+      : specialised_(std::move(specialised)),
+        graph_(specialised_.graph),
         bindings_(bindings),
         failed_devices_(failed_devices),
         programs_(programs),
         turn_(turn),
-        backends_(chain, failed_devices, is_plain_start() ? &bindings : nullptr, graph_, turn) {}
+        backends_(chain, failed_devices, starts_at_model_inputs() ? &bindings : nullptr, graph_,
+                  turn) {}
 
   // Each round that fails removes a composite or a 16-bit node, or adds a refusal, so this ends.
   Planned run() {
@@ -56,8 +57,9 @@ class Planner {
   }
 
  private:
-  [[nodiscard]] bool is_plain_start() const {
-    return made_.segment.start == 0 && made_.residency.bytes == 0;
+  // Whether the graph's inputs are the model's: it is no later segment, and no training step.
+  [[nodiscard]] bool starts_at_model_inputs() const {
+    return specialised_.segment.start == 0 && specialised_.residency.bytes == 0;
   }
 
   // Throws the failure again, with the name that the model gives its node.
@@ -69,14 +71,14 @@ class Planner {
   }
 
   Placement place_or_blame() try {
-    return place(FlatGraph(graph_), backends_, refusals_, questions_, turn_);
+    return place(FlatGraph(graph_), backends_, refusals_, queries_, turn_);
   } catch (const Failure& failure) {
     blame(failure, graph_);
   }
 
   // Nothing if a backend has refused, and the nodes must be placed again.
   std::optional<Planned> try_to_compile(Placement placement) {
-    Blueprint blueprint(std::move(graph_), std::move(placement), made_.residency, turn_);
+    Blueprint blueprint(std::move(graph_), std::move(placement), specialised_.residency, turn_);
     note_capacities(blueprint);
     try {
       Plan plan = assemble(blueprint, {}, programs_, turn_);
@@ -94,19 +96,20 @@ class Planner {
     turn_.give_back();
     note_fallback_reasons(plan);
     note_declined_types(plan, blueprint.placement);
-    plan.segment = made_.segment;
+    plan.segment = specialised_.segment;
     plan.provenance = provenance_of(blueprint);
     Planned planned{.plan = std::move(plan), .family = {}, .next_resume = backends_.next_resume()};
 
     // A refusal, and a GPU's share among processes, hold for these shapes alone.
     const bool is_general = !has_refusals_ && failed_devices_.empty() && !backends_.gpu_budget();
-    if (!is_general || !made_.recorder) return planned;
-    Formulas formulas = made_.recorder->finish();
+    if (!is_general || !specialised_.recorder) return planned;
+    Formulas formulas = specialised_.recorder->finish();
     if (formulas.is_empty()) return planned;
     blueprint.graph.observers = {};
-    planned.family = std::make_shared<const Family>(Family{
-        backends_.devices(), std::move(blueprint), std::move(formulas), std::move(questions_),
-        std::move(made_.segment), std::move(made_.boundary), planned.plan.provenance});
+    planned.family = std::make_shared<const Family>(
+        Family{backends_.devices(), std::move(blueprint), std::move(formulas), std::move(queries_),
+               std::move(specialised_.segment), std::move(specialised_.boundary),
+               planned.plan.provenance});
     return planned;
   }
 
@@ -177,14 +180,14 @@ class Planner {
     }
   }
 
-  Specialised made_;
+  Specialised specialised_;
   Graph& graph_;
   const Bindings& bindings_;
   const FailedDevices& failed_devices_;
   ProgramCache& programs_;
   Turn& turn_;
   PlanBackends backends_;
-  Questions questions_;
+  SupportQueries queries_;
   Refusals refusals_;
   bool has_refusals_ = false;  // In any round.
 };

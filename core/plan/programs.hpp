@@ -29,15 +29,16 @@ class PartKey {
   std::vector<Symbol> symbols_;
 };
 
-// It holds no program but those that `keep` is given. Safe from many threads.
+// Finds the programs that a session's plans own. It owns only those that `keep` is given. Safe from
+// many threads.
 class ProgramCache {
  public:
   // Null unless a plan has it.
   CompiledPtr find(std::uint64_t key) const;
   void add(std::uint64_t key, const CompiledPtr& prepared);
 
-  // In place of those that were kept before. They are what an interrupted call had prepared, so
-  // that the next one doesn't read the same weights again.
+  // Owns what an interrupted call had prepared, so that the next call doesn't read the same weights
+  // again. Releases the programs that it was given before.
   void keep(std::vector<CompiledPtr> programs);
 
  private:

@@ -28,10 +28,10 @@ class Turn {
   Turn(PlanningLock& lock, const Cancellation& cancellation)
       : lock_(lock), cancellation_(cancellation), held_(lock.mutex, std::defer_lock) {}
 
-  // Comes before each use of the chain or a plugin, and does nothing if the lock is held. These two
-  // throw Interrupted.
+  // Comes before each use of the chain or a plugin, and does nothing if the lock is held. Throws
+  // Interrupted.
   void take();
-  // The lock may be gone afterwards.
+  // Releases the lock if this call's time is up, so `take` must come again. Throws Interrupted.
   void yield();
 
   // For what must be done even if the call is cancelled.

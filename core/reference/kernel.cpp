@@ -1,6 +1,6 @@
 #include "core/reference/kernel.hpp"
 
-#include "core/graph/passes/parts.hpp"
+#include "core/graph/passes/decompositions.hpp"
 #include "core/reference/reference.hpp"
 
 namespace stepdown::core::reference {

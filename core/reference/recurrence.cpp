@@ -42,10 +42,10 @@ class RecurrentCell {
     }
     for (std::int64_t i = 0; i < size_; ++i) {
       const double update = logistic(sum(0, i, x, before));
-      const double recalled = dot(recurrent_weights_, 2, i, seen) + bias(3, i);
+      const double recurrent_sum = dot(recurrent_weights_, 2, i, seen) + bias(3, i);
       const double from_input = dot(input_weights_, 2, i, x) + bias(2, i);
       const double candidate =
-          std::tanh(from_input + (resets_after ? reset[i] * recalled : recalled));
+          std::tanh(from_input + (resets_after ? reset[i] * recurrent_sum : recurrent_sum));
       hidden[i] = (1 - update) * candidate + update * before[i];
     }
   }

@@ -70,6 +70,29 @@ TEST_F(Planning, ATraceNamesEachLayerThoughTheyShareAProgram) {
   EXPECT_THAT(names, testing::ElementsAre("Relu relu3", "Relu relu8", "Relu relu13"));
 }
 
+// Each plan would keep its own, and no timeout could end the folding.
+TEST_F(Planning, ALargeMaskIsComputedByTheBackendAndNotFolded) {
+  for (const bool is_slice : {false, true}) {
+    ModelWriter model;
+    const std::string x = model.input("x", {-1, -1});
+    const std::string shape = model.node("Shape", {x});
+    const std::string table = model.weight(floats({400, 400}, std::vector(160000, 3.0)));
+    const std::string threes = is_slice
+                                   ? model.node("Slice", {table, model.weight(list({0, 0})), shape})
+                                   : model.node("Expand", {model.scalar(3), shape});
+    model.output(model.node("Add", {x, model.node("Trilu", {threes})}));
+    const Session session = open(model.bytes(), only("reference"));
+    for (const int size : {20, 21, 300, 301, 22}) {
+      const std::vector zeros(std::size_t{1} * size * size, 0.0);
+      const auto sums = run(session, {{"x", floats({size, size}, zeros)}})[0].reals();
+      EXPECT_EQ(std::ranges::count(sums, 3), size * (size + 1) / 2);
+      const bool runs_trilu =
+          Json::parse(session.report())["placement"].dump().find("Trilu") != std::string::npos;
+      EXPECT_EQ(runs_trilu, size >= 300) << size;
+    }
+  }
+}
+
 TEST_F(Planning, ProgramsGoWithTheirPlans) {
   const Session session = open(sandwich("Relu").bytes(), chain("toy"));
   for (int rows = 1; rows <= 300; ++rows) run(session, {{"x", noise({rows, 2}, 1)}});

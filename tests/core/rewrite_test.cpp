@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "core/graph/passes/parts.hpp"
+#include "core/graph/passes/decompositions.hpp"
 #include "core/onnx/check.hpp"
 #include "core/onnx/reader.hpp"
 #include "core/plan/specialise.hpp"

@@ -86,7 +86,8 @@ TEST(Gradients, MatchFiniteDifferencesForEveryOpButAFew) {
         without.insert(info.name);
     }
   }
-  EXPECT_THAT(without, testing::ElementsAre("GatherGradient", "MaxPoolGradient", "ReduceProduct", "Remainder"));
+  EXPECT_THAT(without, testing::ElementsAre("GatherGradient", "MaxPoolGradient", "ReduceProduct",
+                                            "Remainder"));
 }
 
 class LikePyTorch : public testing::TestWithParam<std::string> {

@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "core/graph/algebra.hpp"
-#include "core/graph/passes/parts.hpp"
+#include "core/graph/passes/decompositions.hpp"
 
 namespace stepdown::core {
 namespace {

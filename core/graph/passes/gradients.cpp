@@ -4,7 +4,7 @@
 #include <numbers>
 
 #include "core/graph/algebra.hpp"
-#include "core/graph/passes/parts.hpp"
+#include "core/graph/passes/decompositions.hpp"
 
 namespace stepdown::core {
 namespace {
@@ -338,7 +338,7 @@ class Backpropagation {
     builder_.set_origins(origins);
     const Derivation* rule = rule_for(y.op());
     // The parts of a quantised op round, and would silently give a gradient of 0.
-    if (rule == nullptr && op_info(y.op()).has_parts() && !is_quantised(y.op()))
+    if (rule == nullptr && op_info(y.op()).is_composite() && !is_quantised(y.op()))
       return pass_through_parts(y);
     if (rule == nullptr)
       missing_.origins.insert(missing_.origins.begin(), origins.begin(), origins.end());

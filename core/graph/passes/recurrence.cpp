@@ -96,10 +96,10 @@ class Direction {
     const Value update = gate_columns(gates, 0);
     const Value reset = gate_columns(gates, 1);
     const Value seen = layer_.resets_after ? hidden : reset * hidden;
-    Value recalled = matmul(seen, recurrence_of_candidate_, false, true) + candidate_bias_;
-    if (layer_.resets_after) recalled = reset * recalled;
+    Value recurrent_sum = matmul(seen, recurrence_of_candidate_, false, true) + candidate_bias_;
+    if (layer_.resets_after) recurrent_sum = reset * recurrent_sum;
     const Value candidate =
-        activated(RecurrentLayer::kCandidate, recalled + gate_columns(from_input, 2));
+        activated(RecurrentLayer::kCandidate, recurrent_sum + gate_columns(from_input, 2));
     return candidate + update * (hidden - candidate);
   }
 
@@ -143,7 +143,7 @@ Value unrolled(const RecurrentLayer& layer) {
   return concat(directions, 1);
 }
 
-Value recurrent_parts(Value value) {
+Value decompose_recurrent(Value value) {
   const bool is_gru = value.op() == STEPDOWN_OP_GRU;
   const Attributes& attributes = value.attributes();
   const Value result =

@@ -8,8 +8,7 @@ namespace stepdown::core {
 
 // The operands are as stepdown/ops.h has them for LSTM and GRU.
 struct RecurrentLayer {
-  // By their count of gates.
-  enum Kind { kRnn = 1, kGru = 3, kLstm = 4 };
+  enum Kind { kRnn, kGru, kLstm };
   // What an activation is applied to. A plain RNN has only gates.
   enum Role { kGates, kCandidate, kCell };
   using Activation = std::function<Value(std::int64_t direction, Role role, Value x)>;
@@ -33,6 +32,6 @@ struct RecurrentLayer {
 Value unrolled(const RecurrentLayer& layer);
 
 // Of an LSTM or a GRU.
-Value recurrent_parts(Value value);
+Value decompose_recurrent(Value value);
 
 }  // namespace stepdown::core

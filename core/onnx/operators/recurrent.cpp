@@ -109,10 +109,22 @@ struct LayerInputs {
   Value peepholes;
 };
 
+Size gate_count(RecurrentLayer::Kind kind) {
+  if (kind == RecurrentLayer::kRnn) return 1;
+  return kind == RecurrentLayer::kGru ? 3 : 4;
+}
+
+// For one direction, in the order of RecurrentLayer::Role.
+std::vector<std::string> default_activations(RecurrentLayer::Kind kind) {
+  if (kind == RecurrentLayer::kRnn) return {"Tanh"};
+  if (kind == RecurrentLayer::kGru) return {"Sigmoid", "Tanh"};
+  return {"Sigmoid", "Tanh", "Tanh"};
+}
+
 // The two biases of each gate add up. But a GRU's candidate keeps its recurrent one apart.
 Value combined_bias(const LayerInputs& inputs, RecurrentLayer::Kind kind, Size directions) {
   const Size hidden = inputs.recurrent_weights.shape()[2];
-  const Size rows = kind * hidden;
+  const Size rows = gate_count(kind) * hidden;
   const Value both = inputs.bias
                          ? inputs.bias
                          : filled(inputs.x.builder(), {inputs.x.type(), {directions, 2 * rows}}, 0);
@@ -149,12 +161,14 @@ RecurrentLayer read_layer(const Context& in, RecurrentLayer::Kind kind) {
   const Size directions = std::ssize(backwards);
   const Size batch = x.shape()[1];
   const Size hidden = inputs.recurrent_weights.shape()[2];
-  require_shape(inputs.input_weights, {directions, kind * hidden, x.shape()[2]},
+  require_shape(inputs.input_weights, {directions, gate_count(kind) * hidden, x.shape()[2]},
                 "Its matrix for the input");
-  require_shape(inputs.recurrent_weights, {directions, kind * hidden, hidden},
+  require_shape(inputs.recurrent_weights, {directions, gate_count(kind) * hidden, hidden},
                 "Its matrix for the state");
   if (inputs.peepholes)
     require_shape(inputs.peepholes, {directions, 3 * hidden}, "Its peephole weight");
+  if (inputs.lengths && inputs.lengths.count() != batch)
+    require_shape(inputs.lengths, {batch}, "Its list of lengths");
 
   return {
       .kind = kind,
@@ -182,9 +196,8 @@ Value as_one_op(const RecurrentLayer& layer) {
 
 // h after each step, and then the last state.
 Value run_layer(const Context& in, RecurrentLayer layer) {
-  const Size functions_each = std::max(layer.kind - 1, 1);
-  std::vector<std::string> defaults(functions_each, "Tanh");
-  if (layer.kind != RecurrentLayer::kRnn) defaults[0] = "Sigmoid";
+  const std::vector<std::string> defaults = default_activations(layer.kind);
+  const Size functions_each = std::ssize(defaults);
   const Activations functions(in, defaults, std::ssize(layer.backwards));
   if (layer.x.shape()[0] == 0) return layer.state;
 

@@ -195,9 +195,9 @@ class RecurrentKernel {
   void recall_for_candidate(const Task& task) const {
     const Size items = task.items.size();
     RowPointers<const float> seen;
-    RowPointers<float> recalled;
+    RowPointers<float> recurrent_sum;
     point_at_rows(seen, items, result_row(task, steps_, task.items.begin), hidden_);
-    point_at_rows(recalled, items, task.workspace + 3 * hidden_, sums_stride());
+    point_at_rows(recurrent_sum, items, task.workspace + 3 * hidden_, sums_stride());
     for (Size item = 0; item < items && !resets_after_; ++item) {
       const float* reset = task.workspace + item * sums_stride() + hidden_;
       float* let_through = task.workspace + item * sums_stride() + 2 * hidden_;
@@ -208,7 +208,7 @@ class RecurrentKernel {
                        .direction = task.direction,
                        .gates = {2, 3},
                        .rows = std::span(seen).first(items),
-                       .out = recalled.data(),
+                       .out = recurrent_sum.data(),
                        .bias = bias_from(task, 3)});
   }
 

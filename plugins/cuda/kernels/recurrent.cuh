@@ -41,8 +41,8 @@ __device__ __forceinline__ void recur(const Recurrence& p) {
       hidden = sigmoid(gate(1)) * std::tanh(cell);
     } else {
       const float reset = p.resets_after ? sigmoid(gate(1)) : 1;
-      const float recalled = reset * (from_state[2 * size] + bias[3 * size]);
-      const float candidate = std::tanh(from_input[2 * size] + bias[2 * size] + recalled);
+      const float recurrent_sum = reset * (from_state[2 * size] + bias[3 * size]);
+      const float candidate = std::tanh(from_input[2 * size] + bias[2 * size] + recurrent_sum);
       hidden = candidate + sigmoid(gate(0)) * (hidden - candidate);
     }
     output = hidden;

@@ -136,7 +136,7 @@ enum {
    * h = sigmoid(sum_1) * tanh(c). */
   STEPDOWN_OP_LSTM = 130,
   /* g = 3, and the state is h. With z = sigmoid(sum_0) and reset = sigmoid(sum_1),
-   * h = z * h + (1 - z) * tanh(x * w_2 + bias_2 + recalled), where recalled is
+   * h = z * h + (1 - z) * tanh(x * w_2 + bias_2 + recurrent_sum), where recurrent_sum is
    * reset * (h * r_2 + bias_3) if RESET_AFTER, and else (reset * h) * r_2 + bias_3. */
   STEPDOWN_OP_GRU = 131
 };

@@ -1,16 +1,16 @@
-#include "core/plan/questions.hpp"
+#include "core/plan/support.hpp"
 
 #include <algorithm>
 
 #include "core/graph/hasher.hpp"
-#include "core/graph/passes/parts.hpp"
+#include "core/graph/passes/decompositions.hpp"
 #include "core/graph/passes/widen.hpp"
 #include "core/reference/reference.hpp"
 
 namespace stepdown::core {
 namespace {
 
-Answer answer_of(const Device& device, const FlatGraph& flat, NodeId id, Turn& turn);
+Support support_of(const Device& device, const FlatGraph& flat, NodeId id, Turn& turn);
 
 // What `change` makes of one node, as a graph of its own.
 template <class Change>
@@ -39,8 +39,8 @@ bool takes_widened(const Device& device, const Graph& graph, NodeId id, Turn& tu
 }
 
 // A part may be a composite in its turn.
-bool takes_parts(const Device& device, const Graph& graph, NodeId id, Turn& turn) {
-  if (!op_info(graph.nodes[id].op).has_parts()) return false;
+bool takes_decomposed(const Device& device, const Graph& graph, NodeId id, Turn& turn) {
+  if (!op_info(graph.nodes[id].op).is_composite()) return false;
   const Graph parts = changed_alone(
       graph, id, turn, [](Value value) { return value.builder().finish({decompose(value)}); });
   const FlatGraph flat(parts);
@@ -50,25 +50,25 @@ bool takes_parts(const Device& device, const Graph& graph, NodeId id, Turn& turn
     if (op == kLeaf) continue;
     const bool is_heavy = op_info(op).is_heavy();
     if (!takes_all && !is_heavy) continue;
-    const bool takes_it = answer_of(device, flat, part, turn).form != Answer::kDeclined;
+    const bool takes_it = support_of(device, flat, part, turn).form != Support::kDeclined;
     if (takes_it && is_heavy) return true;
     takes_all = takes_all && takes_it;
   }
   return takes_all;
 }
 
-Answer answer_of(const Device& device, const FlatGraph& flat, NodeId id, Turn& turn) {
+Support support_of(const Device& device, const FlatGraph& flat, NodeId id, Turn& turn) {
   turn.yield();
   turn.take();
   std::optional<Reason> reason = device.refusal(flat.node(id));
-  if (!reason) return {Answer::kAsItIs};
-  if (takes_widened(device, flat.graph(), id, turn)) return {Answer::kWidened};
-  if (takes_parts(device, flat.graph(), id, turn)) return {Answer::kInParts};
-  return {Answer::kDeclined, std::move(*reason)};
+  if (!reason) return {Support::kAsItIs};
+  if (takes_widened(device, flat.graph(), id, turn)) return {Support::kWidened};
+  if (takes_decomposed(device, flat.graph(), id, turn)) return {Support::kDecomposed};
+  return {Support::kDeclined, std::move(*reason)};
 }
 
 // Of all that a plugin sees of the node. Large constants differ only in contents that it doesn't.
-std::uint64_t question_key(const Device& device, const Graph& graph, const Node& node) {
+std::uint64_t query_key(const Device& device, const Graph& graph, const Node& node) {
   Hasher key(reinterpret_cast<std::uintptr_t>(&device));
   for (const NodeId id : node.inputs) {
     const Node& input = graph.nodes[id];
@@ -81,34 +81,34 @@ std::uint64_t question_key(const Device& device, const Graph& graph, const Node&
 
 }  // namespace
 
-Answer Questions::ask(const Device& device, const FlatGraph& flat, NodeId id, Turn& turn) {
-  Answer answer = answer_of(device, flat, id, turn);
+Support SupportQueries::ask(const Device& device, const FlatGraph& flat, NodeId id, Turn& turn) {
+  Support answer = support_of(device, flat, id, turn);
   const Graph& graph = flat.graph();
   const Node& node = graph.nodes[id];
   const auto varies = [&](NodeId input) { return graph.nodes[input].varies(); };
   const bool may_change = node.varies() || node.symbols.attributes != kFixed ||
                           std::ranges::any_of(node.inputs, varies);
-  if (!may_change || !keys_.insert(question_key(device, graph, node)).second) return answer;
+  if (!may_change || !keys_.insert(query_key(device, graph, node)).second) return answer;
 
-  Question question{&device, {}, answer};
+  Query query{&device, {}, answer};
   Node alone = node;
   for (NodeId& input : alone.inputs) {
-    question.nodes.push_back(leaf_like(graph.nodes[input]));
-    input = question.nodes.size() - 1;
+    query.nodes.push_back(leaf_like(graph.nodes[input]));
+    input = query.nodes.size() - 1;
   }
-  question.nodes.push_back(std::move(alone));
-  asked_.push_back(std::move(question));
+  query.nodes.push_back(std::move(alone));
+  asked_.push_back(std::move(query));
   return answer;
 }
 
-bool Questions::hold_for(const SymbolValues& values, Turn& turn) const {
+bool SupportQueries::have_same_answers(const SymbolValues& values, Turn& turn) const {
   const auto has_changed = [&](const Node& node) { return values.has_changed(node.symbols); };
-  return std::ranges::all_of(asked_, [&](const Question& question) {
-    if (std::ranges::none_of(question.nodes, has_changed)) return true;
+  return std::ranges::all_of(asked_, [&](const Query& query) {
+    if (std::ranges::none_of(query.nodes, has_changed)) return true;
     Graph graph;
-    for (const Node& node : question.nodes) graph.nodes.push_back(values.resized(node));
+    for (const Node& node : query.nodes) graph.nodes.push_back(values.resized(node));
     const NodeId last = graph.nodes.size() - 1;
-    return answer_of(*question.device, FlatGraph(graph), last, turn) == question.answer;
+    return support_of(*query.device, FlatGraph(graph), last, turn) == query.answer;
   });
 }
 

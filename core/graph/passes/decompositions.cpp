@@ -1,4 +1,4 @@
-#include "core/graph/passes/parts.hpp"
+#include "core/graph/passes/decompositions.hpp"
 
 #include "common/axes.hpp"
 #include "core/graph/algebra.hpp"
@@ -25,43 +25,43 @@ Value sum_along_axis(Value value, Value terms) {
 
 Value decompose(Value value) {
   const OpInfo& info = op_info(value.op());
-  return info.has_parts() ? info.parts(value) : Value();
+  return info.is_composite() ? info.decompose(value) : Value();
 }
 
-Value gelu_parts(Value value) {
+Value decompose_gelu(Value value) {
   const Value x = widened(value.input(0));
   const Value gate = apply(STEPDOWN_OP_ERF, x * (1 / std::numbers::sqrt2));
   return cast(x * 0.5 * (gate + 1), value.type());
 }
 
-Value gelu_tanh_parts(Value value) {
+Value decompose_gelu_tanh(Value value) {
   const Value x = widened(value.input(0));
   const Value gate = apply(STEPDOWN_OP_TANH, (x + x * x * x * kTanhCubic) * kTanhScale);
   return cast(x * 0.5 * (gate + 1), value.type());
 }
 
-Value swish_parts(Value value) {
+Value decompose_swish(Value value) {
   const Value x = widened(value.input(0));
   return cast(x * apply(STEPDOWN_OP_SIGMOID, x), value.type());
 }
 
-Value hard_swish_parts(Value value) {
+Value decompose_hard_swish(Value value) {
   const Value x = widened(value.input(0));
   return cast(x * clip(x * (1.0 / 6) + 0.5, 0, 1), value.type());
 }
 
-Value softmax_parts(Value value) {
+Value decompose_softmax(Value value) {
   const Value powers = apply(STEPDOWN_OP_EXP, shifted_input(value));
   return cast(powers / sum_along_axis(value, powers), value.type());
 }
 
-Value log_softmax_parts(Value value) {
+Value decompose_log_softmax(Value value) {
   const Value shifted = shifted_input(value);
   const Value sum = sum_along_axis(value, apply(STEPDOWN_OP_EXP, shifted));
   return cast(shifted - apply(STEPDOWN_OP_LOG, sum), value.type());
 }
 
-Value layer_norm_parts(Value value) {
+Value decompose_layer_norm(Value value) {
   const Value x = widened(value.input(0));
   const Value scale = widened(value.input(1));
   const Value shift = widened(value.input(2));
@@ -74,21 +74,21 @@ Value layer_norm_parts(Value value) {
   return cast(centre / spread * scale + shift, value.type());
 }
 
-Value quantize_parts(Value value) {
+Value decompose_quantize(Value value) {
   const Value x = real_input(value, 0);
   const Value scale = real_input(value, 1);
   const Value zero_point = real_input(value, 2);
   return cast(apply(STEPDOWN_OP_ROUND, x / scale) + zero_point, value.type());
 }
 
-Value dequantize_parts(Value value) {
+Value decompose_dequantize(Value value) {
   const Value x = real_input(value, 0);
   const Value scale = real_input(value, 1);
   const Value zero_point = real_input(value, 2);
   return (x - zero_point) * scale;
 }
 
-Value quantized_matmul_parts(Value value) {
+Value decompose_quantized_matmul(Value value) {
   const Value x = real_input(value, 0);
   const Value weights = real_input(value, 1);
   const Value zero_point = real_input(value, 2);
@@ -97,7 +97,7 @@ Value quantized_matmul_parts(Value value) {
   return matmul(x - zero_point, weights) * scale + bias;
 }
 
-Value quantized_conv_parts(Value value) {
+Value decompose_quantized_conv(Value value) {
   const Value x = real_input(value, 0);
   const Value weights = real_input(value, 1);
   const Value zero_point = real_input(value, 2);
@@ -111,7 +111,7 @@ Value quantized_conv_parts(Value value) {
   return sums * reshape(scale, per_channel) + reshape(bias, per_channel);
 }
 
-Value quantization_parameters_parts(Value value) {
+Value decompose_quantization_parameters(Value value) {
   const Value x = real_input(value, 0);
   const Value zero = scalar_like(x, 0);
   const auto extreme = [&](Op over_all, Op of_two) {
@@ -124,7 +124,7 @@ Value quantization_parameters_parts(Value value) {
 }
 
 // A convolution in which batch and channels have changed places, and so have strides and dilations.
-Value weight_gradient_parts(Value value) {
+Value decompose_weight_gradient(Value value) {
   Attributes attributes = value.attributes();
   const Shape strides = attributes.list(STEPDOWN_ATTR_STRIDES);
   attributes.set({STEPDOWN_ATTR_STRIDES, attributes.list(STEPDOWN_ATTR_DILATIONS)});
@@ -144,7 +144,7 @@ Value weight_gradient_parts(Value value) {
   return slice(sums, Shape(shape.size(), 0), Shape(shape.size(), 1), value.shape());
 }
 
-Value pool_gradient_parts(Value value) {
+Value decompose_pool_gradient(Value value) {
   Builder& builder = value.builder();
   const Value winners =
       builder.emit(STEPDOWN_OP_MAX_POOL_INDICES, {value.input(1)}, value.attributes());

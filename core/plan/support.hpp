@@ -9,33 +9,33 @@
 
 namespace stepdown::core {
 
-struct Answer {
+struct Support {
   // A device that declines a node as it is may take it in float32, or as its parts. For the parts,
   // it is enough that it takes a heavy one: the others can run elsewhere.
-  enum Form { kAsItIs, kWidened, kInParts, kDeclined };
+  enum Form { kAsItIs, kWidened, kDecomposed, kDeclined };
 
-  bool operator==(const Answer&) const = default;
+  bool operator==(const Support&) const = default;
 
   Form form = kAsItIs;
   Reason reason{};  // Why it is declined.
 };
 
-// Each distinct one about a node that varies is remembered.
-class Questions {
+// Remembers each distinct query about a node that varies, with its answer.
+class SupportQueries {
  public:
-  Answer ask(const Device& device, const FlatGraph& graph, NodeId id, Turn& turn);
+  Support ask(const Device& device, const FlatGraph& graph, NodeId id, Turn& turn);
 
   // Whether all would be answered as they were.
-  [[nodiscard]] bool hold_for(const SymbolValues& values, Turn& turn) const;
+  [[nodiscard]] bool have_same_answers(const SymbolValues& values, Turn& turn) const;
 
  private:
-  struct Question {
+  struct Query {
     const Device* device;
     std::vector<Node> nodes;  // A leaf for each operand, and then the node.
-    Answer answer;
+    Support answer;
   };
 
-  std::vector<Question> asked_;
+  std::vector<Query> asked_;
   std::unordered_set<std::uint64_t> keys_;
 };
 
