@@ -53,6 +53,12 @@ bool suits_integer_kernels(const Node& node, const cpu::VectorKernels* kernels) 
   return kernels->integers.has_vnni || !has_exact_integer_products();
 }
 
+// oneDNN is no faster at these, and generates and keeps code for each size of image or sound.
+bool is_plain_transposed_convolution(const Node& node) {
+  return node.op == STEPDOWN_OP_CONV_TRANSPOSE && node.inputs[1].constant != 0 &&
+         node.attributes.integer(STEPDOWN_ATTR_GROUPS) == 1 && !cpu::refusal(node);
+}
+
 using LibraryLowering = View (*)(Compiler& compiler, const Group& group);
 
 // Null if the group is left to plugins/cpu.
@@ -62,6 +68,7 @@ LibraryLowering library_lowering(const Group& group, const cpu::VectorKernels* k
   if (cpu::is_quantised_layer(node)) return lower_quantised_layer;
   if (node.op == STEPDOWN_OP_CONV_WEIGHT_GRADIENT) return lower_weight_gradient;
   if (kernels != nullptr && (group.attention || suits_vector_kernels(node))) return nullptr;
+  if (kernels != nullptr && is_plain_transposed_convolution(node)) return nullptr;
   if (node.op != STEPDOWN_OP_MATMUL) return lower_convolution;
   return cpu::is_dense_layer(node) ? lower_dense_layer : lower_matmul;
 }

@@ -125,6 +125,13 @@ TEST_P(KernelsOfSimd, ATransposedConvolutionNeedsNoRoomForEachTap) {
   expect_like_reference({model.bytes(), feeds, ""}, options().set("memory_limit", "1MiB"));
 }
 
+TEST_P(VectorKernels, WhatFollowsATransposedConvolutionIsNotLost) {
+  std::string y = model.node("ConvTranspose", {input({1, 6, 5, 5}), weight({6, 20, 2, 2})},
+                             {{"strides", Shape{2, 2}}});
+  y = model.node("Add", {y, input({1, 20, 10, 10})});
+  EXPECT_EQ(check(model.node("Sigmoid", {y}))["transposed convolution"], 1);
+}
+
 TEST_P(VectorKernels, ADepthwiseStrideBeyondTheImageNeedsNoRoom) {
   model.output(
       conv(input({1, 2, 4, 4}), {2, 1, 3, 3}, {{"group", 2}, {"strides", Shape{1, 100'000'000}}}));
