@@ -6,10 +6,12 @@
 // unsigned, by adding 128, and the rows signed, by taking off a centre. Both shifts are undone at
 // the end, from the sums of each row and of each column.
 //
-// Why that way round: without VNNI, two neighbouring products are first added in 16 bits, which
-// saturates unless the two signed terms add up to at most 128 in size. Weights often break that
-// rule, but real activations lie so near their zero point that only about one pair in a thousand
-// does. Such a word is an outlier: it is clipped, and the rest is added in a step of its own.
+// Why that way round: without VNNI, four products are first added in 16 bits, two from each of two
+// neighbouring words. That overflows if their positive terms, or their negative ones, add up to
+// more than 128 in size. Weights often do. But real activations lie so near their zero point, which
+// is then the centre, that fewer than one word in a hundred does. Such a word is an outlier: it
+// counts as zeros, and is added afterwards, widened to 16 bits. Rows with many outliers are
+// multiplied in that slower way throughout.
 #if defined(STEPDOWN_CPU_INTEGER_PRODUCTS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef STEPDOWN_CPU_INTEGER_PRODUCTS_INL
 #undef STEPDOWN_CPU_INTEGER_PRODUCTS_INL
@@ -28,39 +30,127 @@ namespace stepdown::cpu::HWY_NAMESPACE {
 inline constexpr hn::RebindToSigned<Floats> kWords;
 using Words = hn::Vec<decltype(kWords)>;
 
-// Each of these adds four products of bytes to each lane.
+inline constexpr hn::Repartition<std::int16_t, Floats> kShorts;
+using Shorts = hn::Vec<decltype(kShorts)>;
 
-struct InPairs {
-  static constexpr bool kSaturates = true;
-
-  static HWY_INLINE Words add_products(Words sum, Words weights, Words terms) {
+// Each adds two neighbouring products, into a lane that is twice as wide.
 #if HWY_TARGET == HWY_AVX3
-    const auto pairs = _mm512_maddubs_epi16(weights.raw, terms.raw);
-    const Words quads{_mm512_madd_epi16(pairs, _mm512_set1_epi16(1))};
+HWY_INLINE Shorts multiply_bytes(Words unsigned_bytes, Words signed_bytes) {
+  return Shorts{_mm512_maddubs_epi16(unsigned_bytes.raw, signed_bytes.raw)};
+}
+HWY_INLINE Words multiply_shorts(Shorts a, Shorts b) {
+  return Words{_mm512_madd_epi16(a.raw, b.raw)};
+}
 #else
-    const auto pairs = _mm256_maddubs_epi16(weights.raw, terms.raw);
-    const Words quads{_mm256_madd_epi16(pairs, _mm256_set1_epi16(1))};
+HWY_INLINE Shorts multiply_bytes(Words unsigned_bytes, Words signed_bytes) {
+  return Shorts{_mm256_maddubs_epi16(unsigned_bytes.raw, signed_bytes.raw)};
+}
+HWY_INLINE Words multiply_shorts(Shorts a, Shorts b) {
+  return Words{_mm256_madd_epi16(a.raw, b.raw)};
+}
 #endif
+
+inline constexpr hn::Repartition<std::uint8_t, Floats> kBytes;
+using Bytes = hn::Vec<decltype(kBytes)>;
+
+inline constexpr Size kWordStride = kLanes * kTermsPerWord;  // In a strip.
+
+HWY_INLINE Words load_words(const std::uint8_t* strip, Size word) {
+  return hn::BitCast(kWords, hn::LoadU(kBytes, strip + word * kWordStride));
+}
+
+HWY_INLINE Words splat_word(const void* row, Size word) {
+  std::int32_t terms = 0;
+  std::memcpy(&terms, static_cast<const std::byte*>(row) + word * sizeof terms, sizeof terms);
+  return hn::Set(kWords, terms);
+}
+
+HWY_INLINE Shorts even_bytes(Words words) {
+  return hn::And(hn::BitCast(kShorts, words), hn::Set(kShorts, UINT8_MAX));
+}
+
+HWY_INLINE Shorts odd_bytes(Words words) {
+  const hn::Repartition<std::uint16_t, Floats> pairs;
+  return hn::BitCast(kShorts, hn::ShiftRight<8>(hn::BitCast(pairs, words)));
+}
+
+HWY_INLINE Words accumulate(Words sum, Words addend) {
 #if HWY_COMPILER_MSVC
-    return sum + quads;
+  return sum + addend;
 #else
-    // Given the intrinsic, GCC 12 keeps two copies of each sum, and runs out of registers.
-    asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(quads.raw));
-    return sum;
+  // Given the intrinsic, GCC 12 keeps two copies of each sum, and runs out of registers.
+  asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(addend.raw));
+  return sum;
 #endif
+}
+
+// ---- Three ways to multiply ----
+
+// Each takes `kStep` words at a time, and has registers for a tile of `kMaxHeight` rows.
+
+struct InShorts {
+  static constexpr bool kHasVnni = false;
+  static constexpr Size kStep = kWordsPerPair;
+  static constexpr Size kMaxHeight = 4;
+  struct Factor {
+    Words first;
+    Words second;
+  };
+
+  static HWY_INLINE Factor weights(const std::uint8_t* strip, Size word) {
+    return {load_words(strip, word), load_words(strip, word + 1)};
+  }
+  static HWY_INLINE Factor terms(const IntegerRow& row, Size word) {
+    return {splat_word(row.terms, word), splat_word(row.terms, word + 1)};
+  }
+  static HWY_INLINE Words add_products(Words sum, const Factor& w, const Factor& x) {
+    const Shorts fours = multiply_bytes(w.first, x.first) + multiply_bytes(w.second, x.second);
+    return accumulate(sum, multiply_shorts(fours, hn::Set(kShorts, 1)));
+  }
+};
+
+struct Widened {
+  static constexpr bool kHasVnni = false;
+  static constexpr Size kStep = 1;
+  static constexpr Size kMaxHeight = 4;
+  struct Factor {
+    Shorts even;
+    Shorts odd;
+  };
+
+  static HWY_INLINE Factor weights(const std::uint8_t* strip, Size word) {
+    const Words words = load_words(strip, word);
+    return {even_bytes(words), odd_bytes(words)};
+  }
+  static HWY_INLINE Factor terms(const IntegerRow& row, Size word) {
+    return {hn::BitCast(kShorts, splat_word(row.even_terms, word)),
+            hn::BitCast(kShorts, splat_word(row.odd_terms, word))};
+  }
+  static HWY_INLINE Words add_products(Words sum, const Factor& w, const Factor& x) {
+    sum = accumulate(sum, multiply_shorts(w.even, x.even));
+    return accumulate(sum, multiply_shorts(w.odd, x.odd));
   }
 };
 
 #if HWY_TARGET == HWY_AVX3
 struct WithVnni {
-  static constexpr bool kSaturates = false;
+  static constexpr bool kHasVnni = true;
+  static constexpr Size kStep = 1;
+  static constexpr Size kMaxHeight = 6;
+  using Factor = Words;
 
-  static HWY_INLINE Words add_products(Words sum, Words weights, Words terms) {
+  static HWY_INLINE Factor weights(const std::uint8_t* strip, Size word) {
+    return load_words(strip, word);
+  }
+  static HWY_INLINE Factor terms(const IntegerRow& row, Size word) {
+    return splat_word(row.terms, word);
+  }
+  static HWY_INLINE Words add_products(Words sum, Factor w, Factor x) {
 #if HWY_COMPILER_MSVC
-    return Words{_mm512_dpbusd_epi32(sum.raw, weights.raw, terms.raw)};
+    return Words{_mm512_dpbusd_epi32(sum.raw, w.raw, x.raw)};
 #else
     // The intrinsic would need all its callers compiled for VNNI.
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(weights.raw), "v"(terms.raw));
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(w.raw), "v"(x.raw));
     return sum;
 #endif
   }
@@ -69,44 +159,37 @@ struct WithVnni {
 
 // ---- The rows ----
 
-// No two terms within this bound saturate.
-inline constexpr std::int32_t kSafeTerm = 64;
-
-// Near the zero point, but so that what is clipped off a term fits in an int8.
 template <class Dot>
 std::int32_t centre_for(std::int32_t zero_point) {
-  return Dot::kSaturates ? std::clamp(zero_point, kSafeTerm, UINT8_MAX - kSafeTerm) : 128;
+  return Dot::kHasVnni ? 128 : zero_point;
 }
 
-inline constexpr hn::Repartition<std::uint8_t, Floats> kBytes;
-using Bytes = hn::Vec<decltype(kBytes)>;
-
-// For each word: whether one of its two pairs would saturate, or has a term that is no int8.
-HWY_INLINE auto find_outliers(Bytes x, std::int32_t centre) {
-  const hn::Repartition<std::uint16_t, Floats> pairs;
-  const hn::Repartition<std::int16_t, Floats> terms;
-  const auto splat_term = [&](std::int32_t value)
-                              HWY_ATTR { return hn::Set(terms, static_cast<std::int16_t>(value)); };
-  const auto both = hn::BitCast(pairs, x);
-  const auto first =
-      hn::BitCast(terms, hn::And(both, hn::Set(pairs, UINT8_MAX))) - splat_term(centre);
-  const auto second = hn::BitCast(terms, hn::ShiftRight<8>(both)) - splat_term(centre);
-  const auto saturates = hn::Abs(first + second) > splat_term(2 * kSafeTerm);
-  const auto overflows = hn::Max(hn::Abs(first), hn::Abs(second)) > splat_term(INT8_MAX);
-  const auto is_unsafe = hn::VecFromMask(terms, hn::Or(saturates, overflows));
-  return hn::BitCast(kWords, is_unsafe) != hn::Zero(kWords);
+// For each word: whether a sum of it and its neighbour could overflow, or a term is no int8.
+HWY_INLINE auto find_outliers(Bytes x, Bytes centres) {
+  const auto sums_of_four = [](Bytes sizes) HWY_ATTR {
+    const Shorts twos = multiply_bytes(hn::BitCast(kWords, sizes), hn::Set(kWords, 0x01010101));
+    return twos + hn::BitCast(kShorts, hn::Shuffle2301(hn::BitCast(kWords, twos)));
+  };
+  const Shorts positive = sums_of_four(hn::SaturatedSub(x, centres));
+  const Shorts negative = sums_of_four(hn::SaturatedSub(centres, x));
+  const auto is_unsafe = hn::Max(positive, negative) > hn::Set(kShorts, INT8_MAX);
+  return hn::BitCast(kWords, hn::VecFromMask(kShorts, is_unsafe)) != hn::Zero(kWords);
 }
 
-// `x` has this word's bytes.
-inline void clip_word(const std::uint8_t* x, Size word, std::int32_t centre, IntegerRow& row) {
-  Outlier outlier{.word = static_cast<std::int32_t>(word), .rest = {}};
-  for (Size k = 0; k < kTermsPerWord; ++k) {
-    const std::int32_t term = x[k] - centre;
-    const std::int32_t clipped = std::clamp(term, -kSafeTerm, kSafeTerm);
-    row.terms[word * kTermsPerWord + k] = static_cast<std::int8_t>(clipped);
-    outlier.rest[k] = static_cast<std::int8_t>(term - clipped);
+// For the vector of terms that starts at `first_word`: writes them widened, and lists the outliers.
+HWY_INLINE void set_outliers_aside(Bytes x, std::int32_t centre, Size first_word, IntegerRow& row) {
+  const Shorts wide_centres = hn::Set(kShorts, static_cast<std::int16_t>(centre));
+  const Words words = hn::BitCast(kWords, x);
+  hn::StoreU(even_bytes(words) - wide_centres, kShorts, row.even_terms + 2 * first_word);
+  hn::StoreU(odd_bytes(words) - wide_centres, kShorts, row.odd_terms + 2 * first_word);
+
+  auto outliers = find_outliers(x, hn::Set(kBytes, static_cast<std::uint8_t>(centre)));
+  while (!hn::AllFalse(kWords, outliers)) {
+    const Size lane = hn::FindFirstTrue(kWords, outliers);
+    row.outliers[row.outlier_count++] = static_cast<std::int32_t>(first_word + lane);
+    std::fill_n(row.terms + (first_word + lane) * kTermsPerWord, kTermsPerWord, 0);
+    outliers = hn::AndNot(hn::FirstN(kWords, static_cast<std::size_t>(lane + 1)), outliers);
   }
-  row.outliers[row.outlier_count++] = outlier;
 }
 
 template <class Dot>
@@ -130,14 +213,7 @@ void prepare_row(const std::uint8_t* x, Size depth, std::int32_t zero_point, Int
     const Bytes bytes = hn::LoadU(kBytes, from);
     hn::StoreU(bytes - centres, kBytes, terms + k);
     sums += hn::SumsOf8(bytes);
-    if (!Dot::kSaturates) continue;
-
-    auto outliers = find_outliers(bytes, centre);
-    while (!hn::AllFalse(kWords, outliers)) {
-      const Size lane = hn::FindFirstTrue(kWords, outliers);
-      clip_word(from + lane * kTermsPerWord, k / kTermsPerWord + lane, centre, row);
-      outliers = hn::AndNot(hn::FirstN(kWords, static_cast<std::size_t>(lane + 1)), outliers);
-    }
+    if (!Dot::kHasVnni) set_outliers_aside(bytes, centre, k / kTermsPerWord, row);
   }
   const auto total = static_cast<Size>(hn::GetLane(hn::SumOfLanes(longs, sums)));
   const Size sum = total - centre * round_up(depth, kVectorBytes);
@@ -146,28 +222,15 @@ void prepare_row(const std::uint8_t* x, Size depth, std::int32_t zero_point, Int
 
 // ---- The product ----
 
-inline constexpr Size kWordStride = kLanes * kTermsPerWord;  // In a strip.
-
-HWY_INLINE Words load_words(const std::uint8_t* from) {
-  return hn::BitCast(kWords, hn::LoadU(kBytes, from));
-}
-
-HWY_INLINE Words splat_word(const std::int8_t* terms) {
-  std::int32_t word = 0;
-  std::memcpy(&word, terms, sizeof word);
-  return hn::Set(kWords, word);
-}
-
-// The rest of a word may be large, so it comes as every other term, twice.
-template <class Dot, Size Strips>
-HWY_INLINE void add_outlier(const Outlier& outlier, const std::uint8_t* strips, Size strip_bytes,
-                            Words* sums) {
-  const Words even_terms = hn::Set(kWords, 0x00ff00ff);
-  const Words rest = splat_word(outlier.rest.data());
-  for (Size s = 0; s < Strips; ++s) {
-    const Words weights = load_words(strips + s * strip_bytes + outlier.word * kWordStride);
-    sums[s] = Dot::add_products(sums[s], weights, hn::And(even_terms, rest));
-    sums[s] = Dot::add_products(sums[s], weights, hn::AndNot(even_terms, rest));
+template <Size Strips>
+HWY_INLINE void add_outliers(const IntegerRow& row, const std::uint8_t* strips, Size strip_bytes,
+                             Words* sums) {
+  for (const std::int32_t word : std::span(row.outliers, row.outlier_count)) {
+    const Widened::Factor terms = Widened::terms(row, word);
+    for (Size s = 0; s < Strips; ++s) {
+      const Widened::Factor weights = Widened::weights(strips + s * strip_bytes, word);
+      sums[s] = Widened::add_products(sums[s], weights, terms);
+    }
   }
 }
 
@@ -177,10 +240,10 @@ HWY_NOINLINE void finish_tile(const IntegerProduct& given, Range rows, Size firs
                               Words* sums) {
   const IntegerProduct product = given;  // A copy, which no store can change.
   const std::uint8_t* strips = product.strips + first_strip * product.strip_bytes;
-  for (Size r = 0; r < rows.size(); ++r) {
-    const IntegerRow& row = product.rows[rows.begin + r];
-    for (const Outlier& outlier : std::span(row.outliers, row.outlier_count))
-      add_outlier<Dot, Strips>(outlier, strips, product.strip_bytes, sums + r * Strips);
+  if constexpr (std::is_same_v<Dot, InShorts>) {
+    for (Size r = 0; r < rows.size(); ++r)
+      add_outliers<Strips>(product.rows[rows.begin + r], strips, product.strip_bytes,
+                           sums + r * Strips);
   }
 
   const Words shift = hn::Set(kWords, centre_for<Dot>(product.zero_point) - product.zero_point);
@@ -188,8 +251,7 @@ HWY_NOINLINE void finish_tile(const IntegerProduct& given, Range rows, Size firs
     const Size column = (first_strip + s) * kLanes;
     const Size lanes = product.columns - column;
     if (lanes <= 0) return;
-    const Words weight_sums =
-        load_words(strips + s * product.strip_bytes + product.words * kWordStride);
+    const Words weight_sums = load_words(strips + s * product.strip_bytes, product.words);
     const Words for_centre = weight_sums * shift;
     const Vector scale = load(product.scale + column, lanes);
     const Vector bias = load(product.bias + column, lanes);
@@ -210,26 +272,24 @@ void multiply_integer_tile(const IntegerProduct& product, Size first_row, Size f
   const Size words = product.words;
   const Size strip_bytes = product.strip_bytes;
   const std::uint8_t* strips = product.strips + first_strip * strip_bytes;
-  const std::int8_t* terms[Rows];
+  const IntegerRow* rows = &product.rows[first_row];
   Words sums[Rows][Strips];
 #pragma GCC unroll 8
   for (Size r = 0; r < Rows; ++r) {
-    terms[r] = product.rows[first_row + r].terms;
 #pragma GCC unroll 8
     for (Size s = 0; s < Strips; ++s) sums[r][s] = hn::Zero(kWords);
   }
 
-  for (Size k = 0; k < words; ++k) {
-    Words weights[Strips];
+  for (Size k = 0; k < words; k += Dot::kStep) {
+    typename Dot::Factor weights[Strips];
 #pragma GCC unroll 8
-    for (Size s = 0; s < Strips; ++s)
-      weights[s] = load_words(strips + s * strip_bytes + k * kWordStride);
+    for (Size s = 0; s < Strips; ++s) weights[s] = Dot::weights(strips + s * strip_bytes, k);
 #pragma GCC unroll 8
     for (Size r = 0; r < Rows; ++r) {
-      const Words word = splat_word(terms[r] + k * kTermsPerWord);
+      const typename Dot::Factor terms = Dot::terms(rows[r], k);
 #pragma GCC unroll 8
       for (Size s = 0; s < Strips; ++s)
-        sums[r][s] = Dot::add_products(sums[r][s], weights[s], word);
+        sums[r][s] = Dot::add_products(sums[r][s], weights[s], terms);
     }
   }
 
@@ -249,8 +309,7 @@ constexpr auto integer_tiles_by_height(std::integer_sequence<Size, Index...> /*u
 
 template <class Dot>
 void multiply_integers(const IntegerProduct& product) {
-  // On AVX2, a sixth row would leave no register for a product on its way into its sum.
-  constexpr Size kMaxHeight = HWY_TARGET == HWY_AVX3 ? 6 : 5;
+  constexpr Size kMaxHeight = Dot::kMaxHeight;
   static constexpr auto kTiles =
       integer_tiles_by_height<Dot>(std::make_integer_sequence<Size, kMaxHeight>());
   const Size strips = round_up(ceil_div(product.columns, kLanes), kMaxVectors);
@@ -272,10 +331,19 @@ void multiply_integers(const IntegerProduct& product) {
   }
 }
 
+inline void multiply_without_vnni(const IntegerProduct& product) {
+  Size outliers = 0;
+  for (const IntegerRow& row : product.rows) outliers += row.outlier_count;
+  const bool has_many = outliers * kWordsPerOutlier > product.words * std::ssize(product.rows);
+  const auto multiply_all = has_many ? multiply_integers<Widened> : multiply_integers<InShorts>;
+  multiply_all(product);
+}
+
 template <class Dot>
-constexpr IntegerKernels kIntegerKernels{.has_vnni = !Dot::kSaturates,
-                                         .prepare_row = prepare_row<Dot>,
-                                         .multiply = multiply_integers<Dot>};
+constexpr IntegerKernels kIntegerKernels{
+    .has_vnni = Dot::kHasVnni,
+    .prepare_row = prepare_row<Dot>,
+    .multiply = Dot::kHasVnni ? multiply_integers<Dot> : multiply_without_vnni};
 
 }  // namespace stepdown::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -45,7 +45,7 @@ constexpr VectorKernels kKernelsWith{.lanes = kLanes,
                                      .depthwise = depthwise,
                                      .winograd_input = winograd_input,
                                      .winograd_output = winograd_output};
-constexpr VectorKernels kVectorKernels = kKernelsWith<InPairs>;
+constexpr VectorKernels kVectorKernels = kKernelsWith<InShorts>;
 #endif
 #if HWY_TARGET == HWY_AVX3
 constexpr VectorKernels kVnniKernels = kKernelsWith<WithVnni>;

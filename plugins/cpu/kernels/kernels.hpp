@@ -3,7 +3,6 @@
 // and for AVX-512. Sizes and strides count floats.
 #pragma once
 
-#include <array>
 #include <cmath>
 #include <span>
 
@@ -70,18 +69,16 @@ struct RowProduct {
 
 // Integer products take four terms at once. integer_products-inl.hpp explains these forms.
 inline constexpr Size kTermsPerWord = 4;
+inline constexpr Size kWordsPerPair = 2;
 inline constexpr std::int32_t kWeightShift = 128;
 
-struct Outlier {
-  std::int32_t word;
-  std::array<std::int8_t, kTermsPerWord> rest;
-};
-
-// The caller points it at room for whole vectors of terms, and for an outlier in each word.
-// `prepare_row` fills it.
+// The caller points it at room for whole vectors of words, of 4 bytes in each array. `prepare_row`
+// fills it.
 struct IntegerRow {
   std::int8_t* terms;
-  Outlier* outliers;
+  std::int16_t* even_terms;  // Each word's first and third, widened.
+  std::int16_t* odd_terms;
+  std::int32_t* outliers;  // Indices of words.
   std::uint32_t outlier_count = 0;
   std::int32_t shifted_sum = 0;  // Of its terms, times kWeightShift.
 };
@@ -93,7 +90,7 @@ struct IntegerRow {
 // panels.
 struct IntegerProduct {
   std::span<const IntegerRow> rows;
-  Size words;
+  Size words;  // Whole pairs.
   std::int32_t zero_point;
   const std::uint8_t* strips;
   Size strip_bytes;

@@ -45,6 +45,9 @@ inline constexpr Size kPanelCostInRows = 16;
 // multipliers busy, if each takes four cycles.
 inline constexpr Size kRowVectors = 8;
 
+// An outlier in an integer product costs what widening so many words does.
+inline constexpr Size kWordsPerOutlier = 12;
+
 // ---- Other layers ----
 
 // A band of a depthwise convolution's input stays in L2 between being written and being read.

@@ -2,6 +2,7 @@
 // is a block of rows times a few strips of weights, as in gemm.cpp.
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "plugins/cpu/kernels/tuning.hpp"
@@ -17,7 +18,7 @@ struct Strips {
       : depth(weights[0]),
         columns(weights[1]),
         lanes(kernels.lanes),
-        words(ceil_div(depth, kTermsPerWord)),
+        words(round_up(ceil_div(depth, kTermsPerWord), kWordsPerPair)),
         count(round_up(columns, kernels.max_panel_width) / lanes),
         bytes_each(round_up((words + 1) * kTermsPerWord * lanes, kCacheLineBytes)) {}
 
@@ -78,14 +79,19 @@ class QuantisedMatMulKernel {
     residual_ = operands.add(residual_of(compiler, group, result.layout));
     left_ = operands.add<IntegerRow>(compiler.scratch(rows_ * sizeof(IntegerRow)));
     terms_ = operands.add<std::int8_t>(compiler.scratch(rows_ * row_bytes()));
-    outliers_ = operands.add<Outlier>(compiler.scratch(rows_ * strips_.words * sizeof(Outlier)));
+    wide_terms_ = operands.add<std::int16_t>(compiler.scratch(2 * rows_ * row_bytes()));
+    outliers_ = operands.add<std::int32_t>(compiler.scratch(rows_ * row_bytes()));
     result_ = operands.add(result.place);
   }
 
   void operator()(Addresses at) const {
     parallel_for(rows_, strips_.words, [&](Size begin, Size end) {
       for (Size row = begin; row < end; ++row) {
-        IntegerRow prepared{terms_(at, row * row_bytes()), outliers_(at, row * strips_.words)};
+        const Size first_term = row * row_bytes();
+        IntegerRow prepared{.terms = terms_(at, first_term),
+                            .even_terms = wide_terms_(at, first_term),
+                            .odd_terms = wide_terms_(at, first_term + row_bytes() / 2),
+                            .outliers = outliers_(at, first_term / kTermsPerWord)};
         kernels_.prepare_row(x_(at, row * strips_.depth), strips_.depth, *zero_point_(at),
                              prepared);
         *left_(at, row) = prepared;
@@ -139,9 +145,10 @@ class QuantisedMatMulKernel {
   Operand<> scale_;
   Operand<> bias_;
   Operand<> residual_;
-  Operand<IntegerRow> left_;  // These three are scratch.
+  Operand<IntegerRow> left_;  // These four are scratch.
   Operand<std::int8_t> terms_;
-  Operand<Outlier> outliers_;
+  Operand<std::int16_t> wide_terms_;
+  Operand<std::int32_t> outliers_;
   Operand<> result_;
 };
 

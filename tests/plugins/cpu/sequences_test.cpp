@@ -20,14 +20,16 @@ class SequenceKernels : public CpuBackendTest {
   }
   Tensor any(const Shape& shape) { return noise(shape, static_cast<unsigned>(random())); }
 
-  // Evenly spread, only the two extremes, or mostly near `centre`.
+  // Evenly spread, only the two extremes, or mostly so near `centre` that four of them just fit, or
+  // just fail to fit, in a 16-bit sum.
   std::vector<std::int64_t> bytes(std::int64_t count, int least, int centre) {
-    const int manner = one_of({0, 1, 2});
+    const int manner = one_of({0, 1, 2, 2});
     std::vector<std::int64_t> values(count);
     for (std::int64_t& value : values) {
       value = least + (manner == 1 ? one_of({0, 255}) : static_cast<int>(random() % 256));
-      if (manner == 2 && random() % 50 != 0)
-        value = std::clamp<int>(centre + one_of({-65, -64, -1, 0, 63, 64, 65}), least, least + 255);
+      if (manner == 2 && random() % 200 != 0)
+        value =
+            std::clamp<int>(centre + one_of({-33, -32, -31, 0, 0, 31, 32, 33}), least, least + 255);
     }
     return values;
   }
