@@ -20,7 +20,9 @@ def check(model: Model, backend: str) -> bool:
     nodes = onnx.load(path, load_external_data=False).graph.node
     heavy = {node.name for node in nodes if node.op_type in HEAVY_OPS}
     ours = stepdown.Session(path, backends=backend)
-    theirs = onnxruntime.InferenceSession(path, exact_settings(), providers=["CPUExecutionProvider"])
+    theirs = onnxruntime.InferenceSession(
+        path, exact_settings(), providers=["CPUExecutionProvider"]
+    )
     settings = exact_settings()
     settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     plain = onnxruntime.InferenceSession(path, settings) if model.tolerance > 1e-4 else None

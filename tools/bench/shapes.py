@@ -67,7 +67,9 @@ class Server:
 
 
 class Process:
-    def __init__(self, engine: str, path: Path, threads: int, stream: Stream | None, *, exact: bool = False) -> None:
+    def __init__(
+        self, engine: str, path: Path, threads: int, stream: Stream | None, *, exact: bool = False
+    ) -> None:
         self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         self.call(Server.start, engine, path, threads, stream and STREAMS.index(stream), exact)
 
@@ -109,11 +111,15 @@ def speed(streams: list[Stream], threads: int) -> bool:
         speeds.append(means[1] / means[0])
         memories.append(peaks[0] / peaks[1])
         cells = (f"{mean:.1f}; {peak:.0f}" for mean, peak in zip(means, peaks, strict=True))
-        print(table_row(stream.name, *cells, f"{speeds[-1]:.2f}", f"{memories[-1]:.2f}"), flush=True)
+        print(
+            table_row(stream.name, *cells, f"{speeds[-1]:.2f}", f"{memories[-1]:.2f}"), flush=True
+        )
     print()
     return all(
         [
-            target("The lowest speed over ONNX Runtime's, 1 or more", min(speeds), min(speeds) >= 1),
+            target(
+                "The lowest speed over ONNX Runtime's, 1 or more", min(speeds), min(speeds) >= 1
+            ),
             target("The most memory over its, 1 or less", max(memories), max(memories) <= 1),
         ]
     )
@@ -128,7 +134,9 @@ def new_shapes(streams: list[Stream], threads: int) -> bool:
         times, _ = ours.call(Server.serve, sys.maxsize, 2)
         warm = statistics.median(again for _, again in times)
         added = statistics.median(first - again for first, again in times)
-        print(table_row(stream.name, f"{warm:.1f}", f"{added:.2f}", f"{added / warm:.0%}"), flush=True)
+        print(
+            table_row(stream.name, f"{warm:.1f}", f"{added:.2f}", f"{added / warm:.0%}"), flush=True
+        )
         worst = max(worst, added / max(MAX_SHARE_ADDED * warm, MAX_MILLISECONDS_ADDED))
     print()
     return target("The most added, over 15% or 2 ms, below 1", worst, worst < 1)
@@ -147,7 +155,9 @@ def growth(_streams: list[Stream], threads: int) -> bool:
         print(table_row(f"{thousand},000", f"{sizes[-1]:.1f}"), flush=True)
     print()
     grown = sizes[-1] - sizes[0]
-    return target("MiB added after the first thousand, under 2", grown, grown < MAX_GROWTH_MEBIBYTES)
+    return target(
+        "MiB added after the first thousand, under 2", grown, grown < MAX_GROWTH_MEBIBYTES
+    )
 
 
 def main() -> int:

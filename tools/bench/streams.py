@@ -79,7 +79,9 @@ def rapid_ocr(file: str, part: str) -> Fetch:
 
 
 SMOLLM2 = made("smollm2.onnx", "smollm2")
-WHISPER = Stream("whisper-tiny's decoder", made("whisper-decoder.onnx", "whisper_decoder"), utterance)
+WHISPER = Stream(
+    "whisper-tiny's decoder", made("whisper-decoder.onnx", "whisper_decoder"), utterance
+)
 PAGE_SIDES = range(320, 737, 32)
 STREAMS = [
     Stream("SmolLM2-135M", SMOLLM2, generation),
