@@ -23,7 +23,7 @@ struct Support {
 // Remembers each distinct query about a node that varies, with its answer.
 class SupportQueries {
  public:
-  Support ask(const Device& device, const FlatGraph& graph, NodeId id, Turn& turn);
+  Support ask(const Device& device, const FlatGraph& flat, NodeId id, Turn& turn);
 
   // Whether all would be answered as they were.
   [[nodiscard]] bool have_same_answers(const SymbolValues& values, Turn& turn) const;

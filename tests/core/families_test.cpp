@@ -44,10 +44,11 @@ class CountingPlanner {
  public:
   explicit CountingPlanner(const std::string& bytes)
       : model_(core::onnx::check(core::onnx::read_model(std::as_bytes(std::span(bytes))))),
-        runner_(on_reference(), [this](const auto& bindings, std::size_t start, core::Yield yield) {
-          ++families;
-          return core::specialise_for_family(bindings, start, std::move(yield));
-        }) {}
+        runner_(on_reference(),
+                [this](const auto& bindings, std::size_t start, const core::Yield& yield) {
+                  ++families;
+                  return core::specialise_for_family(bindings, start, yield);
+                }) {}
 
   // The feeds are by name, in any order.
   void plan(const Feeds& feeds) {
