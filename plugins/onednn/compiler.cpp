@@ -110,7 +110,7 @@ void Compiler::add_reorder(const Desc& from, Place source, const Desc& to, Place
     sizes[0] = run.size();
     const Desc part_from = from.submemory_desc(sizes, starts, /*allow_empty=*/true);
     const Desc part_to = to.submemory_desc(sizes, starts, /*allow_empty=*/true);
-    if (part_from.is_zero() || part_to.is_zero()) return add_whole();
+    if (!part_from || !part_to) return add_whole();  // In oneDNN 3, is_zero() would throw.
     pieces.push_back({reorder_call(part_from, source, part_to, destination)});
   }
   add_pieces(pieces);

@@ -55,6 +55,19 @@ TEST_F(Pieces, ConvolutionsByImagesAndByBandsOfRows) {
   }
 }
 
+// With AVX-512, oneDNN 3 packs some of these in blocks of 48 channels, which a cut would split.
+TEST_F(Pieces, ComputedWeightsAreReorderedWhateverTheirBlocks) {
+  for (const std::int64_t channels : {240, 480, 576, 960}) {
+    SCOPED_TRACE(channels);
+    const Tensor x = any({3, 160, 1, 1});
+    const Tensor weights = any({channels, 160, 1, 1});
+    ModelWriter model;
+    model.output(model.node(
+        "Conv", {model.input("x", x.type().shape), model.input("w", weights.type().shape)}));
+    check(model, {{"x", x}, {"w", weights}});
+  }
+}
+
 TEST_F(Pieces, ProductsByRowsByColumnsAndByMatrices) {
   const std::vector<std::pair<Shape, Shape>> factors{{{301, 100}, {100, 90}},
                                                      {{90, 100}, {100, 301}},
