@@ -64,8 +64,12 @@ def open_model(engine: str, path: Path, threads: int | None, **options: object) 
     return run
 
 
+def status_mebibytes(field: str) -> float:
+    return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+
+
 def peak_mebibytes() -> float:
-    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+    return status_mebibytes("VmHWM")
 
 
 class Resident:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from engines import NAMES, Runner, load, open_model, peak_mebibytes
+from engines import NAMES, Runner, load, open_model, peak_mebibytes, status_mebibytes
 from models import Feed
 from speed import heading, table_row, target
 from streams import STREAMS, WHISPER, Requests, Stream, many_shapes
@@ -21,10 +21,6 @@ TURN = 10  # The requests that one engine serves before the other does.
 MAX_SHARE_ADDED = 0.15
 MAX_MILLISECONDS_ADDED = 2
 MAX_GROWTH_MEBIBYTES = 2
-
-
-def resident_mebibytes() -> float:
-    return int(Path("/proc/self/status").read_text().split("VmRSS:")[1].split()[0]) / 1024
 
 
 class Server:
@@ -150,7 +146,7 @@ def growth(_streams: list[Stream], threads: int) -> bool:
         samples = []  # Each includes the arrays of one request, whose size varies.
         for _ in range(10):
             ours.call(Server.serve, 100)
-            samples.append(ours.call(resident_mebibytes))
+            samples.append(ours.call(status_mebibytes, "VmRSS"))
         sizes.append(statistics.mean(samples))
         print(table_row(f"{thousand},000", f"{sizes[-1]:.1f}"), flush=True)
     print()
