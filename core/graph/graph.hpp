@@ -25,6 +25,13 @@ struct Symbols {
   Symbol shape = kFixed;
   Symbol attributes = kFixed;
   Symbol constant = kFixed;
+
+  // Those that aren't kFixed.
+  void append_to(std::vector<Symbol>& list) const {
+    for (const Symbol symbol : {shape, attributes, constant}) {
+      if (symbol != kFixed) list.push_back(symbol);
+    }
+  }
 };
 
 struct Node {
@@ -39,6 +46,11 @@ struct Node {
   // As an operand.
   [[nodiscard]] bool varies() const {
     return symbols.shape != kFixed || symbols.constant != kFixed;
+  }
+  // A constant that is the same for all shapes, and too large for a plugin to see while it
+  // compiles.
+  [[nodiscard]] bool is_weight() const {
+    return constant && !varies() && constant->tiny() == nullptr;
   }
 };
 

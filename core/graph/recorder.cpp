@@ -13,10 +13,9 @@ constexpr NodeId kNoNode = SIZE_MAX;
 // A step is repeated without a pause for other calls, so a longer one pins its inputs instead.
 constexpr std::size_t kMaxStepNodes = 1024;
 
-void list_symbols(const Symbols& symbols, std::vector<Symbol>& list) {
-  for (const Symbol symbol : {symbols.shape, symbols.attributes, symbols.constant}) {
-    if (symbol != kFixed) list.push_back(symbol);
-  }
+bool reads_a_varying_shape(const Graph& graph, const Node& node) {
+  const auto varies = [&](NodeId input) { return graph.nodes[input].symbols.shape != kFixed; };
+  return std::ranges::any_of(node.inputs, varies);
 }
 
 // Whether its shape can follow those of its operands.
@@ -84,6 +83,51 @@ std::vector<bool> needed_from(const Graph& graph, NodeId first, std::span<const 
   return needed;
 }
 
+// For each distinct input of a step: from its id in the graph to its id in the RecordedStep.
+using LeafNumbers = std::unordered_map<NodeId, NodeId>;
+
+LeafNumbers number_leaves(std::span<const Value> inputs) {
+  LeafNumbers leaves;
+  for (const Value input : inputs) {
+    if (input) leaves.try_emplace(input.id(), leaves.size());
+  }
+  return leaves;
+}
+
+// Equal for two steps that do the same to equal inputs.
+std::uint64_t step_key(const Graph& graph, std::uint64_t identity, std::span<const Value> inputs,
+                       const LeafNumbers& leaves) {
+  Hasher key(identity);
+  for (const Value input : inputs) {
+    if (!input) {
+      key.add(kNoNode);
+      continue;
+    }
+    const Node& node = graph.nodes[input.id()];
+    key.add(leaves.at(input.id())).add_type_of(node).add_contents_of(node);
+  }
+  return key.value();
+}
+
+// The nodes from `first` on, renumbered to follow the leaves. It has no evaluator or `build` yet.
+RecordedStep copy_of_step(const Graph& graph, NodeId first, std::span<const Value> inputs,
+                          std::span<const Value> results, const LeafNumbers& leaves) {
+  const auto renumbered = [&](NodeId id) {
+    return id < first ? leaves.at(id) : id - first + leaves.size();
+  };
+  RecordedStep step{};
+  step.leaf_count = leaves.size();
+  step.nodes.resize(leaves.size());
+  for (const auto& [id, leaf] : leaves) step.nodes[leaf] = leaf_like(graph.nodes[id]);
+  for (NodeId id = first; id < graph.nodes.size(); ++id) {
+    Node& node = step.nodes.emplace_back(graph.nodes[id]);
+    std::ranges::transform(node.inputs, node.inputs.begin(), renumbered);
+  }
+  for (const Value input : inputs) step.inputs.push_back(input ? renumbered(input.id()) : kNoNode);
+  for (const Value each : results) step.results.push_back(each ? renumbered(each.id()) : kNoNode);
+  return step;
+}
+
 }  // namespace
 
 Recorder::Step::Step(Builder& builder, std::span<const Value> inputs) : builder_(builder) {
@@ -139,8 +183,7 @@ void Recorder::note_varying(Node& node) {
 void Recorder::note_emitted(Graph& graph) {
   Node& node = graph.nodes.back();
   if (!step_) return add_shape_rule(graph, node);
-  const auto varies = [&](NodeId input) { return graph.nodes[input].symbols.shape != kFixed; };
-  if (may_vary(node) && std::ranges::any_of(node.inputs, varies)) node.symbols.shape = kPending;
+  if (may_vary(node) && reads_a_varying_shape(graph, node)) node.symbols.shape = kPending;
 }
 
 void Recorder::note_read(Symbol symbol) {
@@ -178,8 +221,7 @@ void Recorder::note_test(const Node& a, const Node& b, ShapeTest test, std::int6
 
 // For a node whose attributes, and whose wanted shape if it has one, depend on no size.
 void Recorder::add_shape_rule(const Graph& graph, Node& node) {
-  const auto varies = [&](NodeId input) { return graph.nodes[input].symbols.shape != kFixed; };
-  if (std::ranges::none_of(node.inputs, varies)) return;
+  if (!reads_a_varying_shape(graph, node)) return;
   if (may_vary(node)) node.symbols.shape = symbol_for(SymbolValue::of(node.type.shape));
   Hasher key;
   for (const NodeId input : node.inputs) key.add_type_of(graph.nodes[input]);
@@ -191,7 +233,7 @@ void Recorder::add_shape_rule(const Graph& graph, Node& node) {
     formula.reads.push_back(graph.nodes[input].symbols.shape);
     operands.push_back(leaf_like(graph.nodes[input]));
   }
-  list_symbols(node.symbols, formula.writes);
+  node.symbols.append_to(formula.writes);
   formula.evaluate = [node, operands = std::move(operands)](SymbolValues& values) {
     std::vector<TensorType> types;
     std::vector<const TensorType*> pointers;
@@ -205,7 +247,8 @@ void Recorder::add_shape_rule(const Graph& graph, Node& node) {
   formulas_.in_order.push_back(std::move(formula));
 }
 
-// Anything about its nodes may depend on the sizes that it read.
+// Anything about its nodes may depend on the sizes that it read, so all of that gets symbols. Its
+// formula builds a copy of the step again, which reads the inputs' symbols and writes the others.
 void Recorder::add_step(Graph& graph, std::span<const Value> inputs, std::span<const Value> results,
                         std::uint64_t identity, const Build& build) {
   const NodeId first = step_.value_or(OpenStep()).first_node;
@@ -215,36 +258,17 @@ void Recorder::add_step(Graph& graph, std::span<const Value> inputs, std::span<c
     if (needed[id - first]) note_varying(graph.nodes[id]);
   }
 
-  // The step's own numbering has the inputs first.
-  std::unordered_map<NodeId, NodeId> leaves;
-  const auto renumbered = [&](NodeId id) {
-    return id < first ? leaves.at(id) : id - first + leaves.size();
-  };
-  Hasher key(identity);
-  for (const Value input : inputs) {
-    key.add(input ? leaves.try_emplace(input.id(), leaves.size()).first->second : kNoNode);
-    if (input) key.add_type_of(graph.nodes[input.id()]).add_contents_of(graph.nodes[input.id()]);
-  }
-  if (!is_new(key.value())) return;
+  const LeafNumbers leaves = number_leaves(inputs);
+  if (!is_new(step_key(graph, identity, inputs, leaves))) return;
 
+  RecordedStep step = copy_of_step(graph, first, inputs, results, leaves);
+  step.evaluator = evaluator_;
+  step.build = build;
   Formula formula;
-  RecordedStep step{.nodes = std::vector<Node>(leaves.size()),
-                    .leaf_count = leaves.size(),
-                    .inputs = {},
-                    .results = {},
-                    .evaluator = evaluator_,
-                    .build = build};
-  for (const auto& [id, leaf] : leaves) {
-    step.nodes[leaf] = leaf_like(graph.nodes[id]);
-    list_symbols(step.nodes[leaf].symbols, formula.reads);
+  for (NodeId id = 0; id < step.nodes.size(); ++id) {
+    const bool is_input = id < step.leaf_count;
+    step.nodes[id].symbols.append_to(is_input ? formula.reads : formula.writes);
   }
-  for (NodeId id = first; id < graph.nodes.size(); ++id) {
-    Node& node = step.nodes.emplace_back(graph.nodes[id]);
-    std::ranges::transform(node.inputs, node.inputs.begin(), renumbered);
-    list_symbols(node.symbols, formula.writes);
-  }
-  for (const Value input : inputs) step.inputs.push_back(input ? renumbered(input.id()) : kNoNode);
-  for (const Value each : results) step.results.push_back(each ? renumbered(each.id()) : kNoNode);
   formula.evaluate = std::move(step);
   formulas_.in_order.push_back(std::move(formula));
 }

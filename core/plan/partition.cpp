@@ -16,8 +16,7 @@ std::uint64_t weight_bytes_of(const Graph& graph, const Node& node) {
   std::uint64_t bytes = 0;
   for (const NodeId id : node.inputs) {
     const Node& input = graph.nodes[id];
-    if (input.constant && !input.varies() && input.constant->tiny() == nullptr)
-      bytes += input.type.bytes();
+    if (input.is_weight()) bytes += input.type.bytes();
   }
   return bytes;
 }
@@ -57,14 +56,15 @@ void add_parts(const Graph& graph, const Device* device, const std::vector<NodeI
   std::uint64_t weight_bytes = 0;
   for (const NodeId id : nodes) {
     const Node& node = graph.nodes[id];
-    const bool has_enough_weights = weight_bytes >= kMaxPartWeightBytes &&
-                                    op_info(node.op).is_heavy() && weight_bytes_of(graph, node) > 0;
+    const std::uint64_t own_bytes = weight_bytes_of(graph, node);
+    const bool is_layer = op_info(node.op).is_heavy() && own_bytes > 0;
+    const bool has_enough_weights = is_layer && weight_bytes >= kMaxPartWeightBytes;
     if (has_enough_weights || parts.back().subgraph.nodes.size() == kMaxPartNodes) {
       parts.push_back({device, {}});
       weight_bytes = 0;
     }
     parts.back().subgraph.nodes.push_back(id);
-    weight_bytes = saturated_sum(weight_bytes, weight_bytes_of(graph, node));
+    weight_bytes = saturated_sum(weight_bytes, own_bytes);
   }
 }
 

@@ -19,20 +19,16 @@ std::size_t position_in(const Subgraph& subgraph, NodeId id) {
 
 PartKey::PartKey(const Graph& graph, const Part& part) {
   Hasher key(reinterpret_cast<std::uintptr_t>(part.device));
-  const auto note_symbols = [&](const Symbols& symbols) {
-    for (const Symbol symbol : {symbols.shape, symbols.attributes, symbols.constant}) {
-      if (symbol != kFixed) symbols_.push_back(symbol);
-    }
-  };
   for (const NodeId id : part.subgraph.nodes) {
     const Node& node = graph.nodes[id];
     key.add_op_of(node).add(node.inputs.size());
-    note_symbols(node.symbols);
+    node.symbols.append_to(symbols_);
     for (const NodeId source : node.inputs) {
       const Node& input = graph.nodes[source];
       key.add_type_of(input).add_contents_of(input);
       key.add(input.constant ? 0 : position_in(part.subgraph, source));
-      note_symbols({.shape = input.symbols.shape, .constant = input.symbols.constant});
+      const Symbols as_operand{.shape = input.symbols.shape, .constant = input.symbols.constant};
+      as_operand.append_to(symbols_);
     }
     // A GPU reports a bad index only when its queue is waited for, by the node's id alone.
     if (node.op == STEPDOWN_OP_GATHER) key.add(id);

@@ -67,14 +67,13 @@ Support support_of(const Device& device, const FlatGraph& flat, NodeId id, Turn&
   return {Support::kDeclined, std::move(*reason)};
 }
 
-// Of all that a plugin sees of the node. Large constants differ only in contents that it doesn't.
+// Of all that a plugin sees of the node. Weights differ only in contents that it doesn't.
 std::uint64_t query_key(const Device& device, const Graph& graph, const Node& node) {
   Hasher key(reinterpret_cast<std::uintptr_t>(&device));
   for (const NodeId id : node.inputs) {
     const Node& input = graph.nodes[id];
-    const bool is_hidden = input.constant && !input.varies() && input.constant->tiny() == nullptr;
     key.add_type_of(input);
-    if (!is_hidden) key.add_contents_of(input);
+    if (!input.is_weight()) key.add_contents_of(input);
   }
   return key.add_op_of(node).value();
 }

@@ -164,7 +164,9 @@ std::int32_t centre_for(std::int32_t zero_point) {
   return Dot::kHasVnni ? 128 : zero_point;
 }
 
-// For each word: whether a sum of it and its neighbour could overflow, or a term is no int8.
+// For each word: whether a sum of it and its neighbour could overflow, or a term is no int8. A
+// saturated difference keeps the sizes of the terms on one side of the centre. Those are added in
+// twos, and then to the same two of the neighbouring word, just as InShorts adds their products.
 HWY_INLINE auto find_outliers(Bytes x, Bytes centres) {
   const auto sums_of_four = [](Bytes sizes) HWY_ATTR {
     const Shorts twos = multiply_bytes(hn::BitCast(kWords, sizes), hn::Set(kWords, 0x01010101));
