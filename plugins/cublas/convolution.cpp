@@ -1,7 +1,5 @@
 #include "plugins/cublas/convolution.hpp"
 
-#include <cmath>
-
 #include "plugins/cuda/compiler/lowering.hpp"
 
 namespace stepdown::cuda {
@@ -53,20 +51,18 @@ class Convolution {
   }
 
   void depthwise(const Value* bias, Tail& tail) {
-    std::vector<View> views{builder_.view(node_.inputs[0]), y_, w_};
-    Window p = window_of(node_, kernel_, views[0], y_);
+    const View x = builder_.view(node_.inputs[0]);
+    Views views{x, y_, w_};
+    Window p = window_of(node_, kernel_, x, y_);
     p.weights.type = y_.type;
     p.multiplier = Divisor::of(outputs_);
     if (bias != nullptr) {
       p.bias.type = y_.type;
       views.push_back(builder_.row_major(*bias));
     }
-    const Node* next = tail.empty() ? nullptr : tail.front().node;
-    const bool relu = next != nullptr && next->op == STEPDOWN_OP_RELU;
-    const bool clip = next != nullptr && next->op == STEPDOWN_OP_CLIP;
-    p.least = clip ? next->attributes.real(STEPDOWN_ATTR_ALPHA) : (relu ? 0 : -HUGE_VAL);
-    p.most = clip ? next->attributes.real(STEPDOWN_ATTR_BETA) : HUGE_VAL;
-    if (relu || clip) tail = tail.subspan(1);
+    const ClipRange range = take_clip(tail);
+    p.least = range.least;
+    p.most = range.most;
     builder_.launch(for_type(Kernel::depthwise_f32, y_.type), p.count, p, views, bind_window);
   }
 

@@ -83,10 +83,9 @@ class CudnnDevice final : public Device {
                                   size_text(builder.workspace_limit())));
     }
     const strides::Order order = problem.axis_order(node.output.shape.size());
-    std::vector<View> views{builder.workspace(planned->workspace_bytes),
-                            builder.dense(node.inputs[0], order),
-                            builder.dense(node.inputs[1], order),
-                            builder.allocate(problem.type, node.output.shape, order)};
+    const View y = builder.allocate(problem.type, node.output.shape, order);
+    Views views{builder.workspace(planned->workspace_bytes), builder.dense(node.inputs[0], order),
+                builder.dense(node.inputs[1], order), y};
     if (problem.bias) views.push_back(builder.row_major(node.inputs[2]));
     if (problem.residual) views.push_back(builder.dense(tail.front().other(), order));
     builder.add("cudnn_convolution", views,
@@ -94,7 +93,7 @@ class CudnnDevice final : public Device {
                   planned.plan->run(queue, at, planned.workspace_bytes);
                 });
     const bool bias_is_left = node.inputs.size() > 2 && !problem.bias;
-    return apply_tail(builder, views[3], tail.subspan(int{problem.residual} + int{problem.relu}),
+    return apply_tail(builder, y, tail.subspan(int{problem.residual} + int{problem.relu}),
                       bias_is_left ? &node.inputs[2] : nullptr);
   }
 

@@ -92,8 +92,10 @@ Plan::~Plan() {
   const Gpu::Current current(cudnn_.gpu(), std::nothrow);
   if (!current) {
     for (std::shared_ptr<const Engine>& engine : engines_) keep_for_good(engine);
+    for (std::shared_ptr<const Engine>& engine : struck_off_) keep_for_good(engine);
   }
   engines_.clear();
+  struck_off_.clear();
 }
 
 std::optional<std::uint64_t> Plan::workspace_within(std::uint64_t limit) {
@@ -148,7 +150,8 @@ void Plan::run(const Queue& queue, std::span<const Address> addresses,
     try {
       return cudnn_.execute(queue, engine->execution_plan, pack);
     } catch (const plugin::Failure& failure) {
-      if (!is_engines_fault(failure)) throw;
+      // In a recording that is spoilt, every engine fails.
+      if (queue.is_recording || !is_engines_fault(failure)) throw;
       strike_off(engine, failure.reason());
     }
   }
@@ -159,7 +162,7 @@ void Plan::strike_off(const std::shared_ptr<const Engine>& engine, const Reason&
   const std::lock_guard lock(mutex_);
   if (failed_.empty()) first_failure_ = why.found;
   failed_.insert(engine->rank);
-  std::erase(engines_, engine);
+  if (std::erase(engines_, engine) > 0) struck_off_.push_back(engine);
 }
 
 // A failure, whatever cuDNN called it: it is too late to decline the node.

@@ -46,7 +46,8 @@ class Plan {
 
   std::mutex mutex_;  // Guards the rest, and is taken before the handle's.
   std::vector<std::shared_ptr<const Engine>> engines_;
-  std::optional<std::uint64_t> searched_in_vain_;  // The largest limit that no engine met.
+  std::vector<std::shared_ptr<const Engine>> struck_off_;  // A CUDA graph may still have them.
+  std::optional<std::uint64_t> searched_in_vain_;          // The largest limit that no engine met.
   std::set<Rank> failed_;
   std::string first_failure_;
 };

@@ -58,6 +58,7 @@ struct Product {
   Range workspace;
 
   [[nodiscard]] CUresult operator()() const {
+    ++services()->counter("cuBLAS products");
     for (const Matrices* each : {&a, &b, &c}) {
       const Range range = each->range(count);
       if (!services()->is_allocated(range.start, range.bytes)) return CUDA_ERROR_ILLEGAL_ADDRESS;

@@ -31,15 +31,18 @@ class Services {
   virtual unsigned long long life_of(CUcontext context) = 0;
   virtual bool has_stream(CUcontext context, CUstream stream) = 0;
 
-  // Calls by function name, and events such as "bytes to device" and "contexts made".
+  // Calls by function name, runs by kernel name, and events such as "bytes to device".
   virtual std::int64_t& counter(const std::string& name) = 0;
-  // Streams, allocations and the libraries' handles that are alive.
+  virtual void clear_counters() = 0;
+  // Streams, graphs, allocations and the libraries' handles that are alive.
   virtual std::int64_t live_objects() = 0;
   // References to contexts, and modules: what may outlive a session.
   virtual std::int64_t kept_objects() = 0;
   // The nth call from now fails, counting from 1. 0 cancels that. Returns whether the fault that
   // was set before has happened.
   virtual bool fail_call(std::int64_t nth, CUresult status) = 0;
+  // Runs once, when work is next captured: what another thread might do at that moment.
+  virtual void during_next_capture(std::function<void()> action) = 0;
   // Resets every device, and forgets its errors, which only a new process really would.
   virtual void reset() = 0;
 

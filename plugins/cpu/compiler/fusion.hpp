@@ -3,20 +3,12 @@
 
 #include <memory>
 
+#include "common/attention_pattern.hpp"
 #include "plugins/cpu/compiler/nodes.hpp"
 
 namespace stepdown::cpu {
 
-// softmax(scale * queries x keys + mask) x values
-struct Attention {
-  const plugin::Value* queries = nullptr;
-  const plugin::Value* keys = nullptr;
-  const plugin::Value* values = nullptr;
-  const plugin::Value* mask = nullptr;  // May stay null.
-  float scale = 1;
-  bool keys_by_rows = false;  // [tokens, depth], as the values are.
-  bool zeroes_nans = false;   // Among the softmax's results, where a query may see nothing.
-};
+using Attention = plugin::AttentionPattern;
 
 // A node, and those that follow it in the same kernel:
 // activation(head + bias + residual) * scale + shift. Parts that are absent are null.

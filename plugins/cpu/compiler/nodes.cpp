@@ -24,12 +24,6 @@ Size depth_of(const Node& node) {
 
 }  // namespace
 
-bool is_dense_layer(const Node& node) {
-  if (node.op != STEPDOWN_OP_MATMUL) return false;
-  const plugin::Value& right = node.inputs[1];
-  return right.constant != 0 && right.shape.size() == 2;
-}
-
 bool is_depthwise(const Node& node) {
   if (node.op != STEPDOWN_OP_CONV) return false;
   const Size groups = node.attributes.integer(STEPDOWN_ATTR_GROUPS);

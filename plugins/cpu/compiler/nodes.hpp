@@ -5,12 +5,13 @@
 
 #include <stepdown/plugin/graph.hpp>
 
+#include "common/subgraphs.hpp"
 #include "plugins/cpu/kernels/kernels.hpp"
 
 namespace stepdown::cpu {
 
-// A matrix product with a constant matrix on the right.
-bool is_dense_layer(const plugin::Node& node);
+using plugin::is_dense_layer;
+
 // A convolution with one group for each channel, in and out.
 bool is_depthwise(const plugin::Node& node);
 // A convolution that is a dense layer on each pixel.

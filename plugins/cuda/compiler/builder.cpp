@@ -18,6 +18,12 @@ Kernel for_width(Kernel first, Index width) {
                              std::countr_zero(static_cast<unsigned>(width)));
 }
 
+bool has_vector_kernels(Type type) { return type == STEPDOWN_FLOAT32 || type == STEPDOWN_FLOAT16; }
+
+Kernel for_stored(Kernel float32, Type type) {
+  return static_cast<Kernel>(static_cast<int>(float32) + (type == STEPDOWN_FLOAT16 ? 1 : 0));
+}
+
 Builder::Builder(const Gpu& gpu, const Blas& blas, Weights& weights,
                  const plugin::Subgraph& subgraph, std::uint64_t share)
     : gpu_(gpu), blas_(blas), weights_(weights), subgraph_(subgraph), share_(share) {
@@ -27,7 +33,7 @@ Builder::Builder(const Gpu& gpu, const Blas& blas, Weights& weights,
   }
 }
 
-std::unique_ptr<Program> Builder::finish(WeightMemory& weight_memory) {
+std::unique_ptr<Program> Builder::finish(WeightMemory& weight_memory, Graphs graphs) {
   for (std::size_t i = 0; i < subgraph_.outputs.size(); ++i) {
     const Value& output = subgraph_.outputs[i];
     node_ = output.id;
@@ -41,17 +47,18 @@ std::unique_ptr<Program> Builder::finish(WeightMemory& weight_memory) {
     }
     storages_[result.storage] = {Storage::kOutput, i};
   }
-  return std::make_unique<Program>(gpu_, weight_memory, std::move(storages_), std::move(steps_));
+  return std::make_unique<Program>(gpu_, weight_memory, std::move(storages_), std::move(steps_),
+                                   graphs);
 }
 
-View Builder::weight(const Value& value, const strides::Order& order) {
-  const View plain{0, 0, value.type, value.shape, plugin::dense_strides(value.shape)};
-  // Orders that differ only in axes of size 1 are one weight.
-  const strides::Order key = plain.is_dense_in(order) ? strides::Order() : order;
-  std::shared_ptr<Weight> shared = weights_.get({value.constant, key});
+View Builder::weight(WeightSource source) {
+  const Shape shape = source.shape();
+  View made{0, 0, source.parts[0].type, shape, strides::dense_in(shape, source.order)};
+  std::shared_ptr<Weight> shared = weights_.get(source.key());
   const auto [known, is_new] = weight_storages_.try_emplace(shared.get(), storages_.size());
-  if (is_new) storages_.push_back({Storage::kWeight, 0, {}, std::move(shared), value, order});
-  return {known->second, 0, value.type, value.shape, strides::dense_in(value.shape, order)};
+  if (is_new) storages_.push_back({Storage::kWeight, 0, {}, std::move(shared), std::move(source)});
+  made.storage = known->second;
+  return made;
 }
 
 View Builder::view(const Value& value) {
@@ -59,12 +66,12 @@ View Builder::view(const Value& value) {
 }
 
 View Builder::dense(const Value& value, const strides::Order& order) {
-  if (value.constant != 0) return weight(value, order);
+  if (value.constant != 0) return weight({.parts = {value}, .order = order});
   return dense(values_.at(value.id), order);
 }
 
 View Builder::dense(const View& view, const strides::Order& order) {
-  if (view.is_dense_in(order) && view.offset * view.width() % 16 == 0) {
+  if (view.is_dense_in(order) && view.starts_on_a_vector()) {
     return {view.storage, view.offset, view.type, view.shape, strides::dense_in(view.shape, order)};
   }
   View made = allocate(view.type, view.shape, order);
@@ -91,11 +98,13 @@ View Builder::workspace(std::uint64_t bytes) {
   return allocate(STEPDOWN_UINT8, {static_cast<Index>(bytes)});
 }
 
-void Builder::add(const char* name, const std::vector<View>& views, Enqueue enqueue) {
-  Step step{name, node_, {}, std::move(enqueue)};
-  for (const View& view : views) {
-    step.places.emplace_back(view.storage, view.offset * view.width());
-    plugin::Lifetime& lifetime = storages_[view.storage].lifetime;
+void Builder::add(const char* name, const Views& views, Enqueue enqueue, Index launches) {
+  Step step{name, node_, {}, std::move(enqueue), launches};
+  for (const std::optional<View>& view : views) {
+    std::optional<Step::Place>& place = step.places.emplace_back();
+    if (!view) continue;
+    place = {view->storage, view->offset * view->width()};
+    plugin::Lifetime& lifetime = storages_[view->storage].lifetime;
     lifetime.first = std::min(lifetime.first, steps_.size());
     lifetime.last = steps_.size();
   }

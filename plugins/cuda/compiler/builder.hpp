@@ -3,24 +3,14 @@
 
 #include <unordered_map>
 
+#include "plugins/cuda/compiler/fusion.hpp"
 #include "plugins/cuda/compiler/program.hpp"
 #include "plugins/cuda/runtime/blas.hpp"
 
 namespace stepdown::cuda {
 
-using plugin::Node;
-using plugin::Value;
-
-// An element-by-element node that continues from the result of the one before.
-struct Link {
-  const Node* node;
-  std::size_t through;  // Which of its inputs that result is.
-
-  [[nodiscard]] const Value& other() const { return node->inputs[1 - through]; }
-};
-
-// Links that follow a node. A lowering takes from the front those that its kernel can do.
-using Tail = std::span<const Link>;
+// What a step reads and writes. One that is absent has a null address.
+using Views = std::vector<std::optional<View>>;
 
 class Builder {
  public:
@@ -30,7 +20,8 @@ class Builder {
   // What is added from now on is this node's work.
   void begin(const Node& node) { node_ = node.id(); }
   void define(const Value& value, View view) { values_[value.id] = std::move(view); }
-  std::unique_ptr<Program> finish(WeightMemory& weight_memory);
+  [[nodiscard]] bool is_defined(const Value& value) const { return values_.contains(value.id); }
+  std::unique_ptr<Program> finish(WeightMemory& weight_memory, Graphs graphs);
 
   // A value as it lies.
   View view(const Value& value);
@@ -38,17 +29,18 @@ class Builder {
   View dense(const Value& value, const strides::Order& order);
   View dense(const View& view, const strides::Order& order);
   View row_major(const Value& value);
+  View weight(WeightSource source);
   // New memory, which lives from the first step that uses it to the last.
   View allocate(Type type, const Shape& shape, const strides::Order& order);
   View allocate(Type type, const Shape& shape);
   View workspace(std::uint64_t bytes);
 
-  void add(const char* name, const std::vector<View>& views, Enqueue enqueue);
+  void add(const char* name, const Views& views, Enqueue enqueue, Index launches = 1);
 
   // `bind(parameters, addresses)` puts the addresses of the views into the parameters.
   template <class Parameters, class Bind>
-  void launch(Kernel kernel, Index threads, const Parameters& parameters,
-              const std::vector<View>& views, Bind bind) {
+  void launch(Kernel kernel, Index threads, const Parameters& parameters, const Views& views,
+              Bind bind) {
     add(name_of(kernel), views,
         [&gpu = gpu_, kernel, threads, parameters, bind](const Queue& queue,
                                                          std::span<const Address> at) {
@@ -67,8 +59,6 @@ class Builder {
   [[nodiscard]] std::uint64_t workspace_limit() const;
 
  private:
-  View weight(const Value& value, const strides::Order& order);
-
   const Gpu& gpu_;
   const Blas& blas_;
   Weights& weights_;
@@ -84,5 +74,8 @@ class Builder {
 // Kernels come in a row for float, double, int64 and uint64, or for widths 1, 2, 4 and 8.
 Kernel for_type(Kernel first, Type type);
 Kernel for_width(Kernel first, Index width);
+// Those on vectors come for float32 and then float16, and take no other type.
+bool has_vector_kernels(Type type);
+Kernel for_stored(Kernel float32, Type type);
 
 }  // namespace stepdown::cuda

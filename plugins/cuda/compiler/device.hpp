@@ -7,7 +7,7 @@ namespace stepdown::cuda {
 
 class Device : public plugin::DeviceWithMemory {
  public:
-  static constexpr std::array kOptions{"tf32"};
+  static constexpr std::array kOptions = DeviceOptions::kNames;
 
   Device(const Token& token, const plugin::Settings& settings);
 
@@ -33,8 +33,12 @@ class Device : public plugin::DeviceWithMemory {
   [[nodiscard]] bool tf32() const { return tf32_; }
 
  private:
-  View lower(Builder& builder, const Node& node, Tail tail);
+  // Takes from the tail the links that it does too. Nothing else reads the memory of its result,
+  // unless the head only moves elements.
+  View lower_head(Builder& builder, const Group& group, Tail& tail);
+  void lower(Builder& builder, const Group& group);
 
+  DeviceOptions options_;
   std::shared_ptr<const Gpu> gpu_;
   std::uint64_t share_;
   bool tf32_;

@@ -1,42 +1,44 @@
 // Chains of element-by-element ops, and copies.
 
-#include <cstring>
-
-#include "common/numbers.hpp"
 #include "plugins/cuda/compiler/lowering.hpp"
 
 namespace stepdown::cuda {
 namespace {
 
-// A floating-point constant of one element travels with the launch.
-std::optional<double> immediate(const Value& value) {
-  if (value.count() != 1 || value.data.empty() || !is_float(value.type)) return std::nullopt;
-  return plugin::visit_type(value.type, [&](auto element) {
-    std::memcpy(&element, value.data.data(), sizeof element);
-    return plugin::convert<double>(element);
-  });
+// How an operand holds the elements that go with each vector of a result that is visited in the
+// same order.
+Operand::Access access_to(const View& view, const Indexer& index) {
+  const Index length = view.vector_length();
+  if (index.sizes[0].value % length != 0) return Operand::kScattered;
+  if (index.strides[0] == 0) return Operand::kOneElement;
+  const bool runs_start_on_vectors =
+      std::all_of(index.strides + 1, index.strides + index.rank,
+                  [&](Index stride) { return stride % length == 0; });
+  return index.strides[0] == 1 && runs_start_on_vectors && view.starts_on_a_vector()
+             ? Operand::kVector
+             : Operand::kScattered;
 }
 
 // One launch, which visits the result's elements in the order in which they lie.
 class Chain {
  public:
   Chain(Builder& builder, const View& result)
-      : builder_(builder), order_(result.order()), views_{result} {
+      : builder_(builder), result_(result), order_(result.order()), views_(1 + kMostOperands) {
     parameters_.count = result.count();
-    parameters_.result = {{nullptr, result.type}, result.select(order_).indexer()};
+    parameters_.result = operand_for(result);
+    views_[0] = result;
   }
 
   int read(const View& view) {
     if (operands_ == 0) computed_as_ = view.type;
-    parameters_.operands[operands_] = {{nullptr, view.type},
-                                       view.broadcast(views_[0].shape).select(order_).indexer()};
-    views_.push_back(view);
-    bound_[operands_] = views_.size() - 1;
+    parameters_.operands[operands_] = operand_for(view.broadcast(result_.shape));
+    views_[1 + operands_] = view;
     return operands_++;
   }
 
+  // A floating-point constant of one element travels with the launch.
   int read(const Value& value) {
-    const std::optional<double> number = immediate(value);
+    const std::optional<double> number = plugin::constant_number(value);
     if (!number) return read(builder_.view(value));
     if (operands_ == 0) computed_as_ = value.type;
     parameters_.operands[operands_].value = *number;
@@ -68,21 +70,44 @@ class Chain {
   }
 
   void launch() {
-    builder_.launch(for_type(Kernel::elementwise_f32, computed_as_),
-                    (parameters_.count + kElementsPerThread - 1) / kElementsPerThread, parameters_,
-                    views_, [bound = bound_](Elementwise& p, std::span<const Address> at) {
+    const std::optional<Kernel> on_vectors = vector_kernel();
+    const Index each = on_vectors ? result_.vector_length() : kElementsPerThread;
+    builder_.launch(on_vectors.value_or(for_type(Kernel::elementwise_f32, computed_as_)),
+                    ceil_div(parameters_.count, each), parameters_, views_,
+                    [](Elementwise& p, std::span<const Address> at) {
                       p.result.at.data = at[0];
-                      for (int i = 0; i < kMostOperands; ++i) {
-                        if (bound[i] != 0) p.operands[i].at.data = at[bound[i]];
-                      }
+                      for (int i = 0; i < kMostOperands; ++i) p.operands[i].at.data = at[1 + i];
                     });
   }
 
  private:
+  [[nodiscard]] Operand operand_for(const View& view) const {
+    const Indexer index = view.select(order_).indexer();
+    return {.at = {nullptr, view.type}, .index = index, .access = access_to(view, index)};
+  }
+
+  [[nodiscard]] std::optional<Kernel> vector_kernel() const {
+    const auto fits = [&](const std::optional<View>& view) {
+      return !view || (view->type == result_.type && view->has_small_offsets());
+    };
+    if (parameters_.result.access != Operand::kVector || computed_as_ != result_.type ||
+        !std::ranges::all_of(views_, fits))
+      return std::nullopt;
+    if (parameters_.instruction_count > 0) {
+      if (!has_vector_kernels(result_.type)) return std::nullopt;
+      return for_stored(Kernel::elementwise_vectors_f32, result_.type);
+    }
+    // A copy only needs a kernel for elements of its width.
+    if (!views_[1] || parameters_.operands[0].access != Operand::kVector) return std::nullopt;
+    if (result_.width() == 4) return Kernel::elementwise_vectors_f32;
+    if (result_.width() == 2) return Kernel::elementwise_vectors_f16;
+    return std::nullopt;
+  }
+
   Builder& builder_;
+  View result_;
   strides::Order order_;
-  std::vector<View> views_;
-  std::array<std::size_t, kMostOperands> bound_{};  // The view of each operand, or 0.
+  Views views_;  // The result, and then each operand. One that is a number is absent.
   int operands_ = 0;
   Type computed_as_ = 0;
   Elementwise parameters_;
@@ -149,13 +174,6 @@ strides::Order order_for(Builder& builder, const Node& node) {
 
 }  // namespace
 
-bool is_elementwise(plugin::Op op) {
-  return (op >= STEPDOWN_OP_ABS && op <= STEPDOWN_OP_RELU) ||
-         (op >= STEPDOWN_OP_FLOOR && op <= STEPDOWN_OP_CLIP) || op == STEPDOWN_OP_CAST ||
-         (op >= STEPDOWN_OP_ADD && op <= STEPDOWN_OP_WHERE) ||
-         (op >= STEPDOWN_OP_GELU && op <= STEPDOWN_OP_HARD_SWISH);
-}
-
 View lower_elementwise(Builder& builder, const Node& node, Tail& tail) {
   View result = builder.allocate(node.output.type, node.output.shape, order_for(builder, node));
   if (node.op == STEPDOWN_OP_WHERE) {
@@ -192,6 +210,13 @@ void copy(Builder& builder, const View& from, const View& to) {
   if (copy_in_tiles(builder, from.broadcast(to.shape), to)) return;
   Chain chain(builder, to.bits());
   chain.read(from.bits());
+  chain.launch();
+}
+
+void add_to(Builder& builder, const View& result, const View& addend) {
+  Chain chain(builder, result);
+  chain.read(result);
+  chain.then({STEPDOWN_OP_ADD, chain.read(addend)});
   chain.launch();
 }
 

@@ -6,7 +6,6 @@
 namespace stepdown::cuda {
 
 // elementwise.cpp
-bool is_elementwise(plugin::Op op);
 View lower_elementwise(Builder& builder, const Node& node, Tail& tail);
 // Applies the links to a result that nothing else reads, in place.
 View apply_tail(Builder& builder, const View& result, Tail tail,
@@ -14,6 +13,8 @@ View apply_tail(Builder& builder, const View& result, Tail tail,
 // The views have one shape; `from` may be broadcast.
 void copy(Builder& builder, const View& from, const View& to);
 
+// Adds a tensor that broadcasts to the result, in place.
+void add_to(Builder& builder, const View& result, const View& addend);
 void fill(Builder& builder, double value, const View& to);
 
 // movement.cpp
@@ -22,11 +23,32 @@ View lower_movement(Builder& builder, const Node& node);
 // rows.cpp
 View lower_rows(Builder& builder, const Node& node);
 
+// short_rows.cpp. Each gives nothing, and adds no step, if its kernel can't take the rows.
+std::optional<View> lower_short_rows(Builder& builder, const Node& node);
+// The norm of x after its tail. If others read the sum too, x becomes that, in place.
+std::optional<View> lower_sum_and_norm(Builder& builder, const View& x, Tail tail,
+                                       const Norm& norm);
+
 // matmul.cpp
 View lower_matmul(Builder& builder, const Node& node);
+// Defines the output of each layer, with its bias added.
+void lower_siblings(Builder& builder, const Siblings& siblings);
+
+// attention.cpp
+bool has_attention_kernel(const Gpu& gpu, const AttentionPattern& parts);
+View lower_attention(Builder& builder, const AttentionPattern& parts);
 
 // recurrent.cpp
 View lower_recurrent(Builder& builder, const Node& node);
+
+// plane_windows.cpp
+struct ClipRange {
+  double least, most;
+};
+// Takes a Relu or a Clip from the front of the tail. Without one, the range has all numbers.
+ClipRange take_clip(Tail& tail);
+// Nothing unless the node is a depthwise convolution or a max pool that its kernels take.
+std::optional<View> lower_plane_window(Builder& builder, const Node& node, Tail& tail);
 
 // windows.cpp
 View lower_pool(Builder& builder, const Node& node);

@@ -5,16 +5,23 @@
 namespace stepdown::cuda {
 namespace {
 
-View operand(Builder& builder, const Node& node, std::size_t index) {
-  const View view = builder.view(node.inputs[index]);
-  strides::Order axes = strides::row_major_order(view.shape.size());
-  if (node.attributes.integer(index == 0 ? STEPDOWN_ATTR_TRANSPOSE_A : STEPDOWN_ATTR_TRANSPOSE_B) !=
-      0) {
-    std::swap(axes.end()[-1], axes.end()[-2]);
-  }
-  Shape shape(node.output.shape.begin(), node.output.shape.end() - 2);
-  shape.insert(shape.end(), {view.shape[axes.end()[-2]], view.shape[axes.end()[-1]]});
-  return view.select(axes).broadcast(shape);
+bool is_transposed(const Node& node, std::size_t input) {
+  const auto flag = input == 0 ? STEPDOWN_ATTR_TRANSPOSE_A : STEPDOWN_ATTR_TRANSPOSE_B;
+  return node.attributes.integer(flag) != 0;
+}
+
+View factor(Builder& builder, const Node& node, std::size_t input) {
+  const View view = builder.view(node.inputs[input]);
+  return is_transposed(node, input) ? view.transposed() : view;
+}
+
+// The weights of dense layers side by side, as [depth, columns].
+View weights_of(Builder& builder, const std::vector<const Node*>& layers) {
+  const bool transposed = is_transposed(*layers[0], 1);
+  WeightSource source{.axis = transposed ? 0U : 1U, .order = {0, 1}};
+  for (const Node* layer : layers) source.parts.push_back(layer->inputs[1]);
+  const View weights = builder.weight(std::move(source));
+  return transposed ? weights.transposed() : weights;
 }
 
 // The view as `shape`, [batch, rows, columns], if cuBLAS can read that.
@@ -43,27 +50,56 @@ Matrix readable(Builder& builder, View& view, const Shape& shape) {
   return {shape[transposed ? 1 : 2], shape[1] * shape[2], transposed};
 }
 
-}  // namespace
-
-View lower_matmul(Builder& builder, const Node& node) {
-  View a = operand(builder, node, 0);
-  View b = operand(builder, node, 1);
-  View c = builder.allocate(node.output.type, node.output.shape);
-  Product product{.type = c.type,
-                  .rows = c.shape.end()[-2],
-                  .columns = c.shape.back(),
-                  .depth = a.shape.back()};
+View multiply(Builder& builder, View a, View b, const Shape& shape) {
+  View c = builder.allocate(a.type, shape);
+  Product product{
+      .type = c.type, .rows = shape.end()[-2], .columns = shape.back(), .depth = a.shape.back()};
   product.batch = c.count() / (product.rows * product.columns);
+  const auto for_whole_batch = [&](const View& view) {
+    Shape batched = shape;
+    std::copy(view.shape.end() - 2, view.shape.end(), batched.end() - 2);
+    return view.broadcast(batched);
+  };
+  a = for_whole_batch(a);
   // With one matrix on the right, the batch is only more rows.
-  if (node.inputs[1].count() == product.depth * product.columns) {
+  if (b.count() == product.depth * product.columns) {
     product.rows *= std::exchange(product.batch, 1);
     b = b.select({b.shape.size() - 2, b.shape.size() - 1});
+  } else {
+    b = for_whole_batch(b);
   }
   product.a = readable(builder, a, {product.batch, product.rows, product.depth});
   product.b = readable(builder, b, {product.batch, product.depth, product.columns});
   product.c = {product.columns, product.rows * product.columns};
   builder.multiply(product, a, b, c);
   return c;
+}
+
+}  // namespace
+
+View lower_matmul(Builder& builder, const Node& node) {
+  const View a = factor(builder, node, 0);
+  const View b =
+      plugin::is_dense_layer(node) ? weights_of(builder, {&node}) : factor(builder, node, 1);
+  return multiply(builder, a, b, node.output.shape);
+}
+
+void lower_siblings(Builder& builder, const Siblings& siblings) {
+  const Node& first = *siblings.layers[0];
+  const View weights = weights_of(builder, siblings.layers);
+  Shape shape = first.output.shape;
+  shape.back() = weights.shape.back();
+  const View all = multiply(builder, factor(builder, first, 0), weights, shape);
+  if (!siblings.biases.empty()) {
+    WeightSource biases{.parts = siblings.biases, .order = {0}};
+    for (Value& bias : biases.parts) bias.shape = {bias.count()};
+    add_to(builder, all, builder.weight(std::move(biases)));
+  }
+  Shape starts(shape.size(), 0);
+  for (const Node* layer : siblings.layers) {
+    builder.define(layer->output, all.part(starts, layer->output.shape));
+    starts.back() += layer->output.shape.back();
+  }
 }
 
 }  // namespace stepdown::cuda

@@ -115,15 +115,16 @@ View lower_recurrent(Builder& builder, const Node& node) {
                       .has_lengths = node.inputs.size() > 5,
                       .of_state = of_gates(resets_first ? 2 : gate_rows / size),
                       .of_candidate = resets_first ? std::optional(of_gates(1)) : std::nullopt};
-  std::vector<View> views{builder.workspace(builder.blas().workspace_bytes()),
-                          builder.row_major(recurrent_weights),
-                          from_input,
-                          builder.allocate(STEPDOWN_FLOAT32, {directions, batch, gate_rows}),
-                          builder.row_major(node.inputs[3]),
-                          builder.allocate(STEPDOWN_FLOAT32, {p.count}),
-                          result};
+  Views views{builder.workspace(builder.blas().workspace_bytes()),
+              builder.row_major(recurrent_weights),
+              from_input,
+              builder.allocate(STEPDOWN_FLOAT32, {directions, batch, gate_rows}),
+              builder.row_major(node.inputs[3]),
+              builder.allocate(STEPDOWN_FLOAT32, {p.count}),
+              result};
   if (loop.has_lengths) views.push_back(builder.row_major(node.inputs[5]));
-  builder.add(node.op == STEPDOWN_OP_LSTM ? "lstm" : "gru", views, loop);
+  builder.add(node.op == STEPDOWN_OP_LSTM ? "lstm" : "gru", views, loop,
+              p.steps * (resets_first ? 4 : 2));
   return result;
 }
 

@@ -26,7 +26,7 @@ Rows rows_of(plugin::Op op, const View& x, const strides::Order& kept,
   return p;
 }
 
-void launch(Builder& builder, Kernel first, const Rows& p, const std::vector<View>& views) {
+void launch(Builder& builder, Kernel first, const Rows& p, const Views& views) {
   builder.launch(for_type(first, p.x.type), p.count * p.lanes, p, views,
                  [](Rows& bound, std::span<const Address> at) {
                    bound.x.data = at[0];
@@ -78,7 +78,8 @@ View along_one_axis(Builder& builder, const Node& node) {
   const std::size_t axis = layer_norm ? node.output.shape.size() - 1 : node.attributes.axis();
   strides::Order order = builder.view(node.inputs[0]).order();
   const View x = builder.dense(node.inputs[0], order);
-  std::vector<View> views{x, builder.allocate(x.type, x.shape, order)};
+  View y = builder.allocate(x.type, x.shape, order);
+  Views views{x, y};
   std::erase(order, axis);
   Rows p = rows_of(node.op, x, order, {axis});
   if (layer_norm) {
@@ -90,12 +91,15 @@ View along_one_axis(Builder& builder, const Node& node) {
   launch(builder,
          node.op == STEPDOWN_OP_CUMULATIVE_SUM ? Kernel::reduce_f32 : Kernel::normalise_f32, p,
          views);
-  return views[1];
+  return y;
 }
 
 }  // namespace
 
 View lower_rows(Builder& builder, const Node& node) {
+  if (node.op >= STEPDOWN_OP_SOFTMAX) {
+    if (const std::optional<View> result = lower_short_rows(builder, node)) return *result;
+  }
   if (node.op > STEPDOWN_OP_ARG_MAX) return along_one_axis(builder, node);
   const Shape& axes = node.attributes.list(node.op >= STEPDOWN_OP_ARG_MIN ? STEPDOWN_ATTR_AXIS
                                                                           : STEPDOWN_ATTR_AXES);

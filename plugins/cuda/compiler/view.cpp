@@ -13,6 +13,20 @@ bool View::is_dense_in(const strides::Order& axes) const {
 
 bool View::is_row_major() const { return is_dense_in(strides::row_major_order(shape.size())); }
 
+bool View::has_small_offsets() const {
+  Index reach = 0;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    reach += (shape[axis] - 1) * std::abs(strides[axis]);
+  return std::max(reach, count()) <= kMaxSmallIndex;
+}
+
+bool View::has_vectors_along(std::size_t axis) const {
+  for (std::size_t other = 0; other < shape.size(); ++other) {
+    if (other != axis && shape[other] > 1 && strides[other] % vector_length() != 0) return false;
+  }
+  return starts_on_a_vector() && strides[axis] == 1 && shape[axis] % vector_length() == 0;
+}
+
 View View::part(const Shape& starts, Shape size) const {
   const Index skipped = std::inner_product(starts.begin(), starts.end(), strides.begin(), Index{0});
   return {storage, offset + skipped, type, std::move(size), strides};
@@ -25,6 +39,12 @@ View View::select(const strides::Order& axes) const {
     selected.strides.push_back(strides[axis]);
   }
   return selected;
+}
+
+View View::transposed() const {
+  strides::Order axes = strides::row_major_order(shape.size());
+  std::swap(axes.end()[-1], axes.end()[-2]);
+  return select(axes);
 }
 
 View View::broadcast(const Shape& to) const {

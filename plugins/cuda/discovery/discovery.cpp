@@ -3,13 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <locale>
 #include <sstream>
 
 #include "common/text_reader.hpp"
 #include "plugins/cuda/discovery/diagnosis.hpp"
 #include "plugins/cuda/discovery/driver.hpp"
 #include "plugins/cuda/discovery/nvml.hpp"
+#include "plugins/cuda/discovery/options.hpp"
 #include "plugins/cuda/discovery/search.hpp"
 
 namespace stepdown::cuda {
@@ -108,22 +108,8 @@ Token Token::parse(const std::string& text) {
   return token;
 }
 
-bool wants_tf32(const plugin::Settings& settings) {
-  const auto given = settings.options.find("tf32");
-  std::string value = given != settings.options.end() ? given->second : "off";
-  for (char& letter : value) letter = std::tolower(letter, std::locale::classic());
-  if (value == "on" || value == "1" || value == "true" || value == "yes") return true;
-  if (value == "off" || value == "0" || value == "false" || value == "no") return false;
-  throw plugin::Failure(STEPDOWN_BAD_INPUT,
-                        {.code = "option.invalid",
-                         .message = "Option 'tf32' has a value that can't be used.",
-                         .found = fmt::format("'{}'", given->second),
-                         .required = "on or off",
-                         .remedy = "Correct the value, or leave it unset."});
-}
-
 void list_gpus(const plugin::Probe& probe, bool needs_cudnn) {
-  const bool tf32 = wants_tf32(probe.settings());
+  const bool tf32 = DeviceOptions::of(probe.settings()).tf32;
   const system::Observer observer(probe);
   const Search search(probe);
   Software software{.driver = search.driver(),

@@ -16,9 +16,6 @@ struct Token {
   static Token parse(const std::string& text);
 };
 
-// Whether the option tf32 is on. Throws `option.invalid`.
-bool wants_tf32(const plugin::Settings& settings);
-
 void list_gpus(const plugin::Probe& probe, bool needs_cudnn);
 
 }  // namespace stepdown::cuda

@@ -35,6 +35,8 @@ struct Driver {
   STEPDOWN_DRIVER(cuDeviceTotalMem_v2);
   STEPDOWN_DRIVER(cuDevicePrimaryCtxRetain);
   STEPDOWN_DRIVER(cuDevicePrimaryCtxRelease_v2);
+  STEPDOWN_DRIVER(cuDevicePrimaryCtxGetState);
+  STEPDOWN_DRIVER(cuCtxGetCurrent);
   STEPDOWN_DRIVER(cuCtxGetId);
   STEPDOWN_DRIVER(cuCtxPushCurrent_v2);
   STEPDOWN_DRIVER(cuCtxPopCurrent_v2);
@@ -54,6 +56,12 @@ struct Driver {
   STEPDOWN_DRIVER(cuStreamCreate);
   STEPDOWN_DRIVER(cuStreamDestroy_v2);
   STEPDOWN_DRIVER(cuStreamSynchronize);
+  STEPDOWN_DRIVER(cuStreamBeginCapture_v2);
+  STEPDOWN_DRIVER(cuStreamEndCapture);
+  STEPDOWN_DRIVER(cuGraphInstantiateWithFlags);
+  STEPDOWN_DRIVER(cuGraphDestroy);
+  STEPDOWN_DRIVER(cuGraphLaunch);
+  STEPDOWN_DRIVER(cuGraphExecDestroy);
 #undef STEPDOWN_DRIVER
 };
 

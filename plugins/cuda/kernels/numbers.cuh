@@ -14,6 +14,8 @@
 namespace stepdown::cuda {
 namespace {
 
+constexpr unsigned kWholeWarp = 0xffffffff;
+
 struct Bool {
   std::uint8_t byte;
 };

@@ -22,6 +22,8 @@ using Index = std::int64_t;
 
 constexpr int kThreads = 256;
 constexpr int kWarp = 32;
+// The most that a thread can load at once, from a multiple of as many bytes.
+constexpr int kVectorBytes = 16;
 
 // Dividing takes a GPU tens of instructions. Below 2^31 this takes a multiplication and a shift
 // (Granlund and Montgomery, 1994), and above it divides in 64 bits.
@@ -41,13 +43,21 @@ struct Divisor {
   // Divides `n`, and returns the remainder.
   STEPDOWN_SHARED Index take(Index& n) const {
     const Index whole = n;
-    if (n >> 31 == 0) {
-      const auto low = static_cast<std::uint32_t>(n);
-      n = (static_cast<std::uint32_t>(std::uint64_t{low} * magic >> 32) + low) >> shift;
-    } else {
-      n /= value;
-    }
+    n = n >> 31 == 0 ? quotient(static_cast<int>(n)) : n / value;
     return whole - n * value;
+  }
+
+  // The same in 32 bits, which the divisor must fit.
+  STEPDOWN_SHARED int take(int& n) const {
+    const int whole = n;
+    n = quotient(n);
+    return whole - n * static_cast<int>(value);
+  }
+
+  [[nodiscard]] STEPDOWN_SHARED int quotient(int n) const {
+    const auto bits = static_cast<std::uint32_t>(n);
+    const auto high = static_cast<std::uint32_t>(std::uint64_t{bits} * magic >> 32);
+    return static_cast<int>((high + bits) >> shift);
   }
 };
 
@@ -59,11 +69,14 @@ struct Indexer {
   Divisor sizes[kMostAxes]{};
   Index strides[kMostAxes]{};
 
-  STEPDOWN_SHARED Index operator()(Index n) const {
-    Index offset = 0;
+  // For an `int`, every offset must fit one.
+  template <class Integer>
+  STEPDOWN_SHARED Integer operator()(Integer n) const {
+    Integer offset = 0;
     STEPDOWN_ROLLED
-    for (int axis = 0; axis + 1 < rank; ++axis) offset += sizes[axis].take(n) * strides[axis];
-    return offset + n * strides[rank - 1];
+    for (int axis = 0; axis + 1 < rank; ++axis)
+      offset += sizes[axis].take(n) * static_cast<Integer>(strides[axis]);
+    return offset + n * static_cast<Integer>(strides[rank - 1]);
   }
 };
 
@@ -82,6 +95,8 @@ struct Operand {
   Pointer at{};  // With no data, it is `value`.
   Indexer index{};
   double value = 0;
+  // For the kernels on vectors: how it holds the elements that go with one vector of the result.
+  enum Access { kVector, kOneElement, kScattered } access = kVector;
 };
 
 // x = op(x), op(x, operand) or, if swapped, op(operand, x). Where reads that operand and the next.
@@ -151,6 +166,53 @@ struct Rows {
   double epsilon = 0;
 };
 
+// A softmax or a layer norm of dense rows that are short enough to stay in registers.
+struct ShortRows {
+  static constexpr int kElementsPerLoad = 4;
+  static constexpr int kMaxLoads = 8;  // Of each lane.
+
+  stepdown_op op = 0;
+  Index count = 0;
+  int length = 0;     // A multiple of kElementsPerLoad.
+  int lanes = kWarp;  // Or kThreads.
+  const void* x = nullptr;
+  void* y = nullptr;
+  // The row is x + bias + residual, and is also written to `sum`. Each of these may be null.
+  const void* bias = nullptr;
+  const void* residual = nullptr;
+  void* sum = nullptr;
+  // Of a layer norm.
+  const void* scale = nullptr;
+  const void* shift = nullptr;
+  float epsilon = 0;
+};
+
+// ---- Attention: softmax(scale * queries x keys' + mask) x values ----
+
+// A matrix for each head, with a row for each query or key.
+struct HeadMatrices {
+  void* data = nullptr;
+  Indexer head{};
+  Index row_stride = 0;
+};
+
+// But for the mask's, rows are whole vectors, and start on one.
+struct Attention {
+  static constexpr int kQueriesPerTile = 16;
+  static constexpr int kKeysPerStep = 32;
+
+  HeadMatrices queries{}, keys{}, values{}, result{};
+  HeadMatrices mask{};  // May have no data.
+  Index mask_column_stride = 0;
+  int query_count = 0, key_count = 0;
+  int depth = 0, value_depth = 0;
+  Index tiles = 0;  // Of all heads.
+  Divisor tiles_per_head{};
+  int warps_per_tile = 1;  // A power of 2, up to a block's.
+  float scale = 1;
+  bool zeroes_nans = false;
+};
+
 // ---- Sliding windows, always over three spatial axes ----
 
 struct Window {
@@ -168,6 +230,22 @@ struct Window {
   // Of im2col: the output positions that this launch covers.
   Index first = 0;
   Divisor positions{};
+};
+
+// A depthwise convolution or a max pool over two spatial axes, with offsets that fit 32 bits. A
+// thread has one channel of an output or, in the kernels on vectors, a vector of channels.
+struct PlaneWindow {
+  const void* x = nullptr;
+  void* y = nullptr;
+  const void* weights = nullptr;  // [taps, channels]. Null for a pool.
+  const void* bias = nullptr;     // May be null.
+  int count = 0;                  // Of threads' work.
+  int channels = 0;
+  Divisor channel_groups{}, out[2]{};
+  int in[2]{}, kernel[2]{}, strides[2]{}, dilations[2]{}, pads[2]{};
+  int x_strides[4]{};
+  bool channels_last = false;  // How y lies.
+  float least = 0, most = 0;   // The range to clip to.
 };
 
 // ---- One step of a recurrent layer, in float32. The tensors are those of stepdown/ops.h. ----
@@ -191,36 +269,51 @@ struct Recurrence {
   float* result = nullptr;
 };
 
-// X(name, parameters, what it calls). The suffix is the type that it computes in, or a width.
-#define STEPDOWN_KERNELS(X)                                   \
-  X(elementwise_f32, Elementwise, elementwise<float>)         \
-  X(elementwise_f64, Elementwise, elementwise<double>)        \
-  X(elementwise_i64, Elementwise, elementwise<std::int64_t>)  \
-  X(elementwise_u64, Elementwise, elementwise<std::uint64_t>) \
-  X(reduce_f32, Rows, reduce<float>)                          \
-  X(reduce_f64, Rows, reduce<double>)                         \
-  X(reduce_i64, Rows, reduce<std::int64_t>)                   \
-  X(reduce_u64, Rows, reduce<std::uint64_t>)                  \
-  X(transpose_1, Transpose, transpose<std::uint8_t>)          \
-  X(transpose_2, Transpose, transpose<std::uint16_t>)         \
-  X(transpose_4, Transpose, transpose<std::uint32_t>)         \
-  X(transpose_8, Transpose, transpose<std::uint64_t>)         \
-  X(gather_1, Gather, gather<std::uint8_t>)                   \
-  X(gather_2, Gather, gather<std::uint16_t>)                  \
-  X(gather_4, Gather, gather<std::uint32_t>)                  \
-  X(gather_8, Gather, gather<std::uint64_t>)                  \
-  X(scatter_f32, Gather, scatter<float>)                      \
-  X(scatter_f64, Gather, scatter<double>)                     \
-  X(normalise_f32, Rows, normalise<float>)                    \
-  X(normalise_f64, Rows, normalise<double>)                   \
-  X(pool_f32, Window, pool<float>)                            \
-  X(pool_f64, Window, pool<double>)                           \
-  X(depthwise_f32, Window, depthwise<float>)                  \
-  X(depthwise_f64, Window, depthwise<double>)                 \
-  X(im2col_f32, Window, im2col<float>)                        \
-  X(im2col_f64, Window, im2col<double>)                       \
-  X(col2im_f32, Window, col2im<float>)                        \
-  X(col2im_f64, Window, col2im<double>)                       \
-  X(recur_f32, Recurrence, recur)
+// X(name, parameters, what it calls). The suffix is a type, or a width. Kernels that come in f32
+// and f64 compute in that type, and take the narrower ones too. The rest compute in float32.
+#define STEPDOWN_KERNELS(X)                                            \
+  X(elementwise_f32, Elementwise, elementwise<float>)                  \
+  X(elementwise_f64, Elementwise, elementwise<double>)                 \
+  X(elementwise_i64, Elementwise, elementwise<std::int64_t>)           \
+  X(elementwise_u64, Elementwise, elementwise<std::uint64_t>)          \
+  X(reduce_f32, Rows, reduce<float>)                                   \
+  X(reduce_f64, Rows, reduce<double>)                                  \
+  X(reduce_i64, Rows, reduce<std::int64_t>)                            \
+  X(reduce_u64, Rows, reduce<std::uint64_t>)                           \
+  X(transpose_1, Transpose, transpose<std::uint8_t>)                   \
+  X(transpose_2, Transpose, transpose<std::uint16_t>)                  \
+  X(transpose_4, Transpose, transpose<std::uint32_t>)                  \
+  X(transpose_8, Transpose, transpose<std::uint64_t>)                  \
+  X(gather_1, Gather, gather<std::uint8_t>)                            \
+  X(gather_2, Gather, gather<std::uint16_t>)                           \
+  X(gather_4, Gather, gather<std::uint32_t>)                           \
+  X(gather_8, Gather, gather<std::uint64_t>)                           \
+  X(scatter_f32, Gather, scatter<float>)                               \
+  X(scatter_f64, Gather, scatter<double>)                              \
+  X(normalise_f32, Rows, normalise<float>)                             \
+  X(normalise_f64, Rows, normalise<double>)                            \
+  X(pool_f32, Window, pool<float>)                                     \
+  X(pool_f64, Window, pool<double>)                                    \
+  X(depthwise_f32, Window, depthwise<float>)                           \
+  X(depthwise_f64, Window, depthwise<double>)                          \
+  X(im2col_f32, Window, im2col<float>)                                 \
+  X(im2col_f64, Window, im2col<double>)                                \
+  X(col2im_f32, Window, col2im<float>)                                 \
+  X(col2im_f64, Window, col2im<double>)                                \
+  X(recur_f32, Recurrence, recur)                                      \
+  X(elementwise_vectors_f32, Elementwise, elementwise_vectors<float>)  \
+  X(elementwise_vectors_f16, Elementwise, elementwise_vectors<__half>) \
+  X(short_rows_f32, ShortRows, normalise_short_rows<float>)            \
+  X(short_rows_f16, ShortRows, normalise_short_rows<__half>)           \
+  X(plane_window_f32, PlaneWindow, (plane_window<float, 1>))           \
+  X(plane_window_f16, PlaneWindow, (plane_window<__half, 1>))          \
+  X(plane_window_vectors_f32, PlaneWindow, (plane_window<float, 4>))   \
+  X(plane_window_vectors_f16, PlaneWindow, (plane_window<__half, 8>))  \
+  X(attention_32_f32, Attention, (attend<float, 32>))                  \
+  X(attention_32_f16, Attention, (attend<__half, 32>))                 \
+  X(attention_64_f32, Attention, (attend<float, 64>))                  \
+  X(attention_64_f16, Attention, (attend<__half, 64>))                 \
+  X(attention_128_f32, Attention, (attend<float, 128>))                \
+  X(attention_128_f16, Attention, (attend<__half, 128>))
 
 }  // namespace stepdown::cuda

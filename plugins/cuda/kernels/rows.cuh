@@ -6,8 +6,6 @@
 namespace stepdown::cuda {
 namespace {
 
-constexpr unsigned kWholeWarp = 0xffffffff;
-
 // Combines one value from each of a row's lanes, and gives all of them the result.
 template <class T, class Combine>
 __device__ __forceinline__ T across(int lanes, T x, Combine combine) {
@@ -25,8 +23,8 @@ __device__ __forceinline__ T across(int lanes, T x, Combine combine) {
 }
 
 // Calls body(row, lane). A row's lanes are whole warps, so none of them misses a shuffle.
-template <class Body>
-__device__ __forceinline__ void for_each_row(const Rows& p, Body body) {
+template <class Parameters, class Body>
+__device__ __forceinline__ void for_each_row(const Parameters& p, Body body) {
   const int shift = p.lanes == 1 ? 0 : (p.lanes == kWarp ? 5 : 8);
   static_assert(kWarp == 1 << 5 && kThreads == 1 << 8);
   for_each(p.count << shift,

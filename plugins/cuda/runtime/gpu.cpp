@@ -100,6 +100,10 @@ void Gpu::set_keeper(std::shared_ptr<const Gpu> keeper) const {
 
 Gpu::Gpu(const Token& token, const Driver& driver) : driver_path_(token.driver), driver_(driver) {
   find_device(token.identity);
+  unsigned flags = 0;
+  int is_active = 0;
+  driver_.cuDevicePrimaryCtxGetState(device_, &flags, &is_active);
+  context_was_active_ = is_active != 0;
   retain_context();
   try {
     call(driver_.cuCtxGetId, context_, &context_id_);
@@ -133,6 +137,15 @@ void Gpu::find_device(const std::string& identity) {
        .required = "GPU " + identity,
        .remedy = "Set CUDA_VISIBLE_DEVICES before anything starts CUDA. `rtinfo --refresh` probes "
                  "again."});
+}
+
+// A newer card runs the PTX of the newest that the build knows.
+int Gpu::kernel_capability() const { return std::min(facts_.capability, this_build().newest); }
+
+bool Gpu::host_uses_cuda() const {
+  CUcontext current = nullptr;
+  driver_.cuCtxGetCurrent(&current);
+  return context_was_active_ || current != nullptr;
 }
 
 int Gpu::compute_mode() const {

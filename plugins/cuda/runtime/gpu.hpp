@@ -54,6 +54,11 @@ class Gpu {
   };
 
   [[nodiscard]] const GpuFacts& facts() const { return facts_; }
+  // The compute capability whose instructions our kernels may use here.
+  [[nodiscard]] int kernel_capability() const;
+  // Whether other code in this process shows signs of using CUDA: it had started this GPU's context
+  // first, or the calling thread has a current context. Not for where ours is current.
+  [[nodiscard]] bool host_uses_cuda() const;
 
   [[nodiscard]] Address allocate(std::uint64_t bytes) const;
   void release(Address address) const noexcept;
@@ -77,6 +82,8 @@ class Gpu {
   void blame_the_device(const std::string& what, bool lacked_memory) const;
 
  private:
+  friend class Recording;
+
   template <class Function, class... Arguments>
   void call(const Function& function, Arguments... arguments) const {
     if (const CUresult status = function(arguments...); status != CUDA_SUCCESS) {
@@ -106,6 +113,7 @@ class Gpu {
   CUdevice device_ = 0;
   CUcontext context_ = nullptr;
   unsigned long long context_id_ = 0;
+  bool context_was_active_ = false;
   CUmodule module_ = nullptr;
   std::array<CUfunction, static_cast<std::size_t>(Kernel::kCount)> functions_{};
 

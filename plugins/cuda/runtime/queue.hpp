@@ -34,6 +34,7 @@ struct Queue {
   Fault* fault = nullptr;
   Fault* fault_on_device = nullptr;  // The same memory.
   Staging staging;
+  bool is_recording = false;  // What is enqueued goes into a graph, and doesn't run.
 };
 
 // Takes the stream away from a library's handle at the end of a scope. A handle that kept it could

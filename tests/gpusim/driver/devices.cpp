@@ -185,6 +185,13 @@ GPUSIM_EXPORT CUresult cuDevicePrimaryCtxRetain(CUcontext* pctx, CUdevice dev) {
   });
 }
 
+GPUSIM_EXPORT CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned* flags, int* active) {
+  return on_device(__func__, dev, active, [&](const CUctx_st& context) {
+    *flags = 0;
+    return give(active, context.id != 0 ? 1 : 0);
+  });
+}
+
 // The real driver frees what is left with the context. That would hide leaks here, since a host
 // that uses CUDA itself keeps the context alive; so tests retain it too.
 GPUSIM_EXPORT CUresult cuDevicePrimaryCtxRelease_v2(CUdevice dev) {

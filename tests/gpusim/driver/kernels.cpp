@@ -11,6 +11,9 @@
 #include <limits>
 #include <utility>
 
+#include "tests/gpusim/description.hpp"
+#include "tests/gpusim/driver/tensor_cores.hpp"
+
 #undef __device__
 #undef __global__
 #undef __shared__
@@ -68,7 +71,27 @@ T inexact_pow(T x, T y) {
   return y == 0 || std::fabs(x) == 1 || !std::isnormal(power) ? power : std::nextafter(power, T{0});
 }
 
+// A GPU faults on an access that doesn't start on a multiple of its size.
+void* checked_alignment(const void* address, std::size_t bytes) {
+  if (std::bit_cast<std::uintptr_t>(address) % bytes != 0) gpusim::violation("misaligned address");
+  return const_cast<void*>(address);
+}
+
+unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+  const std::uint64_t bytes = std::uint64_t{high} << 32 | low;
+  unsigned picked = 0;
+  for (int i = 0; i < 4; ++i) picked |= (bytes >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
+  return picked;
+}
+
+constexpr bool kHasTensorCores = true;
+using gpusim::mma_float16;
+using gpusim::mma_tf32;
+
 #define pow inexact_pow
+#define __builtin_assume_aligned checked_alignment
+#define __float_as_uint std::bit_cast<unsigned>
+#define __uint_as_float std::bit_cast<float>
 #define __double_as_longlong std::bit_cast<long long>
 #define __longlong_as_double std::bit_cast<double>
 

@@ -42,14 +42,6 @@ CUresult check_image(const std::byte* image, int capability) {
   return toolkit > described().cuda ? CUDA_ERROR_UNSUPPORTED_PTX_VERSION : CUDA_SUCCESS;
 }
 
-template <class Handle, class Object>
-CUresult make(std::map<Handle, std::unique_ptr<Object>>& all, Handle* handle) {
-  auto made = std::make_unique<Object>();
-  *handle = made.get();
-  all[*handle] = std::move(made);
-  return CUDA_SUCCESS;
-}
-
 }  // namespace
 
 GPUSIM_EXPORT CUresult cuModuleLoadData(CUmodule* module, const void* image) {
@@ -91,6 +83,7 @@ GPUSIM_EXPORT CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned 
     }
     const auto* given = static_cast<const std::byte*>(kernelParams[0]);
     return enqueue(hStream, [=, parameters = std::vector(given, given + f->parameter_bytes)] {
+      ++state().counters[f->name];
       run_grid(*f, gridDimX, blockDimX, parameters.data());
       return CUDA_SUCCESS;
     });
@@ -117,9 +110,20 @@ GPUSIM_EXPORT CUresult cuStreamSynchronize(CUstream hStream) {
   return status;
 }
 
+GPUSIM_EXPORT CUresult cuCtxSynchronize() {
+  return call(__func__, Needs::kContext, [&] {
+    CUresult status = CUDA_SUCCESS;
+    for (const auto& [stream, owned] : context_stack().back()->streams) {
+      if (const CUresult drained = drain(context_stack().back(), stream)) status = drained;
+    }
+    return status;
+  });
+}
+
 GPUSIM_EXPORT CUresult cuStreamDestroy_v2(CUstream hStream) {
   return call(__func__, Needs::kContext, [&] {
     if (!context_stack().back()->streams.contains(hStream)) return CUDA_ERROR_INVALID_HANDLE;
+    if (hStream->capture) violation("a stream is destroyed while it is being captured");
     drain(context_stack().back(), hStream);
     context_stack().back()->streams.erase(hStream);
     return CUDA_SUCCESS;

@@ -13,8 +13,8 @@ bool is_sticky(CUresult status) {
 CUcontext current_context() { return context_stack().empty() ? nullptr : context_stack().back(); }
 
 CUresult injected(const std::string& function) {
-  for (const char* word :
-       {"Free", "Destroy", "Release", "Unload", "Pop", "Push", "GetId", "ErrorName", "NoStream"}) {
+  for (const char* word : {"Free", "Destroy", "Release", "Unload", "Pop", "Push", "GetId",
+                           "GetCurrent", "GetState", "ErrorName", "NoStream"}) {
     if (function.find(word) != std::string::npos) return CUDA_SUCCESS;
   }
   if (state().calls_to_fault == 0 || --state().calls_to_fault > 0) return CUDA_SUCCESS;
@@ -64,11 +64,17 @@ class Driver final : public Services {
     return state().counters[name];
   }
 
+  void clear_counters() override {
+    const std::lock_guard lock(state().mutex);
+    for (auto& [name, count] : state().counters) count = 0;
+  }
+
   std::int64_t live_objects() override {
     const std::lock_guard lock(state().mutex);
     auto count = std::ssize(state().allocations);
     for (const CUctx_st& each : state().devices) {
-      count += each.handles + std::ssize(each.streams);
+      count += each.handles + std::ssize(each.streams) + std::ssize(each.graphs) +
+               std::ssize(each.executables);
     }
     return count;
   }
@@ -87,6 +93,11 @@ class Driver final : public Services {
     state().calls_to_fault = nth;
     state().fault = status;
     return std::exchange(state().faulted, false);
+  }
+
+  void during_next_capture(std::function<void()> action) override {
+    const std::lock_guard lock(state().mutex);
+    state().while_capturing = std::move(action);
   }
 
   void reset() override {
@@ -139,14 +150,25 @@ CUresult admit(const std::string& function, Needs needs) {
 CUresult enqueue(CUstream stream, Work work) {
   if (stream == nullptr) violation("work on the default stream would wait for the host's own");
   if (!current_context()->streams.contains(stream)) return CUDA_ERROR_INVALID_HANDLE;
-  stream->pending.push_back(std::move(work));
+  if (!stream->capture) {
+    stream->pending.push_back(std::move(work));
+    return CUDA_SUCCESS;
+  }
+  if (state().while_capturing) std::exchange(state().while_capturing, {})();
+  if (stream->capture->is_invalidated) return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+  stream->capture->nodes.push_back(std::move(work));
   return CUDA_SUCCESS;
 }
 
 CUresult drain(CUcontext context, CUstream stream) {
+  if (stream->capture) {
+    stream->capture->is_invalidated = true;
+    return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  }
   if (stream->pending.empty()) return context->sticky;
   expose_device_memory(true);
   for (const Work& work : std::exchange(stream->pending, {})) {
+    ++state().counters["work done"];
     if (context->sticky == CUDA_SUCCESS) context->sticky = work();
   }
   expose_device_memory(false);
@@ -156,6 +178,8 @@ CUresult drain(CUcontext context, CUstream stream) {
 void destroy(CUcontext context) {
   context->streams.clear();
   context->modules.clear();
+  context->graphs.clear();
+  context->executables.clear();
   free_all_of(context);
   context->ledger.take(-static_cast<std::int64_t>(context->ledger.own()));
   context->id = 0;

@@ -4,14 +4,31 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <utility>
 
 #include "tests/gpusim/driver/ledger.hpp"
 #include "tests/gpusim/services.hpp"
 
+namespace gpusim {
+
+struct Capture {
+  std::vector<Work> nodes;
+  bool is_invalidated = false;
+};
+
+}  // namespace gpusim
+
 struct CUstream_st {
   std::deque<gpusim::Work> pending;
+  std::optional<gpusim::Capture> capture;
 };
+
+struct CUgraph_st {
+  std::vector<gpusim::Work> nodes;
+};
+
+struct CUgraphExec_st : CUgraph_st {};
 
 struct CUmod_st {};
 
@@ -25,6 +42,8 @@ struct CUctx_st {
   std::int64_t handles = 0;
   std::map<CUstream, std::unique_ptr<CUstream_st>> streams{};
   std::map<CUmodule, std::unique_ptr<CUmod_st>> modules{};
+  std::map<CUgraph, std::unique_ptr<CUgraph_st>> graphs{};
+  std::map<CUgraphExec, std::unique_ptr<CUgraphExec_st>> executables{};
 };
 
 namespace gpusim {
@@ -47,6 +66,7 @@ struct State {
   std::int64_t calls_to_fault = 0;
   CUresult fault = CUDA_SUCCESS;
   bool faulted = false;
+  std::function<void()> while_capturing;
 };
 
 State& state();
@@ -69,7 +89,16 @@ CUresult call(const char* function, Needs needs, const Body& body) {
   return status != CUDA_SUCCESS ? status : body();
 }
 
+template <class Handle, class Object>
+CUresult make(std::map<Handle, std::unique_ptr<Object>>& all, Handle* handle) {
+  auto made = std::make_unique<Object>();
+  *handle = made.get();
+  all[*handle] = std::move(made);
+  return CUDA_SUCCESS;
+}
+
 CUresult enqueue(CUstream stream, Work work);
+// Waiting for a stream that is being captured fails, and spoils the capture.
 CUresult drain(CUcontext context, CUstream stream);
 void destroy(CUcontext context);
 

@@ -143,7 +143,8 @@ TEST(Fusion, CudnnFusesBiasResidualAndRelu) {
 
 // Needs the machine `cudnn_without_groups`, whose GPU only one process may use.
 TEST(NoEngine, TheNodeGoesToCublasOnTheSameGpuWithoutACopy) {
-  const Network network = architecture("MobileNetV2", STEPDOWN_FLOAT32, 1, true);
+  // In the narrower types, depthwise convolutions have a kernel of ours.
+  const Network network = architecture("MobileNetV2", STEPDOWN_FLOAT64, 1, true);
   const Session session = open(network.bytes);
   const Tensor got = run(session, network.feeds)[0];
   EXPECT_TRUE(close(got, run(open(network.bytes, only("reference")), network.feeds)[0], 1e-4));

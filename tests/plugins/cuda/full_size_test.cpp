@@ -67,13 +67,16 @@ class FullSize : public testing::TestWithParam<Setting> {
   const std::int64_t batch = std::get<2>(GetParam());
   const std::string backend = std::get<3>(GetParam());
   const Network network = architecture(name, precision.type, batch, is_small());
-  const std::string tf32 = backend + ".tf32=" + (precision.name == "tf32" ? "on" : "off");
-  const Session session = open(network.bytes, only(backend).set("backend_options", tf32));
+  // To the second plugin in this process, the first looks like a host that uses CUDA.
+  const std::string options =
+      fmt::format("{0}.graphs=on,{0}.tf32={1}", backend, precision.name == "tf32" ? "on" : "off");
+  const Session session = open(network.bytes, only(backend).set("backend_options", options));
 };
 
-// The first run copies large tensors straight from the caller's memory, and later ones stage them.
+// The first run copies large tensors straight from the caller's memory, and later ones stage them
+// and replay a graph.
 TEST_P(FullSize, GivesTheExpectedAnswers) {
-  for (int round = 0; round < (is_small() ? 1 : 2); ++round)
+  for (int round = 0; round < (is_small() ? 1 : 3); ++round)
     expect_right(run(session, network.feeds)[0]);
 }
 

@@ -30,20 +30,6 @@ void expect_op(const std::string& backend, const std::string& op, const std::vec
   expect_like_reference(made, only(backend));
 }
 
-// A case for each seed, so that one that fails on a real GPU can be run again alone.
-class Seeded : public testing::TestWithParam<std::tuple<std::string, unsigned>> {
- protected:
-  const std::string backend = std::get<0>(GetParam());
-  const unsigned seed = std::get<1>(GetParam());
-};
-
-#define WITH_SEEDS(Suite, count)                                                                   \
-  INSTANTIATE_TEST_SUITE_P(                                                                        \
-      Gpu, Suite, testing::Combine(testing::Values("cublas", "cudnn"), testing::Range(0U, count)), \
-      [](const auto& each) {                                                                       \
-        return std::get<0>(each.param) + "_" + std::to_string(std::get<1>(each.param));            \
-      })
-
 using KernelsOnNetworks = Seeded;
 WITH_SEEDS(KernelsOnNetworks, 200U);
 

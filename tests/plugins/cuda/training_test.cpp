@@ -40,7 +40,7 @@ TEST_F(FailoverInTraining, ALostGpuCostsNoStepBeforeOrAfterASnapshot) {
   for (const unsigned lost_at : {7, 104}) {
     Trainer trainer = trainer_with({});
     train(trainer, 0, lost_at);
-    services()->fail_call(20, CUDA_ERROR_ECC_UNCORRECTABLE);
+    services()->fail_call(5, CUDA_ERROR_ECC_UNCORRECTABLE);
     train(trainer, lost_at, lost_at + 3);
     const Json report = Json::parse(trainer.report());
     EXPECT_EQ(report["events"][0]["reason"]["code"], "device.lost");

@@ -1,0 +1,92 @@
+// Softmax and layer norm of rows that fit in registers, with the additions before a layer norm.
+
+#include "plugins/cuda/compiler/lowering.hpp"
+
+namespace stepdown::cuda {
+namespace {
+
+constexpr Index kMaxElementsPerLane = Index{ShortRows::kElementsPerLoad} * ShortRows::kMaxLoads;
+
+// What is added to x, and whether the sum is to replace x.
+struct Additions {
+  const Value* bias = nullptr;
+  const Value* residual = nullptr;
+  bool are_stored = false;
+};
+
+// Nothing unless each link adds a bias or a whole tensor, and no two add the same kind.
+std::optional<Additions> additions_of(Tail tail) {
+  Additions found;
+  for (const Link& link : tail) {
+    if (link.node->op != STEPDOWN_OP_ADD) return std::nullopt;
+    const Value& addend = link.other();
+    if (found.bias == nullptr && plugin::is_bias(addend, link.node->output)) {
+      found.bias = &addend;
+    } else if (found.residual == nullptr && addend.shape == link.node->output.shape) {
+      found.residual = &addend;
+    } else {
+      return std::nullopt;
+    }
+  }
+  return found;
+}
+
+View launch_short_rows(Builder& builder, const Node& node, const View& x,
+                       const Additions& additions) {
+  const Index length = x.shape.back();
+  ShortRows p{.op = node.op,
+              .count = x.count() / length,
+              .length = static_cast<int>(length),
+              .lanes = length <= kWarp * kMaxElementsPerLane ? kWarp : kThreads};
+  enum Operand { kX, kY, kScale, kShift, kBias, kResidual, kSum, kCount };
+  Views views(kCount);
+  View y = builder.allocate(x.type, x.shape);
+  views[kX] = x;
+  views[kY] = y;
+  if (node.op == STEPDOWN_OP_LAYER_NORM) {
+    p.epsilon = static_cast<float>(node.attributes.real(STEPDOWN_ATTR_EPSILON));
+    views[kScale] = builder.row_major(node.inputs[1]);
+    views[kShift] = builder.row_major(node.inputs[2]);
+  }
+  if (additions.bias != nullptr) views[kBias] = builder.row_major(*additions.bias);
+  if (additions.residual != nullptr) views[kResidual] = builder.row_major(*additions.residual);
+  if (additions.are_stored) views[kSum] = x;
+  builder.launch(for_stored(Kernel::short_rows_f32, x.type), p.count * p.lanes, p, views,
+                 [](ShortRows& bound, std::span<const Address> at) {
+                   bound.x = at[kX];
+                   bound.y = at[kY];
+                   bound.scale = at[kScale];
+                   bound.shift = at[kShift];
+                   bound.bias = at[kBias];
+                   bound.residual = at[kResidual];
+                   bound.sum = at[kSum];
+                 });
+  return y;
+}
+
+bool has_short_rows(const View& x) {
+  const Index length = x.shape.back();
+  return has_vector_kernels(x.type) && x.is_row_major() && x.starts_on_a_vector() &&
+         length % ShortRows::kElementsPerLoad == 0 && length >= kWarp / 2 &&
+         length <= kThreads * kMaxElementsPerLane;
+}
+
+}  // namespace
+
+std::optional<View> lower_short_rows(Builder& builder, const Node& node) {
+  const View x = builder.view(node.inputs[0]);
+  const bool is_along_rows =
+      node.op == STEPDOWN_OP_LAYER_NORM || node.attributes.axis() + 1 == x.shape.size();
+  if (!is_along_rows || !has_short_rows(x)) return std::nullopt;
+  return launch_short_rows(builder, node, x, {});
+}
+
+std::optional<View> lower_sum_and_norm(Builder& builder, const View& x, Tail tail,
+                                       const Norm& norm) {
+  std::optional<Additions> additions = additions_of(tail);
+  if (!additions || !has_short_rows(x)) return std::nullopt;
+  additions->are_stored = !tail.empty() && !norm.is_only_reader;
+  return launch_short_rows(builder, *norm.node, x, *additions);
+}
+
+}  // namespace stepdown::cuda

@@ -1,0 +1,250 @@
+// The kernels that stand for several nodes, or work on vectors, against `reference`. These hold on
+// a real GPU too. Which kernels ran is checked in simulation only.
+
+#include <fmt/format.h>
+
+#include <random>
+
+#include "tests/plugins/cuda/gpu.hpp"
+#include "tests/support/random_models.hpp"
+
+namespace stepdown::test {
+namespace {
+
+using Name = std::string;
+using Size = std::int64_t;
+
+// Writes a model with random choices. Even seeds are in float32, and odd ones in float16.
+class Fused : public Seeded {
+ protected:
+  Size between(Size least, Size most) {
+    return least + static_cast<Size>(random_() % (most - least + 1));
+  }
+  bool sometimes() { return between(0, 2) == 0; }
+  template <class T>
+  T one_of(std::initializer_list<T> choices) {
+    return choices.begin()[between(0, std::ssize(choices) - 1)];
+  }
+
+  Name input(const Tensor& values) {
+    feeds_.emplace_back("x" + std::to_string(feeds_.size()), values);
+    story_ += values.type().text() + " ";
+    return model.input(feeds_.back().first, values.type().shape, values.type().type);
+  }
+  Name input(const Shape& shape) { return input(noise(shape, ++tensors_, type)); }
+  Name weight(const Shape& shape) { return model.weight(noise(shape, ++tensors_, type)); }
+  Name number(double value) { return model.weight(floats({}, {value}, type)); }
+  Name node(const std::string& op, const std::vector<Name>& inputs,
+            const std::vector<NodeAttribute>& attributes = {}) {
+    story_ += op + " ";
+    return model.node(op, inputs, attributes);
+  }
+  Name transpose(const Name& x, const Shape& axes) {
+    return node("Transpose", {x}, {{"perm", axes}});
+  }
+  Name slice(const Name& x, Size axis, Size start, Size size) {
+    return node("Slice", {x, model.weight(list({start})), model.weight(list({start + size})),
+                          model.weight(list({axis}))});
+  }
+
+  void check(const Name& result) {
+    if (services() != nullptr) services()->clear_counters();
+    expect_like_reference({model.output(result).bytes(), feeds_, story_}, only(backend));
+  }
+
+  // In each of the runs of `check`.
+  static void expect_launches(const std::string& name, Size count) {
+    if (services() == nullptr) return;
+    EXPECT_EQ(count_of(name), 2 * count) << name;
+  }
+  [[nodiscard]] std::string kernel(const std::string& name) const {
+    return name + (type == STEPDOWN_FLOAT32 ? "_f32" : "_f16");
+  }
+
+  const Type type = seed % 2 == 0 ? STEPDOWN_FLOAT32 : STEPDOWN_FLOAT16;
+  ModelWriter model;
+
+ private:
+  std::mt19937 random_{seed};
+  unsigned tensors_ = 0;
+  Feeds feeds_;
+  std::string story_;
+};
+
+class KernelsOnAttention : public Fused {
+ protected:
+  // [batch, heads, rows, columns], however it lies.
+  Name heads_of(Size batch, Size heads, Size rows, Size columns) {
+    switch (between(0, 3)) {
+      case 0: return input({batch, heads, rows, columns});
+      case 1: return transpose(input({batch, rows, heads, columns}), {0, 2, 1, 3});
+      case 2: return transpose(input({columns, batch, heads, rows}), {1, 2, 3, 0});
+      default: return slice(input({batch, heads, rows, columns + 8}), 3, between(0, 8), columns);
+    }
+  }
+
+  // The first query sees no key if it may, and every other sees the last.
+  Name mask_of(const Shape& shape, bool may_hide_all) {
+    std::vector<double> values = noise(shape, seed).reals();
+    for (Size i = 0; i < std::ssize(values); ++i) {
+      const bool is_last = (i + 1) % shape.back() == 0;
+      if ((may_hide_all && i < shape.back()) || (!is_last && values[i] < -0.3))
+        values[i] = -HUGE_VAL;
+    }
+    return input(floats(shape, values, type));
+  }
+};
+WITH_SEEDS(KernelsOnAttention, 40U);
+
+TEST_P(KernelsOnAttention, MatchReference) {
+  const Size batch = between(1, 2);
+  const Size heads = between(1, 3);
+  const Size queries = one_of<Size>({1, 5, 16, 17, 40});
+  const Size keys = one_of<Size>({1, 7, 32, 33, 70, 300});
+  const Size depth = one_of<Size>({8, 24, 32, 40, 64, 80, 128});
+  const Size value_depth = sometimes() ? 16 : depth;
+  const Size key_heads = sometimes() ? 1 : heads;
+
+  Name q = heads_of(batch, heads, queries, depth);
+  Name k = transpose(heads_of(batch, key_heads, keys, depth), {0, 1, 3, 2});
+  const Name v = heads_of(batch, key_heads, keys, value_depth);
+  const bool scales_factors = sometimes();
+  if (scales_factors) {
+    q = node("Mul", {q, number(0.5)});
+    k = node("Mul", {number(0.75), k});
+  }
+  Name scores = node("MatMul", {q, k});
+  if (!scales_factors) scores = node("Div", {scores, number(1.5)});
+  const bool zeroes_nans = sometimes();
+  if (!sometimes()) {
+    const Shape shape = one_of<Shape>({{batch, 1, 1, keys}, {queries, keys}, {heads, queries, 1}});
+    scores = node("Add", {mask_of(shape, zeroes_nans), scores});
+  }
+  Name weights = node("Softmax", {scores});
+  if (zeroes_nans) weights = node("Where", {node("Equal", {weights, weights}), weights, number(0)});
+  check(node("MatMul", {weights, v}));
+
+  if (services() == nullptr || simulated_capability() < 80) return;
+  const Size padded =
+      std::max<Size>(std::bit_ceil<std::uint64_t>(std::max(depth, value_depth)), 32);
+  expect_launches(kernel(fmt::format("attention_{}", padded)), 1);
+}
+
+using KernelsOnNorms = Fused;
+WITH_SEEDS(KernelsOnNorms, 30U);
+
+TEST_P(KernelsOnNorms, MatchReference) {
+  const Size length = one_of<Size>({16, 100, 384, 1024, 1028, 8192});
+  const Shape shape{between(1, 2), between(1, 9), length};
+  Name x = node("MatMul", {input({shape[0], shape[1], 3}), weight({3, length})});
+  if (!sometimes()) x = node("Add", {weight({length}), x});
+  if (!sometimes()) x = node("Add", {x, input(shape)});
+  const Name normalised = node("LayerNormalization", {x, weight({length}), weight({length})});
+  if (sometimes()) model.output(x);
+  model.output(normalised);
+  check(node(one_of<const char*>({"Softmax", "LogSoftmax"}), {input(shape)}));
+  expect_launches(kernel("short_rows"), 2);
+  expect_launches(kernel("elementwise_vectors"), 0);
+}
+
+using KernelsOnSiblings = Fused;
+WITH_SEEDS(KernelsOnSiblings, 20U);
+
+TEST_P(KernelsOnSiblings, MatchReference) {
+  const Size depth = between(2, 20);
+  const Name x = input({between(1, 5), depth});
+  const bool has_biases = !sometimes();
+  const bool transposed = sometimes();
+  const auto layer = [&](Size columns) {
+    const Name w = weight(transposed ? Shape{columns, depth} : Shape{depth, columns});
+    Name y = node("Gemm", {x, w}, {{"transB", transposed ? 1 : 0}});
+    if (has_biases) y = node("Add", {y, weight(sometimes() ? Shape{1, columns} : Shape{columns})});
+    return sometimes() ? node("Tanh", {y}) : y;
+  };
+  const Size columns = one_of<Size>({3, 16, 40});
+  const Name gate = layer(columns);
+  model.output(node("Mul", {gate, layer(columns)}));
+  check(layer(one_of<Size>({1, 8, 13})));
+  expect_launches("cuBLAS products", 1);
+}
+
+using KernelsOnPlanes = Fused;
+WITH_SEEDS(KernelsOnPlanes, 40U);
+
+TEST_P(KernelsOnPlanes, MatchReference) {
+  const Size channels = one_of<Size>({3, 8, 12, 32});
+  const Size batch = between(1, 2);
+  const Size height = between(9, 12);
+  const Size width = between(9, 12);
+  Name x = sometimes() ? input({batch, channels, height, width})
+                       : transpose(input({batch, height, width, channels}), {0, 3, 1, 2});
+  const Shape window = one_of<Shape>({{3, 3}, {3, 3}, {5, 5}, {2, 3}});
+  std::vector<NodeAttribute> attributes{
+      {"kernel_shape", window},
+      {"strides", Shape{between(1, 2), between(1, 2)}},
+      {"dilations", Shape{between(1, 2), between(1, 2)}},
+      {"pads", Shape{between(0, 1), between(0, 1), between(0, 1), between(0, 1)}}};
+  if (sometimes()) {
+    x = node("MaxPool", {x}, attributes);
+  } else {
+    attributes.push_back({"group", static_cast<int>(channels)});
+    std::vector<Name> operands{x, weight({channels, 1, window[0], window[1]})};
+    if (!sometimes()) operands.push_back(weight({channels}));
+    x = node("Conv", operands, attributes);
+  }
+  if (sometimes()) x = node("Clip", {x, number(-0.25), number(0.75)});
+  if (sometimes()) x = node(one_of<const char*>({"Relu", "Sigmoid"}), {x});
+  check(x);
+  if (services() == nullptr) return;
+  EXPECT_EQ(count_of(kernel("plane_window")) + count_of(kernel("plane_window_vectors")), 2);
+}
+
+using KernelsOnVectors = Fused;
+WITH_SEEDS(KernelsOnVectors, 40U);
+
+TEST_P(KernelsOnVectors, MatchReference) {
+  const Shape shape{between(1, 3), 8, one_of<Size>({1, 7, 16, 200})};
+  const auto operand = [&]() -> Name {
+    switch (between(0, 5)) {
+      case 0: return number(0.5);
+      case 1: return weight({shape[2]});
+      case 2: return weight({shape[1], 1});
+      case 3: return slice(input({shape[0], 8, shape[2] + 8}), 2, between(0, 8), shape[2]);
+      case 4: return transpose(input({shape[0], shape[2], 8}), {0, 2, 1});
+      default: return input(shape);
+    }
+  };
+  Name x = node("Neg", {input(shape)});
+  for (Size links = between(1, 7); links > 0; --links) {
+    if (sometimes()) {
+      x = node(one_of<const char*>({"Relu", "HardSwish", "Tanh", "LeakyRelu"}), {x});
+      continue;
+    }
+    const char* op = one_of<const char*>({"Add", "Sub", "Mul", "Max"});
+    x = sometimes() ? node(op, {operand(), x}) : node(op, {x, operand()});
+  }
+  check(node("Concat", {x, input(shape)}, {{"axis", 1}}));
+  if (services() == nullptr) return;
+  EXPECT_GT(count_of(kernel("elementwise_vectors")), 0);
+}
+
+using KernelsOnBits = OnBothPlugins;
+ON_BOTH_PLUGINS(KernelsOnBits);
+
+// They are copied by the kernels for floats, and these would be NaNs there.
+TEST_P(KernelsOnBits, ACopyKeepsEveryOne) {
+  for (const auto& [type, signalling] :
+       {std::pair(STEPDOWN_INT16, 0x7c01), std::pair(STEPDOWN_INT32, 0x7f800001)}) {
+    std::vector<Size> values(32);
+    std::iota(values.begin(), values.end(), signalling);
+    ModelWriter model;
+    model.output(model.node("Concat", {model.input("a", {16}, type), model.input("b", {16}, type)},
+                            {{"axis", 0}}));
+    const Feeds feeds{{"a", integers({16}, {values.begin(), values.begin() + 16}, type)},
+                      {"b", integers({16}, {values.begin() + 16, values.end()}, type)}};
+    EXPECT_TRUE(close(result_of(model, feeds, only(GetParam())), integers({32}, values, type), 0));
+  }
+}
+
+}  // namespace
+}  // namespace stepdown::test
