@@ -39,13 +39,12 @@ inline bool is_bias(const Value& value, const Value& of) {
          (value.shape.empty() || value.shape.back() == columns);
 }
 
-// Which node writes each value, which read it, and which nodes a fusion has taken. It borrows the
+// Which nodes read each value, and which nodes a fusion has taken. It borrows the
 // subgraph.
 class Dataflow {
  public:
   // Empty for a constant.
   struct Uses {
-    const Node* writer = nullptr;       // Null for an input.
     const Node* last_reader = nullptr;  // Null for an output.
     int reads = 0;
   };
@@ -54,7 +53,6 @@ class Dataflow {
       : first_(subgraph.nodes.data()), is_taken_(subgraph.nodes.size(), false) {
     uses_.reserve(subgraph.nodes.size() + subgraph.inputs.size());
     for (const Node& node : subgraph.nodes) {
-      uses_[node.id()].writer = &node;
       for (const Value& input : node.inputs) {
         if (input.constant != 0) continue;
         Uses& uses = uses_[input.id];

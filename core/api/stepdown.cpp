@@ -1,6 +1,6 @@
 #include <stepdown/stepdown.h>
 
-#include "core/api/flat.hpp"
+#include "core/api/handles.hpp"
 #include "core/onnx/reader.hpp"
 #include "core/session/report.hpp"
 
@@ -8,7 +8,6 @@ namespace core = stepdown::core;
 using core::api::arguments;
 using core::api::copy_out;
 using core::api::element;
-using core::api::FlatPorts;
 using core::api::guarded;
 using core::api::required;
 using core::api::result;
@@ -38,15 +37,6 @@ core::Cancellation control_of(const stepdown_run_options* given) {
 
 }  // namespace
 
-struct stepdown_session {
-  core::Session session;
-  FlatPorts inputs{session.model().inputs};
-  FlatPorts outputs{session.model().outputs};
-
-  stepdown_session(core::onnx::Model model, const stepdown_options* options)
-      : session(std::move(model), stepdown_options::or_default(options)) {}
-};
-
 struct stepdown_outputs {
   std::vector<core::Tensor> tensors;
   std::vector<std::string> names;
@@ -55,8 +45,10 @@ struct stepdown_outputs {
   stepdown_outputs(std::vector<core::Tensor> results, const core::onnx::Model& model)
       : tensors(std::move(results)) {
     names.reserve(tensors.size());
-    for (const core::Tensor& tensor : tensors) {
-      names.push_back(model.outputs[names.size()].name);
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      const core::Tensor& tensor = tensors[i];
+      if (tensor.type().type == 0) continue;  // A state has taken it.
+      names.push_back(model.outputs[i].name);
       const core::TensorType& type = tensor.type();
       flat.push_back({sizeof(stepdown_tensor), names.back().c_str(), type.type, type.rank(),
                       type.shape.data(), tensor.data(), type.bytes()});
@@ -141,12 +133,21 @@ stepdown_error* stepdown_session_prepare(stepdown_session* session, const stepdo
 stepdown_error* stepdown_session_run(stepdown_session* session, const stepdown_tensor* inputs,
                                      size_t count, const stepdown_run_options* options,
                                      stepdown_outputs** outputs) {
+  return stepdown_session_run_with_state(session, nullptr, inputs, count, options, outputs);
+}
+
+stepdown_error* stepdown_session_run_with_state(stepdown_session* session, stepdown_state* state,
+                                                const stepdown_tensor* inputs, size_t count,
+                                                const stepdown_run_options* options,
+                                                stepdown_outputs** outputs) {
   return guarded([&] {
     auto*& made = result(outputs, "outputs");
     core::Session& open = required(session, "session").session;
     const core::Cancellation cancellation = control_of(options);
+    core::SessionState* carried = state != nullptr ? state->state.get() : nullptr;
     made = new stepdown_outputs(
-        open.run(arguments(inputs, count), cancellation, destinations(options)), open.model());
+        open.run(arguments(inputs, count), cancellation, destinations(options), carried),
+        open.model());
   });
 }
 

@@ -190,6 +190,10 @@ Value layer_norm(Value x, double epsilon) {
   return layer_norm(x, filled(x.builder(), row, 1), filled(x.builder(), row, 0), epsilon);
 }
 
+Value rms_norm(Value x, Value scale, double epsilon) {
+  return x.builder().emit(STEPDOWN_OP_RMS_NORM, {x, scale}, {{STEPDOWN_ATTR_EPSILON, {}, epsilon}});
+}
+
 bool is_all(Value x, double number) {
   return x.is_constant() &&
          std::ranges::count(x.node().constant->load().reals(), number) == x.count();

@@ -61,6 +61,7 @@ Value matmul(Value a, Value b, bool transpose_a = false, bool transpose_b = fals
 Value layer_norm(Value x, Value scale, Value shift, double epsilon);
 // With a scale of 1 and a shift of 0.
 Value layer_norm(Value x, double epsilon);
+Value rms_norm(Value x, Value scale, double epsilon);
 
 // Whether x is a constant with this number throughout. It reads x, so x should be small.
 bool is_all(Value x, double number);

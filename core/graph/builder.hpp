@@ -40,6 +40,7 @@ class Value {
   [[nodiscard]] bool has_more_than(std::int64_t elements) const;
   [[nodiscard]] bool is_single() const { return !is_empty() && !has_more_than(1); }
   [[nodiscard]] bool has_shape_of(Value other) const;
+  [[nodiscard]] bool test(ShapeTest question, Value other, std::int64_t argument = 0) const;
 
   // These make the open step run again for each new shape. Outside a step, they pin what they read.
   [[nodiscard]] const Node& node() const;
@@ -55,7 +56,6 @@ class Value {
   // Unseen by the recorder.
   [[nodiscard]] const Node& peek() const;
   [[nodiscard]] Recorder* recorder() const;
-  [[nodiscard]] bool test(ShapeTest question, Value other, std::int64_t argument) const;
 
   Builder* builder_ = nullptr;
   NodeId id_ = 0;

@@ -52,19 +52,35 @@ bool Constant::is_affordable(const TensorType& type, std::span<const ConstantPtr
   return type.bytes() <= kMaxMadeUpBytes + 8 * stored_behind(ingredients);
 }
 
-ConstantPtr Constant::deferred(TensorType type, std::uint64_t identity, Source source,
-                               std::span<const ConstantPtr> ingredients) {
+Constant Constant::recipe(TensorType type, std::uint64_t identity, Source source,
+                          std::span<const ConstantPtr> ingredients) {
   const std::size_t effort = effort_of(ingredients);
   if (type.count() <= STEPDOWN_INLINE_ELEMENTS || effort > kMaxEffort) {
     Tensor tensor(std::move(type));
     source(tensor.data());
-    return of(std::move(tensor));
+    return *of(std::move(tensor));
   }
   Constant constant(std::move(type), identity);
   constant.source_ = std::move(source);
   constant.effort_ = effort;
   if (!ingredients.empty()) constant.stored_ = stored_behind(ingredients);
-  return std::make_shared<Constant>(std::move(constant));
+  return constant;
+}
+
+ConstantPtr Constant::deferred(TensorType type, std::uint64_t identity, Source source,
+                               std::span<const ConstantPtr> ingredients) {
+  return std::make_shared<Constant>(
+      recipe(std::move(type), identity, std::move(source), ingredients));
+}
+
+ConstantPtr Constant::reshaped(const ConstantPtr& constant, Shape shape) {
+  const ConstantPtr& original = constant->unshaped_ ? constant->unshaped_ : constant;
+  if (shape == original->type_.shape) return original;
+  Constant made =
+      recipe({original->type_.type, std::move(shape)}, original->id_,
+             [original](std::byte* destination) { original->read(destination); }, {&original, 1});
+  if (!made.resident_) made.unshaped_ = original;
+  return std::make_shared<Constant>(std::move(made));
 }
 
 const Tensor* Constant::tiny() const {

@@ -25,6 +25,10 @@ class Constant {
   static ConstantPtr deferred(TensorType type, std::uint64_t identity, Source source,
                               std::span<const ConstantPtr> ingredients = {});
 
+  // The same elements in another shape. Its id doesn't depend on the shapes that it had on the way,
+  // so a weight that two nodes read through different reshapes is still held once.
+  static ConstantPtr reshaped(const ConstantPtr& constant, Shape shape);
+
   // False for one that would take far more memory than the file gave it. That is better left to a
   // run, whose memory is checked beforehand.
   static bool is_affordable(const TensorType& type, std::span<const ConstantPtr> ingredients);
@@ -40,6 +44,8 @@ class Constant {
   void read(std::byte* destination) const;
 
  private:
+  static Constant recipe(TensorType type, std::uint64_t identity, Source source,
+                         std::span<const ConstantPtr> ingredients);
   static std::size_t effort_of(std::span<const ConstantPtr> ingredients);
   static std::size_t stored_behind(std::span<const ConstantPtr> ingredients);
 
@@ -49,6 +55,7 @@ class Constant {
   std::uint64_t id_;
   std::optional<Tensor> resident_;
   Source source_;
+  ConstantPtr unshaped_;    // What it is a reshape of, if anything.
   std::size_t effort_ = 0;  // The reads and ops that `source_` takes.
   std::size_t stored_;      // The size of the largest stored weight behind it.
 };

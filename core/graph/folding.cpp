@@ -18,6 +18,7 @@ std::uint64_t recipe_hash(const Node& node, const std::vector<ConstantPtr>& inpu
 // A few rows of a large table, such as those of the positions. They differ from plan to plan, and
 // folding would read the whole table each time.
 bool is_lookup(const Node& node, const std::vector<ConstantPtr>& inputs) {
+  if (node.op == STEPDOWN_OP_BLOCK_GATHER) return true;
   const TypeInfo type = type_info(node.type.type);
   const bool holds_weights = type.kind == 'f' || (type.kind != 'b' && type.bytes == 1);
   return node.op == STEPDOWN_OP_GATHER && holds_weights && inputs[1]->type().rank() > 0 &&
@@ -42,10 +43,10 @@ bool should_fold(const Node& node, const std::vector<ConstantPtr>& inputs, Foldi
 }
 
 ConstantPtr fold(Node node, const std::vector<ConstantPtr>& inputs, Evaluator evaluator) {
+  if (node.op == STEPDOWN_OP_RESHAPE) return Constant::reshaped(inputs[0], node.type.shape);
   const std::uint64_t identity = recipe_hash(node, inputs);
   TensorType type = node.type;
   auto source = [node = std::move(node), inputs, evaluator](std::byte* out) {
-    if (node.op == STEPDOWN_OP_RESHAPE) return inputs[0]->read(out);
     std::vector<Tensor> loaded;
     loaded.reserve(inputs.size());
     for (const ConstantPtr& input : inputs) loaded.push_back(input->load());

@@ -6,6 +6,8 @@
 #include <algorithm>
 
 #include "core/base/errors.hpp"
+#include "core/graph/attention.hpp"
+#include "core/graph/blocks.hpp"
 #include "core/graph/passes/decompositions.hpp"
 #include "core/graph/passes/recurrence.hpp"
 
@@ -14,16 +16,6 @@ namespace {
 
 std::string both(const Shape& a, const Shape& b) {
   return fmt::format("{} and {}", shape_text(a), shape_text(b));
-}
-
-void check_same_type(const Signature& in, std::size_t first = 0) {
-  for (const TensorType* other : in.inputs.subspan(first)) {
-    if (other->type == in[first].type) continue;
-    fail_invalid(
-        "Its inputs have different types.",
-        fmt::format("{} and {}", type_info(in[first].type).name, type_info(other->type).name),
-        "one type");
-  }
 }
 
 TensorType same(const Signature& in) { return in[0]; }
@@ -221,6 +213,14 @@ TensorType layer_norm(const Signature& in) {
   return in[0];
 }
 
+TensorType rms_norm(const Signature& in) {
+  check_same_type(in);
+  const Shape row{in[0].shape.back()};
+  if (in[1].shape != row)
+    fail_shape("The scale doesn't fit the tensor.", shape_text(in[1].shape), shape_text(row));
+  return in[0];
+}
+
 TensorType quantize(const Signature& in) { return {in[2].type, in[0].shape}; }
 
 TensorType dequantize(const Signature& in) { return {STEPDOWN_FLOAT32, in[0].shape}; }
@@ -334,6 +334,16 @@ constexpr OpInfo kOps[] = {
      decompose_pool_gradient},
     {STEPDOWN_OP_LSTM, "LSTM", kFloats, recurrent, OpClass::kHeavy, decompose_recurrent},
     {STEPDOWN_OP_GRU, "GRU", kFloats, recurrent, OpClass::kHeavy, decompose_recurrent},
+    {STEPDOWN_OP_RMS_NORM, "RmsNorm", kFloats, rms_norm, OpClass::kCheap, decompose_rms_norm},
+    {STEPDOWN_OP_ROTARY, "Rotary", kFloats, rotary_type, OpClass::kCheap, decompose_rotary},
+    {STEPDOWN_OP_ATTENTION, "Attention", kFloats, attention_type, OpClass::kHeavy,
+     decompose_attention},
+    {STEPDOWN_OP_WRITE_ROWS, "WriteRows", kFloats, written_rows_type, OpClass::kCheap,
+     decompose_write_rows},
+    {STEPDOWN_OP_BLOCK_MATMUL, "BlockMatMul", kFloats, block_matmul_type, OpClass::kHeavy,
+     decompose_block_matmul},
+    {STEPDOWN_OP_BLOCK_GATHER, "BlockGather", kIntegers, block_gather_type, OpClass::kCheap,
+     decompose_block_gather},
 };
 
 constexpr OpInfo kRareOps[] = {
@@ -387,6 +397,13 @@ std::string_view attribute_name(stepdown_attribute_id id) {
     case STEPDOWN_ATTR_TRANSPOSE_B: return "TRANSPOSE_B";
     case STEPDOWN_ATTR_COUNT_PADS: return "COUNT_PADS";
     case STEPDOWN_ATTR_RESET_AFTER: return "RESET_AFTER";
+    case STEPDOWN_ATTR_CAUSAL: return "CAUSAL";
+    case STEPDOWN_ATTR_WINDOW: return "WINDOW";
+    case STEPDOWN_ATTR_ZERO_NANS: return "ZERO_NANS";
+    case STEPDOWN_ATTR_INTERLEAVED: return "INTERLEAVED";
+    case STEPDOWN_ATTR_ROTATED: return "ROTATED";
+    case STEPDOWN_ATTR_BITS: return "BITS";
+    case STEPDOWN_ATTR_ROUND_INPUT: return "ROUND_INPUT";
     case STEPDOWN_ATTR_AXES: return "AXES";
     case STEPDOWN_ATTR_STARTS: return "STARTS";
     case STEPDOWN_ATTR_STRIDES: return "STRIDES";
@@ -398,6 +415,7 @@ std::string_view attribute_name(stepdown_attribute_id id) {
     case STEPDOWN_ATTR_ALPHA: return "ALPHA";
     case STEPDOWN_ATTR_BETA: return "BETA";
     case STEPDOWN_ATTR_EPSILON: return "EPSILON";
+    case STEPDOWN_ATTR_SOFT_CAP: return "SOFT_CAP";
     default: throw std::logic_error("an attribute without a name");
   }
 }
@@ -412,6 +430,16 @@ TensorType infer(Op op, const Signature& signature) {
   TensorType out = info.rule(signature);
   check_size(out.shape);
   return out;
+}
+
+void check_same_type(const Signature& in, std::size_t first) {
+  for (const TensorType* other : in.inputs.subspan(first)) {
+    if (other->type == in[first].type) continue;
+    fail_invalid(
+        "Its inputs have different types.",
+        fmt::format("{} and {}", type_info(in[first].type).name, type_info(other->type).name),
+        "one type");
+  }
 }
 
 Shape broadcast_shapes(const Shape& a, const Shape& b) {

@@ -93,6 +93,9 @@ std::string_view attribute_name(stepdown_attribute_id id);
 // The type of a node's output. Throws if the node breaks the op's rules.
 TensorType infer(Op op, const Signature& signature);
 
+// Throws unless all the inputs from `first` on have one type.
+void check_same_type(const Signature& in, std::size_t first = 0);
+
 Shape broadcast_shapes(const Shape& a, const Shape& b);
 
 // How many input elements a window of `kernel` taps spans.

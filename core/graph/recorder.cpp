@@ -166,6 +166,18 @@ void Recorder::Step::finish(std::span<const Value> results,
   }
 }
 
+Value repeatably(const std::vector<Value>& inputs, std::uint64_t identity,
+                 const std::function<Value(const std::vector<Value>& inputs)>& build) {
+  Recorder::Step step(inputs[0].builder(), inputs);
+  const Value result = build(inputs);
+  step.finish(
+      {&result, 1}, [identity] { return identity; },
+      [build](Builder& /*builder*/, const std::vector<Value>& given) {
+        return std::vector{build(given)};
+      });
+  return result;
+}
+
 Symbol Recorder::symbol_for(const SymbolValue& value) {
   const auto next = static_cast<Symbol>(formulas_.symbols.size());
   const auto [known, is_added] = symbols_.try_emplace(value.hash, next);

@@ -86,4 +86,9 @@ class Recorder {
   std::optional<OpenStep> step_;
 };
 
+// Builds one value as a Step, so that `build` may read its inputs' sizes without pinning them. It
+// must not ask how they were computed. Some of them may be empty.
+Value repeatably(const std::vector<Value>& inputs, std::uint64_t identity,
+                 const std::function<Value(const std::vector<Value>& inputs)>& build);
+
 }  // namespace stepdown::core

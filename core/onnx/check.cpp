@@ -10,6 +10,7 @@
 #include "core/base/limits.hpp"
 #include "core/base/text.hpp"
 #include "core/onnx/flatten.hpp"
+#include "core/onnx/four_bits.hpp"
 #include "core/onnx/operators.hpp"
 #include "core/onnx/quantised.hpp"
 
@@ -235,6 +236,7 @@ Model check(Model model) {
   }
   if (model.outputs.empty()) fail_invalid("The model has no outputs.");
   flatten_model(model);
+  const PackedTables packed_tables = convert_four_bit_tensors(model);
   const std::vector<std::size_t> writers = find_writers(model);
   check_count(model.inputs.size(), kMaxPorts, "inputs");
   const std::vector<std::size_t> units = find_units(model);
@@ -258,6 +260,7 @@ Model check(Model model) {
     node->inputs.push_back(model.draw);
   }
   link_quantised(model, fresh);
+  mark_readers(packed_tables, fresh);
   for (const Port& input : model.inputs) {
     if (input.type == 0) fail_invalid(fmt::format("Input '{}' has no type.", input.name));
   }

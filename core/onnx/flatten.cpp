@@ -102,6 +102,10 @@ class Flattener {
         if (slot != kOmitted) define(scope, slot);
       }
     }
+    for (FourBitTensor tensor : body.four_bit_tensors) {
+      tensor.slot = define(scope, tensor.slot);
+      model_.four_bit_tensors.push_back(std::move(tensor));
+    }
     for (const auto& [slot, kind] : body.unreadable)
       model_.unreadable.emplace_back(define(scope, slot), kind);
     for (std::size_t i = 0; i < body.nodes.size(); ++i) add(body.nodes[i], i, scope);

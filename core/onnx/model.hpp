@@ -77,11 +77,20 @@ struct Initializer {
   ConstantPtr constant;
 };
 
+// An initializer of int4 or uint4. Stepdown has no such type: see four_bits.hpp.
+struct FourBitTensor {
+  Slot slot;
+  bool is_signed;
+  Shape shape;
+  ConstantPtr bytes;  // Two elements each, the first in the low bits.
+};
+
 struct Body {
   std::vector<Node> nodes{};
   std::vector<Port> inputs{};
   std::vector<Port> outputs{};
   std::vector<Initializer> initializers{};
+  std::vector<FourBitTensor> four_bit_tensors{};
   // Tensors of a kind that Stepdown has no type for, and what that kind is.
   std::vector<std::pair<Slot, std::string>> unreadable{};
 };

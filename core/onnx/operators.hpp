@@ -118,6 +118,8 @@ std::span<const Operator> quantised_operators();
 std::span<const Operator> searching_operators();
 std::span<const Operator> control_operators();
 std::span<const Operator> microsoft_operators();
+std::span<const Operator> decoder_operators();
+std::span<const Operator> block_operators();
 
 // Sorted by name.
 const std::vector<const Operator*>& all_operators();

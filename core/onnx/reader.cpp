@@ -98,7 +98,8 @@ class ModelReader {
           break;
         default: fields.skip();
       }
-      check_count(body.initializers.size() + body.unreadable.size(), kMaxNodes, "weights");
+      check_count(body.initializers.size() + body.four_bit_tensors.size() + body.unreadable.size(),
+                  kMaxNodes, "weights");
       // Old files list every weight among the inputs.
       check_count(body.inputs.size(), kMaxNodes, "inputs");
       check_count(body.outputs.size(), kMaxPorts, "outputs");
@@ -139,6 +140,9 @@ class ModelReader {
     StoredTensor tensor = tensors_.read(message);
     if (tensor.constant) {
       body.initializers.push_back({named_slot(tensor.name), std::move(tensor.constant)});
+    } else if (tensor.packed) {
+      body.four_bit_tensors.push_back({named_slot(tensor.name), tensor.onnx_type == kOnnxInt4,
+                                       std::move(tensor.shape), std::move(tensor.packed)});
     } else {
       body.unreadable.emplace_back(named_slot(tensor.name), type_name(tensor.onnx_type));
     }

@@ -158,18 +158,22 @@ std::shared_ptr<const os::File> open_file(const os::Path& path, const std::strin
 StoredTensor TensorReader::read(Bytes message) {
   const Proto proto(message);
   StoredTensor stored{proto.name, proto.type, nullptr};
-  const TensorType type{static_cast<Type>(proto.type), proto.shape};
-  if (type.type != proto.type || type_info(type.type).bytes == 0) return stored;
+  TensorType type{static_cast<Type>(proto.type), proto.shape};
+  const bool has_four_bits = proto.type == kOnnxInt4 || proto.type == kOnnxUint4;
+  if (!has_four_bits && (type.type != proto.type || type_info(type.type).bytes == 0)) return stored;
   try {
     check_size(type.shape);
   } catch (const Error& error) {
     fail_invalid(fmt::format("Tensor '{}' has an impossible shape.", proto.name),
                  error.reason().found, error.reason().required);
   }
+  stored.shape = proto.shape;
+  if (has_four_bits) type = {STEPDOWN_UINT8, {(element_count(proto.shape) + 1) / 2}};
+  ConstantPtr& contents = has_four_bits ? stored.packed : stored.constant;
   if (proto.is_external) {
-    stored.constant = external(proto, type);
+    contents = external(proto, type);
   } else {
-    stored.constant = proto.raw ? raw(proto, type) : Constant::of(proto.typed_values(type));
+    contents = proto.raw ? raw(proto, type) : Constant::of(proto.typed_values(type));
   }
   return stored;
 }

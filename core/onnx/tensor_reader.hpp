@@ -12,10 +12,16 @@ namespace stepdown::core::onnx {
 // Throws `file.unreadable`. `what` is "The model", or the like.
 std::shared_ptr<const os::File> open_file(const os::Path& path, const std::string& what);
 
+inline constexpr std::int64_t kOnnxUint4 = 21;
+inline constexpr std::int64_t kOnnxInt4 = 22;
+
 struct StoredTensor {
   std::string name;
   std::int64_t onnx_type;
   ConstantPtr constant;  // Null if Stepdown has no such type.
+  // Of int4 and uint4: the bytes as they are stored, and the shape of the elements.
+  ConstantPtr packed{};
+  Shape shape{};
 };
 
 class TensorReader {

@@ -29,6 +29,11 @@ void Bindings::advance(std::size_t position) {
 }
 
 const Feed* Bindings::feed(onnx::Slot slot) const {
+  if (slot >= buffer_slot(0)) {
+    const std::size_t pair = (slot - buffer_slot(0)) / 2;
+    if (pair >= caches_.size() || caches_[pair].buffer.type.type == 0) return nullptr;
+    return slot == buffer_slot(pair) ? &caches_[pair].buffer : &caches_[pair].lengths;
+  }
   if (const std::size_t input = model_.uses[slot].input; input < inputs_.size())
     return &inputs_[input];
   const auto found = bound_.find(slot);

@@ -13,6 +13,20 @@ struct Feed {
   const std::byte* data = nullptr;  // Null if only the shape is known.
 };
 
+// An output of the model, and the input that it feeds in the next call. Both are positions.
+struct StatePair {
+  std::size_t output;
+  std::size_t input;
+
+  bool operator==(const StatePair&) const = default;
+};
+
+// What a plan reads to keep a pair in place: see caches.hpp. Without types if the pair is no cache.
+struct CacheFeeds {
+  Feed buffer{};
+  Feed lengths{};
+};
+
 class Bindings {
  public:
   // Borrows both. `inputs` are in the model's order.
@@ -27,6 +41,16 @@ class Bindings {
   void bind(onnx::Slot slot, Feed borrowed) { bound_[slot] = {std::move(borrowed)}; }
   // See Model::draw.
   void bind_draw(std::int64_t count, std::int64_t nonce);
+  // Borrows both, which are in one order.
+  void bind_state(std::span<const StatePair> pairs, std::span<const CacheFeeds> caches) {
+    pairs_ = pairs;
+    caches_ = caches;
+  }
+  [[nodiscard]] std::span<const StatePair> pairs() const { return pairs_; }
+  // The slots of a pair's CacheFeeds come after the model's own. The lengths follow the buffer.
+  [[nodiscard]] onnx::Slot buffer_slot(std::size_t pair) const {
+    return model_.names.size() + 2 * pair;
+  }
   // Frees what no node reads from this position on.
   void advance(std::size_t position);
 
@@ -44,6 +68,8 @@ class Bindings {
 
   const onnx::Model& model_;
   std::span<const Feed> inputs_;
+  std::span<const StatePair> pairs_;
+  std::span<const CacheFeeds> caches_;
   std::unordered_map<onnx::Slot, Bound> bound_;
 };
 

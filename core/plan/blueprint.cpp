@@ -1,6 +1,7 @@
 #include "core/plan/blueprint.hpp"
 
 #include "core/base/errors.hpp"
+#include "core/base/text.hpp"
 #include "core/os/machine.hpp"
 
 namespace stepdown::core {
@@ -92,6 +93,11 @@ class Assembler {
   [[noreturn]] void fail_over_budget(const std::string& domain, std::uint64_t needed,
                                      std::uint64_t available) const {
     Reason reason = over_budget("Running the model on these shapes", needed, available);
+    if (const std::uint64_t bytes = plan_.schedule.arenas[0].cache_bytes; bytes > 0) {
+      reason =
+          over_budget("Running the model with a state of " + bytes_text(bytes), needed, available);
+      reason.remedy = "Rewind the state, or start a new one.";
+    }
     if (available == blueprint_.memory_limit) {
       reason.found += ", as `memory_limit` says";
       reason.remedy += " Or raise `memory_limit`.";

@@ -7,6 +7,7 @@ namespace {
 
 // Defines the symbols of the graph's inputs, and of the constants that earlier segments left.
 bool bind_boundary(const Family& family, const Bindings& bindings, SymbolValues& values) {
+  if (!std::ranges::equal(family.segment.pairs, bindings.pairs())) return false;
   for (std::size_t i = 0; i < family.segment.inputs.size(); ++i) {
     const Segment::Input& input = family.segment.inputs[i];
     const Node& recorded = family.boundary.inputs[i];

@@ -45,6 +45,7 @@ std::map<std::string, MemoryUse> memory_use(const Plan& plan, const DeviceBytes&
   for (std::size_t i = 0; i < arenas.size(); ++i) {
     MemoryUse& use = use_of(arenas[i].device);
     add_bytes(use.per_run, arenas[i].bytes);
+    add_bytes(use.per_run, arenas[i].cache_bytes);
     // A trainer's state is held twice: as it is, and as the step leaves it.
     if (i == plan.schedule.home) add_bytes(use.per_run, 2 * residency.bytes);
   }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/graph/attention.hpp"
+
 namespace stepdown::core {
 namespace {
 
@@ -28,13 +30,29 @@ NodeId behind_casts(const Graph& graph, NodeId id) {
 
 // A cache is an input of varying size that comes out again with more joined to it. Its work is all
 // that follows from there, up to the next layer that has weights.
+//
+// One that stays in place has a size that seldom changes, so attention on it is cut apart only if
+// it has a mask. The first always is, which parts the work on positions and lengths from the rest.
 std::vector<bool> find_cache_work(const Graph& graph) {
   std::vector<bool> on_cache(graph.nodes.size(), false);
+  std::set<NodeId> caches;
   for (const NodeId output : graph.outputs) {
     const NodeId id = behind_casts(graph, output);
-    if (graph.nodes[id].op != STEPDOWN_OP_CONCAT) continue;
-    const Node& first = graph.nodes[behind_casts(graph, graph.nodes[id].inputs[0])];
+    const Op op = graph.nodes[id].op;
+    if (op != STEPDOWN_OP_CONCAT && op != STEPDOWN_OP_WRITE_ROWS) continue;
+    const NodeId past = behind_casts(graph, graph.nodes[id].inputs[0]);
+    const Node& first = graph.nodes[past];
     on_cache[id] = first.op == kLeaf && !first.constant && first.varies();
+    if (on_cache[id]) caches.insert(past);
+  }
+  bool is_first = true;
+  for (NodeId id = 0; id < graph.nodes.size(); ++id) {
+    const Node& node = graph.nodes[id];
+    if (!is_attention_with_past(node)) continue;
+    const NodeId past = behind_casts(graph, node.inputs[AttentionInputs::kPastKeys]);
+    on_cache[id] =
+        is_first || caches.contains(past) || AttentionInputs{node.inputs.size()}.has_mask();
+    is_first = false;
   }
   const auto is_on_cache = [&](NodeId id) { return bool{on_cache[id]}; };
   const auto is_constant = [&](NodeId id) { return graph.nodes[id].constant != nullptr; };

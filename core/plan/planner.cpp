@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/base/reason_codes.hpp"
+#include "core/graph/attention.hpp"
 #include "core/graph/passes/decompositions.hpp"
 #include "core/graph/passes/rewrite.hpp"
 #include "core/graph/passes/simplify.hpp"
@@ -117,8 +118,11 @@ class Planner {
   void rewrite_for(const Placement& placement) {
     if (!placement.to_widen.empty()) {
       const Device* device = placement.nodes[*placement.to_widen.begin()].device;
+      std::vector<bool> has_past;
+      for (const Node& node : graph_.nodes) has_past.push_back(is_attention_with_past(node));
       graph_ = widen(std::move(graph_), reference::evaluate, [&](NodeId id) {
         if (placement.to_widen.contains(id)) return Widening::kYes;
+        if (has_past[id]) return Widening::kNo;  // That would copy the whole cache in each run.
         return placement.nodes[id].device == device ? Widening::kIfAnInputIs : Widening::kNo;
       });
       graph_ = fold_scales(std::move(graph_), reference::evaluate);

@@ -31,7 +31,7 @@ PartKey::PartKey(const Graph& graph, const Part& part) {
       as_operand.append_to(symbols_);
     }
     // A GPU reports a bad index only when its queue is waited for, by the node's id alone.
-    if (node.op == STEPDOWN_OP_GATHER) key.add(id);
+    if (node.op == STEPDOWN_OP_GATHER || node.op == STEPDOWN_OP_BLOCK_GATHER) key.add(id);
   }
   for (const NodeId output : part.subgraph.outputs) key.add(position_in(part.subgraph, output));
   as_recorded_ = key.value();

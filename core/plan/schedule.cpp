@@ -1,5 +1,7 @@
 #include "core/plan/schedule.hpp"
 
+#include <bit>
+
 #include <stepdown/plugin/memory.hpp>
 
 namespace stepdown::core {
@@ -23,6 +25,10 @@ class Scheduler {
         locations_[{graph.inputs[i], kHost}] = {Location::kInput, i};
       if (resident != residency.inputs.end())
         locations_[{graph.inputs[i], schedule_.home}] = {Location::kState, 0, resident->second};
+    }
+    for (const auto& [input, pair] : residency.caches) {
+      caches_[graph.inputs[input]] = pair;
+      schedule_.arenas[kHost].cache_bytes += values.bytes(graph.nodes[graph.inputs[input]]);
     }
     for (std::size_t i = 0; i < graph.outputs.size(); ++i) {
       const NodeId owner = buffer_owner(graph, placement, graph.outputs[i]);
@@ -87,6 +93,9 @@ class Scheduler {
 
   // These two are for the step that is added next.
   Location reserve(std::size_t arena, std::uint64_t bytes) {
+    // A mask grows with each token. A GPU can replay its work only while the rest stays put.
+    constexpr std::uint64_t kSmallBytes = 256 << 10;
+    if (arena != kHost && bytes > 0 && bytes < kSmallBytes) bytes = std::bit_ceil(bytes);
     lifetimes_[arena].push_back({bytes, schedule_.steps.size(), schedule_.steps.size()});
     return {Location::kArena, arena, lifetimes_[arena].size() - 1};
   }
@@ -108,6 +117,11 @@ class Scheduler {
     const NodeId owner = buffer_owner(graph_, placement_, id);
     if (const auto there = locations_.find({owner, arena}); there != locations_.end()) {
       return there->second;
+    }
+    if (const auto cache = caches_.find(owner); cache != caches_.end()) {
+      schedule_.arenas[arena].cache_bytes += values_.bytes(graph_.nodes[owner]);
+      schedule_.steps.push_back({arena, CacheStep{cache->second}});
+      return locations_[{owner, arena}] = {Location::kCache, cache->second};
     }
     const bool upload = arena != kHost;
     const Device* writer = placement_.nodes[owner].device;
@@ -143,6 +157,7 @@ class Scheduler {
   std::vector<std::vector<plugin::Lifetime>> lifetimes_{1};  // By arena.
   std::map<std::pair<NodeId, std::size_t>, Location> locations_;
   std::map<std::pair<NodeId, std::size_t>, Location> destinations_;
+  std::map<NodeId, std::size_t> caches_;  // Their pairs.
 };
 
 }  // namespace

@@ -12,11 +12,12 @@ namespace stepdown::core {
 struct Arena {
   const Device* device;  // The one that allocates, copies and waits. Null for the host.
   std::uint64_t bytes = 0;
+  std::uint64_t cache_bytes = 0;  // What a state's caches take in that domain, beside the block.
 };
 
 struct Location {
-  enum Kind { kInput, kOutput, kArena, kState, kNextState } kind;
-  std::size_t index;
+  enum Kind { kInput, kOutput, kArena, kState, kNextState, kCache } kind;
+  std::size_t index;  // Of a cache: its pair. That lies in the domain of the step.
   std::uint64_t offset = 0;
 };
 
@@ -41,9 +42,14 @@ struct ConstantStep {
   Tensor values;
 };
 
+// Brings a cache up to date in the step's domain.
+struct CacheStep {
+  std::size_t pair;
+};
+
 struct Step {
   std::size_t arena;  // Of the domain that does the work.
-  std::variant<RunStep, CopyStep, ConstantStep> action;
+  std::variant<RunStep, CopyStep, ConstantStep, CacheStep> action;
 };
 
 struct Schedule {

@@ -11,7 +11,9 @@
 #include "core/base/limits.hpp"
 #include "core/graph/hasher.hpp"
 #include "core/graph/passes/simplify.hpp"
+#include "core/graph/passes/transformers.hpp"
 #include "core/onnx/operators.hpp"
+#include "core/plan/caches.hpp"
 #include "core/reference/reference.hpp"
 
 namespace stepdown::core {
@@ -73,6 +75,22 @@ class Specialiser {
         builder_(reference::evaluate, {recorder_.get(), std::move(yield)}),
         values_(model_.names.size()) {
     segment_.start = segment_.end = start;
+    segment_.pairs.assign(bindings.pairs().begin(), bindings.pairs().end());
+  }
+
+  // Adds the inputs of the state's caches, before all other nodes.
+  std::vector<CacheCandidate> add_caches() {
+    std::vector<CacheCandidate> candidates;
+    for (std::size_t i = 0; i < segment_.pairs.size() && segment_.start == 0; ++i) {
+      const onnx::Slot buffer = bindings_.buffer_slot(i);
+      if (bindings_.feed(buffer) == nullptr) continue;
+      const std::size_t first = segment_.inputs.size();
+      value_of(model_.inputs[segment_.pairs[i].input].slot);
+      for (const onnx::Slot slot : {buffer, buffer + 1})
+        add_input(slot, bindings_.feed(slot)->type, /*varies=*/true);
+      candidates.push_back({i, first, first + 1, first + 2, segment_.pairs[i].output});
+    }
+    return candidates;
   }
 
   Specialised run() {
@@ -119,7 +137,11 @@ class Specialiser {
     const std::size_t port = model_.uses[slot].input;
     const bool is_fixed =
         port < model_.inputs.size() ? model_.inputs[port].is_fixed() : slot == model_.draw;
-    const Value value = builder_.input(type, /*varies=*/!is_fixed);
+    return add_input(slot, type, /*varies=*/!is_fixed);
+  }
+
+  Value add_input(onnx::Slot slot, const TensorType& type, bool varies) {
+    const Value value = builder_.input(type, varies);
     segment_.inputs.push_back({slot, type});
     boundary_.inputs.push_back(builder_.graph().nodes[value.id()]);
     return value;
@@ -285,7 +307,8 @@ bool Segment::fits(const Bindings& bindings) const {
     const ConstantPtr& now = bindings.constant(then.first);
     return now && now->id() == then.second->id();
   };
-  return std::ranges::all_of(inputs, is_as_then) && std::ranges::all_of(given, is_the_same);
+  return std::ranges::equal(pairs, bindings.pairs()) && std::ranges::all_of(inputs, is_as_then) &&
+         std::ranges::all_of(given, is_the_same);
 }
 
 Specialised specialise(const Bindings& bindings, std::size_t start, Yield yield) {
@@ -294,7 +317,12 @@ Specialised specialise(const Bindings& bindings, std::size_t start, Yield yield)
 
 Specialised specialise_for_family(const Bindings& bindings, std::size_t start, Yield yield) {
   auto recorder = std::make_unique<Recorder>(reference::evaluate);
-  return Specialiser(bindings, start, std::move(recorder), std::move(yield)).run();
+  Specialiser specialiser(bindings, start, std::move(recorder), std::move(yield));
+  const std::vector<CacheCandidate> caches = specialiser.add_caches();
+  Specialised made = specialiser.run();
+  made.graph = recognise_transformers(std::move(made.graph), reference::evaluate);
+  if (made.segment.end == bindings.model().nodes.size()) keep_caches_in_place(made, caches);
+  return made;
 }
 
 bool lies_between_plans(const onnx::Node& node) {

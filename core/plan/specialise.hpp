@@ -16,6 +16,11 @@ struct Segment {
 
     [[nodiscard]] bool fits(const Feed& feed) const;
   };
+  // One of the state's pairs that stays in place. Its output has only the new rows.
+  struct Cache {
+    std::size_t pair;
+    std::optional<std::size_t> starts{};  // The output that says where they go, if not at the end.
+  };
   using Constants = std::vector<std::pair<onnx::Slot, ConstantPtr>>;
 
   std::size_t start = 0;
@@ -26,6 +31,9 @@ struct Segment {
   std::vector<onnx::Slot> outputs;  // Otherwise.
   Constants left;
 
+  std::vector<StatePair> pairs;  // Of the state that it was made for.
+  std::vector<Cache> caches;
+
   [[nodiscard]] bool fits(const Bindings& bindings) const;
 };
 
@@ -35,6 +43,8 @@ struct Residency {
   std::uint64_t bytes = 0;
   std::map<std::size_t, std::uint64_t> inputs{};  // The offset, by the input's position.
   std::vector<std::uint64_t> outputs{};           // Those of the last outputs.
+  // A state's caches stay too, each in a block of its own: the pair, by the input's position.
+  std::map<std::size_t, std::size_t> caches{};
 };
 
 // The leaves that stand for a segment's inputs and constants, in its order, with their symbols.
@@ -60,7 +70,8 @@ using Specialising =
 
 // Errors name the node, and the inputs that led there.
 Specialised specialise(const Bindings& bindings, std::size_t start = 0, Yield yield = {});
-// The same, with a recorder.
+// The same for a session: with a recorder, with attention as one op, and with a state's caches in
+// place.
 Specialised specialise_for_family(const Bindings& bindings, std::size_t start, Yield yield);
 
 // Whether the session performs a node itself, between two plans.

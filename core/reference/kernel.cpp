@@ -37,6 +37,10 @@ void compute(const Call& call) {
   if (is_rare(call.op)) return rare(call);
   if (call.op == STEPDOWN_OP_GATHER_GRADIENT) return gather_gradient(call);
   if (is_recurrent(call.op)) return recur(call);
+  if (call.op == STEPDOWN_OP_ATTENTION) return attend(call);
+  if (call.op == STEPDOWN_OP_WRITE_ROWS) return write_rows(call);
+  if (call.op == STEPDOWN_OP_BLOCK_MATMUL) return multiply_blocks(call);
+  if (call.op == STEPDOWN_OP_BLOCK_GATHER) return gather_blocks(call);
   if (call.op >= STEPDOWN_OP_QUANTIZE) return through_parts(call);
   switch (call.op) {
     case STEPDOWN_OP_CAST: return cast(call);

@@ -4,6 +4,8 @@
 #include <fmt/ranges.h>
 
 #include "core/graph/algebra.hpp"
+#include "core/graph/attention.hpp"
+#include "core/graph/blocks.hpp"
 #include "core/reference/reference.hpp"
 
 namespace stepdown::core {
@@ -199,6 +201,91 @@ class SampleMaker {
     return builder_.emit(op_, operands, attributes);
   }
 
+  Value rotated() {
+    const Size batch = pick(2, 1, 1, 3);
+    const Size tokens = size(3, 4);
+    const Size pairs = size(3, 16);
+    const Value x = operand({batch, pick(3, 2, 1, 3), tokens, 2 * pairs + pick(3, 0, 0, 2)});
+    const Shape table{chance(false, true, 50) ? 1 : batch, 1, tokens,
+                      chance(false, false, 30) ? 2 * pairs : pairs};
+    const Value cosine = operand(table);
+    return rotary(x, cosine, operand(table), 2 * pairs, chance(true, false, 40));
+  }
+
+  // Form 0 is a token after a past, and form 1 a prompt with a mask.
+  Value attended() {
+    const Size batch = pick(2, 1, 1, 2);
+    const Size groups = pick(2, 1, 1, 2);
+    const Size heads = groups * pick(3, 2, 1, 3);
+    const Size queries = size(1, 7);
+    const Size keys = queries + pick(0, 2, 0, 3);
+    const Size depth = chance(true, true, 70) ? 16 * pick(2, 1, 1, 3) : size(1, 1);
+    const Size value_depth = chance(false, false, 30) ? 16 : depth;
+    const auto rows = [&](Size count, Size length) {
+      return operand({batch, groups, count, length});
+    };
+    AttentionOperands operands{operand({batch, heads, queries, depth}), rows(keys, depth),
+                               rows(keys, value_depth)};
+    Size width = keys;
+    if (chance(true, false, 50)) {
+      const Size capacity = size(40, 40);
+      operands.past_keys = rows(capacity, depth);
+      operands.past_values = rows(capacity, value_depth);
+      operands.lengths = operand({batch}, STEPDOWN_INT32, 0, static_cast<double>(capacity + 1));
+      width += capacity;
+    }
+    if (chance(false, true, 50)) {
+      Shape mask{batch, heads, queries, width};
+      for (Size& each : std::span(mask).first(3)) each = chance(false, false, 50) ? 1 : each;
+      operands.mask = operand(mask);
+    }
+    const bool causal = chance(true, false, 50);
+    return attention(operands, {.scale = 0.125,
+                                .soft_cap = chance(false, false, 20) ? 1.5 : 0,
+                                .causal = causal,
+                                .window = causal && chance(false, false, 40) ? size(1, 1) : 0,
+                                .zero_nans = chance(false, false, 20)});
+  }
+
+  Value written_rows() {
+    Shape shape{pick(2, 1, 1, 3), size(3, 2), size(5, 8), size(7, 16)};
+    const Size capacity = shape[2];
+    const Value past = operand(shape);
+    shape[2] = size(2, 1);
+    const Value rows = operand(shape);
+    const Value starts = operand({shape[0]}, STEPDOWN_INT32, 0, static_cast<double>(capacity + 1));
+    return write_rows(past, rows, starts, capacity + pick(2, 0, 0, shape[2]));
+  }
+
+  // Where an input may be rounded, it has only -1, 0 and 1, which that leaves as they are.
+  Value on_blocks() {
+    const Size bits = Size{2} << pick(1, 1, 0, 2);
+    const Size block = Size{16} << pick(0, 1, 0, 2);
+    const Size blocks = pick(3, 2, 1, 3);
+    const Size length = blocks * block - (chance(true, false, 30) ? pick(5, 5, 1, 15) : 0);
+    const Size rows = size(19, 32);
+    const bool may_round = chance(false, true, 50);
+    Value first;
+    if (op_ == STEPDOWN_OP_BLOCK_GATHER) {
+      const auto count = static_cast<double>(rows);
+      first = operand({size(3, 2)}, chance(false, false, 30) ? STEPDOWN_INT32 : STEPDOWN_INT64,
+                      -count, count);
+    } else {
+      const Tensor numbers =
+          random_tensor({may_round ? STEPDOWN_INT8 : type_, {size(1, 9), length}}, -1, 2, inputs_);
+      const Tensor x = Tensor::of({type_, numbers.type().shape}, numbers.reals());
+      first = builder_.input(sample_.inputs.emplace_back(x).type());
+    }
+    const auto levels = static_cast<double>(1 << bits);
+    BlockMatrix matrix{bytes({rows, blocks, block * bits / 8}),
+                       operand({rows, blocks}, type_, -1 / levels, 1 / levels),
+                       {},
+                       bits};
+    if (chance(true, false, 40)) matrix.zeros = operand({rows, blocks}, type_, 0, levels);
+    return op_ == STEPDOWN_OP_BLOCK_GATHER ? block_gather(first, matrix, length)
+                                           : block_matmul(first, matrix, may_round);
+  }
+
   // These use `emit`, since the shorthands add no node for what would change nothing.
   Value movement(Value x) {
     const std::size_t axis = axis_of(x, op_ == STEPDOWN_OP_GATHER ? 0 : 1);
@@ -277,6 +364,10 @@ class SampleMaker {
     if (is_quantised(op_)) return quantised();
     if (op_ == STEPDOWN_OP_MATMUL) return product();
     if (is_recurrent(op_)) return recurrent();
+    if (op_ == STEPDOWN_OP_ROTARY) return rotated();
+    if (op_ == STEPDOWN_OP_ATTENTION) return attended();
+    if (op_ == STEPDOWN_OP_WRITE_ROWS) return written_rows();
+    if (op_ == STEPDOWN_OP_BLOCK_MATMUL || op_ == STEPDOWN_OP_BLOCK_GATHER) return on_blocks();
     const Shape shape = any_shape();
     const bool stretches = (is_binary(op_) || op_ == STEPDOWN_OP_WHERE) && chance(false, false, 30);
     const Shape own = stretches ? stretchable(shape) : shape;
@@ -300,6 +391,7 @@ class SampleMaker {
         const Value scale = operand({shape.back()});
         return layer_norm(x, scale, operand({shape.back()}), 1e-2);
       }
+      case STEPDOWN_OP_RMS_NORM: return rms_norm(x, operand({shape.back()}), 1e-2);
       default: return apply(op_, x);
     }
   }
@@ -368,6 +460,7 @@ Tensor random_tensor(TensorType type, double least, double most, std::minstd_ran
 
 bool takes_type(Op op, Type type) {
   if (is_quantised(op)) return type == STEPDOWN_FLOAT32;
+  if (op == STEPDOWN_OP_BLOCK_GATHER) return is_float(type);
   return op == STEPDOWN_OP_WHERE ||
          op_info(op).kinds.find(type_info(type).kind) != std::string_view::npos;
 }

@@ -97,6 +97,9 @@ void Executor::perform(const Step& step) {
          .trace = tracing_ ? trace_kernel : nullptr});
     // Or the copy that follows would seem to take the time of the kernels.
     if (tracing_ && domain.device) domain.device->wait(domain.queue.get());
+  } else if (const auto* cache = std::get_if<CacheStep>(&step.action)) {
+    working_ = plan.schedule.arenas[step.arena].device;
+    work_->caches[cache->pair]->update_mirror(*working_, domain.queue.get());
   } else if (const auto* constant = std::get_if<ConstantStep>(&step.action)) {
     std::copy_n(constant->values.data(), constant->values.type().bytes(),
                 work_->outputs[constant->output].data());
@@ -147,6 +150,7 @@ Buffer Executor::buffer(const Location& location) const {
     case Location::kOutput: return {work_->outputs[location.index].data(), 0};
     case Location::kState: return work_->state->current(location.offset);
     case Location::kNextState: return work_->state->next(location.offset);
+    case Location::kCache: return work_->caches[location.index]->mirror(*working_);
     default: return {arenas_[location.index]->memory.get(), location.offset};
   }
 }

@@ -4,6 +4,7 @@
 #include "core/base/cancellation.hpp"
 #include "core/plan/plan.hpp"
 #include "core/session/state.hpp"
+#include "core/session/state_tensor.hpp"
 #include "core/session/trace.hpp"
 
 namespace stepdown::core {
@@ -14,7 +15,8 @@ struct Work {
   std::span<const Tensor> outputs;
   const Cancellation& cancellation;
   Trace& trace;
-  State* state;  // If the plan has residents.
+  State* state;                          // If the plan has residents.
+  std::span<StateTensor* const> caches;  // By pair, if it has any of those.
 };
 
 // The memory and queues of one run at a time. It grows to fit the plans that it runs, so that a

@@ -13,6 +13,15 @@ std::string declared(const onnx::Port& port) {
   return fmt::format("'{}' ({}, {})", port.name, type_info(port.type).name, port.shape_text());
 }
 
+// A decoder has an input for each layer's keys and values.
+std::string first_few(std::vector<std::string> parts) {
+  constexpr std::size_t kFew = 8;
+  if (parts.size() <= kFew) return join(parts);
+  const std::size_t others = parts.size() - kFew;
+  parts.resize(kFew);
+  return fmt::format("{}, and {} more", join(parts), others);
+}
+
 std::size_t position_of(const onnx::Model& model, std::string_view name) {
   if (name.empty() && model.inputs.size() == 1) return 0;
   for (std::size_t i = 0; i < model.inputs.size(); ++i) {
@@ -29,9 +38,21 @@ std::size_t position_of(const onnx::Model& model, std::string_view name) {
                                                      names.size())
                                        : fmt::format("The model has no input '{}'.", name),
                .found = name.empty() ? "no name" : fmt::format("'{}'", name),
-               .required = names.empty() ? "no input" : join(described),
+               .required = names.empty() ? "no input" : first_few(described),
                .remedy = suggestion(name, names, "Name each input as the model does.")});
 }
+
+void check_data(const onnx::Port& port, const Argument& argument, const TensorType& type) {
+  const std::size_t bytes = argument.feed.data != nullptr ? argument.bytes : 0;
+  if (bytes == type.bytes()) return;
+  throw Error({.code = "input.shape",
+               .message = fmt::format("Input '{}' has the wrong amount of data.", port.name),
+               .found = fmt::format("{} bytes", bytes),
+               .required = fmt::format("{} bytes for {}", type.bytes(), type.text()),
+               .remedy = "Give the shape that the data has."});
+}
+
+}  // namespace
 
 void check_feed(const onnx::Port& port, const TensorType& given) {
   if (given.type != port.type) {
@@ -61,40 +82,35 @@ void check_feed(const onnx::Port& port, const TensorType& given) {
   }
 }
 
-void check_data(const onnx::Port& port, const Argument& argument, const TensorType& type) {
-  const std::size_t bytes = argument.feed.data != nullptr ? argument.bytes : 0;
-  if (bytes == type.bytes()) return;
-  throw Error({.code = "input.shape",
-               .message = fmt::format("Input '{}' has the wrong amount of data.", port.name),
-               .found = fmt::format("{} bytes", bytes),
-               .required = fmt::format("{} bytes for {}", type.bytes(), type.text()),
-               .remedy = "Give the shape that the data has."});
-}
-
 void check_none_missing(const onnx::Model& model, const std::vector<Feed>& feeds, Purpose purpose) {
   std::vector<std::string> given;
-  std::vector<std::string> names;
+  std::vector<std::string> missing;
   std::vector<std::string> described;
+  bool lacks_a_cache = false;
   for (std::size_t i = 0; i < feeds.size(); ++i) {
-    (feeds[i].type.type != 0 ? given : names).push_back(model.inputs[i].name);
-    if (feeds[i].type.type == 0) described.push_back(declared(model.inputs[i]));
+    const onnx::Port& port = model.inputs[i];
+    const bool is_given = feeds[i].type.type != 0;
+    (is_given ? given : missing).push_back("'" + port.name + "'");
+    if (is_given) continue;
+    described.push_back(declared(port));
+    if (port.name.starts_with("past")) lacks_a_cache = true;
   }
-  if (names.empty()) return;
-  throw Error(
-      {.code = "input.missing",
-       .message = fmt::format(
-           fmt::runtime(names.size() == 1 ? "Input {} is missing." : "Inputs {} are missing."),
-           quoted(names)),
-       .found = given.empty() ? "no input" : "only " + quoted(given),
-       .required = join(described),
-       .remedy = purpose == Purpose::kRun ? "Give every input of the model."
-                                          : "Give a shape for every input with free sizes."});
+  if (missing.empty()) return;
+  const char* remedy = "Give every input of the model.";
+  if (lacks_a_cache)
+    remedy = "Give every input of the model, or run it with a state, which gives the past.";
+  if (purpose != Purpose::kRun) remedy = "Give a shape for every input with free sizes.";
+  throw Error({.code = "input.missing",
+               .message = fmt::format(fmt::runtime(missing.size() == 1 ? "Input {} is missing."
+                                                                       : "Inputs {} are missing."),
+                                      first_few(missing)),
+               .found = given.empty() ? "no input" : "only " + first_few(given),
+               .required = first_few(described),
+               .remedy = remedy});
 }
 
-}  // namespace
-
-BoundInputs bind_inputs(const onnx::Model& model, std::span<const Argument> arguments,
-                        Purpose purpose) {
+BoundInputs bind_given_inputs(const onnx::Model& model, std::span<const Argument> arguments,
+                              Purpose purpose) {
   BoundInputs bound{std::vector<Feed>(model.inputs.size()), {}};
   for (const Argument& argument : arguments) {
     // Callers mostly keep the model's order.
@@ -116,6 +132,12 @@ BoundInputs bind_inputs(const onnx::Model& model, std::span<const Argument> argu
       feed.data = bound.copies.emplace_back(feed.type, feed.data).data();
     }
   }
+  return bound;
+}
+
+BoundInputs bind_inputs(const onnx::Model& model, std::span<const Argument> arguments,
+                        Purpose purpose) {
+  BoundInputs bound = bind_given_inputs(model, arguments, purpose);
   for (std::size_t i = 0; purpose == Purpose::kPrepare && i < model.inputs.size(); ++i) {
     const onnx::Port& port = model.inputs[i];
     if (bound.feeds[i].type.type != 0 || !port.is_fixed()) continue;

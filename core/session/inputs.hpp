@@ -18,6 +18,14 @@ struct BoundInputs {
   std::vector<Tensor> copies;  // Of data that wasn't aligned.
 };
 
+// Throws unless the port takes a tensor of this type.
+void check_feed(const onnx::Port& port, const TensorType& given);
+
+// Those that weren't given have no type. See bind_inputs.
+BoundInputs bind_given_inputs(const onnx::Model& model, std::span<const Argument> arguments,
+                              Purpose purpose);
+void check_none_missing(const onnx::Model& model, const std::vector<Feed>& feeds, Purpose purpose);
+
 // To prepare, data and types may be absent, and so may whole inputs of fixed shape.
 BoundInputs bind_inputs(const onnx::Model& model, std::span<const Argument> arguments,
                         Purpose purpose);

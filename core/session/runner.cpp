@@ -40,7 +40,8 @@ std::shared_ptr<const Plan> Runner::plan_for(const Bindings& bindings, std::size
 
 Runner::Outcome Runner::run(ExecutorPool::Request& request, const Bindings& bindings,
                             std::size_t start, const Cancellation& cancellation,
-                            std::span<const Destination> destinations, State* state) {
+                            std::span<const Destination> destinations, State* state,
+                            StateCall* carried) {
   Attempt attempt;
   for (int tries = 1;; ++tries) {
     const bool is_last_try = tries >= kMaxTries;
@@ -51,9 +52,11 @@ Runner::Outcome Runner::run(ExecutorPool::Request& request, const Bindings& bind
 
     ExecutorPool::Lease executor(request, *plan, cancellation);
     std::vector<Tensor> outputs = outputs_for(*plan, bindings, destinations);
+    if (carried != nullptr) carried->provide_for(plan.get());
+    const auto caches = carried != nullptr ? carried->tensors() : std::span<StateTensor* const>();
     const Time began = os::Clock::now();
     try {
-      executor->run({bindings, *plan, outputs, cancellation, trace_, state});
+      executor->run({bindings, *plan, outputs, cancellation, trace_, state, caches});
       return {std::move(plan), std::move(outputs)};
     } catch (const Failure& failure) {
       Reason reason = located_reason(failure, *plan, executor->failed_part(), bindings);
@@ -67,6 +70,7 @@ Runner::Outcome Runner::run(ExecutorPool::Request& request, const Bindings& bind
       const std::string culprit_id = culprit->id();
       plans_.drop(*plan);
       executor.discard();
+      if (carried != nullptr) carried->leave_devices();
       cancellation.check();
       if (options().strict || is_last_try) {
         reason.message = fmt::format("{} failed. {}", culprit_id, reason.message);

@@ -28,12 +28,15 @@
 // A trainer's weights stay on the device, and are lost with it. State then throws StateLost, which
 // passes through here to the Trainer. That goes back to its last copy, and replays the steps since.
 //
+// A caller's state is whole on the host, so the next backend simply reads it from there.
+//
 // Safe from many threads.
 #pragma once
 
 #include "core/session/executor_pool.hpp"
 #include "core/session/outputs.hpp"
 #include "core/session/plan_cache.hpp"
+#include "core/session/state_call.hpp"
 
 namespace stepdown::core {
 
@@ -58,7 +61,7 @@ class Runner {
   // outputs.
   Outcome run(ExecutorPool::Request& request, const Bindings& bindings, std::size_t start,
               const Cancellation& cancellation, std::span<const Destination> destinations,
-              State* state = nullptr);
+              State* state = nullptr, StateCall* carried = nullptr);
 
  private:
   std::shared_ptr<const Plan> plan_for(const Bindings& bindings, std::size_t start,

@@ -5,8 +5,15 @@
 
 namespace stepdown::core {
 
+namespace {
+
+std::atomic<std::uint64_t> sessions_opened = 0;
+
+}  // namespace
+
 Session::Session(onnx::Model model, const Options& options)
-    : model_(onnx::check(std::move(model))),
+    : id_(++sessions_opened),
+      model_(onnx::check(std::move(model))),
       runner_(options, specialise_for_family),
       nonce_(os::Clock::now().time_since_epoch().count()) {}
 
@@ -20,22 +27,35 @@ void Session::prepare(std::span<const Argument> arguments) {
 
 std::vector<Tensor> Session::run(std::span<const Argument> arguments,
                                  const Cancellation& cancellation,
-                                 std::span<const Destination> destinations) {
+                                 std::span<const Destination> destinations, SessionState* state) {
   const Traced call(runner_.trace(), "run");
-  const BoundInputs inputs = bind_inputs(model_, arguments, Purpose::kRun);
+  BoundInputs inputs = bind_given_inputs(model_, arguments, Purpose::kRun);
   Bindings bindings(model_, inputs.feeds);
+  std::unique_ptr<StateCall> carried;
+  if (state != nullptr) {
+    carried = std::make_unique<StateCall>(*state, id_, model_, inputs.feeds);
+    carried->check(destinations);
+    carried->bind(bindings);
+  }
+  check_none_missing(model_, inputs.feeds, Purpose::kRun);
+
   ControlFlow flow(bindings);
   ExecutorPool::Request request = runner_.begin_request();
   for (std::size_t position = 0;; bindings.advance(position)) {
     if (position < model_.nodes.size() && lies_between_plans(model_.nodes[position])) {
       cancellation.check();
+      if (carried) carried->provide_for(nullptr);
       position = flow.perform(position);
       continue;
     }
     if (model_.draw != onnx::kOmitted) bindings.bind_draw(draws_++, nonce_);
-    auto [plan, outputs] = runner_.run(request, bindings, position, cancellation, destinations);
+    auto [plan, outputs] = runner_.run(request, bindings, position, cancellation, destinations,
+                                       nullptr, carried.get());
     position = plan->segment.end;
-    if (position == model_.nodes.size()) return std::move(outputs);
+    if (position == model_.nodes.size()) {
+      if (carried) carried->commit(*plan, outputs);
+      return std::move(outputs);
+    }
     for (std::size_t i = 0; i < outputs.size(); ++i)
       bindings.bind(plan->segment.outputs[i], std::move(outputs[i]));
     for (const auto& [slot, constant] : plan->segment.left) bindings.bind(slot, constant);

@@ -15,10 +15,16 @@ class Session {
 
   // As far as the shapes don't depend on data.
   void prepare(std::span<const Argument> arguments);
-  // If a backend fails, the same call goes on with the next.
+  // If a backend fails, the same call goes on with the next. The outputs that a state takes come
+  // back without a type.
   std::vector<Tensor> run(std::span<const Argument> arguments,
                           const Cancellation& cancellation = {},
-                          std::span<const Destination> destinations = {});
+                          std::span<const Destination> destinations = {},
+                          SessionState* state = nullptr);
+
+  [[nodiscard]] std::unique_ptr<SessionState> make_state(std::span<const PairNames> names) const {
+    return std::make_unique<SessionState>(id_, model_, names);
+  }
 
   [[nodiscard]] Snapshot snapshot() const { return runner_.snapshot(); }
 
@@ -28,6 +34,7 @@ class Session {
   }
 
  private:
+  const std::uint64_t id_;  // Among those of this process.
   const onnx::Model model_;
   Runner runner_;
   std::atomic<std::int64_t> draws_ = 0;

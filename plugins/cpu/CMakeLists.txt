@@ -16,5 +16,6 @@ target_compile_definitions(stepdown_cpu PRIVATE HWY_IS_DEBUG_BUILD=0)
 # The files whose loops the compiler is to turn into vector code.
 set_source_files_properties(
   kernels/kernels.cpp lowering/elementwise.cpp lowering/panels.cpp lowering/recurrent.cpp
-  lowering/reductions.cpp lowering/winograd.cpp
+  lowering/reductions.cpp lowering/winograd.cpp lowering/attention_in_place.cpp
+  lowering/block_weights.cpp lowering/rotary.cpp
   PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<BOOL:${MSVC}>>:$<$<CONFIG:Release>:-O3>;-fno-math-errno;-fno-trapping-math>")

@@ -43,7 +43,8 @@ bool suits_vector_kernels(const Node& node) {
 
 // A quantised layer's sums are oneDNN's, but the vector kernels finish them.
 bool is_finished_by_vector_kernels(const Node& node) {
-  return suits_vector_kernels(node) || cpu::is_quantised_layer(node);
+  return suits_vector_kernels(node) || cpu::is_quantised_layer(node) ||
+         node.op == STEPDOWN_OP_BLOCK_MATMUL;
 }
 
 // They generate no code for a new shape. But only oneDNN has VNNI without AVX-512.
@@ -67,7 +68,7 @@ LibraryLowering library_lowering(const Group& group, const cpu::VectorKernels* k
   if (!cpu::multiplies(node) || suits_integer_kernels(node, kernels)) return nullptr;
   if (cpu::is_quantised_layer(node)) return lower_quantised_layer;
   if (node.op == STEPDOWN_OP_CONV_WEIGHT_GRADIENT) return lower_weight_gradient;
-  if (kernels != nullptr && (group.attention || suits_vector_kernels(node))) return nullptr;
+  if (kernels != nullptr && suits_vector_kernels(node)) return nullptr;
   if (kernels != nullptr && is_plain_transposed_convolution(node)) return nullptr;
   if (node.op != STEPDOWN_OP_MATMUL) return lower_convolution;
   return cpu::is_dense_layer(node) ? lower_dense_layer : lower_matmul;
@@ -92,8 +93,11 @@ std::optional<Reason> refusal(const Node& node, bool has_vector_kernels) {
       return refuse_huge(node);
     case STEPDOWN_OP_LSTM:
     case STEPDOWN_OP_GRU:
+    case STEPDOWN_OP_ATTENTION:
+    case STEPDOWN_OP_BLOCK_MATMUL:
+    case STEPDOWN_OP_BLOCK_GATHER:
       if (has_vector_kernels) return cpu::refusal(node);
-      return unsupported("a recurrent layer without the vector kernels", "its parts");
+      return unsupported("this op without the vector kernels", "its parts");
     default: return cpu::refusal(node);
   }
 }

@@ -36,7 +36,7 @@ Reason no_kernels_for_this_cpu() {
 
 bool is_layer(const plugin::Node& node) {
   return node.op == STEPDOWN_OP_CONV || node.op == STEPDOWN_OP_QUANTIZED_MATMUL ||
-         cpu::is_dense_layer(node);
+         node.op == STEPDOWN_OP_BLOCK_MATMUL || cpu::is_dense_layer(node);
 }
 
 class Compiler final : public cpu::Compiler {

@@ -148,9 +148,16 @@ class Handle : public Listener {
     session_->prepare(views);
   }
 
+  [[nodiscard]] State state(const std::vector<std::pair<nb::bytes, nb::bytes>>& pairs) const {
+    std::vector<std::pair<std::string, std::string>> names;
+    names.reserve(pairs.size());
+    for (const auto& [output, input] : pairs) names.emplace_back(output.c_str(), input.c_str());
+    return session_->state(names);
+  }
+
   // Only the main thread gets Ctrl-C, so only its runs take the GIL to look.
-  [[nodiscard]] nb::list run(const std::vector<Input>& inputs, double timeout,
-                             bool in_main_thread) const {
+  [[nodiscard]] nb::list run(const std::vector<Input>& inputs, double timeout, bool in_main_thread,
+                             State* state) const {
     const std::vector<TensorView> views = views_of(inputs);
     std::optional<nb::python_error> interruption;
     auto next_look = std::chrono::steady_clock::now() + 50ms;
@@ -165,7 +172,7 @@ class Handle : public Listener {
     try {
       const WithoutGil released;
       made = std::make_unique<Outputs>(
-          session_->run(views, {std::chrono::duration<double>(timeout), is_cancelled}));
+          session_->run(views, {std::chrono::duration<double>(timeout), is_cancelled, {}, state}));
     } catch (const Error&) {
       if (!interruption) throw;
     }
@@ -179,7 +186,7 @@ class Handle : public Listener {
       // The memory is this run's alone, so the caller may write to it.
       const nb::ndarray<nb::numpy, std::uint8_t> data(const_cast<std::byte*>(each.bytes.data()),
                                                       {each.bytes.size()}, owner);
-      all.append(nb::make_tuple(each.type, each.shape, data));
+      all.append(nb::make_tuple(bytes_of(each.name), each.type, each.shape, data));
     }
     return all;
   }
@@ -262,6 +269,10 @@ NB_MODULE(_core, module) {
       .def("save_checkpoint", &TrainerHandle::with_file<&Trainer::save_checkpoint>)
       .def("load_checkpoint", &TrainerHandle::with_file<&Trainer::load_checkpoint>)
       .def("report", [](const TrainerHandle& self) { return self.trainer().report(); });
+  nb::class_<State>(module, "State")
+      .def("length", &State::length)
+      .def("rewind", &State::rewind)
+      .def("copy", &State::copy);
   nb::class_<Handle, Listener>(module, "Session")
       .def("__init__",
            [](Handle* self, const nb::bytes& model, const Settings& settings) {
@@ -270,7 +281,8 @@ NB_MODULE(_core, module) {
       .def(nb::init<const std::filesystem::path&, const Settings&>())
       .def("ports", &Handle::ports)
       .def("prepare", &Handle::prepare)
-      .def("run", &Handle::run)
+      .def("state", &Handle::state)
+      .def("run", &Handle::run, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
       .def("report", [](const Handle& self) { return self.session().report(); })
       .def("start_trace", [](const Handle& self) { self.session().start_trace(); })
       .def("stop_trace", [](const Handle& self) { return self.session().stop_trace(); });

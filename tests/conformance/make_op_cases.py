@@ -17,6 +17,7 @@ from typing import Any
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
+import ml_dtypes
 import numpy as np
 import onnx
 import onnxruntime
@@ -32,6 +33,7 @@ EVALUATOR = f"onnx.reference {onnx.__version__}"
 
 MS = "com.microsoft."
 FLOAT16_TOLERANCE = 2e-3
+FOUR_BITS = (ml_dtypes.int4, ml_dtypes.uint4)
 # One head of attention, whose scores fit in float16 only once they are scaled.
 LARGE_QKV = [
     np.float16([[200, 200]]),
@@ -70,8 +72,13 @@ def add_model(
     source: str,
     tolerance: float | None = None,
 ) -> None:
-    """The first input, and any other with two axes or more, is fed. The rest are weights."""
-    fed = {key: each for i, (key, each) in enumerate(inputs.items()) if i == 0 or each.ndim >= 2}
+    """The first input, and any other with two axes or more, is fed. The rest are weights, and so is
+    any tensor of four bits."""
+    fed = {
+        key: each
+        for i, (key, each) in enumerate(inputs.items())
+        if (i == 0 or each.ndim >= 2) and each.dtype not in FOUR_BITS
+    }
     graph = helper.make_graph(
         nodes,
         "g",
@@ -411,6 +418,92 @@ def microsoft_attention() -> None:
     attend("causal, few keys after a past", inputs, 3, unidirectional=1)
 
 
+def microsoft_rotary_embedding() -> None:
+    def rotate(what: str, inputs: Sequence[Array], **more: Any) -> None:
+        case(f"{MS}RotaryEmbedding: {what}", inputs, **more)
+
+    tables = [real(5, 2), real(5, 2)]
+    positions = np.int64([[2, 0], [1, 4]])
+    rotate("3-D", [real(2, 2, 8), positions, *tables])
+    rotate("4-D, interleaved", [real(2, 3, 2, 4), positions, *tables], interleaved=1)
+    rotate("a first position", [real(2, 3, 4), int64(2), *tables])
+    rotate("partial", [real(2, 2, 12), positions, *tables], rotary_embedding_dim=4, num_heads=2)
+    halves = [each.astype("f2") for each in (real(2, 2, 4), *tables)]
+    rotate("float16", [halves[0], positions, *halves[1:]], tolerance=FLOAT16_TOLERANCE)
+
+
+def grouped_attention() -> None:
+    """Four heads of queries and two of keys, of size 16."""
+
+    def attend(
+        what: str,
+        tokens: int,
+        pasts: Sequence[int],
+        extras: Sequence[Array | None] = (),
+        *,
+        is_packed: bool = False,
+        kind: str = "f4",
+        **more: Any,
+    ) -> None:
+        batch, past = len(pasts), max(pasts)
+        qkv = [real(batch, tokens, 64), *real(2, batch, tokens, 32)]
+        given = [np.concatenate(qkv, 2), None, None] if is_packed else qkv
+        cache = real(2, batch, 2, past, 16)
+        for item, length in enumerate(pasts):
+            cache[:, item, :, length:] = 0
+        lengths = [np.int32(pasts) + np.int32(tokens - 1), np.array(past + tokens, "i4")]
+        inputs = [
+            each.astype(kind) if each is not None and each.dtype == "f4" else each
+            for each in (*given, *cache, *lengths, *extras)
+        ]
+        case(f"{MS}GroupQueryAttention: {what}", inputs, 3, num_heads=4, kv_num_heads=2, **more)
+
+    tables = [real(8, 8) / 2, real(8, 8) / 2]
+    attend("a prompt", 3, [0, 0])
+    attend("a token, uneven pasts", 1, [3, 1], scale=0.1)
+    attend("a second prompt, packed", 2, [2], is_packed=True)
+    attend("rotary", 1, [3, 1], tables, do_rotary=1)
+    attend("rotary, interleaved", 3, [0], tables, do_rotary=1, rotary_interleaved=1)
+    attend("positions", 2, [2], [*tables, np.int64([[7, 4]])], do_rotary=1)
+    attend("a window, a soft cap", 3, [2], local_window_size=2, softcap=1.5)
+    attend("attention bias", 2, [1], [None, None, None, real(1, 4, 2, 3)])
+    attend("float16", 1, [2], tables, kind="f2", do_rotary=1, tolerance=2 * FLOAT16_TOLERANCE)
+
+
+def block_quantisation() -> None:
+    """Three rows of 40 weights, in blocks of 16."""
+
+    def packed(*shape: int) -> Array:
+        return whole(*shape, high=256)
+
+    def multiply(what: str, inputs: Sequence[Array | None], **more: Any) -> None:
+        case(f"{MS}MatMulNBits: {what}", inputs, K=40, N=3, block_size=16, **more)
+
+    def gather(what: str, table: Array, zeros: Array | None = None, **more: Any) -> None:
+        inputs = [table, np.int64([[2, 0], [-1, 1]]), scales(3, 2), zeros]
+        case(f"{MS}GatherBlockQuantized: {what}", inputs, block_size=16, **more)
+
+    x = real(2, 1, 40)
+    for bits in (2, 4, 8):
+        weights = [packed(3, 3, 2 * bits), scales(3, 3)]
+        multiply(f"{bits} bits", [x, *weights], bits=bits)
+        multiply(f"{bits} bits, zeros", [x, *weights, packed(3, (3 * bits + 7) // 8)], bits=bits)
+    multiply("flat, real zeros, bias", [x, packed(3, 3, 8), scales(9), 8 + real(9), None, real(3)])
+    halves = [x.astype("f2"), packed(3, 3, 8), scales(3, 3).astype("f2")]
+    multiply("float16", halves, tolerance=FLOAT16_TOLERANCE)
+
+    gather("bytes", packed(3, 16))
+    gather("bytes, zeros", packed(3, 16), packed(3, 1))
+    gather("8 bits", packed(3, 32), bits=8)
+    for kind, low in zip(FOUR_BITS, (-8, 0), strict=True):
+        table, zeros = (
+            whole(3, size, kind="i1", low=low, high=low + 16).astype(kind) for size in (32, 2)
+        )
+        gather(kind.__name__, table)
+        gather(f"{kind.__name__}, zeros", table, zeros)
+        case(f"DequantizeLinear: {kind.__name__}", [table, scales(3, 2), zeros], block_size=16)
+
+
 def microsoft_matrices() -> None:
     case(MS + "FusedMatMul: transA", [real(2, 3, 2), real(3, 1)], transA=1, alpha=0.5)
     case(MS + "FusedMatMul: transB", [real(2, 3), real(2, 1, 3)], transB=1)
@@ -500,6 +593,9 @@ FAMILIES: list[Callable[[], None]] = [
     quantisation,
     quantised_layers,
     random_ops,
+    microsoft_rotary_embedding,
+    grouped_attention,
+    block_quantisation,
 ]
 
 

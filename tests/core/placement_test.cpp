@@ -146,8 +146,9 @@ TEST_F(ToyDevice, TensorsBetweenSubgraphsShareMemory) {
   std::string x = model.input("x", {1000, 2});
   for (int layer = 0; layer < 20; ++layer) x = model.node("Sin", {product(model, x)});
   result_of(model.output(x), {{"x", noise({1000, 2}, 1)}}, chain("toy"));
-  // An input, an output and the scratch of one product.
-  EXPECT_EQ(counters.largest_allocation, 3 * 8000);
+  // An input, an output and the scratch of one product. Small ones are rounded up to a power of
+  // two.
+  EXPECT_EQ(counters.largest_allocation, 3 * 8192);
 }
 
 TEST_F(ToyDevice, RandomGraphsSplitOverThreeDomainsMatchReference) {

@@ -91,8 +91,9 @@ std::string op_reference() {
       "-->\n\n" +
       std::regex_replace(found.str(1), std::regex(R"(\n \* ?)"), "\n") +
       "\n\nIn `stepdown/ops.h`, ops start with `STEPDOWN_OP_` and attributes with "
-      "`STEPDOWN_ATTR_`. ALPHA, BETA and\n"
-      "EPSILON are in an attribute's `real`, and all others in its `integers`. The type is that of "
+      "`STEPDOWN_ATTR_`. ALPHA, BETA,\n"
+      "EPSILON and SOFT_CAP are in an attribute's `real`, and all others in its `integers`. The "
+      "type is that of "
       "the first input.\n";
   // A group's comment follows a blank line. An op's own stands before it, or after it on its line.
   const std::string comment = R"(/\* ((?:[^*]|\*[^/])*) \*/)";

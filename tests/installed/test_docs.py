@@ -7,6 +7,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import onnx.parser
 import pytest
 from conftest import LENET, run
 
@@ -23,6 +24,16 @@ import numpy, stepdown, torch
 batch, targets = numpy.zeros((2, 1, 28, 28), "f4"), [3, 4]
 network = torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(784, 10))
 example = torch.zeros(1, 1, 28, 28)
+"""
+DECODER = """
+<ir_version: 10, opset_import: ["": 21]>
+g (int64[1, N] input_ids, int64[1, T] attention_mask, float[1, 1, P, 10] "past_key_values.0")
+    => (float[1, N, 10] logits, float[1, 1, T, 10] "present.0")
+    <int64 size = {10}, float[2] values = {0, 1}, int64[1] axes = {0}> {
+  logits = OneHot(input_ids, size, values)
+  rows = Unsqueeze(logits, axes)
+  "present.0" = Concat<axis = 2>("past_key_values.0", rows)
+}
 """
 
 
@@ -48,6 +59,9 @@ class Reader:
         return run("bash", "-ec", text.replace(" && ", "; "), cwd=cwd or self.folder, **variables)
 
     def sh(self, text):
+        if "chat.py" in text:
+            assert self.shell(text).endswith("The capital of France is Paris.\n\n")
+            return None
         if not text.startswith("tools/dev"):
             return self.shell(text, CHECKOUT if "--install build" in text else None)
         for line in text.splitlines():
@@ -71,6 +85,7 @@ class Reader:
         assert set(re.findall(r"(?<=[ \[])--?[a-z-]+", text)) <= set(known)
 
     def python(self, text):
+        onnx.save(onnx.parser.parse_model(DECODER), self.folder / "decoder.onnx")
         run(sys.executable, "-c", PYTHON + text, cwd=self.folder)
 
     def cpp(self, text):

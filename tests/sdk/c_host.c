@@ -25,6 +25,30 @@ typedef struct {
   double later;
 } longer_tensor;
 
+/* The demo's model has no cache, but a state can pair any output with any input. This pair doesn't
+ * fit, which shows only once the output is there. */
+static void try_a_state(stepdown_session* session) {
+  const stepdown_state_pair pair = {sizeof pair, "probabilities", "image"};
+  stepdown_state* state = NULL;
+  stepdown_state* copy = NULL;
+  stepdown_outputs* outputs = NULL;
+
+  expect_code(stepdown_state_create(session, NULL, 0, &state), "argument.invalid");
+  expect_code(stepdown_state_create(session, NULL, 1, &state), "argument.invalid");
+  expect_code(stepdown_state_create(NULL, &pair, 1, &state), "argument.invalid");
+  expect_code(stepdown_state_create(session, &pair, 1, &state), "");
+  expect_code(stepdown_state_copy(state, &copy), "");
+  stepdown_state_free(state);
+  expect_code(stepdown_session_run_with_state(session, copy, NULL, 0, NULL, &outputs),
+              "input.shape");
+  check(stepdown_state_length(copy) == 0, "no tokens");
+  expect_code(stepdown_state_rewind(copy, 0), "");
+  expect_code(stepdown_state_rewind(copy, 1), "argument.invalid");
+  expect_code(stepdown_state_rewind(NULL, 0), "argument.invalid");
+  stepdown_state_free(copy);
+  stepdown_state_free(NULL);
+}
+
 int main(int argc, char** argv) {
   static const float pixels[28 * 28];
   const int64_t shape[] = {1, 1, 28, 28};
@@ -60,6 +84,7 @@ int main(int argc, char** argv) {
   expect_code(stepdown_session_run(session, NULL, 1, NULL, &outputs), "argument.invalid");
   input.known.struct_size = 0;
   expect_code(stepdown_session_run(session, &input.known, 1, NULL, &outputs), "argument.invalid");
+  try_a_state(session);
   stepdown_session_free(session);
   stepdown_session_free(NULL);
   return 0;

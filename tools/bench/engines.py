@@ -11,14 +11,16 @@ from typing import Any
 
 from models import Feed, generate
 
-MODULES = {"Stepdown": "stepdown", "ONNX Runtime": "onnxruntime", "OpenVINO": "openvino"}
-NAMES = tuple(MODULES)
+NAMES = ("Stepdown", "ONNX Runtime", "OpenVINO")  # Those that run ONNX files.
+MODULES = dict(zip(NAMES, ("stepdown", "onnxruntime", "openvino"), strict=True))
+MODULES["llama.cpp"] = "llama_cpp"
 
 Runner = Callable[[Feed], Any]
 
 
 def load(engine: str) -> Any:
     os.environ["CI"] = "true"  # Keeps OpenVINO from sending telemetry.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     return importlib.import_module(MODULES[engine])
 
 

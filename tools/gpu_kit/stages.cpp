@@ -83,7 +83,9 @@ void sanitizer_stage(const Stage& stage) {
   run_cases(stage, {"gpu_tests", "Gpu/KernelsOn*/cublas_?:Gpu/KernelsOn*/cudnn_?:" + rows,
                     launcher("memcheck")});
   // These are the kernels that use shared memory.
-  run_cases(stage, {"gpu_tests", rows, launcher("racecheck")});
+  run_cases(stage,
+            {"gpu_tests", rows + ":Gpu/KernelsOnAttention.*/cublas_?:Gpu/KernelsOnNorms.*/cublas_?",
+             launcher("racecheck")});
 }
 
 }  // namespace

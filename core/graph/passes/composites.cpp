@@ -133,29 +133,46 @@ Value softmax(Value top, Value bottom) {
   return x ? along(STEPDOWN_OP_SOFTMAX, x, *axis) : Value();
 }
 
-Value plain_layer_norm(Value top, Value bottom) {
-  if (top.rank() == 0 || bottom.op() != STEPDOWN_OP_SQRT) return {};
-  const std::size_t last = top.rank() - 1;
-  const Value x = centred(top, STEPDOWN_OP_REDUCE_MEAN, last);
-  const Value sum = bottom.input(0);
-  if (!x || sum.op() != STEPDOWN_OP_ADD) return {};
+struct RootOfMean {
+  Value left, right;
+  double epsilon;
+};
+
+// If `value` is sqrt(mean(left * right) + epsilon), over the last axis.
+std::optional<RootOfMean> root_of_mean(Value value) {
+  if (value.rank() == 0 || value.op() != STEPDOWN_OP_SQRT) return std::nullopt;
+  const Value sum = value.input(0);
+  if (sum.op() != STEPDOWN_OP_ADD) return std::nullopt;
   const std::size_t side = sum.input(0).is_constant() ? 1 : 0;
-  const Value variance = sum.input(side);
+  const Value mean = sum.input(side);
   const std::optional<double> epsilon = sum.input(1 - side).scalar();
-  if (!epsilon || reduced_axis(variance, STEPDOWN_OP_REDUCE_MEAN) != last) return {};
-  const Value square = variance.input(0);
-  if (square.op() != STEPDOWN_OP_MUL) return {};
-  for (const Value factor : {square.input(0), square.input(1)}) {
-    if (centred(factor, STEPDOWN_OP_REDUCE_MEAN, last) != x) return {};
-  }
-  return layer_norm(x, *epsilon);
+  if (!epsilon || reduced_axis(mean, STEPDOWN_OP_REDUCE_MEAN) != value.rank() - 1)
+    return std::nullopt;
+  const Value product = mean.input(0);
+  if (product.op() != STEPDOWN_OP_MUL) return std::nullopt;
+  return RootOfMean{product.input(0), product.input(1), *epsilon};
+}
+
+// A layer norm is the RMS norm of what is centred.
+Value plain_norm(Value top, Value bottom) {
+  const std::optional<RootOfMean> spread = root_of_mean(bottom);
+  if (!spread || top.rank() != bottom.rank()) return {};
+  const std::size_t last = top.rank() - 1;
+  const auto before_centring = [&](Value each) {
+    return centred(each, STEPDOWN_OP_REDUCE_MEAN, last);
+  };
+  const Value x = before_centring(top);
+  if (x && before_centring(spread->left) == x && before_centring(spread->right) == x)
+    return layer_norm(x, spread->epsilon);
+  if (spread->left != top || spread->right != top) return {};
+  return rms_norm(top, filled(top.builder(), {top.type(), {top.size(last)}}, 1), spread->epsilon);
 }
 
 Value normalisation(Value root) {
   const auto quotient = [&](Value top, Value bottom) {
     if (!top.has_shape_of(root)) return Value();
     const Value found = softmax(top, bottom);
-    return found ? found : plain_layer_norm(top, bottom);
+    return found ? found : plain_norm(top, bottom);
   };
   if (root.op() == STEPDOWN_OP_DIV) return quotient(root.input(0), root.input(1));
   for (const std::size_t side : {0, 1}) {

@@ -2,6 +2,8 @@
 
 #include "common/axes.hpp"
 #include "core/graph/algebra.hpp"
+#include "core/graph/hasher.hpp"
+#include "core/graph/recorder.hpp"
 
 namespace stepdown::core {
 namespace {
@@ -26,6 +28,16 @@ Value sum_along_axis(Value value, Value terms) {
 Value decompose(Value value) {
   const OpInfo& info = op_info(value.op());
   return info.is_composite() ? info.decompose(value) : Value();
+}
+
+Value decompose_repeatably(Value value, Parts parts) {
+  std::vector<Value> operands{value};
+  for (std::size_t i = 0; i < value.input_count(); ++i) operands.push_back(value.input(i));
+  const Attributes& attributes = value.attributes();
+  return repeatably(operands, Hasher(value.op()).add("parts").add(attributes).value(),
+                    [parts, attributes](const std::vector<Value>& given) {
+                      return parts(given[0], {given.begin() + 1, given.end()}, attributes);
+                    });
 }
 
 Value decompose_gelu(Value value) {
@@ -72,6 +84,16 @@ Value decompose_layer_norm(Value value) {
   const Value variance = reduce(STEPDOWN_OP_REDUCE_MEAN, centre * centre, last);
   const Value spread = apply(STEPDOWN_OP_SQRT, variance + epsilon);
   return cast(centre / spread * scale + shift, value.type());
+}
+
+Value decompose_rms_norm(Value value) {
+  const Value x = widened(value.input(0));
+  const Value scale = widened(value.input(1));
+  const double epsilon = value.attributes().real(STEPDOWN_ATTR_EPSILON);
+
+  const Shape last{static_cast<std::int64_t>(x.rank()) - 1};
+  const Value mean_square = reduce(STEPDOWN_OP_REDUCE_MEAN, x * x, last);
+  return cast(x / apply(STEPDOWN_OP_SQRT, mean_square + epsilon) * scale, value.type());
 }
 
 Value decompose_quantize(Value value) {

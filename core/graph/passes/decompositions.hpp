@@ -10,6 +10,12 @@ namespace stepdown::core {
 // The same value from other ops, or an empty Value if it is no composite.
 Value decompose(Value value);
 
+// For a decomposition that reads sizes, and is to serve a whole family of shapes. `parts` may ask
+// `whole` for its type and shape, and for nothing else.
+using Parts = Value (*)(Value whole, const std::vector<Value>& inputs,
+                        const Attributes& attributes);
+Value decompose_repeatably(Value value, Parts parts);
+
 // Of the approximation of GELU by tanh.
 inline constexpr double kTanhScale = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
 inline constexpr double kTanhCubic = 0.044715;
@@ -22,6 +28,7 @@ Value decompose_hard_swish(Value value);
 Value decompose_softmax(Value value);
 Value decompose_log_softmax(Value value);
 Value decompose_layer_norm(Value value);
+Value decompose_rms_norm(Value value);
 
 Value decompose_quantize(Value value);
 Value decompose_dequantize(Value value);

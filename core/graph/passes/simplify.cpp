@@ -72,6 +72,20 @@ Value fold_scale_or_shift(const Site& site) {
                  : fold_into_convolution(root.op(), layer, vector);
 }
 
+Value fold_into_rms_norm(const Site& site) {
+  const Value root = site.value;
+  if (root.op() != STEPDOWN_OP_MUL) return {};
+  const std::size_t side = root.input(0).is_constant() ? 1 : 0;
+  const Value norm = root.input(side);
+  const Value factor = root.input(1 - side);
+  if (norm.op() != STEPDOWN_OP_RMS_NORM || !site.used_once(norm) || !factor.is_constant() ||
+      !norm.has_shape_of(root) || !is_all(norm.input(1), 1))
+    return {};
+  const Value scale = per_channel(factor, norm, norm.rank() - 1);
+  if (!scale) return {};
+  return rms_norm(norm.input(0), scale, norm.attributes().real(STEPDOWN_ATTR_EPSILON));
+}
+
 // The scale of a dynamically quantised layer is no constant, so any operand will do.
 Value fold_into_quantised(const Site& site) {
   const Value root = site.value;
@@ -141,6 +155,7 @@ Graph simplify(Graph graph, Evaluator evaluator) {
   graph = rewrite(std::move(graph), evaluator, [](const Site& site) {
     if (const Value found = recognise_composite(site.value)) return found;
     if (const Value found = fold_scale_or_shift(site)) return found;
+    if (const Value found = fold_into_rms_norm(site)) return found;
     if (const Value found = fold_into_quantised(site)) return found;
     if (const Value found = fold_shift_into_quantise(site.value)) return found;
     if (const Value found = fold_negation(site.value)) return found;

@@ -26,14 +26,8 @@ bool grows_fast(const Node& node) {
 
 // As a step, since folding the cast would otherwise pin a constant that varies, such as a mask.
 Value widened_operand(Value x) {
-  const Recorder::Build build = [](Builder& /*builder*/, const std::vector<Value>& inputs) {
-    return std::vector{widened(inputs[0])};
-  };
-  Recorder::Step step(x.builder(), {&x, 1});
-  const std::vector<Value> results = build(x.builder(), {x});
-  step.finish(
-      results, [] { return Hasher().add("widened").value(); }, build);
-  return results[0];
+  return repeatably({x}, Hasher().add("widened").value(),
+                    [](const std::vector<Value>& inputs) { return widened(inputs[0]); });
 }
 
 // The same node, with the same sizes and symbols, on operands that are wide already.

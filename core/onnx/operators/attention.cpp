@@ -1,3 +1,5 @@
+#include "core/graph/attention.hpp"
+
 #include <array>
 #include <cmath>
 
@@ -155,21 +157,10 @@ Results rotate(const Context& in) {
   const auto for_each_token = [&](Value cache) {
     const Value rows = positions ? gather(cache, positions, 0) : cache;
     require_rank(rows, 3, 3);
-    return unsqueezed(rows, 1);
+    return unsqueezed(slice_axis(rows, 2, 0, std::min(half, rows.shape()[2])), 1);
   };
-  const Value cosine = for_each_token(cos_cache);
-  const Value sine = for_each_token(sin_cache);
-
-  const bool interleaved = in.flag("interleaved");
-  const Size step = interleaved ? 2 : 1;
-  const Value a = slice_axis(x, 3, 0, half, step);
-  const Value b = slice_axis(x, 3, interleaved ? 1 : half, half, step);
-  const std::size_t pair_axis = interleaved ? 4 : 3;
-  const Value turned_a = unsqueezed(a * cosine - b * sine, pair_axis);
-  const Value turned_b = unsqueezed(a * sine + b * cosine, pair_axis);
-  const Value pairs = reshape(concat({turned_a, turned_b}, pair_axis),
-                              {x.shape()[0], x.shape()[1], x.shape()[2], 2 * half});
-  const Value y = concat({pairs, slice_axis(x, 3, 2 * half, depth - 2 * half)}, 3);
+  const Value y = rotary(x, for_each_token(cos_cache), for_each_token(sin_cache), 2 * half,
+                         in.flag("interleaved"));
   return {heads_are_merged ? merge_heads(y) : y};
 }
 
@@ -179,7 +170,7 @@ constexpr Operator kAttentionOperators[] = {
      attend},
     {"LinearAttention", 3, 6, "chunk_size kv_num_heads q_num_heads scale update_rule",
      attend_linearly},
-    {"RotaryEmbedding", 3, 4, "interleaved num_heads rotary_embedding_dim", in_float32<rotate>},
+    {"RotaryEmbedding", 3, 4, "interleaved num_heads rotary_embedding_dim", rotate},
 };
 
 }  // namespace

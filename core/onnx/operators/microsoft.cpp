@@ -54,8 +54,7 @@ Results skip_rms_norm(const Context& in) {
 
   const Value sum = plus(input, bias) + skip;
   require_rank(sum, 1);
-  const Value mean = reduce(STEPDOWN_OP_REDUCE_MEAN, sum * sum, {std::ssize(sum.shape()) - 1});
-  return {sum / power(mean + in.real("epsilon", 1e-12F), 0.5) * scale, {}, {}, sum};
+  return {rms_norm(sum, scale, in.real("epsilon", 1e-12F)), {}, {}, sum};
 }
 
 Results embed(const Context& in) {
@@ -225,7 +224,7 @@ constexpr Operator kMicrosoftOperators[] = {
      multi_head_attention},
     {"com.microsoft.QuickGelu", 1, 1, "alpha", in_float32<quick_gelu>},
     {"com.microsoft.SkipLayerNormalization", 3, 5, "epsilon", in_float32<skip_layer_norm>},
-    {"com.microsoft.SkipSimplifiedLayerNormalization", 3, 4, "epsilon", in_float32<skip_rms_norm>},
+    {"com.microsoft.SkipSimplifiedLayerNormalization", 3, 4, "epsilon", skip_rms_norm},
 };
 
 }  // namespace

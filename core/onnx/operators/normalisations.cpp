@@ -135,11 +135,15 @@ Results layer_normalisation(const Context& in) {
   return results;
 }
 
-Results rms_norm(const Context& in) {
+Results root_mean_square_norm(const Context& in) {
   const Value input = in[0];
   const Value scale = in[1];
+  const Shape axes = axes_from(resolve_axis(in.integer("axis", -1), input.rank()), input.rank());
+  const bool has_plain_scale = scale.type() == input.type() && scale.rank() == 1 &&
+                               scale.size(0) == input.size(input.rank() - 1);
+  if (axes.size() == 1 && has_plain_scale) return {rms_norm(input, scale, epsilon(in))};
+
   const Value x = widened(input);
-  const Shape axes = axes_from(resolve_axis(in.integer("axis", -1), x.rank()), x.rank());
   const Value plain = x / apply(STEPDOWN_OP_SQRT, mean(x * x, axes) + epsilon(in));
   return {expand(cast(plain, scale.type()) * scale, x.shape())};
 }
@@ -192,8 +196,8 @@ constexpr Operator kNormalisationOperators[] = {
     {"LogSoftmax", 1, 1, "axis", softmax<STEPDOWN_OP_LOG_SOFTMAX>},
     {"LpNormalization", 1, 1, "axis p", unit_length},
     {"MeanVarianceNormalization", 1, 1, "axes", mean_and_variance},
-    {"RMSNormalization", 2, 2, "axis epsilon stash_type", rms_norm},
-    {"SimplifiedLayerNormalization", 2, 2, "axis epsilon stash_type", rms_norm},
+    {"RMSNormalization", 2, 2, "axis epsilon stash_type", root_mean_square_norm},
+    {"SimplifiedLayerNormalization", 2, 2, "axis epsilon stash_type", root_mean_square_norm},
     {"Softmax", 1, 1, "axis", softmax<STEPDOWN_OP_SOFTMAX>},
 };
 

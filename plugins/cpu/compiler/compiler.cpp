@@ -1,6 +1,7 @@
 #include "plugins/cpu/compiler/compiler.hpp"
 
 #include <cstring>
+#include <map>
 
 #include "common/numbers.hpp"
 
@@ -45,7 +46,11 @@ std::unique_ptr<Program> Compiler::compile(const plugin::Subgraph& subgraph,
   for (const plugin::Node& node : subgraph.nodes) {
     for (const plugin::Value& input : node.inputs) ++reads_left_[input.id];
   }
-  for (const plugin::Value& output : subgraph.outputs) ++reads_left_[output.id];
+  std::multimap<std::uint64_t, std::size_t> undelivered;  // The outputs' positions, by their ids.
+  for (std::size_t i = 0; i < subgraph.outputs.size(); ++i) {
+    ++reads_left_[subgraph.outputs[i].id];
+    undelivered.emplace(subgraph.outputs[i].id, i);
+  }
 
   for (std::size_t i = 0; i < subgraph.inputs.size(); ++i) {
     const plugin::Value& input = subgraph.inputs[i];
@@ -58,8 +63,12 @@ std::unique_ptr<Program> Compiler::compile(const plugin::Subgraph& subgraph,
     for (const plugin::Node* node : group.nodes) {
       for (const plugin::Value& input : node->inputs) --reads_left_[input.id];
     }
+    // At once, since an output that is a part of something larger would keep all of that alive.
+    const auto [first, end] = undelivered.equal_range(group.result().id);
+    for (auto output = first; output != end; ++output) deliver(group.result(), output->second);
+    undelivered.erase(first, end);
   }
-  for (std::size_t i = 0; i < subgraph.outputs.size(); ++i) deliver(subgraph.outputs[i], i);
+  for (const auto& [id, index] : undelivered) deliver(subgraph.outputs[index], index);
   return std::make_unique<Program>(threads_, std::move(slices), std::move(storages_),
                                    std::move(steps_));
 }

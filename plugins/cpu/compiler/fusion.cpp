@@ -1,6 +1,6 @@
 // A group grows from its head, one node at a time, for as long as its result has one reader that
 // the kernel can stand in for. A result with a second reader has to be stored, which ends the
-// group. Attention is looked for first, since its products would otherwise each start a group.
+// group.
 
 #include "plugins/cpu/compiler/fusion.hpp"
 
@@ -35,15 +35,6 @@ class Fuser {
   std::vector<Group> run() {
     std::vector<Group> groups;
     groups.reserve(subgraph_.nodes.size());
-    if (rules_.is_vector_layer != nullptr) {
-      for (const Node& node : subgraph_.nodes) {
-        if (node.output.type != STEPDOWN_FLOAT32) continue;
-        const std::optional<Attention> attention = plugin::attention_from(node, dataflow_);
-        if (!attention) continue;
-        for (const Node* each : attention->nodes) dataflow_.take(each);
-        groups.push_back({.head = &node, .nodes = attention->nodes, .attention = attention});
-      }
-    }
     for (const Node& node : subgraph_.nodes) {
       if (!dataflow_.is_taken(&node)) groups.push_back(layer_from(node));
     }
@@ -80,8 +71,9 @@ class Fuser {
       return is_known;
     }
 
+    const bool has_columns = is_dense_layer(head) || head.op == STEPDOWN_OP_BLOCK_MATMUL;
     const Value& addend = input_beside(next, so_far);
-    if (group.bias == nullptr && is_dense_layer(head) && is_bias(addend, so_far)) {
+    if (group.bias == nullptr && has_columns && is_bias(addend, so_far)) {
       group.bias = &addend;
       return true;
     }

@@ -3,12 +3,9 @@
 
 #include <memory>
 
-#include "common/attention_pattern.hpp"
 #include "plugins/cpu/compiler/nodes.hpp"
 
 namespace stepdown::cpu {
-
-using Attention = plugin::AttentionPattern;
 
 // A node, and those that follow it in the same kernel:
 // activation(head + bias + residual) * scale + shift. Parts that are absent are null.
@@ -22,7 +19,6 @@ struct Group {
   std::vector<const plugin::Node*> nodes{};  // The head too.
   // The pointwise convolution that only this depthwise one reads. Its nodes are among these.
   std::shared_ptr<Group> expansion{};
-  std::optional<Attention> attention{};
 
   [[nodiscard]] const plugin::Value& result() const { return nodes.back()->output; }
 };

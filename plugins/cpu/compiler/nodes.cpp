@@ -52,6 +52,8 @@ bool multiplies(const Node& node) {
 
 double work_of(const Node& node) {
   const auto results = static_cast<double>(node.output.count());
+  if (node.op == STEPDOWN_OP_ATTENTION)  // Two products, with a term for each key.
+    return 2 * results * static_cast<double>(node.inputs[1].shape[2]);
   return multiplies(node) ? results * static_cast<double>(depth_of(node)) : results;
 }
 

@@ -42,6 +42,8 @@ bool keeps_items_apart(const Node& node) {
   const bool is_elementwise = node.op <= STEPDOWN_OP_WHERE;  // ops.h numbers those first.
   if (is_elementwise) return broadcasts_by_item(node);
   switch (node.op) {
+    case STEPDOWN_OP_ATTENTION:
+    case STEPDOWN_OP_ROTARY:
     case STEPDOWN_OP_EXPAND: return broadcasts_by_item(node);
     case STEPDOWN_OP_TRANSPOSE: return attributes.list(STEPDOWN_ATTR_AXES)[0] == 0;
     case STEPDOWN_OP_SLICE: return keeps_size() && attributes.list(STEPDOWN_ATTR_STRIDES)[0] == 1;
@@ -54,6 +56,7 @@ bool keeps_items_apart(const Node& node) {
     case STEPDOWN_OP_ARG_MAX:
     case STEPDOWN_OP_CUMULATIVE_SUM:
     case STEPDOWN_OP_SOFTMAX: return attributes.axis() != 0;
+    case STEPDOWN_OP_RMS_NORM:
     case STEPDOWN_OP_LAYER_NORM: return first_alone && node.output.shape.size() > 1;
     case STEPDOWN_OP_MATMUL:
       return node.output.shape.size() > 2

@@ -13,6 +13,8 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+#include "plugins/cpu/kernels/attention-inl.hpp"
+#include "plugins/cpu/kernels/block_products-inl.hpp"
 #include "plugins/cpu/kernels/depthwise-inl.hpp"
 #include "plugins/cpu/kernels/integer_products-inl.hpp"
 #include "plugins/cpu/kernels/integers-inl.hpp"
@@ -29,6 +31,7 @@ constexpr FunctionKernels kFunctionKernels{.pool = pool,
                                            .activate = activate,
                                            .softmax = softmax,
                                            .layer_norm = layer_norm,
+                                           .rms_norm = rms_norm,
                                            .extremes = extremes,
                                            .quantize = quantize,
                                            .dequantize = dequantize,
@@ -40,8 +43,9 @@ constexpr VectorKernels kKernelsWith{.lanes = kLanes,
                                      .max_panel_width = kMaxVectors* kLanes,
                                      .multiply = multiply,
                                      .multiply_row = multiply_row,
-                                     .dot_rows = dot_rows,
                                      .integers = kIntegerKernels<Dot>,
+                                     .blocks = kBlockKernels<Dot>,
+                                     .attention = kAttentionKernels,
                                      .depthwise = depthwise,
                                      .winograd_input = winograd_input,
                                      .winograd_output = winograd_output};

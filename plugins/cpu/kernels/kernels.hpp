@@ -6,7 +6,8 @@
 #include <cmath>
 #include <span>
 
-#include "plugins/cpu/kernels/sizes.hpp"
+#include "plugins/cpu/kernels/attention.hpp"
+#include "plugins/cpu/kernels/blocks.hpp"
 #include "plugins/cpu/system/system.hpp"
 
 namespace stepdown::cpu {
@@ -194,10 +195,9 @@ struct VectorKernels {
   Size max_panel_width;
   void (*multiply)(const Product& product);
   void (*multiply_row)(const RowProduct& product);
-  // out[i] = vector . rows[i * stride], where `depth` is whole vectors.
-  void (*dot_rows)(const float* vector, const float* rows, Size stride, Size count, Size depth,
-                   float* out);
   IntegerKernels integers;
+  BlockKernels blocks;
+  AttentionKernels attention;
   void (*depthwise)(const DepthwiseRow& row);
   // From 6x6 pixels to the tile's points, and from the points to 4x4 pixels.
   void (*winograd_input)(const WinogradTile& tile, const float* image);
@@ -211,12 +211,13 @@ struct FunctionKernels {
   void (*pool)(const PoolRow& row);
   // Adds each element of `row.out` to `sums`, at the place of its window's first maximum.
   void (*unpool)(const PoolRow& row, float* sums);
-  // These three may work in place.
+  // These four may work in place.
   void (*activate)(const Activation& activation, const float* x, float* y, Size count);
   // Of x * scale + mask, where the mask may be null.
   void (*softmax)(const float* x, float* y, Size count, float scale, const float* mask);
   void (*layer_norm)(const float* x, float* y, Size count, const float* scale, const float* shift,
                      float epsilon);
+  void (*rms_norm)(const float* x, float* y, Size count, const float* scale, float epsilon);
   Extremes (*extremes)(const float* x, Size count);
   void (*quantize)(const float* x, std::uint8_t* y, Size count, const Quantisation& how);
   void (*dequantize)(const std::uint8_t* x, float* y, Size count, const Quantisation& how);

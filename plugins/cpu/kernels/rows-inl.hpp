@@ -12,8 +12,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace stepdown::cpu::HWY_NAMESPACE {
 
-// Subtracts the largest value first, so that no exponential overflows.
-inline void softmax(const float* x, float* y, Size count, float scale, const float* mask) {
+// y = x * scale + mask. Returns the largest, in every lane.
+HWY_INLINE Vector scale_and_find_largest(const float* x, float* y, Size count, float scale,
+                                         const float* mask) {
   Vector largest = splat(-INFINITY);
   for (Size i = 0; i < count; i += kLanes) {
     const Size left = count - i;
@@ -23,8 +24,11 @@ inline void softmax(const float* x, float* y, Size count, float scale, const flo
     if (left < kLanes) value = hn::IfThenElse(first_lanes(left), value, largest);
     largest = hn::Max(largest, value);
   }
-  largest = hn::MaxOfLanes(kFloats, largest);
+  return hn::MaxOfLanes(kFloats, largest);
+}
 
+// y = exp(y - largest). Returns their sum, in every lane.
+HWY_INLINE Vector exponentiate_less(Vector largest, float* y, Size count) {
   LongSum sum;
   for (Size i = 0; i < count; i += kLanes) {
     const Size left = count - i;
@@ -33,8 +37,13 @@ inline void softmax(const float* x, float* y, Size count, float scale, const flo
     store(power, y + i, left);
     sum.add(power);
   }
+  return sum.of_all_lanes();
+}
 
-  const Vector reciprocal = splat(1) / sum.of_all_lanes();
+// Subtracts the largest value first, so that no exponential overflows.
+inline void softmax(const float* x, float* y, Size count, float scale, const float* mask) {
+  const Vector largest = scale_and_find_largest(x, y, count, scale, mask);
+  const Vector reciprocal = splat(1) / exponentiate_less(largest, y, count);
   for (Size i = 0; i < count; i += kLanes) {
     const Size left = count - i;
     store(load(y + i, left) * reciprocal, y + i, left);
@@ -85,6 +94,20 @@ inline void layer_norm(const float* x, float* y, Size count, const float* scale,
     const Size left = count - i;
     const Vector normalised = (load(x + i, left) - mean - error) * factor;
     store(hn::MulAdd(normalised, load(scale + i, left), load(shift + i, left)), y + i, left);
+  }
+}
+
+inline void rms_norm(const float* x, float* y, Size count, const float* scale, float epsilon) {
+  LongSum squares;
+  for (Size i = 0; i < count; i += kLanes) {
+    const Vector value = load(x + i, count - i);
+    squares.add(value * value);
+  }
+  const Vector mean_square = squares.of_all_lanes() / splat(static_cast<float>(count));
+  const Vector factor = splat(1) / hn::Sqrt(mean_square + splat(epsilon));
+  for (Size i = 0; i < count; i += kLanes) {
+    const Size left = count - i;
+    store(load(x + i, left) * factor * load(scale + i, left), y + i, left);
   }
 }
 

@@ -62,18 +62,6 @@ inline void multiply_row(const RowProduct& product) {
   }
 }
 
-// Each row's sum is a chain of its own, and the CPU works on several rows' chains at once.
-inline void dot_rows(const float* vector, const float* rows, Size stride, Size count, Size depth,
-                     float* out) {
-  for (Size row = 0; row < count; ++row) {
-    const float* other = rows + row * stride;
-    Vector sum = splat(0);
-    for (Size k = 0; k < depth; k += kLanes)
-      sum = hn::MulAdd(load(vector + k), load(other + k), sum);
-    out[row] = hn::GetLane(hn::SumOfLanes(kFloats, sum));
-  }
-}
-
 }  // namespace stepdown::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

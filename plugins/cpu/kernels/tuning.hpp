@@ -48,6 +48,16 @@ inline constexpr Size kRowVectors = 8;
 // An outlier in an integer product costs what widening so many words does.
 inline constexpr Size kWordsPerOutlier = 12;
 
+// A single row reads quantised weights in so many places at once. The CPU fetches ahead in each,
+// and one place alone leaves a core short of its share of memory's speed.
+inline constexpr Size kBlockStreams = 4;
+// Threads share out such weights in stretches of about so many bytes.
+inline constexpr Size kBlockStretchBytes = 1 << 20;
+// How far ahead of their use those are moved on to L1.
+inline constexpr Size kBlockFetchBytes = 1024;
+// So few rows don't repay unpacking quantised weights into a panel.
+inline constexpr Size kFewBlockRows = 3;
+
 // ---- Other layers ----
 
 // A band of a depthwise convolution's input stays in L2 between being written and being read.
@@ -67,6 +77,8 @@ inline constexpr Size kManyWinogradWeights = kL2Floats / 4;
 inline constexpr Size kAttentionQueries = 48;
 // So few queries don't repay packing the keys and values.
 inline constexpr Size kFewQueries = 4;
+// For those, the keys of one task. It fetches the next task's while it works.
+inline constexpr Size kAttentionKeys = 64;
 
 // A slice of a batch is small enough if its largest value is no larger than this.
 inline constexpr Size kSliceBytes = kL2Bytes;
@@ -77,6 +89,8 @@ inline constexpr Size kSliceBytes = kL2Bytes;
 inline constexpr Size kMinPieceWork = 32768;
 // Enough pieces that threads of unequal speed finish together.
 inline constexpr Size kPiecesPerThread = 16;
+// Of a float that comes from memory.
+inline constexpr Size kWorkPerFloatRead = 4;
 // The multiply-adds that the product kernel does in the time of one such addition.
 inline constexpr Size kMultipliesPerWork = 16;
 

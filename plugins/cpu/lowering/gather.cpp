@@ -15,11 +15,6 @@ namespace {
 using plugin::AxisSplit;
 using plugin::Node;
 
-Place int64_indices(Compiler& compiler, const plugin::Value& indices) {
-  const View wide = compiler.converted(compiler.view(indices), STEPDOWN_INT64);
-  return compiler.converted(wide, Layout::row_major(indices.shape)).place;
-}
-
 bool is_in_range(Size index, Size size) { return index >= -size && index < size; }
 Size from_the_start(Size index, Size size) { return index < 0 ? index + size : index; }
 
@@ -42,6 +37,17 @@ void copy_picked_rows(const std::byte* table, Size size, std::span<const Size> i
 }
 
 }  // namespace
+
+Place int64_indices(Compiler& compiler, const plugin::Value& indices) {
+  const View wide = compiler.converted(compiler.view(indices), STEPDOWN_INT64);
+  return compiler.converted(wide, Layout::row_major(indices.shape)).place;
+}
+
+void check_indices(std::span<const Size> indices, Size size, std::uint64_t node) {
+  for (const Size index : indices) {
+    if (!is_in_range(index, size)) throw plugin::index_out_of_range(index, size, node);
+  }
+}
 
 View lower_gather(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
@@ -67,9 +73,7 @@ View lower_gather(Compiler& compiler, const Group& group) {
   const auto y = operands.add<std::byte>(result.place);
   compiler.add_kernel("gather", operands.places(), [=, id = node.id()](Addresses at) {
     const std::span indices(first_index(at), static_cast<std::size_t>(count));
-    for (const Size index : indices) {
-      if (!is_in_range(index, split.size)) throw plugin::index_out_of_range(index, split.size, id);
-    }
+    check_indices(indices, split.size, id);
     parallel_for(split.outer * count, split.inner, [&](Size begin, Size end) {
       constexpr std::integral_constant<Size, sizeof(float)> kOneFloat;
       if (row_bytes == kOneFloat) {

@@ -88,7 +88,7 @@ constexpr Lowering kLowerings[] = {
     {STEPDOWN_OP_AVERAGE_POOL, STEPDOWN_OP_AVERAGE_POOL, refuse_pooling, lower_pooling},
     {STEPDOWN_OP_GELU, STEPDOWN_OP_HARD_SWISH, refuse_unary, lower_unary},
     {STEPDOWN_OP_SOFTMAX, STEPDOWN_OP_SOFTMAX, refuse_unless_float32, lower_softmax},
-    {STEPDOWN_OP_LAYER_NORM, STEPDOWN_OP_LAYER_NORM, refuse_unless_float32, lower_layer_norm},
+    {STEPDOWN_OP_LAYER_NORM, STEPDOWN_OP_LAYER_NORM, refuse_unless_float32, lower_norm},
     {STEPDOWN_OP_QUANTIZE, STEPDOWN_OP_DEQUANTIZE, refuse_none, lower_quantisation},
     {STEPDOWN_OP_QUANTIZED_MATMUL, STEPDOWN_OP_QUANTIZED_MATMUL, refuse_quantised_matmul,
      lower_quantised_matmul},
@@ -99,6 +99,12 @@ constexpr Lowering kLowerings[] = {
     {STEPDOWN_OP_MAX_POOL_GRADIENT, STEPDOWN_OP_MAX_POOL_GRADIENT, refuse_unless_2d,
      lower_pool_gradient},
     {STEPDOWN_OP_LSTM, STEPDOWN_OP_GRU, refuse_unless_float32, lower_recurrent},
+    {STEPDOWN_OP_RMS_NORM, STEPDOWN_OP_RMS_NORM, refuse_unless_float32, lower_norm},
+    {STEPDOWN_OP_ROTARY, STEPDOWN_OP_ROTARY, refuse_unless_float32, lower_rotary},
+    {STEPDOWN_OP_ATTENTION, STEPDOWN_OP_ATTENTION, refuse_attention, lower_attention},
+    {STEPDOWN_OP_WRITE_ROWS, STEPDOWN_OP_WRITE_ROWS, refuse_none, lower_write_rows},
+    {STEPDOWN_OP_BLOCK_MATMUL, STEPDOWN_OP_BLOCK_MATMUL, refuse_blocks, lower_block_matmul},
+    {STEPDOWN_OP_BLOCK_GATHER, STEPDOWN_OP_BLOCK_GATHER, refuse_blocks, lower_block_gather},
 };
 
 const Lowering* find_lowering(plugin::Op op) {

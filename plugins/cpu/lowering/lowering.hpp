@@ -20,7 +20,13 @@ std::optional<Reason> refuse_unless_float32(const plugin::Node& node);
 // ---- These need Compiler::kernels() ----
 
 View lower_matmul(Compiler& compiler, const Group& group);
-View lower_attention(Compiler& compiler, const Group& group, const Attention& parts);
+
+std::optional<Reason> refuse_attention(const plugin::Node& node);
+View lower_attention(Compiler& compiler, const Group& group);
+
+std::optional<Reason> refuse_blocks(const plugin::Node& node);
+View lower_block_matmul(Compiler& compiler, const Group& group);
+View lower_block_gather(Compiler& compiler, const Group& group);
 
 std::optional<Reason> refuse_quantised_matmul(const plugin::Node& node);
 View lower_quantised_matmul(Compiler& compiler, const Group& group);
@@ -51,7 +57,14 @@ View lower_expand(Compiler& compiler, const Group& group);
 View lower_concat(Compiler& compiler, const Group& group);
 View lower_pad(Compiler& compiler, const Group& group);
 
+// attention.cpp and rotary.cpp
+View lower_write_rows(Compiler& compiler, const Group& group);
+View lower_rotary(Compiler& compiler, const Group& group);
+
 // gather.cpp
+Place int64_indices(Compiler& compiler, const plugin::Value& indices);
+// Throws for the caller, at this node, unless each is from -size to size - 1.
+void check_indices(std::span<const Size> indices, Size size, std::uint64_t node);
 View lower_gather(Compiler& compiler, const Group& group);
 View lower_gather_gradient(Compiler& compiler, const Group& group);
 
@@ -61,7 +74,7 @@ View lower_scan(Compiler& compiler, const Group& group);
 
 // rows.cpp
 View lower_softmax(Compiler& compiler, const Group& group);
-View lower_layer_norm(Compiler& compiler, const Group& group);
+View lower_norm(Compiler& compiler, const Group& group);
 
 // pooling.cpp
 View add_pooling(Compiler& compiler, const plugin::Node& node, PoolKind kind, const Window& window);

@@ -87,7 +87,6 @@ void add_row_product(Compiler& compiler, const Gemm& gemm, bool activates) {
 }  // namespace
 
 View lower_matmul(Compiler& compiler, const Group& group) {
-  if (group.attention) return lower_attention(compiler, group, *group.attention);
   const Node& node = *group.head;
   const View left = left_factor(compiler, node);
   const Size depth = left.shape().back();

@@ -33,7 +33,8 @@ View lower_softmax(Compiler& compiler, const Group& group) {
   return result;
 }
 
-View lower_layer_norm(Compiler& compiler, const Group& group) {
+// A layer norm, or an RMS norm, which has no shift.
+View lower_norm(Compiler& compiler, const Group& group) {
   const plugin::Node& node = *group.head;
   const Size size = node.output.shape.back();
   const Size rows = node.output.count() / size;
@@ -43,13 +44,20 @@ View lower_layer_norm(Compiler& compiler, const Group& group) {
   Operands operands;
   const auto x = operands.add(compiler.row_major(node.inputs[0]).place);
   const auto scale = operands.add(compiler.row_major(node.inputs[1]).place);
-  const auto shift = operands.add(compiler.row_major(node.inputs[2]).place);
+  const bool is_rms = node.op == STEPDOWN_OP_RMS_NORM;
+  const auto shift = is_rms ? Operand() : operands.add(compiler.row_major(node.inputs[2]).place);
   const auto y = operands.add(result.place);
   const auto layer_norm = compiler.functions().layer_norm;
-  compiler.add_kernel("layer norm", operands.places(), [=](Addresses at) {
+  const auto rms_norm = compiler.functions().rms_norm;
+  compiler.add_kernel(is_rms ? "RMS norm" : "layer norm", operands.places(), [=](Addresses at) {
     parallel_for(rows, 3 * size, [&](Size begin, Size end) {
-      for (Size i = begin; i < end; ++i)
-        layer_norm(x(at, i * size), y(at, i * size), size, scale(at), shift(at), epsilon);
+      for (Size i = begin * size; i < end * size; i += size) {
+        if (is_rms) {
+          rms_norm(x(at, i), y(at, i), size, scale(at), epsilon);
+        } else {
+          layer_norm(x(at, i), y(at, i), size, scale(at), shift(at), epsilon);
+        }
+      }
     });
   });
   return result;

@@ -31,22 +31,29 @@ Builder::Builder(const Gpu& gpu, const Blas& blas, Weights& weights,
     define(input, allocate(input.type, input.shape));
     storages_.back() = {Storage::kInput, storages_.size() - 1};
   }
+  for (std::size_t i = 0; i < subgraph.outputs.size(); ++i)
+    undelivered_.emplace(subgraph.outputs[i].id, i);
+}
+
+void Builder::deliver(const Value& value) {
+  const auto [first, end] = undelivered_.equal_range(value.id);
+  for (auto output = first; output != end; ++output) {
+    node_ = value.id;
+    View result = view(value);
+    // Memory that holds exactly this output, as the caller wants it, becomes the caller's.
+    const Storage& storage = storages_[result.storage];
+    if (storage.kind != Storage::kScratch || storage.lifetime.bytes != value.bytes() ||
+        !result.is_row_major()) {
+      const View source = std::exchange(result, allocate(value.type, value.shape));
+      copy(*this, source, result);
+    }
+    storages_[result.storage] = {Storage::kOutput, output->second};
+  }
+  undelivered_.erase(first, end);
 }
 
 std::unique_ptr<Program> Builder::finish(WeightMemory& weight_memory, Graphs graphs) {
-  for (std::size_t i = 0; i < subgraph_.outputs.size(); ++i) {
-    const Value& output = subgraph_.outputs[i];
-    node_ = output.id;
-    View result = view(output);
-    // Memory that holds exactly this output, as the caller wants it, becomes the caller's.
-    const Storage& storage = storages_[result.storage];
-    if (storage.kind != Storage::kScratch || storage.lifetime.bytes != output.bytes() ||
-        !result.is_row_major()) {
-      const View source = std::exchange(result, allocate(output.type, output.shape));
-      copy(*this, source, result);
-    }
-    storages_[result.storage] = {Storage::kOutput, i};
-  }
+  for (const Value& output : subgraph_.outputs) deliver(output);
   return std::make_unique<Program>(gpu_, weight_memory, std::move(storages_), std::move(steps_),
                                    graphs);
 }

@@ -23,6 +23,10 @@ class Builder {
   [[nodiscard]] bool is_defined(const Value& value) const { return values_.contains(value.id); }
   std::unique_ptr<Program> finish(WeightMemory& weight_memory, Graphs graphs);
 
+  // If the value is an output, puts it where the caller wants it. Until then, an output that is a
+  // part of something larger keeps all of that alive.
+  void deliver(const Value& value);
+
   // A value as it lies.
   View view(const Value& value);
   // Dense in this order, and aligned to 16 bytes; copied if it isn't.
@@ -67,6 +71,7 @@ class Builder {
   std::uint64_t node_ = STEPDOWN_NO_NODE;
   std::unordered_map<std::uint64_t, View> values_;
   std::unordered_map<const Weight*, std::size_t> weight_storages_;
+  std::multimap<std::uint64_t, std::size_t> undelivered_;  // The outputs' positions, by their ids.
   std::vector<Storage> storages_;
   std::vector<Step> steps_;
 };

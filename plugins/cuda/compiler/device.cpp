@@ -27,12 +27,18 @@ std::optional<Reason> Device::refusal(const Node& node) const {
       return plugin::unsupported(std::string(type_info(type).name), "float32, float16 or float64");
     }
   }
-  return std::nullopt;
+  if (node.op < STEPDOWN_OP_RMS_NORM) return std::nullopt;
+
+  // The parts of language models.
+  if (!has_vector_kernels(node.output.type))
+    return plugin::unsupported(std::string(type_info(node.output.type).name), "float32 or float16");
+  if (node.op == STEPDOWN_OP_RMS_NORM) return refuse_rms_norm(node);
+  if (family == Family::kAttention) return refuse_attention(*gpu_, node);
+  return family == Family::kBlocks ? refuse_blocks(node) : std::nullopt;
 }
 
 View Device::lower_head(Builder& builder, const Group& group, Tail& tail) {
   const Node& node = *group.head;
-  if (group.attention) return lower_attention(builder, *group.attention);
   if (group.siblings) {
     if (!builder.is_defined(node.output)) lower_siblings(builder, *group.siblings);
     return builder.view(node.output);
@@ -47,6 +53,9 @@ View Device::lower_head(Builder& builder, const Group& group, Tail& tail) {
     case Family::kRows: return lower_rows(builder, node);
     case Family::kPool: return lower_pool(builder, node);
     case Family::kRecurrent: return lower_recurrent(builder, node);
+    case Family::kAttention: return lower_attention(builder, node);
+    case Family::kRotary: return lower_rotary(builder, node);
+    case Family::kBlocks: return lower_blocks(builder, node);
     case Family::kMovement: return lower_movement(builder, node);
     default: return lower_elementwise(builder, node, tail);
   }
@@ -72,13 +81,11 @@ void Device::lower(Builder& builder, const Group& group) {
 
 std::unique_ptr<plugin::Program> Device::compile(plugin::Subgraph subgraph) {
   Builder builder(*gpu_, blas_, weights_, subgraph, share_);
-  const auto has_kernel_for = [&](const AttentionPattern& attention) {
-    return has_attention_kernel(*gpu_, attention);
-  };
-  for (const Group& group : fuse(subgraph, has_kernel_for)) {
+  for (const Group& group : fuse(subgraph)) {
     builder.begin(*group.head);
     try {
       lower(builder, group);
+      if (!group.norm) builder.deliver(*group.result);
     } catch (const plugin::Failure& failure) {
       throw plugin::Failure(failure.status(), failure.reason(), group.head->id());
     }

@@ -13,7 +13,10 @@ enum class Family {
   kMatMul,
   kConvolution,
   kPool,
-  kRecurrent
+  kRecurrent,
+  kAttention,
+  kRotary,
+  kBlocks
 };
 
 inline Family family_of(plugin::Op op) {
@@ -35,7 +38,11 @@ inline Family family_of(plugin::Op op) {
       {STEPDOWN_OP_SOFTMAX, STEPDOWN_OP_LAYER_NORM, Family::kRows},
       {STEPDOWN_OP_GATHER_GRADIENT, STEPDOWN_OP_GATHER_GRADIENT, Family::kMovement},
       {STEPDOWN_OP_CONV_WEIGHT_GRADIENT, STEPDOWN_OP_CONV_WEIGHT_GRADIENT, Family::kConvolution},
-      {STEPDOWN_OP_LSTM, STEPDOWN_OP_GRU, Family::kRecurrent}};
+      {STEPDOWN_OP_LSTM, STEPDOWN_OP_GRU, Family::kRecurrent},
+      {STEPDOWN_OP_RMS_NORM, STEPDOWN_OP_RMS_NORM, Family::kRows},
+      {STEPDOWN_OP_ROTARY, STEPDOWN_OP_ROTARY, Family::kRotary},
+      {STEPDOWN_OP_ATTENTION, STEPDOWN_OP_ATTENTION, Family::kAttention},
+      {STEPDOWN_OP_BLOCK_MATMUL, STEPDOWN_OP_BLOCK_GATHER, Family::kBlocks}};
   for (const auto& [first, last, family] : kRanges) {
     if (op >= first && op <= last) return family;
   }

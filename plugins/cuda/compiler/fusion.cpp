@@ -1,6 +1,5 @@
-// Attention is looked for first, since its products would otherwise each start a group. Then each
-// node joins the group that it continues, or starts one. A group stands where its last link did, so
-// all that it reads is there by then.
+// Each node joins the group that it continues, or starts one. A group stands where its last link
+// did, so all that it reads is there by then.
 
 #include "plugins/cuda/compiler/fusion.hpp"
 
@@ -22,20 +21,9 @@ class Grouper {
  public:
   explicit Grouper(const plugin::Subgraph& subgraph) : subgraph_(subgraph), dataflow_(subgraph) {}
 
-  std::vector<Group> run(const std::function<bool(const AttentionPattern&)>& has_kernel_for) {
-    std::unordered_map<const Node*, AttentionPattern> attentions;  // By their last node.
+  std::vector<Group> run() {
     for (const Node& node : subgraph_.nodes) {
-      const std::optional<AttentionPattern> found = plugin::attention_from(node, dataflow_);
-      if (!found || !has_kernel_for(*found)) continue;
-      for (const Node* each : found->nodes) dataflow_.take(each);
-      attentions[found->nodes.back()] = *found;
-    }
-    for (const Node& node : subgraph_.nodes) {
-      if (const auto found = attentions.find(&node); found != attentions.end()) {
-        add({.head = &node, .attention = found->second});
-      } else if (!dataflow_.is_taken(&node) && !join_as_link(node) && !join_as_norm(node)) {
-        add({&node});
-      }
+      if (!join_as_link(node) && !join_as_norm(node)) add({&node});
     }
     std::erase_if(groups_, [](const std::optional<Group>& group) { return !group; });
     std::vector<Group> groups;
@@ -70,10 +58,10 @@ class Grouper {
 
   // The norm runs earlier than it stood, which it can if its other inputs are constants.
   bool join_as_norm(const Node& node) {
-    if (node.op != STEPDOWN_OP_LAYER_NORM) return false;
+    if (node.op != STEPDOWN_OP_LAYER_NORM && node.op != STEPDOWN_OP_RMS_NORM) return false;
     const Value& x = node.inputs[0];
     const auto before = open_.find(x.id);
-    if (before == open_.end() || node.inputs[1].constant == 0 || node.inputs[2].constant == 0)
+    if (before == open_.end() || node.inputs[1].constant == 0 || node.inputs.back().constant == 0)
       return false;
     groups_[before->second]->norm = {&node, dataflow_.free_sole_reader(x) != nullptr};
     open_.erase(before);
@@ -128,9 +116,8 @@ void find_siblings(std::vector<Group>& groups) {
 
 }  // namespace
 
-std::vector<Group> fuse(const plugin::Subgraph& subgraph,
-                        const std::function<bool(const AttentionPattern&)>& has_kernel_for) {
-  std::vector<Group> groups = Grouper(subgraph).run(has_kernel_for);
+std::vector<Group> fuse(const plugin::Subgraph& subgraph) {
+  std::vector<Group> groups = Grouper(subgraph).run();
   find_siblings(groups);
   return groups;
 }

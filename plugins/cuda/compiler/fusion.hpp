@@ -1,14 +1,12 @@
 // Which nodes are lowered together.
 #pragma once
 
-#include <functional>
 #include <memory>
 
-#include "common/attention_pattern.hpp"
+#include "common/subgraphs.hpp"
 
 namespace stepdown::cuda {
 
-using plugin::AttentionPattern;
 using plugin::Node;
 using plugin::Value;
 
@@ -30,7 +28,7 @@ struct Siblings {
   std::vector<Value> biases;  // One for each layer, or none.
 };
 
-// A layer norm of a group's result.
+// A layer norm or an RMS norm of a group's result.
 struct Norm {
   const Node* node;
   bool is_only_reader;
@@ -40,14 +38,12 @@ struct Norm {
 struct Group {
   const Node* head;
   std::vector<Link> tail{};
-  std::optional<AttentionPattern> attention{};  // Then the head is its last node.
-  std::shared_ptr<const Siblings> siblings{};   // Then the tail starts after the bias.
+  std::shared_ptr<const Siblings> siblings{};  // Then the tail starts after the bias.
   std::optional<Norm> norm{};
   const Value* result = &head->output;  // From before the norm.
 };
 
 // Every node once, in an order in which the groups can run.
-std::vector<Group> fuse(const plugin::Subgraph& subgraph,
-                        const std::function<bool(const AttentionPattern&)>& has_kernel_for);
+std::vector<Group> fuse(const plugin::Subgraph& subgraph);
 
 }  // namespace stepdown::cuda

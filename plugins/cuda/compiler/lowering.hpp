@@ -23,7 +23,9 @@ View lower_movement(Builder& builder, const Node& node);
 // rows.cpp
 View lower_rows(Builder& builder, const Node& node);
 
-// short_rows.cpp. Each gives nothing, and adds no step, if its kernel can't take the rows.
+// short_rows.cpp
+std::optional<Reason> refuse_rms_norm(const Node& node);
+// These give nothing, and add no step, if the kernel can't take the rows.
 std::optional<View> lower_short_rows(Builder& builder, const Node& node);
 // The norm of x after its tail. If others read the sum too, x becomes that, in place.
 std::optional<View> lower_sum_and_norm(Builder& builder, const View& x, Tail tail,
@@ -35,8 +37,13 @@ View lower_matmul(Builder& builder, const Node& node);
 void lower_siblings(Builder& builder, const Siblings& siblings);
 
 // attention.cpp
-bool has_attention_kernel(const Gpu& gpu, const AttentionPattern& parts);
-View lower_attention(Builder& builder, const AttentionPattern& parts);
+std::optional<Reason> refuse_attention(const Gpu& gpu, const Node& node);
+View lower_attention(Builder& builder, const Node& node);
+View lower_rotary(Builder& builder, const Node& node);
+
+// blocks.cpp
+std::optional<Reason> refuse_blocks(const Node& node);
+View lower_blocks(Builder& builder, const Node& node);
 
 // recurrent.cpp
 View lower_recurrent(Builder& builder, const Node& node);

@@ -1,4 +1,4 @@
-// Softmax and layer norm of rows that fit in registers, with the additions before a layer norm.
+// Softmaxes and norms of rows that fit in registers, with the additions before a norm.
 
 #include "plugins/cuda/compiler/lowering.hpp"
 
@@ -43,11 +43,11 @@ View launch_short_rows(Builder& builder, const Node& node, const View& x,
   View y = builder.allocate(x.type, x.shape);
   views[kX] = x;
   views[kY] = y;
-  if (node.op == STEPDOWN_OP_LAYER_NORM) {
+  if (node.op == STEPDOWN_OP_LAYER_NORM || node.op == STEPDOWN_OP_RMS_NORM) {
     p.epsilon = static_cast<float>(node.attributes.real(STEPDOWN_ATTR_EPSILON));
     views[kScale] = builder.row_major(node.inputs[1]);
-    views[kShift] = builder.row_major(node.inputs[2]);
   }
+  if (node.op == STEPDOWN_OP_LAYER_NORM) views[kShift] = builder.row_major(node.inputs[2]);
   if (additions.bias != nullptr) views[kBias] = builder.row_major(*additions.bias);
   if (additions.residual != nullptr) views[kResidual] = builder.row_major(*additions.residual);
   if (additions.are_stored) views[kSum] = x;
@@ -64,16 +64,27 @@ View launch_short_rows(Builder& builder, const Node& node, const View& x,
   return y;
 }
 
-bool has_short_rows(const View& x) {
-  const Index length = x.shape.back();
-  return has_vector_kernels(x.type) && x.is_row_major() && x.starts_on_a_vector() &&
-         length % ShortRows::kElementsPerLoad == 0 && length >= kWarp / 2 &&
+bool fits_registers(Index length) {
+  return length % ShortRows::kElementsPerLoad == 0 && length >= kWarp / 2 &&
          length <= kThreads * kMaxElementsPerLane;
+}
+
+bool has_short_rows(const View& x) {
+  return has_vector_kernels(x.type) && x.is_row_major() && x.starts_on_a_vector() &&
+         fits_registers(x.shape.back());
 }
 
 }  // namespace
 
+std::optional<Reason> refuse_rms_norm(const Node& node) {
+  if (fits_registers(node.output.shape.back())) return std::nullopt;
+  return plugin::unsupported("rows of " + std::to_string(node.output.shape.back()),
+                             "a multiple of 4, from 16 to 8192");
+}
+
 std::optional<View> lower_short_rows(Builder& builder, const Node& node) {
+  if (node.op == STEPDOWN_OP_RMS_NORM)  // It has no other kernel.
+    return launch_short_rows(builder, node, builder.row_major(node.inputs[0]), {});
   const View x = builder.view(node.inputs[0]);
   const bool is_along_rows =
       node.op == STEPDOWN_OP_LAYER_NORM || node.attributes.axis() + 1 == x.shape.size();

@@ -54,6 +54,11 @@ __device__ __forceinline__ float weight_of(float score, float peak) {
   return std::exp2((score - (peak == kLeast<float> ? 0 : peak)) * kLog2E);
 }
 
+// Kept out of line: it is long, and few models have a cap.
+__device__ __noinline__ float capped(float score, float cap) {
+  return cap * std::tanh(score / cap);
+}
+
 __device__ __forceinline__ Word pack_halves(float low, float high) {
   const __half2_raw pair = __floats2half2_rn(low, high);
   return pair.x | Word{pair.y} << 16;
@@ -64,20 +69,31 @@ __device__ __forceinline__ Word pack_halves(float low, float high) {
 template <class Stored, int kDepth>
 class AttentionTile {
  public:
-  __device__ __forceinline__ AttentionTile(const Attention& p, Index tile)
-      : p_(p),
-        head_(tile),
-        first_query_(static_cast<int>(p.tiles_per_head.take(head_)) * Attention::kQueriesPerTile),
-        keys_(matrix(p.keys)),
-        values_(matrix(p.values)) {
+  struct Range {
+    int begin, end;
+  };
+
+  Range keys_seen;  // By any of its queries.
+
+  __device__ __forceinline__ AttentionTile(const Attention& p, Index tile) : p_(p), item_(tile) {
+    first_query_ = static_cast<int>(p.tiles_per_head.take(item_)) * Attention::kQueriesPerTile;
+    head_ = p.heads.take(item_);
+    Index group = head_;
+    p.heads_per_group.take(group);
+    past_ = p.lengths != nullptr ? clip(p.lengths[item_], 0, p.past_capacity) : 0;
+    keys_ = {matrix(p.past_keys, group), matrix(p.keys, group)};
+    values_ = {matrix(p.past_values, group), matrix(p.values, group)};
+    const int last_query = lesser(first_query_ + Attention::kQueriesPerTile, p.query_count) - 1;
+    keys_seen = {keys_seen_by(first_query_).begin, keys_seen_by(last_query).end};
 #pragma unroll
     for (int side = 0; side < 2; ++side) {
       const int query = lesser(query_of(side), p.query_count - 1);
-      const Stored* row = matrix(p.queries) + query * p.queries.row_stride;
+      const Stored* row = matrix(p.queries, head_) + query * p.queries.row_stride;
 #pragma unroll
       for (int piece = 0; piece < kDepthPieces; ++piece)
         queries_[side][piece] = load_depth_piece(row, piece);
-      masks_[side] = p.mask.data != nullptr ? matrix(p.mask) + query * p.mask.row_stride : nullptr;
+      masks_[side] =
+          p.mask.data != nullptr ? matrix(p.mask, head_) + query * p.mask.row_stride : nullptr;
     }
   }
 
@@ -124,6 +140,12 @@ class AttentionTile {
   using Run = Vector<Word, kRun / kPerWord>;
   using Scores = float[kKeyTiles][4];
 
+  // Of the group that the head is in.
+  struct JoinedRows {
+    const Stored* past;
+    const Stored* fresh;
+  };
+
   static __device__ __forceinline__ int g() { return static_cast<int>(threadIdx.x % kWarp / 4); }
   static __device__ __forceinline__ int t() { return static_cast<int>(threadIdx.x % 4); }
 
@@ -132,12 +154,29 @@ class AttentionTile {
     return first_query_ + 8 * side + g();
   }
 
-  [[nodiscard]] __device__ __forceinline__ Stored* matrix(const HeadMatrices& of) const {
-    return static_cast<Stored*>(of.data) + of.head(head_);
+  [[nodiscard]] __device__ __forceinline__ Stored* matrix(const HeadMatrices& of,
+                                                          Index head) const {
+    return static_cast<Stored*>(of.data) + (item_ * of.item_stride + head * of.head_stride);
+  }
+
+  [[nodiscard]] __device__ __forceinline__ Range keys_seen_by(int query) const {
+    const int count = past_ + p_.new_key_count;
+    const int own_end = p_.causal ? count - (p_.query_count - 1 - query) : count;
+    const int begin = p_.causal && p_.window != 0 ? own_end - p_.window : 0;
+    return {greater(begin, 0), lesser(own_end, p_.masked_from)};
   }
 
   [[nodiscard]] __device__ __forceinline__ int existing(int key) const {
-    return lesser(key, p_.key_count - 1);
+    return lesser(key, keys_seen.end - 1);
+  }
+
+  [[nodiscard]] __device__ __forceinline__ const Stored* row_of(const JoinedRows& rows,
+                                                                const HeadMatrices& past,
+                                                                const HeadMatrices& fresh,
+                                                                int key) const {
+    const int number = existing(key);
+    return number < past_ ? rows.past + number * past.row_stride
+                          : rows.fresh + (number - past_) * fresh.row_stride;
   }
 
   __device__ __forceinline__ DepthPiece load_depth_piece(const Stored* row, int piece) const {
@@ -148,7 +187,7 @@ class AttentionTile {
   [[nodiscard]] __device__ __forceinline__ Run load_run(int key, int piece) const {
     const int at = (8 * piece + g()) * kRun;
     if (at >= p_.value_depth) return {};
-    return Run::load(values_ + existing(key) * p_.values.row_stride + at);
+    return Run::load(row_of(values_, p_.past_values, p_.values, key) + at);
   }
 
   __device__ __forceinline__ void multiply_by_keys(int first_key, Scores& scores) const {
@@ -158,7 +197,7 @@ class AttentionTile {
       const DepthPiece& lower = queries_[1][piece];
 #pragma unroll
       for (int tile = 0; tile < kKeyTiles; ++tile) {
-        const Stored* row = keys_ + existing(first_key + 8 * tile + g()) * p_.keys.row_stride;
+        const Stored* row = row_of(keys_, p_.past_keys, p_.keys, first_key + 8 * tile + g());
         const DepthPiece key = load_depth_piece(row, piece);
 #pragma unroll
         for (int i = 0; i < 4; i += 2) {
@@ -182,14 +221,19 @@ class AttentionTile {
 
   __device__ __forceinline__ void scale_and_mask(int first_key, Scores& scores) const {
     for_each_score(scores, [&](float& score, int, int) { score *= p_.scale; });
+    if (p_.soft_cap != 0) {
+      for_each_score(scores, [&](float& score, int, int) { score = capped(score, p_.soft_cap); });
+    }
     if (p_.mask.data != nullptr) {
       for_each_score(scores, [&](float& score, int side, int key) {
         score += convert<float>(masks_[side][existing(first_key + key) * p_.mask_column_stride]);
       });
     }
-    if (first_key + Attention::kKeysPerStep <= p_.key_count) return;
-    for_each_score(scores, [&](float& score, int, int key) {
-      if (first_key + key >= p_.key_count) score = kLeast<float>;
+    if (!p_.causal && first_key + Attention::kKeysPerStep <= keys_seen.end) return;
+    const Range seen[2]{keys_seen_by(query_of(0)), keys_seen_by(query_of(1))};
+    for_each_score(scores, [&](float& score, int side, int key) {
+      const bool is_seen = first_key + key >= seen[side].begin && first_key + key < seen[side].end;
+      if (!is_seen) score = kLeast<float>;
     });
   }
 
@@ -263,7 +307,7 @@ class AttentionTile {
   __device__ __forceinline__ void store_row(int side, float total) const {
     const bool is_zeroed = p_.zeroes_nans && !(total > 0);
     const float factor = 1 / total;
-    Stored* row = matrix(p_.result) + query_of(side) * p_.result.row_stride;
+    Stored* row = matrix(p_.result, head_) + query_of(side) * p_.result.row_stride;
 #pragma unroll
     for (int piece = 0; piece < kValuePieces; ++piece) {
 #pragma unroll
@@ -279,10 +323,12 @@ class AttentionTile {
   }
 
   const Attention& p_;
+  Index item_;
   Index head_;
   int first_query_;
-  const Stored* keys_;
-  const Stored* values_;
+  int past_;  // The keys that come before the new ones.
+  JoinedRows keys_;
+  JoinedRows values_;
   const Stored* masks_[2];
   DepthPiece queries_[2][kDepthPieces];
   float peaks_[2]{kLeast<float>, kLeast<float>};
@@ -303,8 +349,8 @@ __device__ __forceinline__ void attend(const Attention& p) {
       const Index index = first + warp / p.warps_per_tile;
       AttentionTile<Stored, kDepth> tile(p, lesser(index, p.tiles - 1));
       STEPDOWN_ROLLED
-      for (int key = turn * Attention::kKeysPerStep; key < p.key_count;
-           key += p.warps_per_tile * Attention::kKeysPerStep) {
+      for (int key = tile.keys_seen.begin + turn * Attention::kKeysPerStep;
+           key < tile.keys_seen.end; key += p.warps_per_tile * Attention::kKeysPerStep) {
         tile.take_keys(key);
       }
       if (p.warps_per_tile > 1) tile.merge_warps();

@@ -1,11 +1,13 @@
 // The entry points of the fatbin.
 
 #include "plugins/cuda/kernels/attention.cuh"
+#include "plugins/cuda/kernels/blocks.cuh"
 #include "plugins/cuda/kernels/elementwise.cuh"
 #include "plugins/cuda/kernels/elementwise_vectors.cuh"
 #include "plugins/cuda/kernels/movement.cuh"
 #include "plugins/cuda/kernels/plane_windows.cuh"
 #include "plugins/cuda/kernels/recurrent.cuh"
+#include "plugins/cuda/kernels/rotary.cuh"
 #include "plugins/cuda/kernels/rows.cuh"
 #include "plugins/cuda/kernels/short_rows.cuh"
 #include "plugins/cuda/kernels/windows.cuh"

@@ -166,7 +166,7 @@ struct Rows {
   double epsilon = 0;
 };
 
-// A softmax or a layer norm of dense rows that are short enough to stay in registers.
+// A softmax or a norm of dense rows that are short enough to stay in registers.
 struct ShortRows {
   static constexpr int kElementsPerLoad = 4;
   static constexpr int kMaxLoads = 8;  // Of each lane.
@@ -181,7 +181,7 @@ struct ShortRows {
   const void* bias = nullptr;
   const void* residual = nullptr;
   void* sum = nullptr;
-  // Of a layer norm.
+  // Of a norm. An RMS norm has no shift.
   const void* scale = nullptr;
   const void* shift = nullptr;
   float epsilon = 0;
@@ -189,28 +189,76 @@ struct ShortRows {
 
 // ---- Attention: softmax(scale * queries x keys' + mask) x values ----
 
-// A matrix for each head, with a row for each query or key.
+// A matrix for each item and head, with a row for each query or key.
 struct HeadMatrices {
   void* data = nullptr;
-  Indexer head{};
-  Index row_stride = 0;
+  Index item_stride = 0, head_stride = 0, row_stride = 0;
 };
 
-// But for the mask's, rows are whole vectors, and start on one.
+// As stepdown/ops.h has it. But for the mask's, rows are whole vectors, and start on one.
 struct Attention {
   static constexpr int kQueriesPerTile = 16;
   static constexpr int kKeysPerStep = 32;
 
   HeadMatrices queries{}, keys{}, values{}, result{};
-  HeadMatrices mask{};  // May have no data.
+  HeadMatrices past_keys{}, past_values{}, mask{};  // These may have no data.
+  const std::int32_t* lengths = nullptr;
   Index mask_column_stride = 0;
-  int query_count = 0, key_count = 0;
+  int query_count = 0, new_key_count = 0, past_capacity = 0;
+  int masked_from = 0;  // No key from this one on is seen.
   int depth = 0, value_depth = 0;
-  Index tiles = 0;  // Of all heads.
-  Divisor tiles_per_head{};
+  Index tiles = 0;  // Of all items and heads.
+  Divisor tiles_per_head{}, heads{}, heads_per_group{};
   int warps_per_tile = 1;  // A power of 2, up to a block's.
-  float scale = 1;
+  float scale = 1, soft_cap = 0;
+  bool causal = false;
+  int window = 0;
   bool zeroes_nans = false;
+};
+
+// y is dense, and the tables are but for being broadcast.
+struct Rotary {
+  Pointer x{}, cosine{}, sine{}, y{};
+  Index count = 0;
+  Divisor depth{};
+  Indexer x_rows{}, table_rows{};
+  Index x_stride = 0;  // Along a row.
+  Index rotated = 0;
+  bool interleaved = false;
+  bool has_angle_for_each_channel = false;
+};
+
+// ---- Weights that are quantised in blocks ----
+
+struct BlockMatrix {
+  const std::uint32_t* packed = nullptr;
+  const void* scales = nullptr;
+  const void* zeros = nullptr;  // May be null.
+  int bits = 0;
+  int words = 0;  // In a row.
+  int words_per_block_log2 = 0;
+};
+
+// x is padded with zeros to whole blocks.
+struct BlockProduct {
+  BlockMatrix matrix{};
+  const void* x = nullptr;
+  void* y = nullptr;
+  Index count = 0;  // Of results.
+  Divisor rows{};
+  Index columns = 0;
+};
+
+// The first `length` numbers of the rows that `indices` pick, or else of those from `first_row` on.
+struct BlockRows {
+  BlockMatrix matrix{};
+  Pointer indices{};
+  Index first_row = 0, table_rows = 0;
+  void* y = nullptr;
+  Index count = 0;
+  Divisor length{};
+  Fault* fault = nullptr;
+  std::uint64_t node = 0;
 };
 
 // ---- Sliding windows, always over three spatial axes ----
@@ -309,6 +357,11 @@ struct Recurrence {
   X(plane_window_f16, PlaneWindow, (plane_window<__half, 1>))          \
   X(plane_window_vectors_f32, PlaneWindow, (plane_window<float, 4>))   \
   X(plane_window_vectors_f16, PlaneWindow, (plane_window<__half, 8>))  \
+  X(rotary_f32, Rotary, rotate)                                        \
+  X(block_product_f32, BlockProduct, multiply_blocks<float>)           \
+  X(block_product_f16, BlockProduct, multiply_blocks<__half>)          \
+  X(block_rows_f32, BlockRows, dequantise_rows<float>)                 \
+  X(block_rows_f16, BlockRows, dequantise_rows<__half>)                \
   X(attention_32_f32, Attention, (attend<float, 32>))                  \
   X(attention_32_f16, Attention, (attend<__half, 32>))                 \
   X(attention_64_f32, Attention, (attend<float, 64>))                  \

@@ -1,4 +1,4 @@
-// Softmax, its logarithm and layer norm for rows that fit the registers of a warp or a block, so
+// Softmax, its logarithm and the norms, for rows that fit the registers of a warp or a block, so
 // that each is read once.
 #pragma once
 
@@ -25,15 +25,18 @@ class RowInRegisters {
         [&](Piece& piece, int at) { piece.store(static_cast<Stored*>(to) + start_ + at); });
   }
 
-  __device__ __forceinline__ void layer_norm() {
-    const auto length = static_cast<float>(p_.length);
-    const float mean = sum_of([](float x) { return x; }) / length;
+  __device__ __forceinline__ void centre() {
+    const float mean = sum_of([](float x) { return x; }) / static_cast<float>(p_.length);
     map([&](float x) { return x - mean; });
+  }
+
+  __device__ __forceinline__ void normalise() {
+    const auto length = static_cast<float>(p_.length);
     const float variance = sum_of([](float x) { return x * x; }) / length;
     const float factor = 1 / std::sqrt(variance + p_.epsilon);
     for_each_piece([&](Piece& piece, int at) {
       const Piece scale = load(p_.scale, at);
-      const Piece shift = load(p_.shift, at);
+      const Piece shift = p_.shift != nullptr ? load(p_.shift, at) : Piece{};
       piece.each([&](int i) { piece.x[i] = piece.x[i] * factor * scale.x[i] + shift.x[i]; });
     });
   }
@@ -99,8 +102,9 @@ __device__ __forceinline__ void normalise_short_rows(const ShortRows& p) {
   for_each_row(p, [&](Index index, int lane) {
     RowInRegisters<Stored> row(p, index, lane);
     if (p.sum != nullptr) row.store(p.sum);
-    if (p.op == STEPDOWN_OP_LAYER_NORM) {
-      row.layer_norm();
+    if (p.op == STEPDOWN_OP_LAYER_NORM) row.centre();
+    if (p.scale != nullptr) {
+      row.normalise();
     } else {
       row.softmax(p.op == STEPDOWN_OP_LOG_SOFTMAX);
     }

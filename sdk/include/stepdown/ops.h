@@ -138,7 +138,48 @@ enum {
   /* g = 3, and the state is h. With z = sigmoid(sum_0) and reset = sigmoid(sum_1),
    * h = z * h + (1 - z) * tanh(x * w_2 + bias_2 + recurrent_sum), where recurrent_sum is
    * reset * (h * r_2 + bias_3) if RESET_AFTER, and else (reset * h) * r_2 + bias_3. */
-  STEPDOWN_OP_GRU = 131
+  STEPDOWN_OP_GRU = 131,
+
+  /* The parts of language models: composites, floating-point. */
+  /* (x, scale[n]): x / sqrt(mean(x^2) + EPSILON) * scale, over the last axis, whose size is n. */
+  STEPDOWN_OP_RMS_NORM = 140,
+  /* (x[batch, heads, tokens, d], cos[batch or 1, 1, tokens, w], sin like cos). The first ROTATED of
+   * the d channels form pairs: 2i and 2i + 1 if INTERLEAVED, and else i and i + ROTATED / 2. A pair
+   * (a, b) becomes (a * cos - b * sin, b * cos + a * sin), and the other channels stay. w is either
+   * ROTATED / 2, with a number for each pair, or ROTATED, with one for each channel of the result.
+   */
+  STEPDOWN_OP_ROTARY = 141,
+  /* (q[batch, h, m, d], k[batch, g, n, d], v[batch, g, n, e]) gives [batch, h, m, e]. Each head of
+   * keys serves a run of h / g heads of queries. Optional inputs follow, in this order:
+   *
+   * - With 6 or 7 inputs: past_k[batch, g, c, d], past_v[batch, g, c, e] and int32 lengths[batch].
+   *   An item's keys are its first `length` rows of the past, and then the n. A length counts as 0
+   *   at least and c at most. The rest of the past may hold any bits.
+   * - With 4 or 7: mask[batch or 1, h or 1, m or 1, t]. Without a past, t is n. With one, keys from
+   *   number t on are hidden.
+   *
+   * A score is ALPHA * (q . k); then SOFT_CAP * tanh(score / SOFT_CAP), unless SOFT_CAP is 0; then
+   * plus the mask. If CAUSAL, the last query sees all keys, and each before it one key less; and if
+   * WINDOW is not 0, each sees only the last WINDOW of those. The result is the softmax of the
+   * scores that a query sees, times the values. That softmax is NaN if it sees none, or if all are
+   * -infinity. With ZERO_NANS, a softmax that is NaN counts as zeros. */
+  STEPDOWN_OP_ATTENTION = 142,
+  /* (past[batch, g, c, d], rows[batch, g, n, d], int32 starts[batch]). The past, padded with zeros
+   * along axis 2 to the output's size, with each item's rows written over it from its start on.
+   * Rows that fall outside are dropped. */
+  STEPDOWN_OP_WRITE_ROWS = 143,
+
+  /* Composites on a matrix of n rows that is quantised in blocks. Their inputs after the first are
+   * uint8 packed[n, blocks, bytes], scales[n, blocks] and optional zeros[n, blocks]. Those two have
+   * the output's floating-point type. A byte holds 8 / BITS numbers q, from its lowest bits up, and
+   * BITS is 2, 4 or 8. A block has a power of two of them, 16 at least, which each stand for
+   * (q - zero) * scale. The default zero is 2^(BITS - 1). A row has k numbers, and the rest of its
+   * last block is padding. */
+  /* (x[..., k], ...) gives [..., n]: x times the matrix's transpose. If ROUND_INPUT, x may first be
+   * rounded to 8 bits, relative to the largest size among each run of up to a block of it. */
+  STEPDOWN_OP_BLOCK_MATMUL = 150,
+  /* (int32 or int64 indices[...], ...) gives [..., k]: those rows, checked as GATHER does. */
+  STEPDOWN_OP_BLOCK_GATHER = 151
 };
 
 typedef int32_t stepdown_attribute_id;
@@ -150,6 +191,13 @@ enum {
   STEPDOWN_ATTR_TRANSPOSE_B = 4,
   STEPDOWN_ATTR_COUNT_PADS = 5,
   STEPDOWN_ATTR_RESET_AFTER = 6,
+  STEPDOWN_ATTR_CAUSAL = 7,
+  STEPDOWN_ATTR_WINDOW = 8,
+  STEPDOWN_ATTR_ZERO_NANS = 9,
+  STEPDOWN_ATTR_INTERLEAVED = 10,
+  STEPDOWN_ATTR_ROTATED = 11,
+  STEPDOWN_ATTR_BITS = 12,
+  STEPDOWN_ATTR_ROUND_INPUT = 13,
   /* A list of integers. */
   STEPDOWN_ATTR_AXES = 20,
   STEPDOWN_ATTR_STARTS = 21,
@@ -162,7 +210,8 @@ enum {
   /* One real number. */
   STEPDOWN_ATTR_ALPHA = 40,
   STEPDOWN_ATTR_BETA = 41,
-  STEPDOWN_ATTR_EPSILON = 42
+  STEPDOWN_ATTR_EPSILON = 42,
+  STEPDOWN_ATTR_SOFT_CAP = 43
 };
 
 /* No tensor has more axes. */

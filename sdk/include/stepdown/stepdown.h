@@ -125,6 +125,31 @@ STEPDOWN_API const stepdown_port* stepdown_session_output(const stepdown_session
 STEPDOWN_API stepdown_error* stepdown_session_prepare(stepdown_session* session,
                                                       const stepdown_tensor* inputs, size_t count);
 
+/* What is carried from one run to the next: outputs that are to feed inputs, such as a decoder's
+ * key-value cache. It is for one call at a time, and may outlive its session. */
+typedef struct stepdown_state stepdown_state;
+
+typedef struct stepdown_state_pair {
+  size_t struct_size;
+  const char* output;
+  const char* input; /* That it feeds in the next run. */
+} stepdown_state_pair;
+
+/* With no pairs, it takes the outputs present.* and the inputs past_key_values.*. A cache starts
+ * empty and any other input as zeros, unless a run gives it. */
+STEPDOWN_API stepdown_error* stepdown_state_create(const stepdown_session* session,
+                                                   const stepdown_state_pair* pairs, size_t count,
+                                                   stepdown_state** state);
+/* Another for the same session, which goes its own way from here. */
+STEPDOWN_API stepdown_error* stepdown_state_copy(stepdown_state* state, stepdown_state** copy);
+/* No run with it may be under way. */
+STEPDOWN_API void stepdown_state_free(stepdown_state* state);
+
+/* The tokens in its cache; 0 if it has none. */
+STEPDOWN_API int64_t stepdown_state_length(const stepdown_state* state);
+/* Keeps only the first `length` tokens. 0 starts afresh, which a state without a cache can too. */
+STEPDOWN_API stepdown_error* stepdown_state_rewind(stepdown_state* state, int64_t length);
+
 /* Memory of the caller's that one output is written to, in place of a new block. It must be large
  * enough, aligned to the element size, and apart from the inputs. A run that fails leaves garbage.
  */
@@ -153,6 +178,12 @@ STEPDOWN_API stepdown_error* stepdown_session_run(stepdown_session* session,
                                                   const stepdown_tensor* inputs, size_t count,
                                                   const stepdown_run_options* options,
                                                   stepdown_outputs** outputs);
+
+/* The same with a state, or with NULL for none. The state gives its inputs and takes its outputs,
+ * which `outputs` then leaves out. If the run fails, the state stays as it was. */
+STEPDOWN_API stepdown_error* stepdown_session_run_with_state(
+    stepdown_session* session, stepdown_state* state, const stepdown_tensor* inputs, size_t count,
+    const stepdown_run_options* options, stepdown_outputs** outputs);
 
 /* Where each node of the latest plan runs, and the step downs so far, as JSON. */
 STEPDOWN_API stepdown_error* stepdown_session_report(const stepdown_session* session, char** json);

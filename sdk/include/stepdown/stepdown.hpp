@@ -204,11 +204,32 @@ class Outputs {
   std::vector<TensorView> views_;
 };
 
+// See stepdown_state. Session::state makes one.
+class State {
+ public:
+  [[nodiscard]] std::int64_t length() const { return stepdown_state_length(state_.get()); }
+  void rewind(std::int64_t length) { detail::check(stepdown_state_rewind(state_.get(), length)); }
+
+  [[nodiscard]] State copy() const {
+    stepdown_state* made = nullptr;
+    detail::check(stepdown_state_copy(state_.get(), &made));
+    return State(made);
+  }
+
+ private:
+  friend class Session;
+
+  explicit State(stepdown_state* state) : state_(state) {}
+
+  detail::Owner<stepdown_state, stepdown_state_free> state_;
+};
+
 // See stepdown_run_options.
 struct RunOptions {
   std::chrono::duration<double> timeout{};
   std::function<bool()> is_cancelled{};  // An exception from it cancels too.
   std::vector<std::pair<std::string, std::span<std::byte>>> buffers{};  // By the name of an output.
+  State* state = nullptr;  // See stepdown_session_run_with_state.
 };
 
 // See stepdown_session. Many threads may use one at once.
@@ -241,6 +262,18 @@ class Session {
         stepdown_session_prepare(session_.get(), detail::to_c(inputs).data(), inputs.size()));
   }
 
+  // Each pair is an output, and the input that it feeds. See stepdown_state_create.
+  [[nodiscard]] State state(
+      const std::vector<std::pair<std::string, std::string>>& pairs = {}) const {
+    std::vector<stepdown_state_pair> flat;
+    flat.reserve(pairs.size());
+    for (const auto& [output, input] : pairs)
+      flat.push_back({sizeof(stepdown_state_pair), output.c_str(), input.c_str()});
+    stepdown_state* made = nullptr;
+    detail::check(stepdown_state_create(session_.get(), flat.data(), flat.size(), &made));
+    return State(made);
+  }
+
   [[nodiscard]] Outputs run(const std::vector<TensorView>& inputs, RunOptions options = {}) const {
     std::vector<stepdown_output_buffer> buffers;
     buffers.reserve(options.buffers.size());
@@ -253,9 +286,10 @@ class Session {
                                     &options,
                                     buffers.size(),
                                     buffers.data()};
+    stepdown_state* state = options.state != nullptr ? options.state->state_.get() : nullptr;
     stepdown_outputs* outputs = nullptr;
-    detail::check(stepdown_session_run(session_.get(), detail::to_c(inputs).data(), inputs.size(),
-                                       &flat, &outputs));
+    detail::check(stepdown_session_run_with_state(
+        session_.get(), state, detail::to_c(inputs).data(), inputs.size(), &flat, &outputs));
     return Outputs(outputs);
   }
 

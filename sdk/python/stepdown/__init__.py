@@ -7,9 +7,10 @@ from stepdown import _core
 from stepdown._arrays import Port
 from stepdown._reasons import Error, StepDownWarning
 from stepdown._session import Session, backends
+from stepdown._state import State
 from stepdown._trainer import Scores, Trainer
 
-__all__ = ["Error", "Port", "Scores", "Session", "StepDownWarning", "Trainer", "backends"]
+__all__ = ["Error", "Port", "Scores", "Session", "State", "StepDownWarning", "Trainer", "backends"]
 __version__ = _core.version
 
 atexit.register(_core.before_exit)

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from stepdown import _core
 from stepdown._arrays import Feeder, Port, from_tensor, make_port
 from stepdown._reasons import Error, StepDownWarning
+from stepdown._state import State
 
 StrPath = str | os.PathLike[str]
 
@@ -121,25 +122,50 @@ class Session:
         finally:
             warn(self._session)
 
+    def state(self, pairs: Mapping[str, str] | None = None) -> State:
+        """A fresh state for `run`, in which each of some outputs feeds an input of the next call.
+
+        `pairs` maps those outputs to their inputs. By default, `present.*` feeds
+        `past_key_values.*`.
+        """
+        names = [
+            (output.encode(errors="surrogateescape"), fed.encode(errors="surrogateescape"))
+            for output, fed in (pairs or {}).items()
+        ]
+        return State(self._session.state(names))
+
     def run(
-        self, inputs: Mapping[str, Any] | Any, timeout: float | None = None
+        self,
+        inputs: Mapping[str, Any] | Any,
+        timeout: float | None = None,
+        *,
+        state: State | None = None,
     ) -> dict[str, NDArray[Any]]:
         """The outputs by name, in the model's order.
 
         `inputs` maps names to arrays, lists or DLPack tensors; a model's only input needs no name.
-        One that is contiguous and of the right type is not copied.
+        One that is contiguous and of the right type is not copied. A `state` gives its own inputs,
+        and keeps its own outputs.
         """
+        if state is not None and not isinstance(state, State):
+            raise TypeError(
+                f"state must come from Session.state, and not be a {type(state).__name__}."
+            )
         tensors = self._feeder.tensors(inputs)
         in_main_thread = threading.current_thread() is threading.main_thread()
         try:
             # To the library, 0 is no timeout.
             results = self._session.run(
-                tensors, 0 if timeout is None else timeout or 1e-9, in_main_thread
+                tensors,
+                0 if timeout is None else timeout or 1e-9,
+                in_main_thread,
+                state._state if state else None,
             )
         finally:
             warn(self._session)
         return {
-            port.name: from_tensor(*each) for port, each in zip(self.outputs, results, strict=True)
+            name.decode(errors="surrogateescape"): from_tensor(number, shape, data)
+            for name, number, shape, data in results
         }
 
     def report(self) -> dict[str, Any]:

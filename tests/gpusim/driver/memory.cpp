@@ -78,6 +78,7 @@ CUresult copy(const char* function, void* to, bool to_device, const void* from, 
     if (!is_as_said(to, to_device) || !is_as_said(from, from_device))
       return CUDA_ERROR_INVALID_VALUE;
     if (!from_device) state().counters["bytes to device"] += static_cast<std::int64_t>(bytes);
+    if (!to_device) state().counters["bytes to host"] += static_cast<std::int64_t>(bytes);
     const CUresult status = enqueue(stream, [=] {
       std::memcpy(to, from, bytes);
       return CUDA_SUCCESS;

@@ -1,0 +1,62 @@
+// What a caller carries from one run to the next: some of the model's outputs, each of which is to
+// feed an input. A decoder's key-value cache is one kind, and a recurrent layer's state another.
+#pragma once
+
+#include <atomic>
+
+#include "core/plan/bindings.hpp"
+#include "core/session/state_tensor.hpp"
+
+namespace stepdown::core {
+
+// The names of an output, and of the input that it feeds.
+using PairNames = std::pair<std::string, std::string>;
+
+// For one call at a time: a second gets an error. It may outlive its session.
+class SessionState {
+ public:
+  // Without names, it pairs the outputs and inputs of a cache by theirs.
+  SessionState(std::uint64_t session, const onnx::Model& model, std::span<const PairNames> names);
+
+  [[nodiscard]] std::unique_ptr<SessionState> copy();
+
+  // The tokens in its cache. 0 if it has none.
+  [[nodiscard]] std::int64_t length() const { return length_; }
+  // Back to what it was at that length. 0 is the start, to which any state can go.
+  void rewind(std::int64_t length);
+
+ private:
+  friend class StateCall;
+
+  struct Entry {
+    std::string name;  // The input's.
+    bool has_rows;     // The input is declared as a cache, whose length is free.
+    StateTensor tensor{};
+    bool has_changed = false;  // Since it got its first value.
+  };
+
+  // Holds the state for one call.
+  class InUse {
+   public:
+    explicit InUse(SessionState& state);
+    InUse(const InUse&) = delete;
+    InUse& operator=(const InUse&) = delete;
+    ~InUse() { flag_ = false; }
+
+   private:
+    std::atomic<bool>& flag_;
+  };
+
+  SessionState(std::uint64_t session, std::vector<StatePair> pairs)
+      : session_(session), pairs_(std::move(pairs)) {}
+
+  void note_length() noexcept;
+
+  std::uint64_t session_;
+  std::vector<StatePair> pairs_;
+  std::vector<Entry> entries_;  // By pair.
+  std::atomic<std::int64_t> length_ = 0;
+  std::atomic<bool> is_in_use_ = false;
+};
+
+}  // namespace stepdown::core

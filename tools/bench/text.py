@@ -1,0 +1,189 @@
+"""Times generating text from 4-bit weights, beside ONNX Runtime and llama.cpp."""
+
+import argparse
+import multiprocessing
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from engines import load, peak_mebibytes
+from language_models import (
+    CONVERSATIONS,
+    SMOLLM2,
+    Conversation,
+    Logits,
+    built,
+    config_of,
+    gguf_file,
+)
+from speed import heading, table_row, target
+
+ENGINES = tuple(CONVERSATIONS)
+MIN_SPEED_RATIO = 1.5
+PROMPT = 1000
+STEPS = 64
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    past: int  # The tokens that are there already.
+    tokens: int
+    at_once: int
+
+
+# In this order, each finds its past in the conversation.
+TASKS = (
+    Task("Reading a prompt of 1,000", 0, PROMPT, PROMPT),
+    Task("Generating, 1,000 tokens in", PROMPT, STEPS, 1),
+    Task("Generating, short context", 16, STEPS, 1),
+)
+
+
+def real_text(repository: str) -> list[int]:
+    """Every engine is given the same tokens, whichever it would have chosen."""
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
+    prose = Path(hf_hub_download(repository, "README.md")).read_text()
+    return list(np.resize(tokenizer.encode(prose).ids, PROMPT + STEPS).tolist())
+
+
+class Speaker:
+    """What lives in an engine's process."""
+
+    conversation: Conversation
+    text: list[int]
+    mebibytes_before: float
+
+    @classmethod
+    def start(
+        cls, engine: str, path: Path, threads: int, config: dict[str, Any], text: list[int]
+    ) -> None:
+        load(engine)
+        cls.text = text
+        cls.mebibytes_before = peak_mebibytes()
+        cls.conversation = CONVERSATIONS[engine](path, threads, config)
+
+    @classmethod
+    def perform(cls, task: Task, take: Callable[[Logits], object]) -> None:
+        cls.conversation.rewind(task.past)
+        for first in range(task.past, task.past + task.tokens, task.at_once):
+            take(cls.conversation.read(cls.text[first : first + task.at_once]))
+
+    @classmethod
+    def tokens_a_second(cls, task: Task) -> float:
+        time.sleep(0.06)  # For the last engine's threads to stop spinning.
+        start = time.perf_counter()
+        cls.perform(task, lambda logits: logits[-1].argmax())
+        return task.tokens / (time.perf_counter() - start)
+
+    @classmethod
+    def logits(cls, task: Task) -> Logits:
+        rows: list[Logits] = []
+        cls.perform(task, lambda logits: rows.append(logits.copy()))
+        return np.concatenate(rows)
+
+    @classmethod
+    def mebibytes_added(cls) -> float:
+        return peak_mebibytes() - cls.mebibytes_before
+
+
+class Process:
+    def __init__(self, engine: str, repository: str, threads: int, precision: str = "int4") -> None:
+        path = gguf_file(repository) if engine == "llama.cpp" else built(repository, precision)
+        self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        self.call(
+            Speaker.start, engine, path, threads, config_of(repository), real_text(repository)
+        )
+
+    def __del__(self) -> None:
+        self.pool.shutdown()
+
+    def call(self, function: Callable[..., Any], *arguments: object) -> Any:
+        return self.pool.submit(function, *arguments).result()
+
+
+def speed(repository: str, engines: list[str], threads: int, rounds: int) -> bool:
+    """The engines take turns. The first round is a warm-up, in which the weights are read."""
+    processes = [Process(engine, repository, threads) for engine in engines]
+    rates: dict[Task, list[list[float]]] = {task: [[] for _ in engines] for task in TASKS}
+    for _ in range(1 + rounds):
+        for task in TASKS:
+            for process, seen in zip(processes, rates[task], strict=True):
+                seen.append(process.call(Speaker.tokens_a_second, task))
+
+    ratios = [f"Over {peer}" for peer in engines[1:]]
+    heading(f"Tokens a second, {threads} thread{'s' * (threads > 1)}", *engines, *ratios)
+    lowest = np.inf
+    for task in reversed(TASKS):
+        ours, *peers = (statistics.median(seen[1:]) for seen in rates[task])
+        lowest = min(lowest, ours / peers[0])
+        cells = [f"{rate:.0f}" for rate in (ours, *peers)]
+        print(table_row(task.name, *cells, *(f"{ours / rate:.2f}" for rate in peers)))
+    ours, *peers = (process.call(Speaker.mebibytes_added) for process in processes)
+    cells = [f"{peak:.0f}" for peak in (ours, *peers)]
+    print(table_row("Peak MiB added", *cells, *(f"{ours / peak:.2f}" for peak in peers)), "\n")
+    return all(
+        [
+            target(
+                "The lowest speed over ONNX Runtime's, 1.5 or more",
+                lowest,
+                lowest >= MIN_SPEED_RATIO,
+            ),
+            target("The memory over its, below 1", ours / peers[0], ours < peers[0]),
+        ]
+    )
+
+
+def accuracy(repository: str) -> bool:
+    """How far the logits of all the tasks are from those of the float32 model on ONNX Runtime."""
+
+    def all_logits(engine: str, precision: str) -> Logits:
+        process = Process(engine, repository, 2, precision)
+        return np.concatenate([process.call(Speaker.logits, task) for task in TASKS])
+
+    exact = all_logits("ONNX Runtime", "fp32")
+    heading("Against the float32 model", "Root mean square error", "Same likeliest token")
+    errors = []
+    for engine in ENGINES[:2]:
+        logits = all_logits(engine, "int4")
+        errors.append(float(np.sqrt(np.square(logits - exact).mean(dtype=np.float64))))
+        agreement = (logits.argmax(1) == exact.argmax(1)).mean()
+        print(table_row(engine, f"{errors[-1]:.4f}", f"{agreement:.1%}"), flush=True)
+    print()
+    ratio = errors[0] / errors[1]
+    return target("The error over ONNX Runtime's, 1 or less", ratio, ratio <= 1)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="tools/dev bench text", description=__doc__)
+    parser.add_argument(
+        "--only", nargs="+", choices=("speed", "accuracy"), default=("speed", "accuracy")
+    )
+    parser.add_argument("--model", default=SMOLLM2, help="a Llama on Hugging Face")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--without-llama-cpp", action="store_true")
+    arguments = parser.parse_args()
+    engines = list(ENGINES[:2] if arguments.without_llama_cpp else ENGINES)
+    met = []
+    if "speed" in arguments.only:
+        met += [
+            speed(arguments.model, engines, each, arguments.rounds) for each in arguments.threads
+        ]
+    if "accuracy" in arguments.only:
+        met.append(accuracy(arguments.model))
+    return 0 if all(met) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
