@@ -96,7 +96,7 @@ class Assembler {
     if (const std::uint64_t bytes = plan_.schedule.arenas[0].cache_bytes; bytes > 0) {
       reason =
           over_budget("Running the model with a state of " + bytes_text(bytes), needed, available);
-      reason.remedy = "Rewind the state, or start a new one.";
+      reason.remedy = "Rewind the state to under half its length, or start a new one.";
     }
     if (available == blueprint_.memory_limit) {
       reason.found += ", as `memory_limit` says";

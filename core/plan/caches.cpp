@@ -145,6 +145,7 @@ class CacheRewriter {
       const Value present(builder_, graph.outputs[cache.present]);
       Segment::Cache& kept = segment.caches.emplace_back(Segment::Cache{cache.pair});
       if (present.op() == STEPDOWN_OP_WRITE_ROWS) {
+        // Only for its check, which is so made again for each shape of the family.
         repeatably({present.input(0), present.input(1), present}, Hasher().add("new rows").value(),
                    checked_new_rows);
         kept.starts = output_for(present.input(2).id());
@@ -190,7 +191,9 @@ class CacheRewriter {
         fail_shape("The state's keys and values differ in number.", "", "as many of each");
       for (const std::size_t each : {Position::kKeys, Position::kValues})
         inputs[each] = builder_.graph().nodes[inputs[each]].inputs[1];
-      inputs.insert(inputs.begin() + Position::kPastKeys, {0, 0, lengths.id()});
+      inputs.insert(inputs.begin() + Position::kPastKeys,
+                    {input(keys->buffer).id(), input(values->buffer).id(), lengths.id()});
+      return;
     }
     inputs[Position::kPastKeys] = input(keys->buffer).id();
     inputs[Position::kPastValues] = input(values->buffer).id();

@@ -82,7 +82,7 @@ void check_feed(const onnx::Port& port, const TensorType& given) {
   }
 }
 
-void check_none_missing(const onnx::Model& model, const std::vector<Feed>& feeds, Purpose purpose) {
+void check_none_missing(const onnx::Model& model, std::span<const Feed> feeds, Purpose purpose) {
   std::vector<std::string> given;
   std::vector<std::string> missing;
   std::vector<std::string> described;

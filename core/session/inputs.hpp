@@ -24,7 +24,7 @@ void check_feed(const onnx::Port& port, const TensorType& given);
 // Those that weren't given have no type. See bind_inputs.
 BoundInputs bind_given_inputs(const onnx::Model& model, std::span<const Argument> arguments,
                               Purpose purpose);
-void check_none_missing(const onnx::Model& model, const std::vector<Feed>& feeds, Purpose purpose);
+void check_none_missing(const onnx::Model& model, std::span<const Feed> feeds, Purpose purpose);
 
 // To prepare, data and types may be absent, and so may whole inputs of fixed shape.
 BoundInputs bind_inputs(const onnx::Model& model, std::span<const Argument> arguments,

@@ -31,29 +31,39 @@ std::vector<Tensor> Session::run(std::span<const Argument> arguments,
   const Traced call(runner_.trace(), "run");
   BoundInputs inputs = bind_given_inputs(model_, arguments, Purpose::kRun);
   Bindings bindings(model_, inputs.feeds);
-  std::unique_ptr<StateCall> carried;
-  if (state != nullptr) {
-    carried = std::make_unique<StateCall>(*state, id_, model_, inputs.feeds);
-    carried->check(destinations);
-    carried->bind(bindings);
-  }
-  check_none_missing(model_, inputs.feeds, Purpose::kRun);
+  if (state == nullptr) return run_segments(bindings, cancellation, destinations, nullptr);
 
+  StateCall carried(*state, id_, model_, inputs.feeds);
+  carried.check(destinations);
+  carried.bind(bindings);
+  try {
+    return run_segments(bindings, cancellation, destinations, &carried);
+  } catch (const Error& error) {
+    Reason reason = error.reason();
+    if (!carried.add_remedy(reason)) throw;
+    throw Error(std::move(reason));
+  }
+}
+
+std::vector<Tensor> Session::run_segments(Bindings& bindings, const Cancellation& cancellation,
+                                          std::span<const Destination> destinations,
+                                          StateCall* carried) {
+  check_none_missing(model_, bindings.inputs(), Purpose::kRun);
   ControlFlow flow(bindings);
   ExecutorPool::Request request = runner_.begin_request();
   for (std::size_t position = 0;; bindings.advance(position)) {
     if (position < model_.nodes.size() && lies_between_plans(model_.nodes[position])) {
       cancellation.check();
-      if (carried) carried->provide_for(nullptr);
+      if (carried != nullptr) carried->provide_for(nullptr);
       position = flow.perform(position);
       continue;
     }
     if (model_.draw != onnx::kOmitted) bindings.bind_draw(draws_++, nonce_);
-    auto [plan, outputs] = runner_.run(request, bindings, position, cancellation, destinations,
-                                       nullptr, carried.get());
+    auto [plan, outputs] =
+        runner_.run(request, bindings, position, cancellation, destinations, nullptr, carried);
     position = plan->segment.end;
     if (position == model_.nodes.size()) {
-      if (carried) carried->commit(*plan, outputs);
+      if (carried != nullptr) carried->commit(*plan, outputs);
       return std::move(outputs);
     }
     for (std::size_t i = 0; i < outputs.size(); ++i)

@@ -34,6 +34,9 @@ class Session {
   }
 
  private:
+  std::vector<Tensor> run_segments(Bindings& bindings, const Cancellation& cancellation,
+                                   std::span<const Destination> destinations, StateCall* carried);
+
   const std::uint64_t id_;  // Among those of this process.
   const onnx::Model model_;
   Runner runner_;

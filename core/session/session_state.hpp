@@ -4,18 +4,14 @@
 
 #include <atomic>
 
-#include "core/plan/bindings.hpp"
+#include "core/session/state_pairs.hpp"
 #include "core/session/state_tensor.hpp"
 
 namespace stepdown::core {
 
-// The names of an output, and of the input that it feeds.
-using PairNames = std::pair<std::string, std::string>;
-
 // For one call at a time: a second gets an error. It may outlive its session.
 class SessionState {
  public:
-  // Without names, it pairs the outputs and inputs of a cache by theirs.
   SessionState(std::uint64_t session, const onnx::Model& model, std::span<const PairNames> names);
 
   [[nodiscard]] std::unique_ptr<SessionState> copy();
@@ -29,10 +25,11 @@ class SessionState {
   friend class StateCall;
 
   struct Entry {
-    std::string name;  // The input's.
-    bool has_rows;     // The input is declared as a cache, whose length is free.
+    StateInput input;
     StateTensor tensor{};
-    bool has_changed = false;  // Since it got its first value.
+    // It is a cache that doesn't follow the tokens, so a rewind leaves it alone: it is named as
+    // cross-attention's, or the last run that added tokens left it as it was.
+    bool stands_still = input.is_cross_attention;
   };
 
   // Holds the state for one call.

@@ -7,51 +7,9 @@
 namespace stepdown::core {
 namespace {
 
-// The size of a free axis of the state's, as the inputs that were given tell it: by its name, or
-// else as the batch.
-std::int64_t size_for(const std::string& axis_name, const onnx::Model& model,
-                      std::span<const Feed> feeds) {
-  std::optional<std::int64_t> batch;
-  for (std::size_t i = 0; i < feeds.size(); ++i) {
-    const Shape& shape = feeds[i].type.shape;
-    if (feeds[i].type.type == 0 || shape.empty()) continue;
-    const std::vector<std::string>& names = model.inputs[i].axis_names;
-    const auto named = std::ranges::find(names, axis_name);
-    if (!axis_name.empty() && named != names.end()) return shape[named - names.begin()];
-    if (!batch) batch = shape[0];
-  }
-  return batch.value_or(1);
-}
-
-Tensor first_value(const onnx::Port& port, bool has_rows, const onnx::Model& model,
-                   std::span<const Feed> feeds) {
-  if (!port.shape) {
-    throw Error({.code = "input.missing",
-                 .message = fmt::format("The model doesn't declare the shape of '{}', which the "
-                                        "state is to start with.",
-                                        port.name),
-                 .remedy = "Give that input in the first call."});
-  }
-  Shape shape = *port.shape;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] < 0) shape[axis] = size_for(port.axis_names[axis], model, feeds);
-  }
-  if (has_rows) shape.end()[-2] = 0;
-  check_size(shape);
-  Tensor zeros({port.type, std::move(shape)});
-  std::fill_n(zeros.data(), zeros.type().bytes(), std::byte{0});
-  return zeros;
-}
-
 const Segment::Cache* cache_in(const Plan& plan, std::size_t pair) {
   const auto found = std::ranges::find(plan.segment.caches, pair, &Segment::Cache::pair);
   return found != plan.segment.caches.end() ? &*found : nullptr;
-}
-
-bool is_same(const Tensor& output, const StateTensor& held) {
-  const std::byte* data = held.dense_data();
-  return data != nullptr && output.type() == held.type() &&
-         std::equal(data, data + held.type().bytes(), output.data());
 }
 
 }  // namespace
@@ -74,10 +32,11 @@ StateCall::StateCall(SessionState& state, std::uint64_t session, const onnx::Mod
   for (std::size_t i = 0; i < state.pairs_.size(); ++i) {
     const std::size_t input = state.pairs_[i].input;
     SessionState::Entry& entry = state.entries_[i];
+    const std::optional<std::size_t> row_axis = entry.input.row_axis;
     if (feeds[input].type.type != 0) {
-      given_[i] = StateTensor(Tensor(feeds[input].type, feeds[input].data));
+      given_[i] = StateTensor(Tensor(feeds[input].type, feeds[input].data), row_axis);
     } else if (!entry.tensor.has_value()) {
-      given_[i] = StateTensor(first_value(model.inputs[input], entry.has_rows, model, feeds));
+      given_[i] = StateTensor(first_value(model.inputs[input], row_axis, model, feeds), row_axis);
     }
     tensors_.push_back(given_[i].has_value() ? &given_[i] : &entry.tensor);
   }
@@ -93,7 +52,7 @@ StateCall::~StateCall() {
 
 void StateCall::offer_buffer(std::size_t pair) {
   const TensorType& type = tensors_[pair]->type();
-  if (!state_.entries_[pair].has_rows || type.rank() != 4 || type.count() == 0 ||
+  if (state_.entries_[pair].input.row_axis != 2 || type.rank() != 4 || type.count() == 0 ||
       tensors_[pair]->length() > INT32_MAX / 2)
     return;
   lengths_[pair].assign(type.shape[0], static_cast<std::int32_t>(tensors_[pair]->length()));
@@ -139,19 +98,39 @@ void StateCall::leave_devices() {
     tensor->drop_mirrors_unless([](const std::string& /*domain*/) { return false; });
 }
 
-// An empty output stands for one that is unchanged: that is how a merged decoder passes over the
-// keys of its encoder's output.
+bool StateCall::add_remedy(Reason& reason) const {
+  if (reason.code != "input.shape" || state_.length() == 0) return false;
+  if (reason.remedy.find("state") != std::string::npos) return false;
+  reason.remedy += fmt::format(
+      " The past comes from the state, which has {} tokens. For another batch size, or "
+      "another text, rewind it to 0.",
+      state_.length());
+  return true;
+}
+
+// A merged decoder gives an empty output for cross-attention's keys, once it has them.
+bool StateCall::is_unchanged(std::size_t pair, const Tensor& output) const {
+  if (state_.entries_[pair].input.is_cross_attention && output.type().count() == 0) return true;
+  const std::byte* held = tensors_[pair]->dense_data();
+  return held != nullptr && output.type() == tensors_[pair]->type() &&
+         std::equal(held, held + output.type().bytes(), output.data());
+}
+
 void StateCall::commit(const Plan& plan, std::vector<Tensor>& outputs) {
   // First all that can fail.
   std::vector<StateTensor> replacements(tensors_.size());
   std::vector<std::optional<Tensor>> starts(tensors_.size());
+  bool adds_rows = false;
   for (std::size_t i = 0; i < tensors_.size(); ++i) {
     const auto [output, input] = state_.pairs_[i];
+    const std::optional<std::size_t> row_axis = state_.entries_[i].input.row_axis;
     if (const Segment::Cache* cache = cache_in(plan, i)) {
       if (cache->starts) starts[i] = outputs[*cache->starts];
-    } else if (outputs[output].type().count() > 0 && !is_same(outputs[output], *tensors_[i])) {
+      adds_rows = true;
+    } else if (!is_unchanged(i, outputs[output])) {
       check_feed(model_.inputs[input], outputs[output].type());
-      replacements[i] = StateTensor(outputs[output]);
+      replacements[i] = StateTensor(outputs[output], row_axis);
+      if (row_axis) adds_rows = true;
     }
   }
 
@@ -159,12 +138,9 @@ void StateCall::commit(const Plan& plan, std::vector<Tensor>& outputs) {
     SessionState::Entry& entry = state_.entries_[i];
     Tensor output = std::exchange(outputs[state_.pairs_[i].output], {});
     const bool is_appended = cache_in(plan, i) != nullptr;
-    if (given_[i].has_value()) {
-      entry.tensor = std::move(given_[i]);
-      entry.has_changed = false;
-    }
-    const bool had_contents = entry.tensor.type().count() > 0;
-    if (had_contents && (is_appended || replacements[i].has_value())) entry.has_changed = true;
+    if (adds_rows && entry.input.row_axis && !entry.input.is_cross_attention)
+      entry.stands_still = !is_appended && !replacements[i].has_value();
+    if (given_[i].has_value()) entry.tensor = std::move(given_[i]);
     if (is_appended) entry.tensor.append(std::move(output), std::move(starts[i]));
     if (replacements[i].has_value()) entry.tensor = std::move(replacements[i]);
   }

@@ -30,11 +30,15 @@ class StateCall {
   // After a run that failed, which may have left their mirrors unfinished.
   void leave_devices();
 
+  // To an error about shapes, which names inputs that the caller never gave. False for any other.
+  bool add_remedy(Reason& reason) const;
+
   // Takes the state's outputs out of those of the last plan, and leaves them without a type.
   void commit(const Plan& plan, std::vector<Tensor>& outputs);
 
  private:
   void offer_buffer(std::size_t pair);
+  [[nodiscard]] bool is_unchanged(std::size_t pair, const Tensor& output) const;
 
   SessionState& state_;
   SessionState::InUse in_use_;

@@ -10,12 +10,12 @@ constexpr std::int64_t kMinCapacity = 64;
 
 // A tensor as matrices of rows, one for each item and head.
 struct Matrices {
-  explicit Matrices(const Tensor& tensor)
+  Matrices(const Tensor& tensor, std::size_t row_axis)
       : data(tensor.data()),
-        rows(tensor.type().shape.end()[-2]),
-        row_bytes(tensor.type().shape.back() *
+        rows(tensor.type().shape[row_axis]),
+        row_bytes(element_count(std::span(tensor.type().shape).subspan(row_axis + 1)) *
                   static_cast<std::int64_t>(type_info(tensor.type().type).bytes)),
-        count(element_count(std::span(tensor.type().shape).first(tensor.type().rank() - 2))) {}
+        count(element_count(std::span(tensor.type().shape).first(row_axis))) {}
 
   [[nodiscard]] std::int64_t offset(std::int64_t matrix, std::int64_t row) const {
     return (matrix * rows + row) * row_bytes;
@@ -32,8 +32,8 @@ struct Matrices {
 
 StateTensor StateTensor::copy() const {
   if (!has_value()) return {};
-  if (dense_data() != nullptr) return StateTensor(Tensor(type_, buffer_.data()));
-  StateTensor made(buffer_resized(buffer_.type()));
+  if (dense_data() != nullptr) return {Tensor(type_, buffer_.data()), row_axis_};
+  StateTensor made(buffer_resized(buffer_.type()), row_axis_);
   made.type_ = type_;
   made.appended_ = appended_;
   return made;
@@ -50,15 +50,15 @@ TensorType StateTensor::roomy_type() const {
   const auto rows = static_cast<std::uint64_t>(std::max(length(), kMinCapacity));
   const auto enough = static_cast<std::int64_t>(std::bit_ceil(rows));
   TensorType type = buffer_.type();
-  std::int64_t& capacity = type.shape.end()[-2];
+  std::int64_t& capacity = type.shape[row_axis_];
   if (capacity != 2 * enough) capacity = enough;
   return type;
 }
 
 Tensor StateTensor::buffer_resized(const TensorType& type) const {
   Tensor resized(type);
-  const Matrices from(buffer_);
-  const Matrices to(resized);
+  const Matrices from(buffer_, row_axis_);
+  const Matrices to(resized, row_axis_);
   const std::int64_t rows = appended_ ? std::min(appended_->old_length, length()) : length();
   for (std::int64_t matrix = 0; matrix < from.count; ++matrix)
     std::copy_n(from.at(matrix, 0), rows * from.row_bytes, to.at(matrix, 0));
@@ -77,8 +77,8 @@ const std::byte* StateTensor::lay_out(const TensorType& type) {
 
 // A shorter item of a batch leaves a gap before the common length, which gets zeros.
 void StateTensor::write(const Appended& appended) {
-  const Matrices from(appended.rows);
-  const Matrices to(buffer_);
+  const Matrices from(appended.rows, row_axis_);
+  const Matrices to(buffer_, row_axis_);
   const Shape starts = appended.starts ? appended.starts->integers() : Shape{appended.old_length};
   const std::int64_t kept = std::min(appended.old_length, length());
   for (std::int64_t matrix = 0; matrix < to.count; ++matrix) {
@@ -92,13 +92,13 @@ void StateTensor::write(const Appended& appended) {
 }
 
 void StateTensor::append(Tensor rows, std::optional<Tensor> starts) noexcept {
-  const std::int64_t count = rows.type().shape.end()[-2];
+  const std::int64_t count = rows.type().shape[row_axis_];
   appended_ = {std::move(rows), std::move(starts), length()};
-  type_.shape.end()[-2] += count;
+  type_.shape[row_axis_] += count;
 }
 
 void StateTensor::truncate(std::int64_t length) noexcept {
-  type_.shape.end()[-2] = length;
+  type_.shape[row_axis_] = length;
   note_changed_from(length);
 }
 
@@ -112,7 +112,7 @@ void StateTensor::update_mirror(const Device& device, void* queue) {
                      Mirror{device.shared_from_this(), device.allocate(buffer_.type().bytes())});
   }
   Mirror& mirror = mirrors_.at(device.domain());
-  const Matrices rows(buffer_);
+  const Matrices rows(buffer_, row_axis_);
   const auto upload = [&](std::int64_t begin, std::int64_t end) {
     const auto offset = static_cast<std::uint64_t>(begin);
     device.copy(queue, STEPDOWN_HOST_TO_DEVICE, {mirror.memory.get(), offset},

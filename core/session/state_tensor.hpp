@@ -7,7 +7,7 @@
 
 namespace stepdown::core {
 
-// A key-value cache has rows, along its last axis but one. They lie in a buffer on the host, which
+// A key-value cache has rows, along one of its axes. They lie in a buffer on the host, which
 // may have room for more. A device with memory of its own gets a mirror of that buffer, and then
 // only the rows that it lacks. So losing a device loses nothing.
 //
@@ -15,7 +15,8 @@ namespace stepdown::core {
 class StateTensor {
  public:
   StateTensor() = default;  // One that has no value yet.
-  explicit StateTensor(Tensor value) : type_(value.type()), buffer_(std::move(value)) {}
+  StateTensor(Tensor value, std::optional<std::size_t> row_axis)
+      : type_(value.type()), row_axis_(row_axis.value_or(0)), buffer_(std::move(value)) {}
 
   [[nodiscard]] StateTensor copy() const;
 
@@ -27,7 +28,7 @@ class StateTensor {
 
   // ---- For one that has rows ----
 
-  [[nodiscard]] std::int64_t length() const { return type_.shape.end()[-2]; }
+  [[nodiscard]] std::int64_t length() const { return type_.shape[row_axis_]; }
   // The type of a buffer that will do for a while: it doubles as it fills.
   [[nodiscard]] TensorType roomy_type() const;
   // Gives the buffer that type, and all the rows.
@@ -62,6 +63,7 @@ class StateTensor {
   void note_changed_from(std::int64_t row) noexcept;
 
   TensorType type_;
+  std::size_t row_axis_ = 0;
   Tensor buffer_;
   std::optional<Appended> appended_;
   std::map<std::string, Mirror> mirrors_;  // By memory domain.

@@ -217,6 +217,7 @@ TEST(DecoderOps, RareFormsAreRefusedByName) {
       {attention, "head_sink", {}, 11},
       {attention, "k_scale", {}, 12},
       {attention, "causal", {{"causal", 0}}},
+      {attention, "sliding_window_cache", {{"sliding_window_cache", 1}}},
       {attention, "smooth_softmax", {{"smooth_softmax", 1}}},
       {attention, "k_quant_type", {{"k_quant_type", std::string("PER_TENSOR")}}}};
   for (const RareForm& form : forms) {

@@ -160,6 +160,102 @@ TEST_P(Conversations, ARunWithoutItSaysWhatWouldGiveThePast) {
               HasSubstr("with a state"));
 }
 
+TEST_P(Conversations, AnotherBatchSizeIsToldToRewind) {
+  ASSERT_TRUE(decoder.reads(session, state, 4));
+  EXPECT_THAT(failure_of([&] { decoder.reads(session, state, 1, /*batch=*/2); }).remedy,
+              HasSubstr("rewind it to 0"));
+}
+
+TEST(FusedDecoder, SaysWhenItsContextIsFullOrItHasNoTokens) {
+  const TinyDecoder decoder(TinyDecoder::Spelling::kFused);
+  const Session session = open(decoder.bytes());
+  State state = session.state();
+  const auto next = [&](std::int64_t count) {
+    return failure_of(
+        [&] { run(session, TinyDecoder::tokens(state.length(), count), {.state = &state}); });
+  };
+  for (const std::int64_t count : {TinyDecoder::kMaxTokens - 2, std::int64_t{1}, std::int64_t{1}})
+    ASSERT_EQ(next(count).code, "no error");
+  EXPECT_THAT(next(1).message, HasSubstr("context is full"));
+  EXPECT_THAT(next(0).message, HasSubstr("no tokens"));
+}
+
+// present = concat(past, x), and y is the same.
+ModelWriter joining(const Shape& shape, int axis) {
+  ModelWriter model;
+  const std::string x = model.input("x", shape);
+  model.node("join", "Concat", {model.input("past_k", shape), x}, {"present_k"}, {{"axis", axis}});
+  model.output(model.node("Identity", {"present_k"})).output("present_k");
+  return model;
+}
+
+TEST(CacheLayouts, RowsMayLieAlongAnyAxis) {
+  for (const Shape& declared :
+       {Shape{-1, -1, 1}, Shape{2, -1}, Shape{-1, -1, 1, 1}, Shape{-1, 1, -1}}) {
+    const int axis = declared[1] < 0 ? 1 : 2;
+    const Session session = open(joining(declared, axis).bytes());
+    State state = session.state();
+    Shape one_row(declared.size(), 1);
+    one_row[0] = 2;
+    const auto add = [&](double number) {
+      return run(session, {{"x", floats(one_row, {number, -number})}}, {.state = &state})[0]
+          .reals();
+    };
+    EXPECT_THAT(add(1), ElementsAre(1, -1));
+    add(2);
+    add(3);
+    EXPECT_EQ(state.length(), 3);
+    state.rewind(2);
+    EXPECT_THAT(add(4), ElementsAre(1, 2, 4, -1, -2, -4));
+  }
+}
+
+// Its keys are as many as the decoder's own, by chance.
+TEST(CacheLayouts, ARewindLeavesCrossAttentionAlone) {
+  const Shape declared{1, 1, -1, 1};
+  for (const auto& [name, first_tokens] : {std::pair("encoder", 3), {"encoder", 2}, {"sound", 2}}) {
+    const std::string past = std::string("past_") + name;
+    ModelWriter model = joining(declared, 2);
+    model.node("pass", "Identity", {model.input(past, declared)}, {std::string("present_") + name},
+               {});
+    model.output(model.node("Neg", {past})).output(std::string("present_") + name);
+    const Session session = open(model.bytes());
+    State state = session.state();
+    const Feeds token{{"x", noise({1, 1, 1, 1}, 0)}};
+    run(session,
+        {{"x", noise({1, 1, first_tokens, 1}, 0)}, {past, floats({1, 1, 3, 1}, {1, 2, 3})}},
+        {.state = &state});
+    if (state.length() < 3) run(session, token, {.state = &state});
+    state.rewind(1);
+    EXPECT_THAT(run(session, token, {.state = &state})[1].reals(), ElementsAre(-1, -2, -3));
+    EXPECT_EQ(state.length(), 2);
+  }
+}
+
+TEST(CacheLayouts, AnOutputThatIsEmptyIsCarriedAsSuch) {
+  ModelWriter model;
+  model.node("keep", "Identity", {model.input("x", {-1})}, {"next"}, {});
+  const Session session =
+      open(model.output(model.node("Neg", {model.input("last", {-1})})).output("next").bytes());
+  State state = session.state({{"next", "last"}});
+  run(session, {{"x", floats({2}, {1, 2})}}, {.state = &state});
+  EXPECT_THAT(run(session, {{"x", floats({0}, {})}}, {.state = &state})[0].reals(),
+              ElementsAre(-1, -2));
+  EXPECT_THAT(run(session, {{"x", floats({1}, {5})}}, {.state = &state})[0].reals(), ElementsAre());
+}
+
+TEST(CacheLayouts, APictureWhoseSizesAnInputNamesIsNoCache) {
+  ModelWriter model;
+  const Shape declared{-1, 1, -1, -1};
+  model.node("add", "Add", {model.input("x", declared), model.input("sum", declared)}, {"next"},
+             {});
+  const Session session = open(model.output(model.node("Neg", {"next"})).output("next").bytes());
+  State state = session.state({{"next", "sum"}});
+  const Feeds picture{{"x", floats({1, 1, 1, 1}, {3})}};
+  EXPECT_THAT(run(session, picture, {.state = &state})[0].reals(), ElementsAre(-3));
+  EXPECT_THAT(run(session, picture, {.state = &state})[0].reals(), ElementsAre(-6));
+}
+
 // y = x + memory, and next = 2 * y.
 class RecurrentState : public testing::Test {
  protected:

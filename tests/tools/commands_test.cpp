@@ -1,6 +1,6 @@
 // stepdown run, stepdown bench and rtinfo, as a user types them.
 
-#include "tests/support/sessions.hpp"
+#include "tests/support/decoders.hpp"
 #include "tests/support/system.hpp"
 
 namespace stepdown::test {
@@ -219,6 +219,18 @@ TEST_F(Commands, BenchTimesEachUsableBackend) {
     EXPECT_GT(row["nodes"][timed.back()], 10);
   }
   EXPECT_THAT(timed, testing::IsSupersetOf({"onednn:0", "reference:0"}));
+}
+
+TEST_F(Commands, ADecoderIsGivenAnEmptyCacheByDefault) {
+  for (const auto spelling : {TinyDecoder::Spelling::kFused, TinyDecoder::Spelling::kInParts}) {
+    const std::string model = write_file(folder / "decoder.onnx", TinyDecoder(spelling).bytes());
+    const Finished bench = execute({"stepdown", "bench", model, "--seconds", "0.01", "--json"});
+    EXPECT_EQ(bench.status, 0) << bench.err;
+    EXPECT_THAT(Json::parse(bench.out)["shapes"]["past_key_values.1.value"],
+                ElementsAre(1, 2, 0, 16));
+    EXPECT_EQ(execute({"stepdown", "verify", model}).status, 0);
+    EXPECT_EQ(execute({"rtinfo", "--model", model}).status, 0);
+  }
 }
 
 TEST_F(Commands, RtinfoListsBackendsLibrariesAndFilesThatDoNotLoad) {

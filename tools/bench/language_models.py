@@ -38,6 +38,22 @@ def built(repository: str, precision: str) -> Path:
     return staged(f"{stem_of(repository)}-{precision}.onnx", write)()
 
 
+def unrounded(source: Path) -> Path:
+    """The same weights, in products that don't round their inputs to 8 bits."""
+
+    def write(path: Path) -> None:
+        import onnx
+
+        model = onnx.load(source)
+        for node in model.graph.node:
+            for attribute in node.attribute:
+                if attribute.name == "accuracy_level":
+                    attribute.i = 0
+        onnx.save(model, path)
+
+    return staged(f"{source.stem}-unrounded.onnx", write)()
+
+
 def config_of(repository: str) -> dict[str, Any]:
     from huggingface_hub import hf_hub_download
 
@@ -45,7 +61,7 @@ def config_of(repository: str) -> dict[str, Any]:
 
 
 def gguf_file(repository: str) -> Path:
-    """For llama.cpp, of a Llama. Every matrix is in Q4_0, the embedding too, as in the ONNX file."""
+    """Of a Llama. Every matrix is in Q4_0, the embedding too, as in the ONNX file."""
 
     def write(path: Path) -> None:
         import gguf

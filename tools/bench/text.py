@@ -22,6 +22,7 @@ from language_models import (
     built,
     config_of,
     gguf_file,
+    unrounded,
 )
 from speed import heading, table_row, target
 
@@ -98,8 +99,7 @@ class Speaker:
 
 
 class Process:
-    def __init__(self, engine: str, repository: str, threads: int, precision: str = "int4") -> None:
-        path = gguf_file(repository) if engine == "llama.cpp" else built(repository, precision)
+    def __init__(self, engine: str, repository: str, threads: int, path: Path) -> None:
         self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         self.call(
             Speaker.start, engine, path, threads, config_of(repository), real_text(repository)
@@ -114,7 +114,14 @@ class Process:
 
 def speed(repository: str, engines: list[str], threads: int, rounds: int) -> bool:
     """The engines take turns. The first round is a warm-up, in which the weights are read."""
-    processes = [Process(engine, repository, threads) for engine in engines]
+    paths = [
+        gguf_file(repository) if each == "llama.cpp" else built(repository, "int4")
+        for each in engines
+    ]
+    processes = [
+        Process(engine, repository, threads, path)
+        for engine, path in zip(engines, paths, strict=True)
+    ]
     rates: dict[Task, list[list[float]]] = {task: [[] for _ in engines] for task in TASKS}
     for _ in range(1 + rounds):
         for task in TASKS:
@@ -145,20 +152,32 @@ def speed(repository: str, engines: list[str], threads: int, rounds: int) -> boo
 
 
 def accuracy(repository: str) -> bool:
-    """How far the logits of all the tasks are from those of the float32 model on ONNX Runtime."""
+    """How far the logits of all the tasks are from those of the float32 model on ONNX Runtime. Most
+    of that is the weights' doing, so the part that comes from an engine's rounding is given too."""
 
-    def all_logits(engine: str, precision: str) -> Logits:
-        process = Process(engine, repository, 2, precision)
+    def all_logits(engine: str, path: Path) -> Logits:
+        process = Process(engine, repository, 2, path)
         return np.concatenate([process.call(Speaker.logits, task) for task in TASKS])
 
-    exact = all_logits("ONNX Runtime", "fp32")
-    heading("Against the float32 model", "Root mean square error", "Same likeliest token")
+    def distance(one: Logits, other: Logits) -> float:
+        return float(np.sqrt(np.square(one - other).mean(dtype=np.float64)))
+
+    quantised = built(repository, "int4")
+    in_float32 = all_logits("ONNX Runtime", built(repository, "fp32"))
+    same_weights = all_logits("ONNX Runtime", unrounded(quantised))
+    heading(
+        "Logits' root mean square error",
+        "Against float32",
+        "Against the same weights, unrounded",
+        "Same likeliest token as float32",
+    )
     errors = []
     for engine in ENGINES[:2]:
-        logits = all_logits(engine, "int4")
-        errors.append(float(np.sqrt(np.square(logits - exact).mean(dtype=np.float64))))
-        agreement = (logits.argmax(1) == exact.argmax(1)).mean()
-        print(table_row(engine, f"{errors[-1]:.4f}", f"{agreement:.1%}"), flush=True)
+        logits = all_logits(engine, quantised)
+        errors.append(distance(logits, in_float32))
+        agreement = (logits.argmax(1) == in_float32.argmax(1)).mean()
+        cells = f"{errors[-1]:.4f}", f"{distance(logits, same_weights):.4f}", f"{agreement:.1%}"
+        print(table_row(engine, *cells), flush=True)
     print()
     ratio = errors[0] / errors[1]
     return target("The error over ONNX Runtime's, 1 or less", ratio, ratio <= 1)

@@ -24,6 +24,13 @@ Shape parse_shape(const std::string& text) {
   }
 }
 
+// A decoder's past keys or values, whose length is free.
+bool is_cache(const Port& port) {
+  const bool has_free_rows = port.shape && port.shape->size() >= 4 && port.shape->end()[-2] < 0;
+  return has_free_rows && port.name.starts_with("past") &&
+         port.name.find("encoder") == std::string::npos;
+}
+
 }  // namespace
 
 std::vector<TensorView> input_shapes(const Session& session,
@@ -37,6 +44,7 @@ std::vector<TensorView> input_shapes(const Session& session,
     if (!named && ports.size() == 1) name = ports[0].name;
     inputs.push_back({name, 0, parse_shape(flag.substr(named ? equals + 1 : 0))});
   }
+  bool has_a_cache = false;
   for (const Port& port : ports) {
     const auto given = std::find_if(inputs.begin(), inputs.end(),
                                     [&](const TensorView& each) { return each.name == port.name; });
@@ -45,12 +53,16 @@ std::vector<TensorView> input_shapes(const Session& session,
     } else if (port.shape) {
       Shape shape = *port.shape;
       std::replace(shape.begin(), shape.end(), -1, 1);
-      if (shape != *port.shape) {
+      if (is_cache(port)) {
+        shape.end()[-2] = 0;
+        has_a_cache = true;
+      } else if (shape != *port.shape) {
         note("taking '" + port.name + "' as " + shape_text(shape) + "; --shape sets another.");
       }
       inputs.push_back({port.name, port.type, std::move(shape)});
     }
   }
+  if (has_a_cache) note("taking the key-value cache as empty; --shape sets another.");
   return inputs;
 }
 

@@ -68,7 +68,13 @@ Value with_rank(Value x, std::size_t rank) {
 }
 
 Value as_attention(const std::vector<Value>& operands, const AttentionOptions& options) {
-  const Shape& result = operands[0].shape();
+  const Value last_product = operands[0];
+  const Value queries = operands[1];
+  const Value keys = operands[2];
+  const Value values = operands[3];
+  const Value mask = operands[4];
+
+  const Shape& result = last_product.shape();
   const bool has_heads = result.size() == 4;
   // Gives x these axes before its last two. Other ranks than 4 get one head for each item.
   const auto by_heads = [&](Value x, Shape outer) {
@@ -86,12 +92,12 @@ Value as_attention(const std::vector<Value>& operands, const AttentionOptions& o
     return outer;
   };
 
-  const Shape outer = outer_of(operands[0]);
+  const Shape outer = outer_of(last_product);
   Shape key_outer = outer;
-  if (has_heads) key_outer[1] = std::max(outer_of(operands[2])[1], outer_of(operands[3])[1]);
-  AttentionOperands heads{by_heads(operands[1], outer), by_heads(operands[2], key_outer),
-                          by_heads(operands[3], key_outer)};
-  if (const Value mask = operands[4]) {
+  if (has_heads) key_outer[1] = std::max(outer_of(keys)[1], outer_of(values)[1]);
+  AttentionOperands heads{by_heads(queries, outer), by_heads(keys, key_outer),
+                          by_heads(values, key_outer)};
+  if (mask) {
     const Shape own = outer_of(mask);
     heads.mask = by_heads(mask, has_heads || element_count(own) == 1 ? own : outer);
     Shape each_key = heads.mask.shape();

@@ -68,7 +68,6 @@ void refuse_rare_forms(const Context& in) {
       {in.wants_output(3), "output_qk"},
       {in.integer("causal", 1) != 1, "causal"},
       {in.integer("smooth_softmax", 0) == 1, "smooth_softmax"},
-      {in.integer("sliding_window_cache", 0) != 0, "sliding_window_cache"},
       {is_quantised("k_quant_type"), "k_quant_type"},
       {is_quantised("v_quant_type"), "v_quant_type"}};
   for (const auto& [is_used, name] : forms) {
@@ -76,6 +75,13 @@ void refuse_rare_forms(const Context& in) {
     fail_unsupported(fmt::format("Stepdown doesn't have this form of attention: '{}'.", name),
                      fmt::format("'{}'", name), "a model without it");
   }
+  if (in.integer("sliding_window_cache", 0) == 0) return;
+  throw Error(
+      {.code = "model.unsupported",
+       .message = "Stepdown doesn't have this form of attention: 'sliding_window_cache'.",
+       .found = "'sliding_window_cache'",
+       .required = "a cache that keeps every token",
+       .remedy = "Give ONNX Runtime GenAI's builder `--extra_options windowed_kv_cache=false`."});
 }
 
 // Without keys and values, the first input has all three side by side.
@@ -106,6 +112,17 @@ Value past_lengths(Value last_keys, Size batch, Size tokens, Size total) {
   return apply(STEPDOWN_OP_MIN, apply(STEPDOWN_OP_MAX, lengths, number(0)), number(total - tokens));
 }
 
+void check_context(Size total, Value cos_table) {
+  require_rank(cos_table, 2, 2);
+  const Size positions = cos_table.shape()[0];
+  if (total <= positions) return;
+  throw Error({.code = "input.shape",
+               .message = "The model's context is full.",
+               .found = fmt::format("{} tokens", total),
+               .required = fmt::format("{} at most", positions),
+               .remedy = "Give a shorter text, or rewind the state."});
+}
+
 Results attend_in_groups(const Context& in) {
   const Value past_keys = in[3];
   const Value past_values = in[4];
@@ -125,6 +142,7 @@ Results attend_in_groups(const Context& in) {
   const Shape shape = heads.queries.shape();
   const Size tokens = shape[2];
   const Size total = in.one_integer(total_length);
+  if (tokens == 0) fail_shape("It is given no tokens.", "0", "1 at least");
   if (past_keys) require_rank(past_keys, 4, 4);
   const Size capacity = past_keys ? past_keys.shape()[2] : 0;
   if (total < tokens || total - tokens > capacity) {
@@ -140,6 +158,7 @@ Results attend_in_groups(const Context& in) {
     heads.queries = rms_norm(heads.queries, query_norm, in.real("q_norm_epsilon", epsilon));
   if (key_norm) heads.keys = rms_norm(heads.keys, key_norm, in.real("k_norm_epsilon", epsilon));
   if (in.flag("do_rotary")) {
+    if (!position_ids && cos_table) check_context(total, cos_table);
     Value positions = position_ids;
     if (!position_ids) {
       positions = unsqueezed(cast(lengths, STEPDOWN_INT64), 1) + iota(in.builder(), tokens);

@@ -130,7 +130,7 @@ class Session:
         """
         names = [
             (output.encode(errors="surrogateescape"), fed.encode(errors="surrogateescape"))
-            for output, fed in (pairs or {}).items()
+            for output, fed in dict(pairs or {}).items()
         ]
         return State(self._session.state(names))
 

@@ -7,7 +7,7 @@ from stepdown import _core
 
 
 class State:
-    """A key-value cache or a recurrent state, from `Session.state`. It is for one call at a time."""
+    """A key-value cache or a recurrent state, from `Session.state`, for one call at a time."""
 
     __module__ = "stepdown"
 
