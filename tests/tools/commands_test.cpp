@@ -233,6 +233,19 @@ TEST_F(Commands, ADecoderIsGivenAnEmptyCacheByDefault) {
   }
 }
 
+TEST_F(Commands, VerifyDoesNotBlameABackendForRoundingThatTheModelAllows) {
+  ModelWriter model;
+  model.output(
+      model.node("com.microsoft.MatMulNBits",
+                 {model.input("x", {1, 32}), model.weight(noise({8, 1, 16}, 1, STEPDOWN_UINT8)),
+                  model.weight(noise({8, 1}, 2))},
+                 {{"K", 32}, {"N", 8}, {"block_size", 32}, {"accuracy_level", 4}}));
+  const Finished verified =
+      execute({"stepdown", "verify", write_file(folder / "m.onnx", model.bytes())});
+  EXPECT_EQ(verified.status, 0) << verified.out;
+  EXPECT_THAT(verified.err, HasSubstr("accuracy_level"));
+}
+
 TEST_F(Commands, RtinfoListsBackendsLibrariesAndFilesThatDoNotLoad) {
   write_file(folder / "libjunk.so", "not a library");
   const std::map<std::string, std::string> variables{{"STEPDOWN_PLUGIN_PATH", folder.path()}};

@@ -59,10 +59,24 @@ Json number(double value) {
   return std::isfinite(value) ? Json(value) : Json(fmt::to_string(value));
 }
 
+// Each backend may round a quantised product's input in its own way, and later layers amplify that
+// until a fault couldn't be told from it.
+onnx::Model without_rounded_inputs(onnx::Model model) {
+  std::size_t erased = 0;
+  for (onnx::Node& node : model.nodes) {
+    erased += std::erase_if(node.attributes,
+                            [](const auto& each) { return each.name == "accuracy_level"; });
+  }
+  if (erased > 0)
+    note("comparing without `accuracy_level`, which lets each backend round in its own way.");
+  return model;
+}
+
 class Verifier {
  public:
   Verifier(const VerifyFlags& flags, const Json& info, const std::string& baseline)
-      : model_(onnx::check(onnx::read_model(core::os::path_from_utf8(flags.model)))),
+      : model_(without_rounded_inputs(
+            onnx::check(onnx::read_model(core::os::path_from_utf8(flags.model))))),
         inputs_(flags.inputs.read_or_make_up(Session(
             path_from_utf8(flags.model), flags.common.options().set("backends", baseline)))),
         tolerance_(flags.tolerance) {
