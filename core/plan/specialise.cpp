@@ -307,8 +307,9 @@ bool Segment::fits(const Bindings& bindings) const {
     const ConstantPtr& now = bindings.constant(then.first);
     return now && now->id() == then.second->id();
   };
-  return std::ranges::equal(pairs, bindings.pairs()) && std::ranges::all_of(inputs, is_as_then) &&
-         std::ranges::all_of(given, is_the_same);
+  // From the last, since a state's buffers come first, and are alike in most of a decoder's plans.
+  return std::all_of(inputs.rbegin(), inputs.rend(), is_as_then) &&
+         std::ranges::all_of(given, is_the_same) && std::ranges::equal(pairs, bindings.pairs());
 }
 
 Specialised specialise(const Bindings& bindings, std::size_t start, Yield yield) {

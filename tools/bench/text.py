@@ -2,7 +2,6 @@
 
 import argparse
 import multiprocessing
-import statistics
 import sys
 import time
 from collections.abc import Callable
@@ -113,7 +112,8 @@ class Process:
 
 
 def speed(repository: str, engines: list[str], threads: int, rounds: int) -> bool:
-    """The engines take turns. The first round is a warm-up, in which the weights are read."""
+    """The engines take turns. The first round is a warm-up, in which the weights are read.
+    A ratio is the median of the rounds' own, since the machine's speed drifts."""
     paths = [
         gguf_file(repository) if each == "llama.cpp" else built(repository, "int4")
         for each in engines
@@ -132,10 +132,11 @@ def speed(repository: str, engines: list[str], threads: int, rounds: int) -> boo
     heading(f"Tokens a second, {threads} thread{'s' * (threads > 1)}", *engines, *ratios)
     lowest = np.inf
     for task in reversed(TASKS):
-        ours, *peers = (statistics.median(seen[1:]) for seen in rates[task])
-        lowest = min(lowest, ours / peers[0])
-        cells = [f"{rate:.0f}" for rate in (ours, *peers)]
-        print(table_row(task.name, *cells, *(f"{ours / rate:.2f}" for rate in peers)))
+        timed = np.array(rates[task])[:, 1:]  # By engine and round.
+        over_peers = np.median(timed[0] / timed[1:], axis=1)
+        lowest = min(lowest, over_peers[0])
+        cells = [f"{rate:.0f}" for rate in np.median(timed, axis=1)]
+        print(table_row(task.name, *cells, *(f"{ratio:.2f}" for ratio in over_peers)))
     ours, *peers = (process.call(Speaker.mebibytes_added) for process in processes)
     cells = [f"{peak:.0f}" for peak in (ours, *peers)]
     print(table_row("Peak MiB added", *cells, *(f"{ours / peak:.2f}" for peak in peers)), "\n")
@@ -190,7 +191,7 @@ def main() -> int:
     )
     parser.add_argument("--model", default=SMOLLM2, help="a Llama on Hugging Face")
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     parser.add_argument("--without-llama-cpp", action="store_true")
     arguments = parser.parse_args()
     engines = list(ENGINES[:2] if arguments.without_llama_cpp else ENGINES)
