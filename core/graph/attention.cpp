@@ -51,7 +51,7 @@ Value within_zero_and(Value x, std::int64_t most) {
 
 // From x[batch, a, rows, b], each item's own rows: `picks` is [batch, count].
 Value pick_rows(Value x, Value picks) {
-  const Shape shape = x.shape();
+  const Shape& shape = x.shape();
   const Value all_rows = reshape(moved_axis(x, 2, 1), {shape[0] * shape[2], shape[1], shape[3]});
   const Value first_rows = iota(x.builder(), shape[0], 1) * static_cast<double>(shape[2]);
   return moved_axis(gather(all_rows, first_rows + picks, 0), 1, 2);

@@ -1,6 +1,8 @@
 // Attention for a few queries, on keys and values where they lie.
 #pragma once
 
+#include <cstddef>
+
 #include "plugins/cpu/kernels/sizes.hpp"
 
 namespace stepdown::cpu {

@@ -1,6 +1,8 @@
 // Products with weights that are quantised in blocks, and stay so.
 #pragma once
 
+#include <cstddef>
+
 #include "plugins/cpu/kernels/sizes.hpp"
 
 namespace stepdown::cpu {

@@ -16,7 +16,7 @@ View in_float32(Compiler& compiler, const plugin::Value& value) {
 }
 
 View with_dense_rows(Compiler& compiler, const plugin::Value& value) {
-  const View view = in_float32(compiler, value);
+  View view = in_float32(compiler, value);
   if (view.layout.strides.back() == 1) return view;
   return compiler.converted(view, Layout::row_major(value.shape));
 }

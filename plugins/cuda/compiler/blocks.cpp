@@ -17,7 +17,7 @@ constexpr Index kFewRows = 8;
 // Small enough to stay in the cache of a large GPU.
 constexpr std::uint64_t kMaxUnpackedBytes = std::uint64_t{32} << 20;
 
-enum BlockOperand { kPacked, kScales, kZeros, kFirst, kResult };
+enum BlockOperand { kPacked, kScales, kZeros, kFirst, kOutput };
 
 BlockFormat format_of(const Node& node) {
   return BlockFormat::of(node.inputs[BlockFormat::kPacked].shape, node.attributes);
@@ -62,7 +62,7 @@ void dequantise(Builder& builder, const Node& node, const std::optional<View>& i
                 BlockRows bound = p;
                 bind_matrix(bound.matrix, at);
                 bound.indices.data = at[kFirst];
-                bound.y = at[kResult];
+                bound.y = at[kOutput];
                 bound.fault = queue.fault_on_device;
                 gpu.launch(queue, kernel, p.count, &bound);
               });
@@ -87,7 +87,7 @@ void multiply_directly(Builder& builder, const Node& node, View x, const View& y
                  [](BlockProduct& bound, std::span<const Address> at) {
                    bind_matrix(bound.matrix, at);
                    bound.x = at[kFirst];
-                   bound.y = at[kResult];
+                   bound.y = at[kOutput];
                  });
 }
 
