@@ -80,7 +80,10 @@ void* checked_alignment(const void* address, std::size_t bytes) {
 unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
   const std::uint64_t bytes = std::uint64_t{high} << 32 | low;
   unsigned picked = 0;
-  for (int i = 0; i < 4; ++i) picked |= (bytes >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
+  for (int i = 0; i < 4; ++i) {
+    const auto byte = static_cast<unsigned>(bytes >> 8 * (selector >> 4 * i & 7)) & 0xff;
+    picked |= byte << 8 * i;
+  }
   return picked;
 }
 
