@@ -78,11 +78,16 @@ TEST(Docs, ListEveryOptionAndVariable) {
 // The table of the core, with the comments of ops.h.
 std::string op_reference() {
   const std::string header = read_file(source_folder() / "sdk/include/stepdown/ops.h");
-  const auto prose = [](const std::string& comment) {
-    return std::regex_replace(comment, std::regex(R"(\s*\n\s*\*\s+)"), " ");
-  };
-  const auto code = [&](const std::string& text) {
-    return std::regex_replace(prose(text), std::regex(R"([*|<\[])"), "\\$&");
+  // On one line. A paragraph or an item of a list starts after a <br>.
+  const auto code = [](std::string text) {
+    const std::pair<const char*, const char*> steps[] = {{R"(\s+$)", ""},
+                                                         {R"(\n +\*\n +\* +|\n +\* (?=- ))", "\r"},
+                                                         {R"(\s*\n\s*\*\s+)", " "},
+                                                         {R"([*|<\[])", "\\$&"},
+                                                         {"\r", "<br>"}};
+    for (const auto& [pattern, replacement] : steps)
+      text = std::regex_replace(text, std::regex(pattern), replacement);
+    return text;
   };
   std::smatch found;
   std::regex_search(header, found, std::regex(R"(\*\n \* (A released[^/]*)\n \*/)"));
@@ -93,8 +98,7 @@ std::string op_reference() {
       "\n\nIn `stepdown/ops.h`, ops start with `STEPDOWN_OP_` and attributes with "
       "`STEPDOWN_ATTR_`. ALPHA, BETA,\n"
       "EPSILON and SOFT_CAP are in an attribute's `real`, and all others in its `integers`. The "
-      "type is that of "
-      "the first input.\n";
+      "type is that of the first input.\n";
   // A group's comment follows a blank line. An op's own stands before it, or after it on its line.
   const std::string comment = R"(/\* ((?:[^*]|\*[^/])*) \*/)";
   const std::regex entry("(?:(?:\n\n|\\{\n)  " + comment + ")?\n(?:  " + comment + "\n)?" +
@@ -124,6 +128,8 @@ TEST(Docs, HaveTheReferenceThatTheOpsTableGives) {
     write_file(source_folder() / "docs/ops.md", made);
   EXPECT_EQ(page("ops.md"), made);
   EXPECT_EQ(matches(made, std::regex("\n\\| `(\\w+)`")).size(), core::all_ops().size());
+  for (const std::string& line : lines_of(made))
+    EXPECT_EQ(line.starts_with('|'), line.ends_with('|')) << "a broken row: " << line;
 }
 
 TEST(Docs, LinkOnlyToFilesThatExist) {
