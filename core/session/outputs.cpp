@@ -18,6 +18,8 @@ bool overlap(const std::byte* a, std::size_t a_bytes, const std::byte* b, std::s
   return a_bytes != 0 && b_bytes != 0 && std::less()(a, b + b_bytes) && std::less()(b, a + a_bytes);
 }
 
+}  // namespace
+
 std::size_t output_named(const onnx::Model& model, std::string_view name) {
   std::vector<std::string> names;
   for (const onnx::Port& port : model.outputs) {
@@ -26,8 +28,6 @@ std::size_t output_named(const onnx::Model& model, std::string_view name) {
   }
   fail_buffer(name, "is for no output of this model", "", "one of " + quoted(names));
 }
-
-}  // namespace
 
 std::vector<Tensor> make_outputs(const onnx::Model& model, const std::vector<TensorType>& types,
                                  std::span<const Destination> destinations,

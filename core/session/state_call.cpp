@@ -62,12 +62,10 @@ void StateCall::offer_buffer(std::size_t pair) {
 }
 
 void StateCall::check(std::span<const Destination> destinations) const {
-  for (const StatePair& pair : state_.pairs_) {
-    const std::string& name = model_.outputs[pair.output].name;
-    const auto is_for_it = [&](const Destination& each) {
-      return each.name == name || (each.name.empty() && model_.outputs.size() == 1);
-    };
-    if (std::ranges::none_of(destinations, is_for_it)) continue;
+  for (const Destination& destination : destinations) {
+    const std::size_t output = output_named(model_, destination.name);
+    if (std::ranges::count(state_.pairs_, output, &StatePair::output) == 0) continue;
+    const std::string& name = model_.outputs[output].name;
     throw Error({.code = "argument.invalid",
                  .message = fmt::format("Output '{}' has a buffer, but goes to the state.", name),
                  .remedy = "Leave that buffer out."});

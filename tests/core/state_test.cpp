@@ -289,6 +289,20 @@ TEST_F(RecurrentState, StartsAsZerosAndIsCarriedOn) {
   EXPECT_THAT(step(state), ElementsAre(1, 2, 3, 4));
 }
 
+TEST_F(RecurrentState, OnlyAnOutputThatItLeavesMayHaveABuffer) {
+  State state = session.state({{"next", "memory"}});
+  std::vector<float> memory(2);
+  const auto run_into = [&](const char* output) {
+    const RunOptions how{.buffers = {{output, std::as_writable_bytes(std::span(memory))}},
+                         .state = &state};
+    return failure_of([&] { run(session, {{"x", floats({1, 2}, {1, 2})}}, how); });
+  };
+  EXPECT_EQ(run_into("next").message, "Output 'next' has a buffer, but goes to the state.");
+  EXPECT_THAT(run_into("z").message, HasSubstr("no output of this model"));
+  EXPECT_EQ(run_into("y").code, "no error");
+  EXPECT_THAT(memory, ElementsAre(1, 2));
+}
+
 TEST_F(RecurrentState, WrongPairsAreNamed) {
   const auto message_for = [&](const std::vector<std::pair<std::string, std::string>>& pairs) {
     return failure_of([&] { static_cast<void>(session.state(pairs)); }).message;
