@@ -39,16 +39,9 @@ inline bool is_bias(const Value& value, const Value& of) {
          (value.shape.empty() || value.shape.back() == columns);
 }
 
-// Which nodes read each value, and which nodes a fusion has taken. It borrows the
-// subgraph.
+// Which nodes read each value, and which nodes a fusion has taken. It borrows the subgraph.
 class Dataflow {
  public:
-  // Empty for a constant.
-  struct Uses {
-    const Node* last_reader = nullptr;  // Null for an output.
-    int reads = 0;
-  };
-
   explicit Dataflow(const Subgraph& subgraph)
       : first_(subgraph.nodes.data()), is_taken_(subgraph.nodes.size(), false) {
     uses_.reserve(subgraph.nodes.size() + subgraph.inputs.size());
@@ -63,11 +56,6 @@ class Dataflow {
     for (const Value& output : subgraph.outputs) uses_[output.id].last_reader = nullptr;
   }
 
-  [[nodiscard]] Uses uses_of(const Value& value) const {
-    const auto found = uses_.find(value.id);
-    return found != uses_.end() ? found->second : Uses();
-  }
-
   [[nodiscard]] std::size_t index_of(const Node* node) const { return node - first_; }
   [[nodiscard]] bool is_taken(const Node* node) const {
     return node != nullptr && is_taken_[index_of(node)];
@@ -76,11 +64,18 @@ class Dataflow {
 
   // Null if the value has several readers, is an output, or its reader is taken.
   [[nodiscard]] const Node* free_sole_reader(const Value& value) const {
-    const Uses uses = uses_of(value);
+    const auto found = uses_.find(value.id);
+    if (found == uses_.end()) return nullptr;  // A constant.
+    const Uses& uses = found->second;
     return uses.reads == 1 && !is_taken(uses.last_reader) ? uses.last_reader : nullptr;
   }
 
  private:
+  struct Uses {
+    const Node* last_reader = nullptr;  // Null for an output.
+    int reads = 0;
+  };
+
   const Node* first_;
   std::pmr::monotonic_buffer_resource memory_;
   std::pmr::unordered_map<std::uint64_t, Uses> uses_{&memory_};  // By value id.

@@ -66,8 +66,7 @@ class CacheFinder {
 
   [[nodiscard]] bool is_attention_at(const Read& read, Position keys, bool with_past) const {
     const Node& node = graph_.nodes[read.reader];
-    return node.op == STEPDOWN_OP_ATTENTION &&
-           AttentionInputs{node.inputs.size()}.has_past() == with_past &&
+    return node.op == STEPDOWN_OP_ATTENTION && is_attention_with_past(node) == with_past &&
            (read.position == keys || read.position == keys + 1);
   }
 
@@ -180,7 +179,7 @@ class CacheRewriter {
 
   void read_buffers(Node& node) {
     std::vector<NodeId>& inputs = node.inputs;
-    const bool has_past = AttentionInputs{inputs.size()}.has_past();
+    const bool has_past = is_attention_with_past(node);
     const std::size_t first = has_past ? Position::kPastKeys : Position::kKeys;
     const CacheCandidate* keys = cache_at(inputs[first]);
     const CacheCandidate* values = cache_at(inputs[first + 1]);

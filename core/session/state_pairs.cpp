@@ -91,29 +91,39 @@ struct GivenAxes {
   std::set<std::string> all;
 };
 
+bool is_named_past(const onnx::Port& port) { return port.name.starts_with("past"); }
+
+// Which of a port's free axes is the batch: the one that is named like the first axis of one of the
+// caller's inputs, or else the first. None if its only free axis looks like a cache's rows.
+std::optional<std::size_t> find_batch_axis(const onnx::Port& port, std::size_t rank,
+                                           const std::vector<std::size_t>& free,
+                                           const GivenAxes& given) {
+  const bool is_usual_for_rows = rank >= 4 && free[0] == rank - 2;
+  if (free.size() == 1 && free[0] != 0 && (is_named_past(port) || is_usual_for_rows))
+    return std::nullopt;
+  for (const std::size_t axis : free) {
+    if (given.first.contains(port.axis_names[axis])) return axis;
+  }
+  return free[0];
+}
+
 // A cache's rows lie along a free axis that is neither the batch nor one whose size the caller's
 // inputs tell. An input named "past" is a cache whatever its axes are named: exporters often give
 // its length the name of the mask's.
 std::optional<std::size_t> find_row_axis(const onnx::Port& port, const GivenAxes& given) {
   if (!port.shape) return std::nullopt;
   const std::size_t rank = port.shape->size();
-  const bool is_named_past = port.name.starts_with("past");
   std::vector<std::size_t> free;
   for (std::size_t axis = 0; axis < rank; ++axis) {
     if ((*port.shape)[axis] < 0) free.push_back(axis);
   }
   if (free.empty()) return std::nullopt;
 
-  const auto named_batch = std::ranges::find_if(
-      free, [&](std::size_t axis) { return given.first.contains(port.axis_names[axis]); });
-  const bool is_usual_for_rows = rank >= 4 && free[0] == rank - 2;
-  const bool batch_is_fixed =
-      free[0] != 0 && free.size() == 1 && (is_named_past || is_usual_for_rows);
-  if (!batch_is_fixed) free.erase(named_batch != free.end() ? named_batch : free.begin());
-  if (!is_named_past)
-    std::erase_if(free,
-                  [&](std::size_t axis) { return given.all.contains(port.axis_names[axis]); });
-
+  const std::optional<std::size_t> batch = find_batch_axis(port, rank, free, given);
+  std::erase_if(free, [&](std::size_t axis) {
+    const bool is_told = !is_named_past(port) && given.all.contains(port.axis_names[axis]);
+    return axis == batch || is_told;
+  });
   if (free.empty()) return std::nullopt;
   return std::ranges::count(free, rank - 2) > 0 ? rank - 2 : free[0];
 }

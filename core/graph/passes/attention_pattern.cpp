@@ -67,38 +67,39 @@ Value with_rank(Value x, std::size_t rank) {
   return reshape(x, std::move(shape));
 }
 
+// All but the last two.
+Shape outer_axes(Value x) { return {x.shape().begin(), x.shape().end() - 2}; }
+
+// Broadcasts x to these axes before its last two, and gives it the op's four. Two outer axes are
+// the batch and the heads. Any other number of them become items with one head each.
+Value by_heads(Value x, const Shape& outer) {
+  const Shape matrix(x.shape().end() - 2, x.shape().end());
+  Shape whole = outer;
+  whole.insert(whole.end(), matrix.begin(), matrix.end());
+  const Value broadcast = expand(x, whole);
+  if (outer.size() == 2) return broadcast;
+  return reshape(broadcast, {element_count(outer), 1, matrix[0], matrix[1]});
+}
+
 Value as_attention(const std::vector<Value>& operands, const AttentionOptions& options) {
   const Value last_product = operands[0];
-  const Value queries = operands[1];
-  const Value keys = operands[2];
-  const Value values = operands[3];
-  const Value mask = operands[4];
+  const Shape result = last_product.shape();
+  const std::size_t rank = result.size();
+  const bool has_heads = rank == 4;
+  const Value queries = with_rank(operands[1], rank);
+  const Value keys = with_rank(operands[2], rank);
+  const Value values = with_rank(operands[3], rank);
 
-  const Shape& result = last_product.shape();
-  const bool has_heads = result.size() == 4;
-  // Gives x these axes before its last two. Other ranks than 4 get one head for each item.
-  const auto by_heads = [&](Value x, Shape outer) {
-    const Value ranked = with_rank(x, result.size());
-    const Shape matrix(ranked.shape().end() - 2, ranked.shape().end());
-    const std::int64_t items = element_count(outer);
-    outer.insert(outer.end(), matrix.begin(), matrix.end());
-    const Value whole = expand(ranked, outer);
-    return has_heads ? whole : reshape(whole, {items, 1, matrix[0], matrix[1]});
-  };
-  const auto outer_of = [&](Value x) {
-    Shape outer = x.shape();
-    outer.insert(outer.begin(), result.size() - outer.size(), 1);
-    outer.resize(result.size() - 2);
-    return outer;
-  };
-
-  const Shape outer = outer_of(last_product);
+  // Keys and values keep their own number of heads, which the queries' heads share.
+  const Shape outer = outer_axes(last_product);
   Shape key_outer = outer;
-  if (has_heads) key_outer[1] = std::max(outer_of(keys)[1], outer_of(values)[1]);
+  if (has_heads) key_outer[1] = std::max(keys.shape()[1], values.shape()[1]);
   AttentionOperands heads{by_heads(queries, outer), by_heads(keys, key_outer),
                           by_heads(values, key_outer)};
-  if (mask) {
-    const Shape own = outer_of(mask);
+  if (operands[4]) {
+    // The op broadcasts a mask itself, but not along the keys, or along a part of the items.
+    const Value mask = with_rank(operands[4], rank);
+    const Shape own = outer_axes(mask);
     heads.mask = by_heads(mask, has_heads || element_count(own) == 1 ? own : outer);
     Shape each_key = heads.mask.shape();
     each_key[3] = heads.keys.shape()[2];

@@ -195,8 +195,7 @@ constexpr Operator kDecoderOperators[] = {
     {"com.microsoft.GroupQueryAttention", 1, 17,
      "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads "
      "local_window_size num_heads q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved "
-     "scale "
-     "sliding_window_cache smooth_softmax softcap v_quant_type",
+     "scale sliding_window_cache smooth_softmax softcap v_quant_type",
      attend_in_groups},
     {"com.microsoft.RotaryEmbedding", 4, 4,
      "interleaved is_packed_batching num_heads rotary_embedding_dim scale", rotate_by_positions},

@@ -125,7 +125,12 @@ HWY_INLINE Words add_halves(Words sums) {
   return multiply_shorts(hn::BitCast(kShorts, sums), hn::Set(kShorts, 1));
 }
 
-// For each row, the sum over one run of (weight - default zero) * (term + centre).
+// For each row, the sum over one run of (weight - default zero) * (term + centre). Multiplied out:
+//
+//   sum(weight * term) + centre * sum(weight) - default zero * sum(term + centre)
+//
+// The first part is the dot product of bytes, the sum of the weights serves all the rows, and the
+// last part is the run's `offset`.
 template <class Dot, Size Bits, Size Rows>
 HWY_INLINE void multiply_run(const std::uint8_t* weights, const RoundedRun* rows,
                              Vector (&products)[Rows]) {
