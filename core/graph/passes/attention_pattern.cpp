@@ -83,7 +83,7 @@ Value by_heads(Value x, const Shape& outer) {
 
 Value as_attention(const std::vector<Value>& operands, const AttentionOptions& options) {
   const Value last_product = operands[0];
-  const Shape result = last_product.shape();
+  const Shape& result = last_product.shape();
   const std::size_t rank = result.size();
   const bool has_heads = rank == 4;
   const Value queries = with_rank(operands[1], rank);
