@@ -45,7 +45,8 @@ HWY_INLINE const std::uint8_t* numbers_of(const BlockStrips& weights, Size strip
 }
 
 HWY_INLINE Words load_and_fetch_ahead(const std::uint8_t* strip, Size word) {
-  prefetch_to_l1(strip + word * kWordStride + kBlockFetchBytes);
+  const Size at = word * kWordStride;
+  if (at % kCacheLineBytes == 0) prefetch_to_l1(strip + at + kBlockFetchBytes);
   return load_words(strip, word);
 }
 
@@ -117,7 +118,8 @@ HWY_INLINE Words add_four_products(Words sums, Words weights, Words terms) {
   if constexpr (Dot::kHasVnni) {
     return Dot::add_products(sums, weights, terms);
   } else {
-    return hn::BitCast(kWords, hn::BitCast(kShorts, sums) + multiply_bytes(weights, terms));
+    const Shorts pairs = multiply_bytes(weights, terms);
+    return hn::BitCast(kWords, accumulate(hn::BitCast(kShorts, sums), pairs));
   }
 }
 
@@ -175,9 +177,10 @@ HWY_INLINE void add_run(const BlockStrips& weights, Size strip, Size block, Size
   const Vector default_zero = splat(static_cast<float>(weights.default_zero));
   const Vector excess = (load_zeros(weights, strip, block) / default_zero - splat(1)) * scales;
 #pragma GCC unroll 12
-  for (Size r = 0; r < Rows; ++r)
-    sums[r] =
-        hn::MulAdd(excess, splat(static_cast<float>(rows[r].offset) * rows[r].scale), sums[r]);
+  for (Size r = 0; r < Rows; ++r) {
+    const Vector offset = hn::ConvertTo(kFloats, hn::Set(kWords, rows[r].offset));
+    sums[r] = hn::MulAdd(excess, offset * splat(rows[r].scale), sums[r]);
+  }
 }
 
 // `Rows` rows by `Strips` strips, which are `spacing` apart.

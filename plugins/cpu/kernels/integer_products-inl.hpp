@@ -84,6 +84,16 @@ HWY_INLINE Words accumulate(Words sum, Words addend) {
 #endif
 }
 
+HWY_INLINE Shorts accumulate(Shorts sum, Shorts addend) {
+#if HWY_COMPILER_MSVC
+  return sum + addend;
+#else
+  // Given the intrinsic, GCC 12 puts off all the additions, and spills their addends.
+  asm("vpaddw %1, %0, %0" : "+v"(sum.raw) : "v"(addend.raw));
+  return sum;
+#endif
+}
+
 // ---- Three ways to multiply ----
 
 // Each takes `kStep` words at a time, and has registers for a tile of `kMaxHeight` rows.
