@@ -20,7 +20,10 @@ HWY_BEFORE_NAMESPACE();
 namespace stepdown::cpu::HWY_NAMESPACE {
 
 // Each row has a sum in integers and one in floats, and both stay in registers.
-inline constexpr Size kRoundedTileRows = HWY_TARGET == HWY_AVX3 ? 12 : 4;
+inline constexpr Size kRoundedTileRows = HWY_TARGET == HWY_AVX3 ? 12 : 6;
+// How many of a single row's strips are unrolled. With AVX-512, that row waits for memory. With
+// AVX2 it waits for the arithmetic, and unrolled strips share the broadcasts of its terms.
+inline constexpr int kUnrolledStrips = HWY_TARGET == HWY_AVX3 ? 1 : kBlockStreams;
 inline constexpr Size kWordsPerRun = RoundedRun::kTerms / kTermsPerWord;  // Of a row's.
 
 HWY_INLINE Vector load_scales(const BlockStrips& weights, Size strip, Size block) {
@@ -196,7 +199,7 @@ void multiply_rounded_tile(const BlockProduct& product, const RoundedRun* rows, 
 #pragma GCC unroll 12
   for (Size i = 0; i < Strips * Rows; ++i) sums[i / Rows][i % Rows] = splat(0);
   for (Size run = 0; run < runs; ++run) {
-#pragma GCC unroll 1
+#pragma GCC unroll kUnrolledStrips
     for (Size s = 0; s < Strips; ++s) {
       const Size strip = first_strip + s * spacing;
       add_run<Dot, Bits>(weights, strip, run >> runs_per_block_log2, run,
