@@ -12,6 +12,7 @@
 #endif
 
 #include <bit>
+#include <cstring>
 
 #include "plugins/cpu/kernels/integer_products-inl.hpp"
 
@@ -64,6 +65,16 @@ HWY_INLINE void finish_block_sum(const BlockProduct& product, Size row, Size str
 
 // ---- Rows in 8 bits ----
 
+// Lane i of `sums` has the sum of a run's steps i, i + kLanes and so on.
+HWY_INLINE void set_offsets(RoundedRun& run, Words sums, std::int32_t default_zero) {
+  const auto is_in_second_half = hn::TestBit(hn::Iota(kWords, 0), hn::Set(kWords, 2));
+  const Words second_halves = hn::IfThenElseZero(is_in_second_half, sums);
+  run.offset = -default_zero * hn::GetLane(hn::SumOfLanes(kWords, sums));
+  const std::int32_t second = -default_zero * hn::GetLane(hn::SumOfLanes(kWords, second_halves));
+  run.half_offsets[0] = static_cast<std::int16_t>(run.offset - second);
+  run.half_offsets[1] = static_cast<std::int16_t>(second);
+}
+
 // The 256 steps span a run from its least term to its greatest, and 0 is one of them. An outlier
 // then costs half of what it would in a range that is even about 0. A NaN or an infinity makes the
 // run's scale NaN.
@@ -89,7 +100,9 @@ inline void round_row(const float* x, Size depth, Size runs, std::int32_t defaul
     const Vector step = at_least(greatest * splat(kStepPerRange) - least * splat(kStepPerRange),
                                  std::numeric_limits<float>::min());
     const Vector inverse = splat(1) / step;
-    const Words centre = hn::NearestInt(least * inverse) - hn::Set(kWords, INT8_MIN);
+    // A run without negative steps has one to spare, so its centre fits a byte too.
+    const Words lowest_step = hn::Min(hn::NearestInt(least * inverse), hn::Set(kWords, -1));
+    const Words centre = lowest_step - hn::Set(kWords, INT8_MIN);
 
     RoundedRun& rounded = out[run * kRoundedTileRows];
     Words sum = hn::Zero(kWords);
@@ -101,7 +114,8 @@ inline void round_row(const float* x, Size depth, Size runs, std::int32_t defaul
     const bool is_finite = hn::AllTrue(kFloats, poison == poison);
     rounded.scale = is_finite ? hn::GetLane(step) : NAN;
     rounded.centre = static_cast<float>(hn::GetLane(centre));
-    rounded.offset = is_finite ? -default_zero * hn::GetLane(hn::SumOfLanes(kWords, sum)) : 0;
+    std::memset(rounded.centre_bytes, hn::GetLane(centre), sizeof rounded.centre_bytes);
+    set_offsets(rounded, is_finite ? sum : hn::Zero(kWords), default_zero);
   }
 }
 
@@ -114,21 +128,12 @@ HWY_INLINE Words weights_for(const std::uint8_t* run, Size word) {
   return hn::And(hn::ShiftRight<4>(load_words(run, word / 2)), low_halves);
 }
 
-// Adds four products to each lane. Without VNNI it keeps two sums of 16 bits there, which a run's
-// products of 4 bits by 8 just fit: 16 * 15 * 128 each.
-template <class Dot>
-HWY_INLINE Words add_four_products(Words sums, Words weights, Words terms) {
-  if constexpr (Dot::kHasVnni) {
-    return Dot::add_products(sums, weights, terms);
-  } else {
-    const Shorts pairs = multiply_bytes(weights, terms);
-    return hn::BitCast(kWords, accumulate(hn::BitCast(kShorts, sums), pairs));
-  }
+// Adds four products to each lane, which has two sums of 16 bits.
+HWY_INLINE Shorts add_four_products(Shorts sums, Words weights, Words terms) {
+  return accumulate(sums, multiply_bytes(weights, terms));
 }
 
-HWY_INLINE Words add_halves(Words sums) {
-  return multiply_shorts(hn::BitCast(kShorts, sums), hn::Set(kShorts, 1));
-}
+HWY_INLINE Words add_halves(Shorts sums) { return multiply_shorts(sums, hn::Set(kShorts, 1)); }
 
 // For each row, the sum over one run of (weight - default zero) * (term + centre). Multiplied out:
 //
@@ -137,39 +142,66 @@ HWY_INLINE Words add_halves(Words sums) {
 // The first part is the dot product of bytes, the sum of the weights serves all the rows, and the
 // last part is the run's `offset`.
 template <class Dot, Size Bits, Size Rows>
-HWY_INLINE void multiply_run(const std::uint8_t* weights, const RoundedRun* rows,
-                             Vector (&products)[Rows]) {
+HWY_INLINE void multiply_run_with_vnni(const std::uint8_t* weights, const RoundedRun* rows,
+                                       Vector (&products)[Rows]) {
   const Words ones = hn::Set(kWords, 0x01010101);
   Words sums[Rows];
   Words weight_sums = hn::Zero(kWords);
 #pragma GCC unroll 12
-  for (Size r = 0; r < Rows; ++r) sums[r] = hn::Set(kWords, Dot::kHasVnni ? rows[r].offset : 0);
+  for (Size r = 0; r < Rows; ++r) sums[r] = hn::Set(kWords, rows[r].offset);
 #pragma GCC unroll 8
   for (Size word = 0; word < kWordsPerRun; ++word) {
     const Words bytes = weights_for<Bits>(weights, word);
     // Eight numbers of 4 bits add up within their byte.
-    weight_sums = Bits == 8 ? add_four_products<Dot>(weight_sums, bytes, ones)
-                            : accumulate(weight_sums, bytes);
+    weight_sums =
+        Bits == 8 ? Dot::add_products(weight_sums, bytes, ones) : accumulate(weight_sums, bytes);
 #pragma GCC unroll 12
     for (Size r = 0; r < Rows; ++r)
-      sums[r] = add_four_products<Dot>(sums[r], bytes, splat_word(rows[r].terms, word));
+      sums[r] = Dot::add_products(sums[r], bytes, splat_word(rows[r].terms, word));
   }
-  if constexpr (Bits == 4)
-    weight_sums = add_halves(hn::BitCast(kWords, multiply_bytes(weight_sums, ones)));
+  if constexpr (Bits == 4) weight_sums = add_halves(multiply_bytes(weight_sums, ones));
 
   const Vector weight_totals = hn::ConvertTo(kFloats, weight_sums);
 #pragma GCC unroll 12
-  for (Size r = 0; r < Rows; ++r) {
-    if constexpr (!Dot::kHasVnni) sums[r] = add_halves(sums[r]) + hn::Set(kWords, rows[r].offset);
+  for (Size r = 0; r < Rows; ++r)
     products[r] = hn::MulAdd(weight_totals, splat(rows[r].centre), hn::ConvertTo(kFloats, sums[r]));
+}
+
+// The same for weights of 4 bits, with all three parts in a lane's two sums of 16 bits. Those may
+// wrap around on the way, but end within range: each has 16 products of at most 8 * 255.
+template <Size Rows>
+HWY_INLINE void multiply_run_in_shorts(const std::uint8_t* weights, const RoundedRun* rows,
+                                       Vector (&products)[Rows]) {
+  Shorts sums[Rows];
+  Words weight_sums = hn::Zero(kWords);
+#pragma GCC unroll 12
+  for (Size r = 0; r < Rows; ++r)
+    sums[r] = hn::BitCast(kShorts, splat_word(rows[r].half_offsets, 0));
+#pragma GCC unroll 8
+  for (Size word = 0; word < kWordsPerRun; ++word) {
+    const Words bytes = weights_for<4>(weights, word);
+    weight_sums = word == 0 ? bytes : accumulate(weight_sums, bytes);
+#pragma GCC unroll 12
+    for (Size r = 0; r < Rows; ++r)
+      sums[r] = add_four_products(sums[r], bytes, splat_word(rows[r].terms, word));
+  }
+#pragma GCC unroll 12
+  for (Size r = 0; r < Rows; ++r) {
+    sums[r] = add_four_products(sums[r], weight_sums, splat_word(rows[r].centre_bytes, 0));
+    products[r] = hn::ConvertTo(kFloats, add_halves(sums[r]));
   }
 }
 
 template <class Dot, Size Bits, Size Rows>
 HWY_INLINE void add_run(const BlockStrips& weights, Size strip, Size block, Size run,
                         const RoundedRun* rows, Vector (&sums)[Rows]) {
+  const std::uint8_t* numbers = numbers_of(weights, strip) + run * Bits * kWordStride;
   Vector products[Rows];
-  multiply_run<Dot, Bits>(numbers_of(weights, strip) + run * Bits * kWordStride, rows, products);
+  if constexpr (Dot::kHasVnni) {
+    multiply_run_with_vnni<Dot, Bits>(numbers, rows, products);
+  } else {
+    multiply_run_in_shorts(numbers, rows, products);
+  }
   const Vector scales = load_scales(weights, strip, block);
 #pragma GCC unroll 12
   for (Size r = 0; r < Rows; ++r)

@@ -40,6 +40,10 @@ struct RoundedRun {
   float scale;
   float centre;         // A whole number.
   std::int32_t offset;  // What the default zero takes from a sum of products with the run.
+  // For sums of 16 bits: the centre in each byte of a word, and the offset in two parts, of the
+  // terms in the words' first halves and of those in their second.
+  std::int8_t centre_bytes[4];
+  std::int16_t half_offsets[2];
 };
 
 // out[r] = rows[r] x weights + bias + residual[r], for the columns of some strips.

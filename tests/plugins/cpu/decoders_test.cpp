@@ -39,12 +39,13 @@ struct RoundingProduct {
     const int blocks = (depth + block - 1) / block;
     const int largest = (1 << bits) - 1;
     const std::vector<double> scales = noise({columns, blocks}, 1).reals();
-    const bool are_extreme = random() % 3 == 0;
+    const bool are_extreme = random() % 2 == 0;
+    const int extreme = random() % 2 == 0 ? 0 : largest;
     std::vector<double> zeros(scales.size(), 1 << (bits - 1));
     if (has_zeros) std::ranges::generate(zeros, [&] { return random() % (largest + 1); });
     std::vector<std::int64_t> packed(std::size_t{1} * columns * blocks * block * bits / 8, 0);
     for (int i = 0; i < columns * blocks * block; ++i) {
-      const int number = are_extreme ? largest : static_cast<int>(random() % (largest + 1));
+      const int number = are_extreme ? extreme : static_cast<int>(random() % (largest + 1));
       packed[i * bits / 8] |= number << (i * bits % 8);
       if (i % (blocks * block) < depth)
         weights.push_back((number - zeros[i / block]) * scales[i / block]);
@@ -67,14 +68,15 @@ struct RoundingProduct {
 };
 
 // Each run of 32 spans 254 from its least term to its greatest, so whole numbers round to
-// themselves. The ranges lie anywhere about 0, and some rows are nearly all at one end.
+// themselves. The ranges lie anywhere about 0, and some rows are nearly all at one end. Others
+// change ends every two terms, which strains the sums of 16 bits that each take half of a word.
 TEST_P(DecoderKernels, RoundedProductsAreExactForInputsThatNeedNoRounding) {
   std::mt19937 random(18);
   const auto one_of = [&](std::initializer_list<int> choices) {
     return choices.begin()[random() % choices.size()];
   };
   for (unsigned round = 0; round < 150; ++round) {
-    const int rows = one_of({1, 1, 2, 5, 12, 13, 29});
+    const int rows = one_of({1, 1, 2, 5, 11, 12, 13, 29});
     const int depth = one_of({2, 32, 70, 256, 1000});
     const int columns = one_of({1, 16, 33, 64, 150});
     const RoundingProduct product(random, one_of({2, 4, 4, 8}), one_of({32, 64, 128}), depth,
@@ -82,9 +84,11 @@ TEST_P(DecoderKernels, RoundedProductsAreExactForInputsThatNeedNoRounding) {
     std::vector<double> x;
     for (int row = 0; row < rows; ++row) {
       const int usual = one_of({-1, -1, 0, 254});
+      const bool alternates = random() % 3 == 0;
       for (int term = 0, least = 0; term < depth; ++term) {
         if (term % 32 == 0) least = one_of({0, -1, -127, -200, -254});
-        const int any = usual < 0 ? static_cast<int>(random() % 255) : usual;
+        int any = usual < 0 ? static_cast<int>(random() % 255) : usual;
+        if (alternates && term % 4 >= 2) any = 254 - any;
         x.push_back(least + (term % 32 < 2 ? term % 32 * 254 : any));
       }
     }
