@@ -65,7 +65,8 @@ HWY_INLINE void finish_block_sum(const BlockProduct& product, Size row, Size str
 
 // ---- Rows in 8 bits ----
 
-// Lane i of `sums` has the sum of a run's steps i, i + kLanes and so on.
+// Lane i of `sums` has the sum of a run's steps i, i + kLanes and so on. A word holds four terms,
+// so those steps lie in the second halves of their words if i % 4 is 2 or 3.
 HWY_INLINE void set_offsets(RoundedRun& run, Words sums, std::int32_t default_zero) {
   const auto is_in_second_half = hn::TestBit(hn::Iota(kWords, 0), hn::Set(kWords, 2));
   const Words second_halves = hn::IfThenElseZero(is_in_second_half, sums);
@@ -132,8 +133,6 @@ HWY_INLINE Words weights_for(const std::uint8_t* run, Size word) {
 HWY_INLINE Shorts add_four_products(Shorts sums, Words weights, Words terms) {
   return accumulate(sums, multiply_bytes(weights, terms));
 }
-
-HWY_INLINE Words add_halves(Shorts sums) { return multiply_shorts(sums, hn::Set(kShorts, 1)); }
 
 // For each row, the sum over one run of (weight - default zero) * (term + centre). Multiplied out:
 //

@@ -50,6 +50,8 @@ HWY_INLINE Words multiply_shorts(Shorts a, Shorts b) {
 }
 #endif
 
+HWY_INLINE Words add_halves(Shorts sums) { return multiply_shorts(sums, hn::Set(kShorts, 1)); }
+
 inline constexpr hn::Repartition<std::uint8_t, Floats> kBytes;
 using Bytes = hn::Vec<decltype(kBytes)>;
 
@@ -115,7 +117,7 @@ struct InShorts {
   }
   static HWY_INLINE Words add_products(Words sum, const Factor& w, const Factor& x) {
     const Shorts fours = multiply_bytes(w.first, x.first) + multiply_bytes(w.second, x.second);
-    return accumulate(sum, multiply_shorts(fours, hn::Set(kShorts, 1)));
+    return accumulate(sum, add_halves(fours));
   }
 };
 
