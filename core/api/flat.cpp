@@ -4,6 +4,24 @@
 
 namespace stepdown::core::api {
 
+FlatMetadata::FlatMetadata(const onnx::Metadata& metadata) {
+  for (const auto& [key, value] : metadata.properties) {
+    keys_.push_back(key.c_str());
+    values_.push_back(value.c_str());
+  }
+  flat_ = {.struct_size = sizeof(stepdown_metadata),
+           .producer = metadata.producer.c_str(),
+           .producer_version = metadata.producer_version.c_str(),
+           .description = metadata.description.c_str(),
+           .domain = metadata.domain.c_str(),
+           .graph_name = metadata.graph_name.c_str(),
+           .graph_description = metadata.graph_description.c_str(),
+           .version = metadata.version,
+           .property_count = keys_.size(),
+           .keys = keys_.data(),
+           .values = values_.data()};
+}
+
 std::vector<Argument> arguments(const stepdown_tensor* first, std::size_t count) {
   constexpr std::size_t kSmallest = offsetof(stepdown_tensor, bytes) + sizeof(std::size_t);
   std::vector<Argument> all;

@@ -38,6 +38,21 @@ class FlatPorts {
   std::vector<stepdown_port> ports_;
 };
 
+// Borrows it.
+class FlatMetadata {
+ public:
+  explicit FlatMetadata(const onnx::Metadata& metadata);
+  FlatMetadata(const FlatMetadata&) = delete;
+  FlatMetadata& operator=(const FlatMetadata&) = delete;
+
+  [[nodiscard]] const stepdown_metadata* get() const { return &flat_; }
+
+ private:
+  std::vector<const char*> keys_;
+  std::vector<const char*> values_;
+  stepdown_metadata flat_{};
+};
+
 // The caller's structs are of the size that its header gave them, which is `smallest` at least.
 template <class T>
 const T& element(const T* first, std::size_t index, std::size_t smallest, const char* name) {

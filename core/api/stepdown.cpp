@@ -35,6 +35,17 @@ core::Cancellation control_of(const stepdown_run_options* given) {
   return {given->timeout, [given] { return given->is_cancelled(given->context) != 0; }};
 }
 
+// A caller that was built for 0.1 has no such fields.
+std::vector<std::string_view> outputs_asked_for(const stepdown_run_options* options) {
+  constexpr std::size_t kSmallest = offsetof(stepdown_run_options, outputs) + sizeof(void*);
+  if (options == nullptr || options->struct_size < kSmallest || options->output_count == 0)
+    return {};
+  std::vector<std::string_view> names;
+  for (const char* name : std::span(&required(options->outputs, "outputs"), options->output_count))
+    names.emplace_back(&required(name, "outputs"));
+  return names;
+}
+
 }  // namespace
 
 struct stepdown_outputs {
@@ -42,10 +53,11 @@ struct stepdown_outputs {
   std::vector<std::string> names;
   std::vector<stepdown_tensor> flat;
 
-  stepdown_outputs(std::vector<core::Tensor> results, const core::onnx::Model& model)
+  stepdown_outputs(std::vector<core::Tensor> results, const core::onnx::Model& model,
+                   std::span<const std::size_t> asked)
       : tensors(std::move(results)) {
-    names.reserve(tensors.size());
-    for (std::size_t i = 0; i < tensors.size(); ++i) {
+    names.reserve(asked.size());
+    for (const std::size_t i : asked) {
       const core::Tensor& tensor = tensors[i];
       if (tensor.type().type == 0) continue;  // A state has taken it.
       names.push_back(model.outputs[i].name);
@@ -125,6 +137,22 @@ const stepdown_port* stepdown_session_output(const stepdown_session* session, si
   return session != nullptr ? session->outputs.at(index) : nullptr;
 }
 
+const stepdown_port* stepdown_session_overridable_initializer(const stepdown_session* session,
+                                                              size_t index) {
+  return session != nullptr ? session->overridable.at(index) : nullptr;
+}
+
+const stepdown_metadata* stepdown_session_metadata(const stepdown_session* session) {
+  return session != nullptr ? session->metadata.get() : nullptr;
+}
+
+stepdown_error* stepdown_session_backend(const stepdown_session* session, char** id) {
+  return guarded([&] {
+    auto*& made = result(id, "id");
+    made = copy_out(required(session, "session").session.backend());
+  });
+}
+
 stepdown_error* stepdown_session_prepare(stepdown_session* session, const stepdown_tensor* inputs,
                                          size_t count) {
   return guarded([&] { required(session, "session").session.prepare(arguments(inputs, count)); });
@@ -145,9 +173,12 @@ stepdown_error* stepdown_session_run_with_state(stepdown_session* session, stepd
     core::Session& open = required(session, "session").session;
     const core::Cancellation cancellation = control_of(options);
     core::SessionState* carried = state != nullptr ? state->state.get() : nullptr;
-    made = new stepdown_outputs(
-        open.run(arguments(inputs, count), cancellation, destinations(options), carried),
-        open.model());
+    const std::vector<std::string_view> names = outputs_asked_for(options);
+    const std::vector<std::size_t> asked = core::outputs_named(open.model(), names);
+    if (carried != nullptr && !names.empty()) carried->check_takes_none_of(asked, open.model());
+    std::vector<core::Tensor> results =
+        open.run(arguments(inputs, count), cancellation, destinations(options), carried, asked);
+    made = new stepdown_outputs(std::move(results), open.model(), asked);
   });
 }
 

@@ -13,6 +13,7 @@ inline constexpr std::size_t kMaxExpandedNodes = 8 * kMaxNodes;
 inline constexpr std::size_t kMaxNodeParts = 16 * kMaxNodes;
 inline constexpr std::size_t kMaxPorts = 65'536;
 inline constexpr std::size_t kMaxAttributes = 256;
+inline constexpr std::size_t kMaxProperties = 16'384;  // Of the metadata.
 inline constexpr std::size_t kMaxNesting = 32;
 // Of a list of numbers that isn't stored as raw bytes.
 inline constexpr std::size_t kMaxListLength = std::size_t{1} << 28;

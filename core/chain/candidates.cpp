@@ -20,11 +20,15 @@ std::vector<Candidate> candidates(const std::vector<PluginEntry>& plugins, const
   // Only to throw for a backend that has options, and doesn't exist.
   for (const auto& [backend, settings] : options.backend_options) entry_named(plugins, backend);
   std::vector<Candidate> chain;
-  for (const BackendChoice& choice : options.backends) {
-    chain.push_back({entry_named(plugins, choice.name), choice});
-  }
+  const auto add = [&](const PluginEntry& entry, const BackendChoice& choice) {
+    // Only a probe could tell the kind of its devices, and that would load the driver.
+    const bool needs_driver = !entry.safe_in_host && !entry.is_built_in();
+    if (!options.cpu_only || !needs_driver) chain.push_back({entry, choice});
+  };
+  for (const BackendChoice& choice : options.backends)
+    add(entry_named(plugins, choice.name), choice);
   if (chain.empty()) {
-    for (const PluginEntry& entry : plugins) chain.push_back({entry, {entry.name}});
+    for (const PluginEntry& entry : plugins) add(entry, {entry.name});
   }
   return chain;
 }

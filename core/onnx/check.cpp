@@ -20,15 +20,30 @@ namespace {
 constexpr std::size_t kNobody = SIZE_MAX;
 constexpr std::size_t kGiven = SIZE_MAX - 1;
 
-// For each tensor, the node that writes it, kGiven or kNobody. Drops weights from the inputs.
-std::vector<std::size_t> find_writers(Model& model) {
+// Before IR version 4, every initializer had to be listed as an input. Since then, one that is
+// listed is a default, in place of which a caller may give something else.
+void separate_initializers_from_inputs(Model& model) {
+  constexpr std::int64_t kFirstWithDefaults = 4;
+  std::vector<const Constant*> defaults(model.names.size(), nullptr);
+  for (const auto& [slot, constant] : model.initializers) defaults[slot] = constant.get();
+  for (Port& input : std::exchange(model.inputs, {})) {
+    if (defaults[input.slot] == nullptr) {
+      model.inputs.push_back(std::move(input));
+    } else if (model.ir_version >= kFirstWithDefaults) {
+      input.type = defaults[input.slot]->type().type;
+      model.overridable.push_back(std::move(input));
+    }
+  }
+}
+
+// For each tensor, the node that writes it, kGiven or kNobody.
+std::vector<std::size_t> find_writers(const Model& model) {
   std::vector<std::size_t> writers(model.names.size(), kNobody);
   const auto claim = [&](Slot slot, std::size_t writer) {
     if (std::exchange(writers[slot], writer) == kNobody) return;
     fail_invalid(fmt::format("Tensor '{}' is defined twice.", model.names[slot]));
   };
   for (const Initializer& weight : model.initializers) claim(weight.slot, kGiven);
-  std::erase_if(model.inputs, [&](const Port& input) { return writers[input.slot] == kGiven; });
   for (const Port& input : model.inputs) claim(input.slot, kGiven);
   if (model.draw != kOmitted) claim(model.draw, kGiven);
   for (std::size_t i = 0; i < model.nodes.size(); ++i) {
@@ -125,7 +140,8 @@ void sort_nodes(Model& model, const std::vector<std::size_t>& writers,
 // A tensor that a loop reads from outside is needed until that loop ends.
 void find_uses(Model& model) {
   model.uses.assign(model.names.size(), {});
-  for (std::size_t i = 0; i < model.inputs.size(); ++i) model.uses[model.inputs[i].slot].input = i;
+  for (std::size_t i = 0; i < model.feedable_count(); ++i)
+    model.uses[model.feedable(i).slot].input = i;
   for (const auto& [slot, constant] : model.initializers) model.uses[slot].weight = constant;
   std::vector<std::size_t> loops;  // Where the open ones end.
   std::vector<std::size_t> depths(model.names.size(), 0);
@@ -237,6 +253,7 @@ Model check(Model model) {
   if (model.outputs.empty()) fail_invalid("The model has no outputs.");
   flatten_model(model);
   const PackedTables packed_tables = convert_four_bit_tensors(model);
+  separate_initializers_from_inputs(model);
   const std::vector<std::size_t> writers = find_writers(model);
   check_count(model.inputs.size(), kMaxPorts, "inputs");
   const std::vector<std::size_t> units = find_units(model);

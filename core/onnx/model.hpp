@@ -67,6 +67,7 @@ struct Port {
   Type type = 0;
   std::optional<Shape> shape{};  // -1 for a free size.
   std::vector<std::string> axis_names{};
+  std::string_view kind = "tensor";  // Or "sequence", "map", "optional" or "sparse tensor".
 
   [[nodiscard]] bool is_fixed() const;
   [[nodiscard]] std::string shape_text() const;  // "batch x 3 x 224 x 224"
@@ -103,21 +104,43 @@ struct Function {
 
 // Where a tensor comes from, if not from a node, and for how long it is needed.
 struct Use {
-  std::size_t input = SIZE_MAX;
+  std::size_t input = SIZE_MAX;  // See Model::feedable.
   ConstantPtr weight{};
   std::size_t last_reader = 0;  // Past the last node for an output.
 };
 
+// What a model says about itself.
+struct Metadata {
+  std::string producer{};
+  std::string producer_version{};
+  std::string description{};
+  std::string domain{};
+  std::string graph_name{};
+  std::string graph_description{};
+  std::int64_t version = 0;
+  std::vector<std::pair<std::string, std::string>> properties{};  // Each key once.
+};
+
 struct Model : Body {
+  Metadata metadata{};
+  std::int64_t ir_version = 0;
   std::optional<std::int64_t> opset{};  // Of the default domain.
   std::vector<std::string> names{};
   std::map<std::array<std::string, 3>, Function> functions{};  // By domain, name and overload.
 
   // Set by `check`.
   std::vector<Use> uses{};  // By slot.
+  // The initializers that the file lists as inputs too, so that a caller may give other values.
+  std::vector<Port> overridable{};
   // The last input of each random node, if there is one: two uint64 that differ in each run. The
   // first counts the runs, and the second differs between sessions too.
   Slot draw = kOmitted;
+
+  // What a caller can give: the inputs, and after them the overridable initializers.
+  [[nodiscard]] std::size_t feedable_count() const { return inputs.size() + overridable.size(); }
+  [[nodiscard]] const Port& feedable(std::size_t position) const {
+    return position < inputs.size() ? inputs[position] : overridable[position - inputs.size()];
+  }
 };
 
 // ONNX's name for one of its element types: "string", "float8e4m3fn".

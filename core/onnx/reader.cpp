@@ -41,6 +41,37 @@ void read_dimension(Bytes message, Port& port, Shape& shape) {
   }
 }
 
+// Of two values for one key, the later one counts.
+void read_property(Bytes message, Metadata& metadata) {
+  std::string key;
+  std::string value;
+  for_each_field(message, 1, [&](Bytes text) { key = text.to_string(); });
+  for_each_field(message, 2, [&](Bytes text) { value = text.to_string(); });
+  std::erase_if(metadata.properties, [&](const auto& property) { return property.first == key; });
+  metadata.properties.emplace_back(std::move(key), std::move(value));
+  check_count(metadata.properties.size(), kMaxProperties, "keys of metadata");
+}
+
+void read_header(Bytes message, Model& model) {
+  Metadata& metadata = model.metadata;
+  for (Fields fields(message); fields.next();) {
+    switch (fields.number()) {
+      case 1: model.ir_version = fields.integer(); break;
+      case 2: metadata.producer = fields.text(); break;
+      case 3: metadata.producer_version = fields.text(); break;
+      case 4: metadata.domain = fields.text(); break;
+      case 5: metadata.version = fields.integer(); break;
+      case 6: metadata.description = fields.text(); break;
+      case 14: read_property(fields.bytes(), metadata); break;
+      default: fields.skip();
+    }
+  }
+  for_each_field(message, 7, [&](Bytes graph) {
+    for_each_field(graph, 2, [&](Bytes text) { metadata.graph_name = text.to_string(); });
+    for_each_field(graph, 10, [&](Bytes text) { metadata.graph_description = text.to_string(); });
+  });
+}
+
 class ModelReader {
  public:
   explicit ModelReader(TensorReader tensors) : tensors_(std::move(tensors)) {}
@@ -55,6 +86,7 @@ class ModelReader {
     for_each_field(message, 8, [&](Bytes opset) { read_opset(opset, model_.opset); });
     for_each_field(message, 25, [&](Bytes function) { read_function(function); });
     if (!has_graph) return std::nullopt;
+    read_header(message, model_);
     return std::move(model_);
   }
 

@@ -116,6 +116,8 @@ struct Setting {
 
 constexpr Setting kSettings[] = {
     {"backends", "STEPDOWN_BACKENDS", set_backends},
+    {"cpu_only", nullptr,
+     [](Options& o, std::string_view text) { o.cpu_only = parse_switch(text); }},
     {"strict", nullptr, [](Options& o, std::string_view text) { o.strict = parse_switch(text); }},
     {"backend_options", nullptr, add_backend_options},
     {"threads", "STEPDOWN_THREADS",

@@ -25,6 +25,7 @@ using MessageSink = std::function<void(const std::string& line, const Reason& re
 
 struct Options {
   std::vector<BackendChoice> backends{};  // Empty: all, by priority.
+  bool cpu_only = false;
   bool strict = false;
   std::map<std::string, std::map<std::string, std::string>> backend_options{};
   int threads = 0;  // 0 until resolved.

@@ -10,6 +10,15 @@
 
 namespace stepdown::core {
 
+Bindings::Bindings(const onnx::Model& model, std::span<const Feed> inputs,
+                   const onnx::Selection* selection)
+    : model_(model), inputs_(inputs), selection_(selection) {
+  if (selection != nullptr) variant_.outputs = selection->outputs;
+  for (std::size_t i = model.inputs.size(); i < inputs.size(); ++i) {
+    if (inputs[i].is_given()) variant_.overridden.push_back(i);
+  }
+}
+
 void Bindings::bind(onnx::Slot slot, Tensor tensor) {
   if (slot != onnx::kOmitted) bound_[slot] = {{tensor.type(), tensor.data()}, std::move(tensor)};
 }
@@ -28,25 +37,30 @@ void Bindings::advance(std::size_t position) {
                 [&](const auto& each) { return model_.uses[each.first].last_reader < position; });
 }
 
+const Feed* Bindings::callers_feed(onnx::Slot slot) const {
+  const std::size_t position = model_.uses[slot].input;
+  return position < inputs_.size() && inputs_[position].is_given() ? &inputs_[position] : nullptr;
+}
+
 const Feed* Bindings::feed(onnx::Slot slot) const {
   if (slot >= buffer_slot(0)) {
     const std::size_t pair = (slot - buffer_slot(0)) / 2;
-    if (pair >= caches_.size() || caches_[pair].buffer.type.type == 0) return nullptr;
+    if (pair >= caches_.size() || !caches_[pair].buffer.is_given()) return nullptr;
     return slot == buffer_slot(pair) ? &caches_[pair].buffer : &caches_[pair].lengths;
   }
-  if (const std::size_t input = model_.uses[slot].input; input < inputs_.size())
-    return &inputs_[input];
+  if (const Feed* given = callers_feed(slot)) return given;
   const auto found = bound_.find(slot);
   return found != bound_.end() && !found->second.constant ? &found->second.feed : nullptr;
 }
 
-const ConstantPtr& Bindings::constant(onnx::Slot slot) const {
+ConstantPtr Bindings::constant(onnx::Slot slot) const {
+  if (callers_feed(slot) != nullptr) return nullptr;
   const auto found = bound_.find(slot);
   return found != bound_.end() ? found->second.constant : model_.uses[slot].weight;
 }
 
 Tensor Bindings::tensor(onnx::Slot slot) const {
-  if (const ConstantPtr& known = constant(slot)) return known->load();
+  if (const ConstantPtr known = constant(slot)) return known->load();
   if (const auto found = bound_.find(slot); found != bound_.end()) return found->second.tensor;
   const Feed* input = feed(slot);
   if (input == nullptr)

@@ -3,7 +3,7 @@
 
 #include <unordered_map>
 
-#include "core/onnx/model.hpp"
+#include "core/onnx/selection.hpp"
 
 namespace stepdown::core {
 
@@ -11,6 +11,8 @@ namespace stepdown::core {
 struct Feed {
   TensorType type{};
   const std::byte* data = nullptr;  // Null if only the shape is known.
+
+  [[nodiscard]] bool is_given() const { return type.type != 0; }
 };
 
 // An output of the model, and the input that it feeds in the next call. Both are positions.
@@ -27,14 +29,31 @@ struct CacheFeeds {
   Feed lengths{};
 };
 
+// What makes one call's graph differ from another's, besides the shapes of its inputs.
+struct Variant {
+  std::vector<bool> outputs{};            // Those that are computed, by position. Empty for all.
+  std::vector<std::size_t> overridden{};  // Initializers, as positions for Model::feedable.
+
+  bool operator==(const Variant&) const = default;
+};
+
 class Bindings {
  public:
-  // Borrows both. `inputs` are in the model's order.
-  Bindings(const onnx::Model& model, std::span<const Feed> inputs)
-      : model_(model), inputs_(inputs) {}
+  // Borrows them all. `inputs` are in the order of Model::feedable, and may stop short of the
+  // initializers. Without a selection, every output is computed.
+  Bindings(const onnx::Model& model, std::span<const Feed> inputs,
+           const onnx::Selection* selection = nullptr);
 
   [[nodiscard]] const onnx::Model& model() const { return model_; }
   [[nodiscard]] std::span<const Feed> inputs() const { return inputs_; }
+  [[nodiscard]] const onnx::Selection* selection() const { return selection_; }
+  [[nodiscard]] const Variant& variant() const { return variant_; }
+  [[nodiscard]] bool needs_node(std::size_t position) const {
+    return selection_ == nullptr || selection_->nodes[position];
+  }
+  [[nodiscard]] bool needs_output(std::size_t position) const {
+    return selection_ == nullptr || selection_->outputs[position];
+  }
 
   void bind(onnx::Slot slot, Tensor tensor);
   void bind(onnx::Slot slot, ConstantPtr constant);
@@ -56,7 +75,7 @@ class Bindings {
 
   // A slot is one or the other, or neither.
   [[nodiscard]] const Feed* feed(onnx::Slot slot) const;
-  [[nodiscard]] const ConstantPtr& constant(onnx::Slot slot) const;
+  [[nodiscard]] ConstantPtr constant(onnx::Slot slot) const;
   [[nodiscard]] Tensor tensor(onnx::Slot slot) const;
 
  private:
@@ -66,8 +85,13 @@ class Bindings {
     ConstantPtr constant{};
   };
 
+  // Null unless the slot is an input, or an initializer that is overridden.
+  [[nodiscard]] const Feed* callers_feed(onnx::Slot slot) const;
+
   const onnx::Model& model_;
   std::span<const Feed> inputs_;
+  const onnx::Selection* selection_;
+  Variant variant_;
   std::span<const StatePair> pairs_;
   std::span<const CacheFeeds> caches_;
   std::unordered_map<onnx::Slot, Bound> bound_;

@@ -31,13 +31,14 @@ std::uint64_t estimated_need(const Graph& graph) {
   return saturated_sum(weights, plugin::plan_memory(lifetimes).bytes);
 }
 
-void SharedGpuBudget::find_largest_batch(const onnx::Model& model, std::span<const Feed> feeds) {
-  std::vector<Feed> trial(feeds.begin(), feeds.end());
+void SharedGpuBudget::find_largest_batch(const Bindings& call) {
+  const onnx::Model& model = call.model();
+  std::vector<Feed> trial(call.inputs().begin(), call.inputs().end());
   std::vector<std::int64_t*> batches;
-  for (std::size_t i = 0; i < trial.size(); ++i) {
+  for (std::size_t i = 0; i < model.inputs.size(); ++i) {
     const std::optional<Shape>& declared = model.inputs[i].shape;
     Shape& shape = trial[i].type.shape;
-    if (shape.empty() || (declared && (*declared)[0] >= 0)) continue;
+    if (shape.empty() || (declared && (declared->empty() || (*declared)[0] >= 0))) continue;
     if (batches.empty() || shape[0] == *batches[0]) batches.push_back(shape.data());
   }
   if (batches.empty() || share.keeping(need) == share.workers()) return;
@@ -46,7 +47,7 @@ void SharedGpuBudget::find_largest_batch(const onnx::Model& model, std::span<con
     const std::int64_t middle = fits + (too_large - fits) / 2;
     for (std::int64_t* batch : batches) *batch = middle;
     try {
-      Bindings bindings(model, trial);
+      Bindings bindings(model, trial, call.selection());
       bindings.bind_draw(0, 0);
       if (estimated_need(specialise(bindings).graph) <= share.even_share()) {
         fits = middle;

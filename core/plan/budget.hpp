@@ -23,7 +23,7 @@ struct SharedGpuBudget {
   // Set if not all keep their device and the batch is free; 0 if no batch is small enough.
   std::optional<std::int64_t> largest_batch{};
 
-  void find_largest_batch(const onnx::Model& model, std::span<const Feed> feeds);
+  void find_largest_batch(const Bindings& call);
 
   // `memory.over_budget`, for a worker that steps down.
   [[nodiscard]] Reason reason() const;

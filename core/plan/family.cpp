@@ -7,7 +7,7 @@ namespace {
 
 // Defines the symbols of the graph's inputs, and of the constants that earlier segments left.
 bool bind_boundary(const Family& family, const Bindings& bindings, SymbolValues& values) {
-  if (!std::ranges::equal(family.segment.pairs, bindings.pairs())) return false;
+  if (!family.segment.is_same_call(bindings)) return false;
   for (std::size_t i = 0; i < family.segment.inputs.size(); ++i) {
     const Segment::Input& input = family.segment.inputs[i];
     const Node& recorded = family.boundary.inputs[i];
@@ -21,7 +21,7 @@ bool bind_boundary(const Family& family, const Bindings& bindings, SymbolValues&
     if (!values.define(recorded, now)) return false;
   }
   for (std::size_t i = 0; i < family.segment.given.size(); ++i) {
-    const ConstantPtr& constant = bindings.constant(family.segment.given[i].first);
+    const ConstantPtr constant = bindings.constant(family.segment.given[i].first);
     if (!constant) return false;
     const Node now{.type = constant->type(), .constant = constant};
     if (!values.define(family.boundary.given[i], now)) return false;

@@ -10,6 +10,7 @@ namespace stepdown::core {
 struct PlacedNode {
   std::vector<Origin> origins;
   Assignment assignment;
+  bool is_heavy;
 };
 
 // What reports, traces and errors tell of a plan's nodes. The plans of a family share it.

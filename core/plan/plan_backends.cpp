@@ -42,7 +42,7 @@ std::optional<Reason> PlanBackends::over_shared_budget(const Link& link) {
   if (over_budget_.contains(link.info->domain)) return over_budget_.at(link.info->domain);
   SharedGpuBudget gpu_budget{link.id, *link.share,
                              gpu_budget_ ? gpu_budget_->need : estimated_need(graph_)};
-  if (bindings_ != nullptr) gpu_budget.find_largest_batch(bindings_->model(), bindings_->inputs());
+  if (bindings_ != nullptr) gpu_budget.find_largest_batch(*bindings_);
   if (!gpu_budget_) gpu_budget_ = gpu_budget;
   if (gpu_budget.share.keeps(gpu_budget.need)) return std::nullopt;
   over_budget_[link.info->domain] = gpu_budget.reason();

@@ -25,8 +25,10 @@ std::shared_ptr<const Provenance> provenance_of(Blueprint& blueprint) {
   provenance->nodes.reserve(blueprint.graph.nodes.size());
   for (NodeId id = 0; id < blueprint.graph.nodes.size(); ++id) {
     Assignment& assignment = blueprint.placement.nodes[id];
-    provenance->nodes.push_back({std::move(blueprint.graph.nodes[id].origins),
-                                 {assignment.device, std::move(assignment.declined)}});
+    Node& node = blueprint.graph.nodes[id];
+    provenance->nodes.push_back({.origins = std::move(node.origins),
+                                 .assignment = {assignment.device, std::move(assignment.declined)},
+                                 .is_heavy = node.op != kLeaf && op_info(node.op).is_heavy()});
   }
   for (const Part& part : blueprint.parts) provenance->parts.push_back(part.subgraph.nodes);
   return provenance;

@@ -76,6 +76,7 @@ class Specialiser {
         values_(model_.names.size()) {
     segment_.start = segment_.end = start;
     segment_.pairs.assign(bindings.pairs().begin(), bindings.pairs().end());
+    segment_.variant = bindings.variant();
   }
 
   // Adds the inputs of the state's caches, before all other nodes.
@@ -117,7 +118,7 @@ class Specialiser {
   Value value_of(onnx::Slot slot) {
     if (slot == onnx::kOmitted) return {};
     if (values_[slot]) return values_[slot];
-    const ConstantPtr& constant = bindings_.constant(slot);
+    const ConstantPtr constant = bindings_.constant(slot);
     return values_[slot] = constant ? add_constant(slot, constant) : add_input(slot);
   }
 
@@ -136,7 +137,7 @@ class Specialiser {
     const TensorType type = feed != nullptr ? feed->type : bindings_.tensor(slot).type();
     const std::size_t port = model_.uses[slot].input;
     const bool is_fixed =
-        port < model_.inputs.size() ? model_.inputs[port].is_fixed() : slot == model_.draw;
+        port < model_.feedable_count() ? model_.feedable(port).is_fixed() : slot == model_.draw;
     return add_input(slot, type, /*varies=*/!is_fixed);
   }
 
@@ -150,6 +151,7 @@ class Specialiser {
   // Returns the distance to the next node, or 0 if the graph ends before this one.
   std::size_t add(Origin origin) {
     const onnx::Node& node = model_.nodes[origin];
+    if (!bindings_.needs_node(origin)) return node.nested + 1;
     if (node.mark == Mark::kLoop || node.mark == Mark::kEndLoop) return 0;
     std::vector<Value> inputs;
     inputs.reserve(node.inputs.size());
@@ -188,9 +190,14 @@ class Specialiser {
     return results;
   }
 
+  // One that isn't asked for is an empty tensor, so that the others keep their positions.
   std::vector<Value> model_outputs() {
     std::vector<Value> outputs;
     for (const onnx::Port& output : model_.outputs) {
+      if (!bindings_.needs_output(outputs.size())) {
+        outputs.push_back(builder_.constant(Tensor({STEPDOWN_FLOAT32, {0}})));
+        continue;
+      }
       outputs.push_back(value_of(output.slot));
       if (output.type == 0 || output.type == outputs.back().type()) continue;
       fail_invalid(
@@ -221,7 +228,8 @@ class Specialiser {
     const auto is_free = [&](std::size_t input) { return !model_.inputs[input].is_fixed(); };
     const auto decided = [](const Segment::Input& input) { return input.values.has_value(); };
     if ((reason.code == "input.shape" || reason.code == "input.index") && segment_.start == 0 &&
-        std::ranges::none_of(segment_.inputs, decided) && std::ranges::none_of(inputs, is_free)) {
+        std::ranges::none_of(segment_.inputs, decided) && std::ranges::none_of(inputs, is_free) &&
+        segment_.variant.overridden.empty()) {
       reason.code = "model.invalid";
       reason.remedy = kExportAgain;
     }
@@ -298,18 +306,22 @@ bool Segment::Input::fits(const Feed& feed) const {
   return feed.data != nullptr && std::memcmp(feed.data, values->data(), type.bytes()) == 0;
 }
 
+bool Segment::is_same_call(const Bindings& bindings) const {
+  return std::ranges::equal(pairs, bindings.pairs()) && variant == bindings.variant();
+}
+
 bool Segment::fits(const Bindings& bindings) const {
   const auto is_as_then = [&](const Input& input) {
     const Feed* feed = bindings.feed(input.slot);
     return feed != nullptr && input.fits(*feed);
   };
   const auto is_the_same = [&](const auto& then) {
-    const ConstantPtr& now = bindings.constant(then.first);
+    const ConstantPtr now = bindings.constant(then.first);
     return now && now->id() == then.second->id();
   };
   // From the last, since a state's buffers come first, and are alike in most of a decoder's plans.
   return std::all_of(inputs.rbegin(), inputs.rend(), is_as_then) &&
-         std::ranges::all_of(given, is_the_same) && std::ranges::equal(pairs, bindings.pairs());
+         std::ranges::all_of(given, is_the_same) && is_same_call(bindings);
 }
 
 Specialised specialise(const Bindings& bindings, std::size_t start, Yield yield) {

@@ -33,7 +33,10 @@ struct Segment {
 
   std::vector<StatePair> pairs;  // Of the state that it was made for.
   std::vector<Cache> caches;
+  Variant variant;
 
+  // Whether the call asks for the same work, whatever its shapes.
+  [[nodiscard]] bool is_same_call(const Bindings& bindings) const;
   [[nodiscard]] bool fits(const Bindings& bindings) const;
 };
 

@@ -24,8 +24,8 @@ std::string first_few(std::vector<std::string> parts) {
 
 std::size_t position_of(const onnx::Model& model, std::string_view name) {
   if (name.empty() && model.inputs.size() == 1) return 0;
-  for (std::size_t i = 0; i < model.inputs.size(); ++i) {
-    if (model.inputs[i].name == name) return i;
+  for (std::size_t i = 0; i < model.feedable_count(); ++i) {
+    if (model.feedable(i).name == name) return i;
   }
   std::vector<std::string> names;
   std::vector<std::string> described;
@@ -65,8 +65,10 @@ void check_feed(const onnx::Port& port, const TensorType& given) {
   const auto fits = [](std::int64_t wanted, std::int64_t size) {
     return wanted < 0 || wanted == size;
   };
-  if (port.shape && !std::equal(port.shape->begin(), port.shape->end(), given.shape.begin(),
-                                given.shape.end(), fits)) {
+  // Many apps give a scalar the shape [1], which ONNX Runtime lets through as it is.
+  const auto is_one = [](std::int64_t size) { return size == 1; };
+  const bool passes_as_scalar = port.shape == Shape() && std::ranges::all_of(given.shape, is_one);
+  if (port.shape && !std::ranges::equal(*port.shape, given.shape, fits) && !passes_as_scalar) {
     throw Error({.code = "input.shape",
                  .message = fmt::format("Input '{}' has the wrong shape.", port.name),
                  .found = shape_text(given.shape),
@@ -82,14 +84,16 @@ void check_feed(const onnx::Port& port, const TensorType& given) {
   }
 }
 
-void check_none_missing(const onnx::Model& model, std::span<const Feed> feeds, Purpose purpose) {
+void check_none_missing(const onnx::Model& model, std::span<const Feed> feeds, Purpose purpose,
+                        const onnx::Selection* selection) {
   std::vector<std::string> given;
   std::vector<std::string> missing;
   std::vector<std::string> described;
   bool lacks_a_cache = false;
-  for (std::size_t i = 0; i < feeds.size(); ++i) {
+  for (std::size_t i = 0; i < model.inputs.size(); ++i) {
+    if (selection != nullptr && !selection->inputs[i]) continue;
     const onnx::Port& port = model.inputs[i];
-    const bool is_given = feeds[i].type.type != 0;
+    const bool is_given = feeds[i].is_given();
     (is_given ? given : missing).push_back("'" + port.name + "'");
     if (is_given) continue;
     described.push_back(declared(port));
@@ -111,15 +115,15 @@ void check_none_missing(const onnx::Model& model, std::span<const Feed> feeds, P
 
 BoundInputs bind_given_inputs(const onnx::Model& model, std::span<const Argument> arguments,
                               Purpose purpose) {
-  BoundInputs bound{std::vector<Feed>(model.inputs.size()), {}};
+  BoundInputs bound{std::vector<Feed>(model.feedable_count()), {}};
   for (const Argument& argument : arguments) {
     // Callers mostly keep the model's order.
     const auto index = static_cast<std::size_t>(&argument - arguments.data());
     const bool in_place = index < model.inputs.size() && model.inputs[index].name == argument.name;
     const std::size_t position = in_place ? index : position_of(model, argument.name);
-    const onnx::Port& port = model.inputs[position];
+    const onnx::Port& port = model.feedable(position);
     Feed& feed = bound.feeds[position];
-    if (feed.type.type != 0) {
+    if (feed.is_given()) {
       throw Error({.code = "argument.invalid",
                    .message = fmt::format("Input '{}' is given twice.", port.name),
                    .remedy = "Give each input once."});
@@ -140,7 +144,7 @@ BoundInputs bind_inputs(const onnx::Model& model, std::span<const Argument> argu
   BoundInputs bound = bind_given_inputs(model, arguments, purpose);
   for (std::size_t i = 0; purpose == Purpose::kPrepare && i < model.inputs.size(); ++i) {
     const onnx::Port& port = model.inputs[i];
-    if (bound.feeds[i].type.type != 0 || !port.is_fixed()) continue;
+    if (bound.feeds[i].is_given() || !port.is_fixed()) continue;
     bound.feeds[i].type = {port.type, port.shape.value_or(Shape())};
     check_feed(port, bound.feeds[i].type);
   }

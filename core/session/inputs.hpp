@@ -14,7 +14,7 @@ struct Argument {
 enum class Purpose { kRun, kPrepare };
 
 struct BoundInputs {
-  std::vector<Feed> feeds;     // In the model's order.
+  std::vector<Feed> feeds;     // In the order of Model::feedable.
   std::vector<Tensor> copies;  // Of data that wasn't aligned.
 };
 
@@ -24,7 +24,9 @@ void check_feed(const onnx::Port& port, const TensorType& given);
 // Those that weren't given have no type. See bind_inputs.
 BoundInputs bind_given_inputs(const onnx::Model& model, std::span<const Argument> arguments,
                               Purpose purpose);
-void check_none_missing(const onnx::Model& model, std::span<const Feed> feeds, Purpose purpose);
+// With a selection, only the inputs that it needs count.
+void check_none_missing(const onnx::Model& model, std::span<const Feed> feeds, Purpose purpose,
+                        const onnx::Selection* selection = nullptr);
 
 // To prepare, data and types may be absent, and so may whole inputs of fixed shape.
 BoundInputs bind_inputs(const onnx::Model& model, std::span<const Argument> arguments,

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <numeric>
+
 #include "core/base/text.hpp"
 
 namespace stepdown::core {
@@ -18,7 +21,36 @@ bool overlap(const std::byte* a, std::size_t a_bytes, const std::byte* b, std::s
   return a_bytes != 0 && b_bytes != 0 && std::less()(a, b + b_bytes) && std::less()(b, a + a_bytes);
 }
 
+[[noreturn]] void fail_unknown_output(const onnx::Model& model, std::string_view name) {
+  std::vector<std::string> names;
+  names.reserve(model.outputs.size());
+  for (const onnx::Port& port : model.outputs) names.push_back(port.name);
+  throw Error({.code = "argument.invalid",
+               .message = fmt::format("The model has no output '{}'.", name),
+               .found = fmt::format("'{}'", name),
+               .required = "one of " + quoted(names),
+               .remedy = suggestion(name, names, "Name each output as the model does.")});
+}
+
 }  // namespace
+
+std::vector<std::size_t> outputs_named(const onnx::Model& model,
+                                       std::span<const std::string_view> names) {
+  std::vector<std::size_t> positions(names.empty() ? model.outputs.size() : 0);
+  std::iota(positions.begin(), positions.end(), 0);
+  for (const std::string_view name : names) {
+    const auto found = std::ranges::find(model.outputs, name, &onnx::Port::name);
+    if (found == model.outputs.end()) fail_unknown_output(model, name);
+    const auto position = static_cast<std::size_t>(found - model.outputs.begin());
+    if (std::ranges::count(positions, position) > 0) {
+      throw Error({.code = "argument.invalid",
+                   .message = fmt::format("Output '{}' is asked for twice.", name),
+                   .remedy = "Name each output once."});
+    }
+    positions.push_back(position);
+  }
+  return positions;
+}
 
 std::size_t output_named(const onnx::Model& model, std::string_view name) {
   std::vector<std::string> names;

@@ -11,6 +11,10 @@ struct Destination {
   std::span<std::byte> memory;
 };
 
+// The positions of the outputs that a call asks for, in its order. No names stand for all.
+std::vector<std::size_t> outputs_named(const onnx::Model& model,
+                                       std::span<const std::string_view> names);
+
 // The position of the output that a destination of this name is for. Throws if there is none.
 std::size_t output_named(const onnx::Model& model, std::string_view name);
 

@@ -1,5 +1,9 @@
 #include "core/session/session.hpp"
 
+#include <fmt/format.h>
+
+#include <algorithm>
+
 #include "core/onnx/check.hpp"
 #include "core/session/control_flow.hpp"
 
@@ -8,6 +12,17 @@ namespace stepdown::core {
 namespace {
 
 std::atomic<std::uint64_t> sessions_opened = 0;
+
+void check_buffers_are_asked_for(const Bindings& bindings,
+                                 std::span<const Destination> destinations) {
+  for (const Destination& destination : destinations) {
+    if (bindings.needs_output(output_named(bindings.model(), destination.name))) continue;
+    throw Error(
+        {.code = "argument.invalid",
+         .message = fmt::format("Output '{}' has a buffer, but isn't asked for.", destination.name),
+         .remedy = "Ask for it too, or leave that buffer out."});
+  }
+}
 
 }  // namespace
 
@@ -27,13 +42,18 @@ void Session::prepare(std::span<const Argument> arguments) {
 
 std::vector<Tensor> Session::run(std::span<const Argument> arguments,
                                  const Cancellation& cancellation,
-                                 std::span<const Destination> destinations, SessionState* state) {
+                                 std::span<const Destination> destinations, SessionState* state,
+                                 std::span<const std::size_t> asked) {
   const Traced call(runner_.trace(), "run");
   BoundInputs inputs = bind_given_inputs(model_, arguments, Purpose::kRun);
-  Bindings bindings(model_, inputs.feeds);
+  if (state != nullptr) state->check_belongs_to(id_);
+  const SelectionPtr selection =
+      selection_for(asked, state != nullptr ? state->pairs() : std::span<const StatePair>());
+  Bindings bindings(model_, inputs.feeds, selection.get());
+  if (selection) check_buffers_are_asked_for(bindings, destinations);
   if (state == nullptr) return run_segments(bindings, cancellation, destinations, nullptr);
 
-  StateCall carried(*state, id_, model_, inputs.feeds);
+  StateCall carried(*state, model_, inputs.feeds);
   carried.check(destinations);
   carried.bind(bindings);
   try {
@@ -45,14 +65,50 @@ std::vector<Tensor> Session::run(std::span<const Argument> arguments,
   }
 }
 
+Session::SelectionPtr Session::selection_for(std::span<const std::size_t> asked,
+                                             std::span<const StatePair> pairs) {
+  if (asked.empty()) return nullptr;
+  std::vector<bool> outputs(model_.outputs.size(), false);
+  for (const std::size_t position : asked) outputs[position] = true;
+  for (const StatePair& pair : pairs) outputs[pair.output] = true;
+  if (std::ranges::count(outputs, false) == 0) return nullptr;
+
+  const std::lock_guard lock(selections_mutex_);
+  if (selections_.size() > PlanCache::kMaxPlans) selections_.clear();
+  SelectionPtr& known = selections_[outputs];
+  if (!known) known = std::make_shared<const onnx::Selection>(select_outputs(model_, outputs));
+  return known;
+}
+
+std::string Session::backend() const {
+  const Snapshot now = snapshot();
+  // By device: its heavy nodes, and all its nodes.
+  std::map<std::string, std::pair<std::size_t, std::size_t>> work;
+  for (const auto& plan : now.plans) {
+    for (const PlacedNode& node : plan->provenance->nodes) {
+      if (node.assignment.device == nullptr) continue;
+      auto& [heavy, all] = work[node.assignment.device->id()];
+      heavy += node.is_heavy ? 1 : 0;
+      ++all;
+    }
+  }
+  std::string busiest;
+  for (const auto& [id, reason] : now.chain) {
+    const bool is_usable = reason.code.empty();
+    if (is_usable && (busiest.empty() || work[id] > work[busiest])) busiest = id;
+  }
+  return busiest;
+}
+
 std::vector<Tensor> Session::run_segments(Bindings& bindings, const Cancellation& cancellation,
                                           std::span<const Destination> destinations,
                                           StateCall* carried) {
-  check_none_missing(model_, bindings.inputs(), Purpose::kRun);
+  check_none_missing(model_, bindings.inputs(), Purpose::kRun, bindings.selection());
   ControlFlow flow(bindings);
   ExecutorPool::Request request = runner_.begin_request();
   for (std::size_t position = 0;; bindings.advance(position)) {
-    if (position < model_.nodes.size() && lies_between_plans(model_.nodes[position])) {
+    if (position < model_.nodes.size() && bindings.needs_node(position) &&
+        lies_between_plans(model_.nodes[position])) {
       cancellation.check();
       if (carried != nullptr) carried->provide_for(nullptr);
       position = flow.perform(position);

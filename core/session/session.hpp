@@ -15,18 +15,22 @@ class Session {
 
   // As far as the shapes don't depend on data.
   void prepare(std::span<const Argument> arguments);
-  // If a backend fails, the same call goes on with the next. The outputs that a state takes come
-  // back without a type.
+  // If a backend fails, the same call goes on with the next. The outputs are in the model's order.
+  // If the positions of some are `asked` for, the others are meaningless. Those that a state takes
+  // come back without a type.
   std::vector<Tensor> run(std::span<const Argument> arguments,
                           const Cancellation& cancellation = {},
                           std::span<const Destination> destinations = {},
-                          SessionState* state = nullptr);
+                          SessionState* state = nullptr, std::span<const std::size_t> asked = {});
 
   [[nodiscard]] std::unique_ptr<SessionState> make_state(std::span<const PairNames> names) const {
     return std::make_unique<SessionState>(id_, model_, names);
   }
 
   [[nodiscard]] Snapshot snapshot() const { return runner_.snapshot(); }
+  // The device that has most of the products and convolutions of the latest plans, or without any,
+  // most of their nodes. Before the first plan, the first usable one.
+  [[nodiscard]] std::string backend() const;
 
   void start_trace() { runner_.trace().start(); }
   void stop_trace(const std::function<void(const std::string&)>& take) {
@@ -34,6 +38,10 @@ class Session {
   }
 
  private:
+  using SelectionPtr = std::shared_ptr<const onnx::Selection>;
+
+  // Null if that is all the outputs.
+  SelectionPtr selection_for(std::span<const std::size_t> asked, std::span<const StatePair> pairs);
   std::vector<Tensor> run_segments(Bindings& bindings, const Cancellation& cancellation,
                                    std::span<const Destination> destinations, StateCall* carried);
 
@@ -42,6 +50,9 @@ class Session {
   Runner runner_;
   std::atomic<std::int64_t> draws_ = 0;
   std::int64_t nonce_;
+
+  std::mutex selections_mutex_;
+  std::map<std::vector<bool>, SelectionPtr> selections_;  // By their outputs.
 };
 
 }  // namespace stepdown::core

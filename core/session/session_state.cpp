@@ -30,6 +30,25 @@ std::unique_ptr<SessionState> SessionState::copy() {
   return made;
 }
 
+void SessionState::check_belongs_to(std::uint64_t session) const {
+  if (session == session_) return;
+  throw Error({.code = "argument.invalid",
+               .message = "The state belongs to another session.",
+               .required = "a state that this session made",
+               .remedy = "Run it on its own session, or make a new one with this."});
+}
+
+void SessionState::check_takes_none_of(std::span<const std::size_t> outputs,
+                                       const onnx::Model& model) const {
+  for (const std::size_t output : outputs) {
+    if (std::ranges::count(pairs_, output, &StatePair::output) == 0) continue;
+    const std::string& name = model.outputs[output].name;
+    throw Error({.code = "argument.invalid",
+                 .message = fmt::format("Output '{}' is asked for, but goes to the state.", name),
+                 .remedy = "Leave it out, or run without the state."});
+  }
+}
+
 void SessionState::rewind(std::int64_t length) {
   const InUse in_use(*this);
   if (length < 0 || length > length_) {

@@ -16,6 +16,10 @@ class SessionState {
 
   [[nodiscard]] std::unique_ptr<SessionState> copy();
 
+  void check_belongs_to(std::uint64_t session) const;
+  // For the outputs that a caller has asked for by name.
+  void check_takes_none_of(std::span<const std::size_t> outputs, const onnx::Model& model) const;
+  [[nodiscard]] std::span<const StatePair> pairs() const { return pairs_; }
   // The tokens in its cache. 0 if it has none.
   [[nodiscard]] std::int64_t length() const { return length_; }
   // Back to what it was at that length. 0 is the start, to which any state can go.

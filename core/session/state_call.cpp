@@ -14,8 +14,7 @@ const Segment::Cache* cache_in(const Plan& plan, std::size_t pair) {
 
 }  // namespace
 
-StateCall::StateCall(SessionState& state, std::uint64_t session, const onnx::Model& model,
-                     std::span<Feed> feeds)
+StateCall::StateCall(SessionState& state, const onnx::Model& model, std::span<Feed> feeds)
     : state_(state),
       in_use_(state),
       model_(model),
@@ -23,17 +22,11 @@ StateCall::StateCall(SessionState& state, std::uint64_t session, const onnx::Mod
       given_(state.pairs_.size()),
       cache_feeds_(state.pairs_.size()),
       lengths_(state.pairs_.size()) {
-  if (state.session_ != session) {
-    throw Error({.code = "argument.invalid",
-                 .message = "The state belongs to another session.",
-                 .required = "a state that this session made",
-                 .remedy = "Run it on its own session, or make a new one with this."});
-  }
   for (std::size_t i = 0; i < state.pairs_.size(); ++i) {
     const std::size_t input = state.pairs_[i].input;
     SessionState::Entry& entry = state.entries_[i];
     const std::optional<std::size_t> row_axis = entry.input.row_axis;
-    if (feeds[input].type.type != 0) {
+    if (feeds[input].is_given()) {
       given_[i] = StateTensor(Tensor(feeds[input].type, feeds[input].data), row_axis);
     } else if (!entry.tensor.has_value()) {
       given_[i] = StateTensor(first_value(model.inputs[input], row_axis, model, feeds), row_axis);

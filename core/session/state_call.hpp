@@ -14,8 +14,7 @@ class StateCall {
  public:
   // Fills in the feeds of the state's inputs. One that the caller gave takes the place of what the
   // state holds. One that neither has starts empty if it is a cache, and otherwise as zeros.
-  StateCall(SessionState& state, std::uint64_t session, const onnx::Model& model,
-            std::span<Feed> feeds);
+  StateCall(SessionState& state, const onnx::Model& model, std::span<Feed> feeds);
   StateCall(const StateCall&) = delete;
   StateCall& operator=(const StateCall&) = delete;
   ~StateCall();

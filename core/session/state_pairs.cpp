@@ -133,9 +133,10 @@ std::optional<std::size_t> find_row_axis(const onnx::Port& port, const GivenAxes
 std::int64_t size_for(const std::string& axis_name, const onnx::Model& model,
                       std::span<const Feed> feeds) {
   std::optional<std::int64_t> batch;
-  for (std::size_t i = 0; i < feeds.size(); ++i) {
+  for (std::size_t i = 0; i < model.inputs.size(); ++i) {
     const Shape& shape = feeds[i].type.shape;
-    if (feeds[i].type.type == 0 || shape.empty()) continue;
+    const bool is_scalar = shape.empty() || model.inputs[i].shape == Shape();
+    if (!feeds[i].is_given() || is_scalar) continue;
     const std::vector<std::string>& names = model.inputs[i].axis_names;
     const auto named = std::ranges::find(names, axis_name);
     if (!axis_name.empty() && named != names.end()) return shape[named - names.begin()];

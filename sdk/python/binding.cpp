@@ -138,8 +138,16 @@ class Handle : public Listener {
 
   [[nodiscard]] const Session& session() const { return *session_; }
 
-  [[nodiscard]] nb::list ports(bool outputs) const {
-    return list_of(outputs ? session_->outputs() : session_->inputs());
+  [[nodiscard]] nb::tuple metadata() const {
+    const Metadata from = session_->metadata();
+    nb::list properties;
+    for (const auto& [key, value] : from.properties)
+      properties.append(nb::make_tuple(bytes_of(key), bytes_of(value)));
+    nb::list texts;
+    for (const std::string& text : {from.producer, from.producer_version, from.description,
+                                    from.domain, from.graph_name, from.graph_description})
+      texts.append(bytes_of(text));
+    return nb::make_tuple(texts, from.version, properties);
   }
 
   void prepare(const std::vector<Input>& inputs) const {
@@ -155,24 +163,35 @@ class Handle : public Listener {
     return session_->state(names);
   }
 
-  // Only the main thread gets Ctrl-C, so only its runs take the GIL to look.
+  // Only the main thread gets Ctrl-C, so only its runs take the GIL to look, and those that have a
+  // callback to ask.
   [[nodiscard]] nb::list run(const std::vector<Input>& inputs, double timeout, bool in_main_thread,
-                             State* state) const {
+                             State* state, const std::vector<nb::bytes>& asked,
+                             const nb::object& callback) const {
     const std::vector<TensorView> views = views_of(inputs);
     std::optional<nb::python_error> interruption;
-    auto next_look = std::chrono::steady_clock::now() + 50ms;
-    const auto is_cancelled = [&] {
-      if (!in_main_thread || std::chrono::steady_clock::now() < next_look) return must_leave();
+    const bool has_callback = !callback.is_none();
+    auto next_look = std::chrono::steady_clock::now() + (has_callback ? 0ms : 50ms);
+    RunOptions options{.timeout = std::chrono::duration<double>(timeout), .state = state};
+    for (const nb::bytes& name : asked) options.outputs.emplace_back(name.c_str());
+    options.is_cancelled = [&] {
+      if (must_leave()) return true;
+      if (!in_main_thread && !has_callback) return false;
+      if (std::chrono::steady_clock::now() < next_look) return false;
       const nb::gil_scoped_acquire held;
-      if (PyErr_CheckSignals() != 0) interruption.emplace();
       next_look = std::chrono::steady_clock::now() + 50ms;
-      return interruption.has_value();
+      try {
+        if (PyErr_CheckSignals() != 0) throw nb::python_error();
+        return has_callback && static_cast<bool>(nb::bool_(callback()));
+      } catch (nb::python_error& error) {
+        interruption.emplace(std::move(error));
+        return true;
+      }
     };
     std::unique_ptr<Outputs> made;
     try {
       const WithoutGil released;
-      made = std::make_unique<Outputs>(
-          session_->run(views, {std::chrono::duration<double>(timeout), is_cancelled, {}, state}));
+      made = std::make_unique<Outputs>(session_->run(views, std::move(options)));
     } catch (const Error&) {
       if (!interruption) throw;
     }
@@ -279,10 +298,16 @@ NB_MODULE(_core, module) {
              new (self) Handle(std::as_bytes(std::span(model.c_str(), model.size())), settings);
            })
       .def(nb::init<const std::filesystem::path&, const Settings&>())
-      .def("ports", &Handle::ports)
+      .def("inputs", [](const Handle& self) { return list_of(self.session().inputs()); })
+      .def("outputs", [](const Handle& self) { return list_of(self.session().outputs()); })
+      .def("overridable_initializers",
+           [](const Handle& self) { return list_of(self.session().overridable_initializers()); })
+      .def("metadata", &Handle::metadata)
+      .def("backend", [](const Handle& self) { return self.session().backend(); })
       .def("prepare", &Handle::prepare)
       .def("state", &Handle::state)
-      .def("run", &Handle::run, nb::arg(), nb::arg(), nb::arg(), nb::arg().none())
+      .def("run", &Handle::run, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
+           nb::arg().none())
       .def("report", [](const Handle& self) { return self.session().report(); })
       .def("start_trace", [](const Handle& self) { self.session().start_trace(); })
       .def("stop_trace", [](const Handle& self) { return self.session().stop_trace(); });

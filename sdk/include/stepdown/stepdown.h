@@ -120,6 +120,34 @@ STEPDOWN_API const stepdown_port* stepdown_session_input(const stepdown_session*
 STEPDOWN_API const stepdown_port* stepdown_session_output(const stepdown_session* session,
                                                           size_t index);
 
+/* The same for the initializers that the model also lists as inputs. A run may give one as an
+ * input, which then takes the place of the model's own values. */
+STEPDOWN_API const stepdown_port* stepdown_session_overridable_initializer(
+    const stepdown_session* session, size_t index);
+
+/* What a model says about itself. A text that it leaves out is "". */
+typedef struct stepdown_metadata {
+  size_t struct_size;
+  const char* producer; /* The program that wrote it, such as "pytorch". */
+  const char* producer_version;
+  const char* description;
+  const char* domain;
+  const char* graph_name;
+  const char* graph_description;
+  int64_t version;       /* Of the model itself; 0 if it has none. */
+  size_t property_count; /* Its own keys and their values, in the file's order. */
+  const char* const* keys;
+  const char* const* values;
+} stepdown_metadata;
+
+/* Lives as long as the session. */
+STEPDOWN_API const stepdown_metadata* stepdown_session_metadata(const stepdown_session* session);
+
+/* Where the heavy work runs, such as "onednn:0": the device with most of the products and
+ * convolutions of the latest plan, or before there is one, the first that is usable. It is "" while
+ * none is. Free it with stepdown_string_free. */
+STEPDOWN_API stepdown_error* stepdown_session_backend(const stepdown_session* session, char** id);
+
 /* Compiles for these shapes now, rather than in the first run. `data` may be NULL, except for an
  * input whose values decide a shape; `type` may be 0; an input of fixed shape may be left out. */
 STEPDOWN_API stepdown_error* stepdown_session_prepare(stepdown_session* session,
@@ -170,6 +198,10 @@ typedef struct stepdown_run_options {
   void* context;
   size_t buffer_count;
   const stepdown_output_buffer* buffers; /* For any of the outputs, in any order. */
+  /* The names of the outputs to compute, or none for all. The results are then these, in this
+   * order, and an input that they don't depend on may be left out. */
+  size_t output_count;
+  const char* const* outputs;
 } stepdown_run_options;
 
 /* Runs the model, and blocks until it is done. If a backend fails, the next one finishes the call.
@@ -194,8 +226,9 @@ STEPDOWN_API stepdown_error* stepdown_session_start_trace(stepdown_session* sess
 /* Ends that, and gives them with the session's step downs as JSON in Chrome's trace format. */
 STEPDOWN_API stepdown_error* stepdown_session_stop_trace(stepdown_session* session, char** json);
 
-/* In the model's order, and NULL past the last. They live as long as `outputs`, which may outlive
- * the session. The data of one that was given a buffer is that buffer. */
+/* In the order asked for, or else the model's, and NULL past the last. They live as long as
+ * `outputs`, which may outlive the session. The data of one that was given a buffer is that buffer.
+ */
 STEPDOWN_API const stepdown_tensor* stepdown_outputs_get(const stepdown_outputs* outputs,
                                                          size_t index);
 /* Ends its tensors, but leaves the caller's own buffers alone. */

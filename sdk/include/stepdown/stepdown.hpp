@@ -86,7 +86,26 @@ struct Port {
   std::vector<std::string> axis_names{};
 };
 
+// See stepdown_metadata.
+struct Metadata {
+  std::string producer{};
+  std::string producer_version{};
+  std::string description{};
+  std::string domain{};
+  std::string graph_name{};
+  std::string graph_description{};
+  std::int64_t version = 0;
+  std::vector<std::pair<std::string, std::string>> properties{};
+};
+
 namespace detail {
+
+inline std::vector<const char*> to_c(const std::vector<std::string>& texts) {
+  std::vector<const char*> pointers;
+  pointers.reserve(texts.size());
+  for (const std::string& text : texts) pointers.push_back(text.c_str());
+  return pointers;
+}
 
 inline std::string utf8(const std::filesystem::path& path) {
   const std::u8string text = path.u8string();
@@ -166,7 +185,8 @@ class Options {
   std::shared_ptr<MessageHandler> handler_;
 };
 
-// The results of one run, in the model's order. Owns the elements of its views.
+// The results of one run, in the order asked for, or else the model's. Owns the elements of its
+// views.
 class Outputs {
  public:
   [[nodiscard]] std::size_t size() const { return views_.size(); }
@@ -175,7 +195,7 @@ class Outputs {
   // Throws std::out_of_range.
   [[nodiscard]] const TensorView& operator[](std::size_t index) const { return views_.at(index); }
 
-  // Throws if the model has no such output.
+  // Throws if the run gave no such output.
   [[nodiscard]] const TensorView& named(std::string_view name) const {
     std::string names;
     for (const TensorView& view : views_) {
@@ -183,9 +203,9 @@ class Outputs {
       names += (names.empty() ? "'" : ", '") + view.name + "'";
     }
     throw Error({.code = "argument.invalid",
-                 .message = "The model has no output '" + std::string(name) + "'.",
+                 .message = "The run gave no output '" + std::string(name) + "'.",
                  .required = "one of " + names,
-                 .remedy = "Use one of the model's names."});
+                 .remedy = "Use one of those names."});
   }
 
  private:
@@ -230,6 +250,7 @@ struct RunOptions {
   std::function<bool()> is_cancelled{};  // An exception from it cancels too.
   std::vector<std::pair<std::string, std::span<std::byte>>> buffers{};  // By the name of an output.
   State* state = nullptr;  // See stepdown_session_run_with_state.
+  std::vector<std::string> outputs{};
 };
 
 // See stepdown_session. Many threads may use one at once.
@@ -257,6 +278,25 @@ class Session {
     return detail::ports(session_.get(), stepdown_session_output);
   }
 
+  [[nodiscard]] std::vector<Port> overridable_initializers() const {
+    return detail::ports(session_.get(), stepdown_session_overridable_initializer);
+  }
+
+  [[nodiscard]] Metadata metadata() const {
+    const stepdown_metadata& from = *stepdown_session_metadata(session_.get());
+    Metadata metadata{from.producer,   from.producer_version,  from.description, from.domain,
+                      from.graph_name, from.graph_description, from.version};
+    for (std::size_t i = 0; i < from.property_count; ++i)
+      metadata.properties.emplace_back(from.keys[i], from.values[i]);
+    return metadata;
+  }
+
+  [[nodiscard]] std::string backend() const {
+    char* id = nullptr;
+    detail::check(stepdown_session_backend(session_.get(), &id));
+    return detail::take(id);
+  }
+
   void prepare(const std::vector<TensorView>& inputs) const {
     detail::check(
         stepdown_session_prepare(session_.get(), detail::to_c(inputs).data(), inputs.size()));
@@ -280,12 +320,15 @@ class Session {
     for (const auto& [name, memory] : options.buffers)
       buffers.push_back(
           {sizeof(stepdown_output_buffer), name.c_str(), memory.data(), memory.size()});
+    const std::vector<const char*> asked = detail::to_c(options.outputs);
     const stepdown_run_options flat{sizeof(stepdown_run_options),
                                     options.timeout.count(),
                                     options.is_cancelled ? ask : nullptr,
                                     &options,
                                     buffers.size(),
-                                    buffers.data()};
+                                    buffers.data(),
+                                    asked.size(),
+                                    asked.data()};
     stepdown_state* state = options.state != nullptr ? options.state->state_.get() : nullptr;
     stepdown_outputs* outputs = nullptr;
     detail::check(stepdown_session_run_with_state(
@@ -383,9 +426,7 @@ class Trainer {
  private:
   template <class Open, class... Model>
   void open(Open function, const Training& training, const Options& options, Model... model) {
-    std::vector<const char*> frozen;
-    frozen.reserve(training.frozen.size());
-    for (const std::string& name : training.frozen) frozen.push_back(name.c_str());
+    const std::vector<const char*> frozen = detail::to_c(training.frozen);
     const stepdown_training flat{sizeof(stepdown_training),
                                  training.loss.c_str(),
                                  training.optimizer.c_str(),

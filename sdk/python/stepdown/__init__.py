@@ -5,12 +5,23 @@ import os
 
 from stepdown import _core
 from stepdown._arrays import Port
+from stepdown._metadata import Metadata
 from stepdown._reasons import Error, StepDownWarning
 from stepdown._session import Session, backends
 from stepdown._state import State
 from stepdown._trainer import Scores, Trainer
 
-__all__ = ["Error", "Port", "Scores", "Session", "State", "StepDownWarning", "Trainer", "backends"]
+__all__ = [
+    "Error",
+    "Metadata",
+    "Port",
+    "Scores",
+    "Session",
+    "State",
+    "StepDownWarning",
+    "Trainer",
+    "backends",
+]
 __version__ = _core.version
 
 atexit.register(_core.before_exit)

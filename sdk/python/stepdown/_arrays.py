@@ -1,6 +1,6 @@
 """Between Python's arrays and the library's tensors."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +17,8 @@ DTYPES = {
 }
 
 Tensor = tuple[int, tuple[int, ...], NDArray[np.uint8]]
+# The arguments of make_port.
+RawPort = tuple[bytes, int, list[int] | None, list[str]]
 
 
 @dataclass(frozen=True)
@@ -93,9 +95,9 @@ def from_tensor(number: int, shape: list[int], data: NDArray[np.uint8]) -> NDArr
 class Feeder:
     """Fits what a caller gives to a model's inputs."""
 
-    def __init__(self, inputs: list[tuple[bytes, int, list[int] | None, list[str]]]) -> None:
+    def __init__(self, inputs: Sequence[RawPort], initializers: Sequence[RawPort] = ()) -> None:
         self.ports = tuple(make_port(*each) for each in inputs)
-        self._known = {port.name: each[:2] for port, each in zip(self.ports, inputs, strict=True)}
+        self._known = {make_port(*each).name: each[:2] for each in (*inputs, *initializers)}
 
     def tensors(self, inputs: Any) -> list[Any]:
         if not isinstance(inputs, Mapping):

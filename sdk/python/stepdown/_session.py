@@ -4,7 +4,7 @@ import json
 import os
 import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from stepdown import _core
 from stepdown._arrays import Feeder, Port, from_tensor, make_port
+from stepdown._metadata import Metadata
 from stepdown._reasons import Error, StepDownWarning
 from stepdown._state import State
 
@@ -50,6 +51,17 @@ def warn(listener: _core.Listener, depth: int = 3) -> None:
 def backends(**options: object) -> dict[str, Any]:
     """What works on this machine and why not, as `rtinfo --json` has it."""
     return dict(json.loads(_core.backends(settings_of(options))))
+
+
+def output_names(outputs: Sequence[str] | None) -> list[bytes]:
+    """As the library takes them, for which no names stand for all."""
+    if outputs is None:
+        return []
+    names = [outputs] if isinstance(outputs, str) else list(outputs)
+    if not names:
+        remedy = "Name at least one, or give None for all."
+        raise Error("argument.invalid", "No output is asked for.", remedy=remedy)
+    return [str(name).encode(errors="surrogateescape") for name in names]
 
 
 class ModelFile:
@@ -98,12 +110,20 @@ class Session:
         self._session = _core.Session(source, settings_of(options))
         self._source = source if isinstance(source, bytes) else ModelFile(source)
         self._options = options
-        self._feeder = Feeder(self._session.ports(False))
+        initializers = self._session.overridable_initializers()
+        self._feeder = Feeder(self._session.inputs(), initializers)
         self.inputs: tuple[Port, ...] = self._feeder.ports
-        self.outputs: tuple[Port, ...] = tuple(
-            make_port(*each) for each in self._session.ports(True)
+        self.outputs: tuple[Port, ...] = tuple(make_port(*each) for each in self._session.outputs())
+        self.overridable_initializers: tuple[Port, ...] = tuple(
+            make_port(*each) for each in initializers
         )
+        self.metadata = Metadata(*self._session.metadata())
         warn(self._session)
+
+    @property
+    def backend(self) -> str:
+        """Where the heavy work runs now, such as "onednn:0"."""
+        return self._session.backend()
 
     def __reduce__(self) -> tuple[Any, ...]:
         if isinstance(self._source, bytes):
@@ -140,17 +160,21 @@ class Session:
         timeout: float | None = None,
         *,
         state: State | None = None,
+        outputs: Sequence[str] | None = None,
+        is_cancelled: Callable[[], object] | None = None,
     ) -> dict[str, NDArray[Any]]:
-        """The outputs by name, in the model's order.
+        """The outputs by name, in the model's order. If `outputs` names some, only those.
 
         `inputs` maps names to arrays, lists or DLPack tensors; a model's only input needs no name.
         One that is contiguous and of the right type is not copied. A `state` gives its own inputs,
-        and keeps its own outputs.
+        and keeps its own outputs. `is_cancelled` is asked at the start and then every 50 ms, and
+        ends the run by being true.
         """
         if state is not None and not isinstance(state, State):
             raise TypeError(
                 f"state must come from Session.state, and not be a {type(state).__name__}."
             )
+        asked = output_names(outputs)
         tensors = self._feeder.tensors(inputs)
         in_main_thread = threading.current_thread() is threading.main_thread()
         try:
@@ -160,6 +184,8 @@ class Session:
                 0 if timeout is None else timeout or 1e-9,
                 in_main_thread,
                 state._state if state else None,
+                asked,
+                is_cancelled,
             )
         finally:
             warn(self._session)
