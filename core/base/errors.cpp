@@ -11,12 +11,12 @@ void fail_shape(std::string message, std::string found, std::string required) {
 
 void fail_invalid(std::string message, std::string found, std::string required) {
   throw Error(
-      {"model.invalid", std::move(message), std::move(found), std::move(required), kExportAgain});
+      {"model.invalid", std::move(message), std::move(found), std::move(required), kDownloadAgain});
 }
 
 void fail_unsupported(std::string message, std::string found, std::string required) {
   throw Error({"model.unsupported", std::move(message), std::move(found), std::move(required),
-               "Export the model without it; docs/operators.md lists what Stepdown runs."});
+               kTryAnotherFile});
 }
 
 void fail_limit(std::string message, std::string found, std::string required) {

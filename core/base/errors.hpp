@@ -27,7 +27,11 @@ Reason at_limit(std::string found);
 // The same, as the likely cause of another failure.
 Reason failed_near_limit(const std::string& scarce_resource, const Reason& failure);
 
-inline constexpr const char* kExportAgain =
-    "Export or download the model again; onnx.checker can tell whether a file is sound.";
+inline constexpr const char* kDownloadAgain =
+    "Download or export the model again; onnx.checker can tell whether a file is sound.";
+// Most users have only downloaded their model, and can't export it in another way.
+inline constexpr const char* kTryAnotherFile =
+    "Look for another file of this model: publishers often offer a plain float32 one. Otherwise "
+    "keep this one on ONNX Runtime, and report what `stepdown info` shows of it.";
 
 }  // namespace stepdown::core

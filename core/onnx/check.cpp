@@ -13,28 +13,14 @@
 #include "core/onnx/four_bits.hpp"
 #include "core/onnx/operators.hpp"
 #include "core/onnx/quantised.hpp"
+#include "core/onnx/remedies.hpp"
+#include "core/onnx/sequences.hpp"
 
 namespace stepdown::core::onnx {
 namespace {
 
 constexpr std::size_t kNobody = SIZE_MAX;
 constexpr std::size_t kGiven = SIZE_MAX - 1;
-
-// Before IR version 4, every initializer had to be listed as an input. Since then, one that is
-// listed is a default, in place of which a caller may give something else.
-void separate_initializers_from_inputs(Model& model) {
-  constexpr std::int64_t kFirstWithDefaults = 4;
-  std::vector<const Constant*> defaults(model.names.size(), nullptr);
-  for (const auto& [slot, constant] : model.initializers) defaults[slot] = constant.get();
-  for (Port& input : std::exchange(model.inputs, {})) {
-    if (defaults[input.slot] == nullptr) {
-      model.inputs.push_back(std::move(input));
-    } else if (model.ir_version >= kFirstWithDefaults) {
-      input.type = defaults[input.slot]->type().type;
-      model.overridable.push_back(std::move(input));
-    }
-  }
-}
 
 // For each tensor, the node that writes it, kGiven or kNobody.
 std::vector<std::size_t> find_writers(const Model& model) {
@@ -178,9 +164,12 @@ std::vector<Node*> find_translators(Model& model) {
     const std::string more = nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : "";
     places.push_back(fmt::format("{} at node '{}'{}", op, nodes[0], more));
   }
-  fail_unsupported(fmt::format("The model uses {} that Stepdown doesn't have: {}.",
-                               names.size() == 1 ? "an op" : "ops", join(names)),
-                   join(places, "; "), "the ONNX ops listed in docs/operators.md");
+  throw Error({.code = "model.unsupported",
+               .message = fmt::format("The model uses {} that Stepdown doesn't have: {}.",
+                                      names.size() == 1 ? "an op" : "ops", join(names)),
+               .found = join(places, "; "),
+               .required = "the ONNX ops listed in docs/operators.md",
+               .remedy = remedy_for_ops(names)});
 }
 
 // The ops that had other inputs, attributes or defaults in ONNX's first opsets, and the opset from
@@ -203,11 +192,12 @@ void check_not_outdated(const Node& node) {
   if (std::ranges::none_of(kChangedOps, has_changed) &&
       std::ranges::none_of(node.attributes, is_dropped))
     return;
-  throw Error({.code = "model.unsupported",
-               .message = node.label() + " has a form that is older than Stepdown reads.",
-               .found = fmt::format("opset {}", node.opset),
-               .required = fmt::format("opset {} or newer", kFirstModernOpset),
-               .remedy = "Export the model again, or upgrade it with onnx.version_converter."});
+  throw Error(
+      {.code = "model.unsupported",
+       .message = node.label() + " has a form that is older than Stepdown reads.",
+       .found = fmt::format("opset {}", node.opset),
+       .required = fmt::format("opset {} or newer", kFirstModernOpset),
+       .remedy = "Upgrade the file with onnx.version_converter, which needs only the file."});
 }
 
 void check_signature(const Node& node) {
@@ -242,13 +232,30 @@ void check_signature(const Node& node) {
 
 }  // namespace
 
+void separate_initializers_from_inputs(Model& model) {
+  constexpr std::int64_t kFirstWithDefaults = 4;
+  std::vector<const Initializer*> defaults(model.names.size(), nullptr);
+  for (const Initializer& each : model.initializers) defaults[each.slot] = &each;
+  for (Port& input : std::exchange(model.inputs, {})) {
+    const Initializer* initializer = defaults[input.slot];
+    if (initializer == nullptr) {
+      model.inputs.push_back(std::move(input));
+    } else if (model.ir_version >= kFirstWithDefaults) {
+      if (initializer->constant) input.type = initializer->constant->type().type;
+      model.overridable.push_back(std::move(input));
+    }
+  }
+}
+
 Model check(Model model) {
   if (model.opset > kNewestOpset) {
-    throw Error({.code = "model.unsupported",
-                 .message = "The model's opset is newer than this Stepdown.",
-                 .found = fmt::format("opset {}", model.opset.value_or(0)),
-                 .required = fmt::format("opset {} or older", kNewestOpset),
-                 .remedy = "Upgrade Stepdown, or export the model with an older opset."});
+    throw Error(
+        {.code = "model.unsupported",
+         .message = "The model's opset is newer than this Stepdown.",
+         .found = fmt::format("opset {}", model.opset.value_or(0)),
+         .required = fmt::format("opset {} or older", kNewestOpset),
+         .remedy =
+             "Upgrade Stepdown, or take the file to an older opset with onnx.version_converter."});
   }
   if (model.outputs.empty()) fail_invalid("The model has no outputs.");
   flatten_model(model);
@@ -262,8 +269,12 @@ Model check(Model model) {
   const std::vector<Node*> fresh = find_translators(model);
   for (const auto& [slot, kind] : model.unreadable) {
     if (!needed.tensors[slot]) continue;
-    fail_unsupported(fmt::format("'{}' has a type that Stepdown doesn't have.", model.names[slot]),
-                     kind, "a tensor of bools, integers of 8 to 64 bits, or floats of 16 to 64");
+    throw Error(
+        {.code = "model.unsupported",
+         .message = fmt::format("'{}' has a type that Stepdown doesn't have.", model.names[slot]),
+         .found = kind,
+         .required = "a tensor of bools, integers of 8 to 64 bits, or floats of 16 to 64",
+         .remedy = remedy_for_type(kind)});
   }
   for (Node* node : fresh) {
     check_not_outdated(*node);
@@ -283,7 +294,9 @@ Model check(Model model) {
   }
   std::erase_if(model.initializers,
                 [&](const Initializer& weight) { return !needed.tensors[weight.slot]; });
+  inline_sequences(model);
   find_uses(model);
+  mark_sequences(model);
   return model;
 }
 

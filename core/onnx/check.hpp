@@ -9,4 +9,8 @@ namespace stepdown::core::onnx {
 // sorted and all needed, and weights are not among the inputs.
 Model check(Model model);
 
+// One of its steps. Before IR version 4, every initializer had to be listed as an input. Since
+// then, one that is listed is a default, which a caller may override.
+void separate_initializers_from_inputs(Model& model);
+
 }  // namespace stepdown::core::onnx

@@ -7,7 +7,7 @@
 
 #include "core/base/errors.hpp"
 #include "core/base/limits.hpp"
-#include "core/onnx/operators.hpp"
+#include "core/onnx/sequences.hpp"
 
 namespace stepdown::core::onnx {
 namespace {
@@ -139,6 +139,8 @@ class Flattener {
     if (node.domain.empty() && node.op_type == "If") return add_choice(std::move(node), scope);
     if (node.domain.empty() && (node.op_type == "Loop" || node.op_type == "Scan"))
       return add_loop(std::move(node), scope);
+    if (node.domain.empty() && node.op_type == "SequenceMap")
+      return add_map(std::move(node), scope);
     append(std::move(node));
   }
 
@@ -223,6 +225,58 @@ class Flattener {
     const auto declared = std::make_shared<Body>();
     declared->outputs = body->outputs;
     model_.nodes[end].attributes.push_back({"body", declared});
+  }
+
+  // A Loop over the elements, which carries each output and adds to it:
+  //
+  //   for i < SequenceLength(inputs[0]):
+  //     outputs[k] = SequenceInsert(outputs[k], body(inputs[0][i], inputs[1][i], ...)[k])
+  void add_map(Node map, const Scope& outer) {
+    const BodyPtr body = take_body(map, "body");
+    if (map.inputs.empty() || std::ranges::count(map.inputs, kOmitted) > 0 ||
+        body->inputs.size() != map.inputs.size() || body->outputs.size() != map.outputs.size()) {
+      fail_invalid(map.label() + " doesn't fit the inputs and outputs of its body.");
+    }
+    const auto new_slot = [&] {
+      model_.names.push_back(map.name.substr(0, 200));
+      return model_.names.size() - 1;
+    };
+    const auto add_step = [&](const char* op, std::vector<Slot> inputs) {
+      const Slot output = new_slot();
+      append({.name = map.name, .op_type = op, .inputs = std::move(inputs), .outputs = {output}});
+      return output;
+    };
+
+    const Slot index = new_slot();
+    const Slot condition = new_slot();
+    const Slot length = add_step("SequenceLength", {map.inputs[0]});
+    Node start{.name = map.name,
+               .op_type = "Loop",
+               .inputs = {length, kOmitted},
+               .outputs = {index, condition},
+               .mark = Mark::kLoop};
+    std::vector<Slot> carried;
+    for (std::size_t i = 0; i < map.outputs.size(); ++i) {
+      start.inputs.push_back(add_step("SequenceEmpty", {}));
+      start.outputs.push_back(carried.emplace_back(new_slot()));
+    }
+    const std::size_t first = model_.nodes.size();
+    append(std::move(start));
+
+    Scope scope = outer.inner(map.name);
+    for (std::size_t i = 0; i < map.inputs.size(); ++i) {
+      append({.name = map.name,
+              .op_type = map.op_type,
+              .inputs = {map.inputs[i], index},
+              .outputs = {define(scope, body->inputs[i].slot)},
+              .translator = &kMappedElement});
+    }
+    const std::vector<Slot> mapped = add_body(*body, scope);
+    std::vector<Slot> results{condition};
+    for (std::size_t i = 0; i < mapped.size(); ++i)
+      results.push_back(add_step("SequenceInsert", {carried[i], mapped[i]}));
+    map.op_type = "Loop";
+    add_mark(map, Mark::kEndLoop, std::move(results), first, first);
   }
 
   Model& model_;

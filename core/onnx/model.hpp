@@ -2,6 +2,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <variant>
 
 #include "core/graph/constant.hpp"
@@ -57,6 +58,7 @@ struct Node {
   Mark mark = Mark::kNone;
   std::size_t to_next_mark = 0;  // The distance to the next mark of the same If or loop.
   std::size_t nested = 0;        // At the first mark: how many of the following nodes belong to it.
+  bool handles_sequences = false;  // Or optionals. The session performs it: see sequences.hpp.
 
   [[nodiscard]] std::string label() const { return "Node '" + name + "' (" + op_type + ")"; }
 };
@@ -107,6 +109,7 @@ struct Use {
   std::size_t input = SIZE_MAX;  // See Model::feedable.
   ConstantPtr weight{};
   std::size_t last_reader = 0;  // Past the last node for an output.
+  bool is_tensor = true;        // False if it may be a sequence, or an optional that holds nothing.
 };
 
 // What a model says about itself.
@@ -121,10 +124,19 @@ struct Metadata {
   std::vector<std::pair<std::string, std::string>> properties{};  // Each key once.
 };
 
+// Of all the tensors that a file stores.
+struct WeightTotals {
+  std::uint64_t tensors = 0;
+  std::uint64_t elements = 0;
+  std::uint64_t bytes = 0;
+  std::set<std::string> external_files{};
+};
+
 struct Model : Body {
   Metadata metadata{};
   std::int64_t ir_version = 0;
   std::optional<std::int64_t> opset{};  // Of the default domain.
+  std::map<std::string, std::int64_t> other_opsets{};
   std::vector<std::string> names{};
   std::map<std::array<std::string, 3>, Function> functions{};  // By domain, name and overload.
 

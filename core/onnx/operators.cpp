@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 #include "core/base/errors.hpp"
 
@@ -97,7 +98,8 @@ const std::vector<const Operator*>& all_operators() {
           sampling_operators(),    recurrent_operators(),     attention_operators(),
           loss_operators(),        signal_operators(),        random_operators(),
           quantised_operators(),   searching_operators(),     control_operators(),
-          microsoft_operators(),   decoder_operators(),       block_operators()}) {
+          microsoft_operators(),   decoder_operators(),       block_operators(),
+          sequence_operators(),    experimental_operators()}) {
       for (const Operator& each : family) all->push_back(&each);
     }
     std::sort(all->begin(), all->end(), [](auto* a, auto* b) { return a->name < b->name; });
@@ -142,6 +144,13 @@ Shape resolve_axes(const Shape& axes, std::size_t rank) {
     resolved.push_back(axis);
   }
   return resolved;
+}
+
+Shape resolve_axis_set(const Shape& axes, std::size_t rank) {
+  std::set<std::int64_t> distinct;
+  for (const std::int64_t axis : axes)
+    distinct.insert(static_cast<std::int64_t>(resolve_axis(axis, rank)));
+  return {distinct.begin(), distinct.end()};
 }
 
 void require_rank(Value x, std::size_t least, std::size_t most) {

@@ -85,9 +85,10 @@ inline constexpr std::size_t kMany = SIZE_MAX;
 // What a translator takes besides its node.
 enum class Need {
   kShapes,
-  kDraw,  // Model::draw, as the input after the last possible one.
-  kData,  // Its results' shapes depend on all its inputs' values. It gets constants, and gives
-          // constants.
+  kDraw,      // Model::draw, as the input after the last possible one.
+  kData,      // Its results' shapes depend on all its inputs' values. It gets constants, and gives
+              // constants.
+  kSequence,  // It has none: see sequences.hpp.
 };
 
 struct Operator {
@@ -117,6 +118,8 @@ std::span<const Operator> random_operators();
 std::span<const Operator> quantised_operators();
 std::span<const Operator> searching_operators();
 std::span<const Operator> control_operators();
+std::span<const Operator> sequence_operators();
+std::span<const Operator> experimental_operators();
 std::span<const Operator> microsoft_operators();
 std::span<const Operator> decoder_operators();
 std::span<const Operator> block_operators();
@@ -140,6 +143,8 @@ Results in_float32(const Context& in) {
 std::size_t resolve_axis(std::int64_t axis, std::size_t rank);
 // The same for several, none repeated, in the order given.
 Shape resolve_axes(const Shape& axes, std::size_t rank);
+// The same in ascending order, for an op to which repeating one makes no difference.
+Shape resolve_axis_set(const Shape& axes, std::size_t rank);
 void require_rank(Value x, std::size_t least, std::size_t most = STEPDOWN_MAX_RANK);
 // Whether a real attribute may take part in integer arithmetic.
 inline bool is_small_integer(double number) {

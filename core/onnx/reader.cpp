@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <unordered_map>
+#include <unordered_set>
 
 #include <stepdown/ops.h>
 
@@ -10,6 +11,7 @@
 #include "core/base/limits.hpp"
 #include "core/base/text.hpp"
 #include "core/onnx/tensor_reader.hpp"
+#include "core/onnx/unparsed.hpp"
 
 // The field numbers are those of onnx.proto.
 
@@ -72,9 +74,26 @@ void read_header(Bytes message, Model& model) {
   });
 }
 
+// As in ONNX Runtime, the last of several with one name counts. Editing tools leave such twins.
+void drop_replaced_initializers(Body& body) {
+  std::unordered_set<Slot> seen;
+  std::vector<Initializer> kept;
+  for (auto each = body.initializers.rbegin(); each != body.initializers.rend(); ++each) {
+    if (seen.insert(each->slot).second) kept.push_back(std::move(*each));
+  }
+  body.initializers.assign(kept.rbegin(), kept.rend());
+}
+
+// Before IR version 4, a body listed its initializers among its inputs. No node gives those.
+void drop_initializers_from_inputs(Body& body) {
+  std::unordered_set<Slot> initialized;
+  for (const Initializer& each : body.initializers) initialized.insert(each.slot);
+  std::erase_if(body.inputs, [&](const Port& input) { return initialized.contains(input.slot); });
+}
+
 class ModelReader {
  public:
-  explicit ModelReader(TensorReader tensors) : tensors_(std::move(tensors)) {}
+  explicit ModelReader(TensorReader& tensors) : tensors_(tensors) {}
 
   // Nothing if the message has no graph.
   std::optional<Model> read(Bytes message) {
@@ -83,7 +102,14 @@ class ModelReader {
       has_graph = true;
       read_graph(graph, model_);
     });
-    for_each_field(message, 8, [&](Bytes opset) { read_opset(opset, model_.opset); });
+    for_each_field(message, 8, [&](Bytes opset) {
+      auto [domain, version] = read_opset(opset);
+      if (domain.empty()) {
+        model_.opset = version;
+      } else {
+        model_.other_opsets[std::move(domain)] = version;
+      }
+    });
     for_each_field(message, 25, [&](Bytes function) { read_function(function); });
     if (!has_graph) return std::nullopt;
     read_header(message, model_);
@@ -103,7 +129,8 @@ class ModelReader {
     return slot(name);
   }
 
-  static void read_opset(Bytes message, std::optional<std::int64_t>& opset) {
+  // The default domain is "".
+  static std::pair<std::string, std::int64_t> read_opset(Bytes message) {
     std::string domain;
     std::int64_t version = 0;
     for (Fields fields(message); fields.next();) {
@@ -113,7 +140,7 @@ class ModelReader {
         default: fields.skip();
       }
     }
-    if (domain.empty() || domain == "ai.onnx") opset = version;
+    return {domain == "ai.onnx" ? "" : domain, version};
   }
 
   void read_graph(Bytes message, Body& body) {
@@ -123,11 +150,7 @@ class ModelReader {
         case 5: read_initializer(fields.bytes(), body); break;
         case 11: body.inputs.push_back(read_port(fields.bytes(), body)); break;
         case 12: body.outputs.push_back(read_port(fields.bytes(), body)); break;
-        case 15:
-          for_each_field(fields.bytes(), 1, [&](Bytes values) {
-            body.unreadable.emplace_back(named_slot(tensors_.read(values).name), "a sparse tensor");
-          });
-          break;
+        case 15: read_sparse_initializer(fields.bytes(), body); break;
         default: fields.skip();
       }
       check_count(body.initializers.size() + body.four_bit_tensors.size() + body.unreadable.size(),
@@ -136,12 +159,14 @@ class ModelReader {
       check_count(body.inputs.size(), kMaxNodes, "inputs");
       check_count(body.outputs.size(), kMaxPorts, "outputs");
     }
+    drop_replaced_initializers(body);
   }
 
   BodyPtr read_nested(Bytes message) {
     check_count(++depth_, kMaxNesting, "levels of graphs within graphs");
     const auto body = std::make_shared<Body>();
     read_graph(message, *body);
+    drop_initializers_from_inputs(*body);
     --depth_;
     return body;
   }
@@ -155,7 +180,10 @@ class ModelReader {
         case 4: function.body.inputs.push_back({.slot = named_slot(fields.text())}); break;
         case 5: function.body.outputs.push_back({.slot = named_slot(fields.text())}); break;
         case 7: function.body.nodes.push_back(read_node(fields.bytes())); break;
-        case 9: read_opset(fields.bytes(), function.opset); break;
+        case 9:
+          if (const auto [domain, version] = read_opset(fields.bytes()); domain.empty())
+            function.opset = version;
+          break;
         case 10: key[0] = fields.text(); break;
         case 11: function.defaults.push_back(read_attribute(fields.bytes())); break;
         case 13: key[2] = fields.text(); break;
@@ -170,13 +198,29 @@ class ModelReader {
 
   void read_initializer(Bytes message, Body& body) {
     StoredTensor tensor = tensors_.read(message);
-    if (tensor.constant) {
+    if (tensor.name.empty()) return;  // Nothing can read it.
+    if (tensor.constant || tensors_.only_counts()) {
       body.initializers.push_back({named_slot(tensor.name), std::move(tensor.constant)});
     } else if (tensor.packed) {
       body.four_bit_tensors.push_back({named_slot(tensor.name), tensor.onnx_type == kOnnxInt4,
                                        std::move(tensor.shape), std::move(tensor.packed)});
     } else {
       body.unreadable.emplace_back(named_slot(tensor.name), type_name(tensor.onnx_type));
+    }
+  }
+
+  // As a Constant, which training leaves alone: it could not be saved in its place.
+  void read_sparse_initializer(Bytes message, Body& body) {
+    const StoredTensor tensor = tensors_.read_sparse(message);
+    const Slot output = named_slot(tensor.name);
+    check_count(++nodes_, kMaxNodes, "nodes");
+    if (tensors_.only_counts()) {
+      body.initializers.push_back({output, nullptr});
+    } else if (tensor.constant) {
+      body.nodes.push_back(
+          {.op_type = "Constant", .outputs = {output}, .attributes = {{"value", tensor.constant}}});
+    } else {
+      body.unreadable.emplace_back(output, type_name(tensor.onnx_type));
     }
   }
 
@@ -200,6 +244,9 @@ class ModelReader {
     }
     parts_ += node.inputs.size() + node.outputs.size() + node.attributes.size();
     if (node.domain == "ai.onnx") node.domain.clear();
+    // ONNX leaves these names to tools, for notes of their own.
+    std::erase_if(node.attributes,
+                  [](const Attribute& each) { return each.name.starts_with("__"); });
     return node;
   }
 
@@ -226,11 +273,18 @@ class ModelReader {
           texts.push_back(fields.text());
           check_count(++parts_, kMaxNodeParts, "inputs, outputs and attributes of nodes");
           break;
+        // The type of an empty Optional, which nothing here needs.
+        case 14: attribute.value = fields.text(); break;
         case 20: kind = fields.integer(); break;
         case 21: attribute.reference = fields.text(); break;
+        case 22:
+          if (ConstantPtr dense = tensors_.read_sparse(fields.bytes()).constant)
+            attribute.value = dense;
+          break;
         default: fields.skip();
       }
     }
+    if (attribute.name == "sparse_value") attribute.name = "value";
     if (kind == kFloats || !floats.empty()) attribute.value = std::move(floats);
     if (kind == kIntegers || !integers.empty()) attribute.value = std::move(integers);
     if (kind == kTexts || !texts.empty()) attribute.value = std::move(texts);
@@ -251,15 +305,21 @@ class ModelReader {
       for (Fields fields(type); fields.next();) {
         switch (fields.number()) {
           case 1: read_tensor_type(fields.bytes(), port, body); continue;
-          case 4: body.unreadable.emplace_back(port.slot, "a sequence"); break;
-          case 5: body.unreadable.emplace_back(port.slot, "a map"); break;
-          case 8: body.unreadable.emplace_back(port.slot, "a sparse tensor"); break;
-          case 9: body.unreadable.emplace_back(port.slot, "an optional"); break;
+          case 4: port.kind = "sequence"; break;
+          case 5: port.kind = "map"; break;
+          case 8: port.kind = "sparse tensor"; break;
+          case 9: port.kind = "optional"; break;
           default: break;
         }
         fields.skip();
       }
     });
+    // Sequences and optionals may pass into and out of a body, but not the model.
+    const bool stays_inside = depth_ > 0 && (port.kind == "sequence" || port.kind == "optional");
+    if (port.kind != "tensor" && !stays_inside) {
+      const char* article = port.kind == "optional" ? "an" : "a";
+      body.unreadable.emplace_back(port.slot, fmt::format("{} {}", article, port.kind));
+    }
     return port;
   }
 
@@ -281,7 +341,7 @@ class ModelReader {
     }
   }
 
-  TensorReader tensors_;
+  TensorReader& tensors_;
   Model model_;
   std::size_t nodes_ = 0;
   std::size_t depth_ = 0;
@@ -289,77 +349,18 @@ class ModelReader {
   std::unordered_map<std::string, Slot> slots_;
 };
 
-// How long the message must be, if it ends inside one of its own fields.
-std::optional<std::uint64_t> length_promised(std::string_view bytes) {
-  const char* at = bytes.data();
-  const char* end = at + bytes.size();
-  try {
-    while (at != end) {
-      const std::uint64_t wire_type = protozero::decode_varint(&at, end) % 8;
-      if (wire_type != 0 && wire_type != 2) return std::nullopt;
-      const std::uint64_t number = protozero::decode_varint(&at, end);
-      if (wire_type == 0) continue;
-      if (number > INT32_MAX) return std::nullopt;
-      if (std::cmp_greater(number, end - at)) return number + (at - bytes.data());
-      at += number;
-    }
-  } catch (const protozero::end_of_buffer_exception&) {
-    return bytes.size() + 1;
-  } catch (const protozero::exception&) {
-    return std::nullopt;
-  }
-  return std::nullopt;
-}
-
-[[noreturn]] void fail_unparsed(std::string_view bytes, const std::string& what, bool parsed) {
-  // What people are handed in place of a model.
-  constexpr std::pair<std::string_view, std::string_view> kImpostors[] = {
-      {"version https://git-lfs", "a Git LFS pointer; `git lfs pull` fetches the model itself"},
-      {"PK\x03\x04", "a zip archive, as PyTorch saves its checkpoints"},
-      {"\x80\x02", "a Python pickle, as older PyTorch saves its checkpoints"},
-      {"\x80\x04", "a Python pickle"},
-      {"\x80\x05", "a Python pickle"},
-      {"GGUF", "a GGUF file"},
-      {"\x1f\x8b", "a gzip archive"},
-      {"\x89HDF", "an HDF5 file, as Keras saves its models"},
-      {"\x93NUMPY", "a NumPy array"},
-      {"\x89PNG", "a PNG picture"},
-      {"<", "a web page"},
-      {"{", "JSON"}};
-  // Text may have a byte-order mark and blank lines in front.
-  const std::string_view text =
-      bytes.substr(std::min(bytes.find_first_not_of("\xef\xbb\xbf \t\r\n"), bytes.size()));
-  if (bytes.size() > 10 && bytes.substr(8).starts_with("{\"") && bytes[7] == 0) {
-    fail_invalid(what + " is not an ONNX model.", "a safetensors file, which holds only weights",
-                 "an ONNX model");
-  }
-  for (const auto& [start, found] : kImpostors) {
-    if (!text.starts_with(start)) continue;
-    fail_invalid(what + " is not an ONNX model.", std::string(found), "an ONNX model");
-  }
-  if (bytes.empty()) fail_invalid(what + " is empty.", "0 bytes", "an ONNX model");
-  const std::string size = fmt::format("{} bytes", bytes.size());
-  // Writers put ir_version first.
-  if (const auto promised = length_promised(bytes); promised && bytes.front() == '\x08') {
-    fail_invalid(what + " is cut off.", size, fmt::format("at least {} bytes", *promised));
-  }
-  if (parsed) fail_invalid(what + " is cut off, or is not an ONNX model.", size, "a graph");
-  fail_invalid(what + " is damaged, or is not an ONNX model.", size + " that don't parse",
-               "an ONNX model");
-}
-
 void check_length(std::uint64_t bytes, const std::string& what) {
   if (bytes <= INT32_MAX) return;
   fail_invalid(what + " is larger than ONNX allows.", bytes_text(bytes),
                "under 2 GiB, with larger weights as external data");
 }
 
-Model parse(std::span<const std::byte> bytes, TensorReader tensors, const std::string& what) {
+Model parse(std::span<const std::byte> bytes, TensorReader& tensors, const std::string& what) {
   const std::string_view text(reinterpret_cast<const char*>(bytes.data()), bytes.size());
   if (length_promised(text)) fail_unparsed(text, what, false);
   std::optional<Model> model;
   try {
-    model = ModelReader(std::move(tensors)).read({text.data(), text.size()});
+    model = ModelReader(tensors).read({text.data(), text.size()});
   } catch (const protozero::exception&) {
     fail_unparsed(text, what, false);
   }
@@ -373,21 +374,44 @@ Model parse(std::span<const std::byte> bytes, TensorReader tensors, const std::s
   return std::move(*model);
 }
 
+// A model's file, with a copy of its contents.
+struct LoadedFile {
+  explicit LoadedFile(const os::Path& path)
+      : what(fmt::format("The file '{}'", os::utf8(path))), file(open_file(path, "The model")) {
+    check_length(file->size(), what);
+    contents = Tensor({STEPDOWN_UINT8, {static_cast<std::int64_t>(file->size())}});
+    if (!file->read(0, bytes())) fail_invalid(what + " was cut off while it was being read.");
+  }
+
+  [[nodiscard]] std::span<std::byte> bytes() const {
+    return {contents.data(), contents.type().bytes()};
+  }
+
+  std::string what;
+  std::shared_ptr<const os::File> file;
+  Tensor contents;
+};
+
 }  // namespace
 
 Model read_model(const os::Path& path) {
-  const std::string what = fmt::format("The file '{}'", os::utf8(path));
-  const std::shared_ptr<const os::File> file = open_file(path, "The model");
-  check_length(file->size(), what);
-  const Tensor contents({STEPDOWN_UINT8, {static_cast<std::int64_t>(file->size())}});
-  const std::span bytes(contents.data(), contents.type().bytes());
-  if (!file->read(0, bytes)) fail_invalid(what + " was cut off while it was being read.");
-  return parse(bytes, TensorReader(file, reinterpret_cast<const char*>(bytes.data())), what);
+  const LoadedFile loaded(path);
+  TensorReader tensors(loaded.file, reinterpret_cast<const char*>(loaded.bytes().data()));
+  return parse(loaded.bytes(), tensors, loaded.what);
+}
+
+Outline read_outline(const os::Path& path) {
+  const LoadedFile loaded(path);
+  Outline outline{.file_bytes = loaded.bytes().size()};
+  TensorReader tensors(outline.weights);
+  outline.model = parse(loaded.bytes(), tensors, loaded.what);
+  return outline;
 }
 
 Model read_model(std::span<const std::byte> bytes) {
   check_length(bytes.size(), "The model");
-  return parse(bytes, TensorReader(), "The model");
+  TensorReader tensors;
+  return parse(bytes, tensors, "The model");
 }
 
 Tensor read_tensor(std::span<const std::byte> bytes) {

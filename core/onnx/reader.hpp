@@ -9,6 +9,14 @@ namespace stepdown::core::onnx {
 Model read_model(const os::Path& path);
 Model read_model(std::span<const std::byte> bytes);
 
+// What can be told of a file without its weights, which may be missing or damaged.
+struct Outline {
+  Model model{};  // Its constants are null, so it is not for `check`.
+  std::uint64_t file_bytes = 0;
+  WeightTotals weights{};
+};
+Outline read_outline(const os::Path& path);
+
 // One TensorProto: the contents of a .pb file.
 Tensor read_tensor(std::span<const std::byte> bytes);
 

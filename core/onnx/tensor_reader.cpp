@@ -2,15 +2,30 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 #include <charconv>
 #include <system_error>
 
 #include "core/base/errors.hpp"
+#include "core/graph/hasher.hpp"
 
 namespace stepdown::core::onnx {
 
 static_assert(std::endian::native == std::endian::little, "ONNX stores little-endian elements");
+
+namespace {
+
+void check_stored_shape(const std::string& name, const Shape& shape) {
+  try {
+    check_size(shape);
+  } catch (const Error& error) {
+    fail_invalid(fmt::format("Tensor '{}' has an impossible shape.", name), error.reason().found,
+                 error.reason().required);
+  }
+}
+
+}  // namespace
 
 struct TensorReader::Proto {
   std::string name;
@@ -71,6 +86,17 @@ struct TensorReader::Proto {
       fail_invalid(fmt::format("Tensor '{}' has a malformed {}.", name, key), text, "a number");
     }
     return number;
+  }
+
+  void add_to(WeightTotals& totals) const {
+    check_stored_shape(name, shape);
+    const auto elements = static_cast<std::uint64_t>(element_count(shape));
+    const std::uint64_t bytes = elements * type_info(static_cast<Type>(type)).bytes;
+    ++totals.tensors;
+    totals.elements += elements;
+    totals.bytes += raw ? raw->size() : external_number("length", bytes);
+    if (is_external && external.contains("location"))
+      totals.external_files.insert(external.at("location"));
   }
 
   [[nodiscard]] Tensor typed_values(const TensorType& tensor) const {
@@ -138,6 +164,32 @@ ConstantPtr in_file(std::shared_ptr<const os::File> file, std::uint64_t offset,
   });
 }
 
+// Where a sparse tensor's values go among the dense one's elements. `indices` is either that, or
+// has a row of coordinates for each value.
+Shape dense_offsets(const std::string& name, const Tensor& indices, std::int64_t count,
+                    const Shape& shape) {
+  const bool has_coordinates = indices.type().shape == Shape{count, std::ssize(shape)};
+  if (is_float(indices.type().type) || (!has_coordinates && indices.type().shape != Shape{count})) {
+    fail_invalid(fmt::format("Sparse tensor '{}' has the wrong indices.", name),
+                 indices.type().text(), fmt::format("integers for {} values", count));
+  }
+  const Shape sizes = has_coordinates ? shape : Shape{element_count(shape)};
+  const Shape numbers = indices.integers();
+  auto number = numbers.begin();
+  Shape offsets(count, 0);
+  for (std::int64_t& offset : offsets) {
+    for (const std::int64_t size : sizes) {
+      const std::int64_t index = *number++;
+      if (index < 0 || index >= size) {
+        fail_invalid(fmt::format("Sparse tensor '{}' has an index out of range.", name),
+                     std::to_string(index), fmt::format("0 to {}", size - 1));
+      }
+      offset = offset * size + index;
+    }
+  }
+  return offsets;
+}
+
 }  // namespace
 
 std::shared_ptr<const os::File> open_file(const os::Path& path, const std::string& what) {
@@ -158,15 +210,14 @@ std::shared_ptr<const os::File> open_file(const os::Path& path, const std::strin
 StoredTensor TensorReader::read(Bytes message) {
   const Proto proto(message);
   StoredTensor stored{proto.name, proto.type, nullptr};
+  if (only_counts()) {
+    proto.add_to(*totals_);
+    return stored;
+  }
   TensorType type{static_cast<Type>(proto.type), proto.shape};
   const bool has_four_bits = proto.type == kOnnxInt4 || proto.type == kOnnxUint4;
   if (!has_four_bits && (type.type != proto.type || type_info(type.type).bytes == 0)) return stored;
-  try {
-    check_size(type.shape);
-  } catch (const Error& error) {
-    fail_invalid(fmt::format("Tensor '{}' has an impossible shape.", proto.name),
-                 error.reason().found, error.reason().required);
-  }
+  check_stored_shape(proto.name, proto.shape);
   stored.shape = proto.shape;
   if (has_four_bits) type = {STEPDOWN_UINT8, {(element_count(proto.shape) + 1) / 2}};
   ConstantPtr& contents = has_four_bits ? stored.packed : stored.constant;
@@ -176,6 +227,42 @@ StoredTensor TensorReader::read(Bytes message) {
     contents = proto.raw ? raw(proto, type) : Constant::of(proto.typed_values(type));
   }
   return stored;
+}
+
+StoredTensor TensorReader::read_sparse(Bytes message) {
+  StoredTensor values{};
+  StoredTensor indices{};
+  Shape shape;
+  for (Fields fields(message); fields.next();) {
+    switch (fields.number()) {
+      case 1: values = read(fields.bytes()); break;
+      case 2: indices = read(fields.bytes()); break;
+      case 3: fields.append_to(shape); break;
+      default: fields.skip();
+    }
+  }
+  if (!values.constant) return {values.name, values.onnx_type, nullptr};
+  check_stored_shape(values.name, shape);
+  const TensorType type{values.constant->type().type, shape};
+  // A few bytes of a file could otherwise ask for any amount of memory.
+  if (type.bytes() > INT32_MAX) {
+    fail_limit(fmt::format("Sparse tensor '{}' is too large to hold densely.", values.name),
+               type.text(), "under 2 GiB");
+  }
+  const Tensor places = indices.constant ? indices.constant->load() : Tensor({STEPDOWN_INT64, {0}});
+  const Shape offsets = dense_offsets(values.name, places, values.constant->type().count(), shape);
+
+  const auto source = [type, offsets, given = values.constant](std::byte* dense) {
+    const std::size_t width = type_info(type.type).bytes;
+    const Tensor elements = given->load();
+    std::fill_n(dense, type.bytes(), std::byte{0});
+    for (std::size_t i = 0; i < offsets.size(); ++i)
+      std::copy_n(elements.data() + i * width, width, dense + offsets[i] * width);
+  };
+  Hasher identity(values.constant->id());
+  for (const std::int64_t offset : offsets) identity.add(offset);
+  return {values.name, values.onnx_type,
+          Constant::deferred(type, identity.add("sparse").value(), source, {&values.constant, 1})};
 }
 
 ConstantPtr TensorReader::raw(const Proto& proto, const TensorType& type) const {

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "core/graph/constant.hpp"
+#include "core/onnx/model.hpp"
 #include "core/onnx/wire.hpp"
 #include "core/os/file.hpp"
 
@@ -31,8 +31,14 @@ class TensorReader {
   // For messages inside `contents`, a passing copy of `file`: large tensors stay in the file.
   TensorReader(std::shared_ptr<const os::File> file, const char* contents)
       : file_(std::move(file)), contents_(contents) {}
+  // It only adds each tensor to the totals, and gives no constants.
+  explicit TensorReader(WeightTotals& totals) : totals_(&totals) {}
+
+  [[nodiscard]] bool only_counts() const { return totals_ != nullptr; }
 
   StoredTensor read(Bytes message);
+  // A SparseTensorProto, as the dense tensor that it stands for.
+  StoredTensor read_sparse(Bytes message);
 
  private:
   struct Proto;
@@ -42,6 +48,7 @@ class TensorReader {
 
   std::shared_ptr<const os::File> file_;
   const char* contents_ = nullptr;
+  WeightTotals* totals_ = nullptr;
   std::map<std::string, std::shared_ptr<const os::File>> external_files_;
 };
 

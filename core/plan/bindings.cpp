@@ -19,8 +19,11 @@ Bindings::Bindings(const onnx::Model& model, std::span<const Feed> inputs,
   }
 }
 
-void Bindings::bind(onnx::Slot slot, Tensor tensor) {
-  if (slot != onnx::kOmitted) bound_[slot] = {{tensor.type(), tensor.data()}, std::move(tensor)};
+void Bindings::bind(onnx::Slot slot, HostValue value) {
+  if (slot == onnx::kOmitted) return;
+  Feed feed;
+  if (const Tensor* tensor = std::get_if<Tensor>(&value)) feed = {tensor->type(), tensor->data()};
+  bound_[slot] = {std::move(feed), std::move(value)};
 }
 
 void Bindings::bind(onnx::Slot slot, ConstantPtr constant) {
@@ -50,7 +53,7 @@ const Feed* Bindings::feed(onnx::Slot slot) const {
   }
   if (const Feed* given = callers_feed(slot)) return given;
   const auto found = bound_.find(slot);
-  return found != bound_.end() && !found->second.constant ? &found->second.feed : nullptr;
+  return found != bound_.end() && found->second.feed.is_given() ? &found->second.feed : nullptr;
 }
 
 ConstantPtr Bindings::constant(onnx::Slot slot) const {
@@ -59,13 +62,35 @@ ConstantPtr Bindings::constant(onnx::Slot slot) const {
   return found != bound_.end() ? found->second.constant : model_.uses[slot].weight;
 }
 
-Tensor Bindings::tensor(onnx::Slot slot) const {
+HostValue Bindings::value(onnx::Slot slot) const {
   if (const ConstantPtr known = constant(slot)) return known->load();
-  if (const auto found = bound_.find(slot); found != bound_.end()) return found->second.tensor;
+  if (const auto found = bound_.find(slot); found != bound_.end()) return found->second.value;
   const Feed* input = feed(slot);
   if (input == nullptr)
     fail_invalid(fmt::format("Tensor '{}' is read where it isn't defined.", model_.names[slot]));
   return Tensor::borrowing(input->type, const_cast<std::byte*>(input->data));
+}
+
+bool Bindings::holds_tensor(onnx::Slot slot) const {
+  const auto found = bound_.find(slot);
+  return found == bound_.end() || std::holds_alternative<Tensor>(found->second.value);
+}
+
+Tensor Bindings::tensor(onnx::Slot slot) const {
+  if (holds_tensor(slot)) return std::get<Tensor>(value(slot));
+  const bool is_absent = std::holds_alternative<Absent>(value(slot));
+  const std::string found = is_absent ? "an optional that holds nothing" : "a sequence";
+  const std::string& name = model_.names[slot];
+  if (model_.uses[slot].last_reader == model_.nodes.size())
+    fail_unsupported(fmt::format("Output '{}' is not a tensor.", name), found, "a tensor");
+  fail_invalid(fmt::format("'{}' is read as a tensor.", name), found, "a tensor");
+}
+
+const Sequence& Bindings::sequence(onnx::Slot slot) const {
+  const auto found = bound_.find(slot);
+  if (found == bound_.end() || !std::holds_alternative<SequencePtr>(found->second.value))
+    fail_invalid(fmt::format("'{}' is read as a sequence, but is none.", model_.names[slot]));
+  return *std::get<SequencePtr>(found->second.value);
 }
 
 std::vector<std::size_t> inputs_behind(const onnx::Model& model, std::size_t node) {

@@ -29,6 +29,12 @@ struct CacheFeeds {
   Feed lengths{};
 };
 
+using Sequence = std::vector<Tensor>;
+using SequencePtr = std::shared_ptr<const Sequence>;
+// An optional that holds nothing. One that holds something is that thing.
+struct Absent {};
+using HostValue = std::variant<Tensor, SequencePtr, Absent>;
+
 // What makes one call's graph differ from another's, besides the shapes of its inputs.
 struct Variant {
   std::vector<bool> outputs{};            // Those that are computed, by position. Empty for all.
@@ -55,7 +61,7 @@ class Bindings {
     return selection_ == nullptr || selection_->outputs[position];
   }
 
-  void bind(onnx::Slot slot, Tensor tensor);
+  void bind(onnx::Slot slot, HostValue value);
   void bind(onnx::Slot slot, ConstantPtr constant);
   void bind(onnx::Slot slot, Feed borrowed) { bound_[slot] = {std::move(borrowed)}; }
   // See Model::draw.
@@ -76,12 +82,17 @@ class Bindings {
   // A slot is one or the other, or neither.
   [[nodiscard]] const Feed* feed(onnx::Slot slot) const;
   [[nodiscard]] ConstantPtr constant(onnx::Slot slot) const;
+
+  [[nodiscard]] HostValue value(onnx::Slot slot) const;
+  [[nodiscard]] bool holds_tensor(onnx::Slot slot) const;
+  // These throw if it holds something else.
   [[nodiscard]] Tensor tensor(onnx::Slot slot) const;
+  [[nodiscard]] const Sequence& sequence(onnx::Slot slot) const;
 
  private:
   struct Bound {
     Feed feed{};
-    Tensor tensor{};
+    HostValue value{};
     ConstantPtr constant{};
   };
 

@@ -152,7 +152,7 @@ class Specialiser {
   std::size_t add(Origin origin) {
     const onnx::Node& node = model_.nodes[origin];
     if (!bindings_.needs_node(origin)) return node.nested + 1;
-    if (node.mark == Mark::kLoop || node.mark == Mark::kEndLoop) return 0;
+    if (node.mark == Mark::kLoop || node.mark == Mark::kEndLoop || node.handles_sequences) return 0;
     std::vector<Value> inputs;
     inputs.reserve(node.inputs.size());
     for (const onnx::Slot slot : node.inputs) inputs.push_back(value_of(slot));
@@ -231,7 +231,7 @@ class Specialiser {
         std::ranges::none_of(segment_.inputs, decided) && std::ranges::none_of(inputs, is_free) &&
         segment_.variant.overridden.empty()) {
       reason.code = "model.invalid";
-      reason.remedy = kExportAgain;
+      reason.remedy = kDownloadAgain;
     }
     return reason;
   }
@@ -339,7 +339,7 @@ Specialised specialise_for_family(const Bindings& bindings, std::size_t start, Y
 }
 
 bool lies_between_plans(const onnx::Node& node) {
-  return node.mark == Mark::kLoop || node.mark == Mark::kEndLoop ||
+  return node.mark == Mark::kLoop || node.mark == Mark::kEndLoop || node.handles_sequences ||
          node.translator->need == onnx::Need::kData;
 }
 

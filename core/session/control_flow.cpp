@@ -6,41 +6,14 @@
 
 #include "common/axes.hpp"
 #include "core/base/errors.hpp"
-#include "core/onnx/operators.hpp"
 #include "core/os/machine.hpp"
-#include "core/reference/reference.hpp"
+#include "core/session/host_node.hpp"
+#include "core/session/sequence_ops.hpp"
 
 namespace stepdown::core {
 namespace {
 
 using onnx::kOmitted;
-
-// A node with the values of all its inputs.
-class Present {
- public:
-  Present(const onnx::Node& node, const Bindings& bindings)
-      : context(builder_, node, constants(node, bindings), resolver_) {}
-
- private:
-  std::vector<Value> constants(const onnx::Node& node, const Bindings& bindings) {
-    std::vector<Value> values;
-    values.reserve(node.inputs.size());
-    for (const onnx::Slot slot : node.inputs)
-      values.push_back(slot != kOmitted ? builder_.constant(bindings.tensor(slot)) : Value());
-    return values;
-  }
-
-  Builder builder_{reference::evaluate};
-  onnx::Context::Resolver resolver_ = [](Value value) {
-    if (!value.is_constant())
-      fail_limit("A result is too large.", value.node().type.text(),
-                 "one near the size of the inputs");
-    return value.node().constant->load();
-  };
-
- public:
-  onnx::Context context;
-};
 
 bool is_true(const Tensor& condition) {
   if (condition.type().count() != 1)
@@ -64,29 +37,35 @@ void exchange_step(const Tensor& whole, std::size_t axis, std::int64_t index, co
 
 std::size_t ControlFlow::perform(std::size_t position) try {
   const onnx::Node& node = nodes_[position];
+  if (node.handles_sequences) {
+    perform_sequence_op(node, bindings_);
+    return position + node.to_next_mark + 1;
+  }
   if (node.mark == onnx::Mark::kNone) {
     compute(node);
     return position + 1;
   }
   node.mark == onnx::Mark::kLoop ? enter(position) : take_results(node);
   const Loop& loop = loops_.back();
-  return loop.goes_on && loop.trip < loop.max_trips ? next_trip() : leave();
+  if (!loop.goes_on || loop.trip >= loop.max_trips) return leave();
+  bind_body_inputs(loop);
+  return loop.start + 1;
 } catch (const Error& error) {
   throw Error(at_node(error.reason(), bindings_, position));
 }
 
 void ControlFlow::compute(const onnx::Node& node) {
-  const Present present(node, bindings_);
-  const onnx::Results results = node.translator->translate(present.context);
+  const HostNode host(node, bindings_);
+  const onnx::Results results = node.translator->translate(host.context());
   if (node.outputs.size() > results.size()) fail_invalid("It has too many outputs.");
   for (std::size_t i = 0; i < node.outputs.size(); ++i)
-    bindings_.bind(node.outputs[i], present.context.known(results[i]));
+    bindings_.bind(node.outputs[i], host.context().known(results[i]));
 }
 
 void ControlFlow::enter(std::size_t position) {
   const onnx::Node& node = nodes_[position];
-  const Present present(node, bindings_);
-  const onnx::Context& in = present.context;
+  const HostNode host(node, bindings_);
+  const onnx::Context& in = host.context();
   Loop loop{position, node.op_type == "Scan"};
   const std::size_t count = node.outputs.size();
   const std::size_t first = loop.is_scan ? 0 : 2;
@@ -101,9 +80,9 @@ void ControlFlow::enter(std::size_t position) {
                    index < directions.size() && directions[index] != 0};
   };
   for (std::size_t i = first; i < count; ++i) {
-    if (!in[i]) fail_invalid(fmt::format("Its input {} is missing.", i));
+    if (node.inputs[i] == kOmitted) fail_invalid(fmt::format("Its input {} is missing.", i));
     if (i < end) {
-      loop.carried.push_back(in.known(in[i]));
+      loop.carried.push_back(bindings_.value(node.inputs[i]));
       continue;
     }
     loop.inputs.push_back(scanned("input", i - end));
@@ -132,7 +111,7 @@ void ControlFlow::take_results(const onnx::Node& end) {
   Loop& loop = loops_.back();
   auto slot = end.inputs.begin();
   if (!loop.is_scan) loop.goes_on = is_true(bindings_.tensor(*slot++));
-  for (Tensor& each : loop.carried) each = bindings_.tensor(*slot++);
+  for (HostValue& each : loop.carried) each = bindings_.value(*slot++);
   for (Scanned& each : loop.outputs) {
     const TensorType& type = each.steps.emplace_back(bindings_.tensor(*slot++)).type();
     if (type != each.steps[0].type())
@@ -145,23 +124,54 @@ void ControlFlow::take_results(const onnx::Node& end) {
   ++loop.trip;
 }
 
-std::size_t ControlFlow::next_trip() {
-  const Loop& loop = loops_.back();
+void ControlFlow::bind_body_inputs(const Loop& loop) {
   auto slot = nodes_[loop.start].outputs.begin();
   if (!loop.is_scan) {
     bindings_.bind(*slot++, Tensor::of({STEPDOWN_INT64, {}}, Shape{loop.trip}));
     bindings_.bind(*slot++, Tensor::of({STEPDOWN_BOOL, {}}, Shape{1}));
   }
-  for (const Tensor& each : loop.carried) bindings_.bind(*slot++, each);
+  for (const HostValue& each : loop.carried) bindings_.bind(*slot++, each);
   for (const auto& [axis, backwards, whole] : loop.inputs) {
     TensorType type = whole[0].type();
     type.shape.erase(type.shape.begin() + axis);
     const Tensor step(std::move(type));
-    exchange_step(whole[0], axis, backwards ? loop.max_trips - 1 - loop.trip : loop.trip, step,
-                  false);
+    const std::int64_t index = backwards ? loop.max_trips - 1 - loop.trip : loop.trip;
+    if (loop.max_trips > 0) {
+      exchange_step(whole[0], axis, index, step, false);
+    } else {
+      std::fill_n(step.data(), step.type().bytes(), std::byte{0});
+    }
     bindings_.bind(*slot++, step);
   }
-  return loop.start + 1;
+}
+
+// Specialising the body for its first trip tells the shapes of its results, and runs nothing. Where
+// they depend on data, or the first trip could not be made, what the body declares has to do.
+std::vector<TensorType> ControlFlow::row_types_without_a_trip(const Loop& loop) {
+  const std::size_t position = loop.start + nodes_[loop.start].nested;
+  const onnx::Node& end = nodes_[position];
+  std::map<onnx::Slot, TensorType> inferred;
+  bind_body_inputs(loop);
+  try {
+    const Specialised body = specialise(bindings_, loop.start + 1);
+    for (std::size_t i = 0; i < body.segment.outputs.size(); ++i)
+      inferred[body.segment.outputs[i]] = body.graph.nodes[body.graph.outputs[i]].type;
+    for (const auto& [slot, constant] : body.segment.left) inferred[slot] = constant->type();
+  } catch (const Error&) {
+    inferred.clear();
+  }
+
+  std::vector<TensorType> types;
+  for (std::size_t i = end.inputs.size() - loop.outputs.size(); i < end.inputs.size(); ++i) {
+    const onnx::Slot slot = end.inputs[i];
+    if (const Feed* feed = bindings_.feed(slot)) inferred.try_emplace(slot, feed->type);
+    const onnx::Port& port = std::get<onnx::BodyPtr>(end.attributes[0].value)->outputs[i];
+    TensorType declared{port.type != 0 ? port.type : STEPDOWN_FLOAT32,
+                        port.shape.value_or(Shape())};
+    std::ranges::replace(declared.shape, -1, 0);
+    types.push_back(inferred.contains(slot) ? inferred.at(slot) : declared);
+  }
+  return types;
 }
 
 std::size_t ControlFlow::leave() {
@@ -169,18 +179,17 @@ std::size_t ControlFlow::leave() {
   loops_.pop_back();
   const std::size_t position = loop.start + nodes_[loop.start].nested;
   const onnx::Node& end = nodes_[position];
-  std::vector<Tensor> results = std::move(loop.carried);
-  for (const auto& [given_axis, backwards, steps] : loop.outputs) {
-    const onnx::Port& declared = std::get<onnx::BodyPtr>(end.attributes[0].value)
-                                     ->outputs[results.size() + (loop.is_scan ? 0 : 1)];
-    TensorType type{declared.type != 0 ? declared.type : STEPDOWN_FLOAT32,
-                    declared.shape.value_or(Shape())};
-    std::ranges::replace(type.shape, -1, 0);
-    if (!steps.empty()) type = steps[0].type();
+  std::vector<TensorType> row_types;
+  if (loop.trip == 0 && !loop.outputs.empty()) row_types = row_types_without_a_trip(loop);
+  std::vector<HostValue> results = std::move(loop.carried);
+  for (std::size_t output = 0; output < loop.outputs.size(); ++output) {
+    const auto& [given_axis, backwards, steps] = loop.outputs[output];
+    TensorType type = loop.trip == 0 ? row_types[output] : steps[0].type();
     const std::size_t axis = onnx::resolve_axis(given_axis, type.rank() + 1);
     type.shape.insert(type.shape.begin() + static_cast<std::ptrdiff_t>(axis), loop.trip);
     check_size(type.shape);
-    const Tensor& whole = results.emplace_back(std::move(type));
+    const Tensor whole(std::move(type));
+    results.emplace_back(whole);
     for (std::int64_t i = 0; i < loop.trip; ++i)
       exchange_step(whole, axis, backwards ? loop.trip - 1 - i : i, steps[i], true);
   }

@@ -1,5 +1,5 @@
-// The nodes that the session performs itself, between plans: loops, and ops whose results have
-// shapes that depend on data.
+// The nodes that the session performs itself, between plans: loops, ops on sequences, and ops whose
+// results have shapes that depend on data.
 #pragma once
 
 #include "core/plan/specialise.hpp"
@@ -28,7 +28,7 @@ class ControlFlow {
     std::int64_t trip = 0;
     std::int64_t max_trips = INT64_MAX;
     bool goes_on = true;
-    std::vector<Tensor> carried{};
+    std::vector<HostValue> carried{};
     std::vector<Scanned> inputs{};
     std::vector<Scanned> outputs{};
     std::uint64_t gathered_bytes = 0;
@@ -37,7 +37,8 @@ class ControlFlow {
   void compute(const onnx::Node& node);
   void enter(std::size_t position);
   void take_results(const onnx::Node& end);
-  std::size_t next_trip();
+  void bind_body_inputs(const Loop& loop);
+  std::vector<TensorType> row_types_without_a_trip(const Loop& loop);
   std::size_t leave();
 
   Bindings& bindings_;

@@ -46,9 +46,14 @@ Results batch_norm(const Context& in) {
   const Value running_variance = in[4];
 
   require_rank(x, 2);
-  if (!in.flag("spatial", true)) fail_unsupported("It has statistics per element.", "spatial=0");
   const Type wide = x.type() == STEPDOWN_FLOAT64 ? STEPDOWN_FLOAT64 : STEPDOWN_FLOAT32;
-  const auto parameter = [&](Value vector) { return per_channel(cast(vector, wide), x); };
+  const auto parameter = [&](Value given) {
+    // Before opset 9, each element could have its own. MXNet says so even where each channel has.
+    const bool is_per_element = !in.flag("spatial", true) && given.rank() > 1;
+    if (!is_per_element) return per_channel(cast(given, wide), x);
+    require_shape(given, Shape(x.shape().begin() + 1, x.shape().end()), "A parameter");
+    return cast(given, wide);
+  };
   Value centre = parameter(running_mean);
   Value variance = parameter(running_variance);
   Results results(1);
@@ -160,9 +165,11 @@ Results unit_length(const Context& in) {
 
 Results mean_and_variance(const Context& in) {
   const Value x = in[0];
-  Shape axes = resolve_axes(in.list("axes", Shape{0, 2, 3}), x.rank());
-  std::ranges::sort(axes);
+  // The two flags are those of the experimental op, before opset 9.
+  const Shape usual_axes = in.flag("across_channels") ? Shape{0, 1, 2, 3} : Shape{0, 2, 3};
+  const Shape axes = resolve_axis_set(in.list("axes", usual_axes), x.rank());
   const Value centred = widened(x) - mean(widened(x), axes);
+  if (!in.flag("normalize_variance", true)) return {cast(centred, x.type())};
   return {cast(centred / (power(mean(centred * centred, axes), 0.5) + 1e-9), x.type())};
 }
 
@@ -195,7 +202,8 @@ constexpr Operator kNormalisationOperators[] = {
     {"LayerNormalization", 2, 3, "axis epsilon stash_type", layer_normalisation},
     {"LogSoftmax", 1, 1, "axis", softmax<STEPDOWN_OP_LOG_SOFTMAX>},
     {"LpNormalization", 1, 1, "axis p", unit_length},
-    {"MeanVarianceNormalization", 1, 1, "axes", mean_and_variance},
+    {"MeanVarianceNormalization", 1, 1, "across_channels axes normalize_variance",
+     mean_and_variance},
     {"RMSNormalization", 2, 2, "axis epsilon stash_type", root_mean_square_norm},
     {"SimplifiedLayerNormalization", 2, 2, "axis epsilon stash_type", root_mean_square_norm},
     {"Softmax", 1, 1, "axis", softmax<STEPDOWN_OP_SOFTMAX>},

@@ -19,9 +19,8 @@ template <Value (*formula)(Value, const Shape&)>
 Results reduction(const Context& in) {
   const Value x = in[0];
   const Value given_axes = in[1];
-  Shape axes = resolve_axes(in.integers("axes", given_axes).value_or(Shape()), x.rank());
+  Shape axes = resolve_axis_set(in.integers("axes", given_axes).value_or(Shape()), x.rank());
   if (axes.empty() && !in.flag("noop_with_empty_axes")) axes = sequence(x.rank());
-  std::sort(axes.begin(), axes.end());
   return {drop_axes(in, cast(formula(x, axes), x.type()), axes)};
 }
 

@@ -140,7 +140,8 @@ Results squeeze(const Context& in) {
   const Value given_axes = in[1];
 
   const Shape& before = x.shape();
-  const Shape axes = resolve_axes(in.integers("axes", given_axes).value_or(Shape()), before.size());
+  const Shape axes =
+      resolve_axis_set(in.integers("axes", given_axes).value_or(Shape()), before.size());
   Shape shape;
   for (std::int64_t axis = 0; axis < std::ssize(before); ++axis) {
     const bool named = std::find(axes.begin(), axes.end(), axis) != axes.end();

@@ -11,6 +11,7 @@ struct Command {
 };
 
 Command add_run(CLI::App& parent);
+Command add_info(CLI::App& parent);
 Command add_bench(CLI::App& parent);
 Command add_verify(CLI::App& parent);
 Command add_train(CLI::App& parent);

@@ -90,7 +90,7 @@ class Verifier {
       i += model_.nodes[i].nested;  // What lies inside an If or a loop may not be there at the end.
       const onnx::Node& node = model_.nodes[i];
       for (const onnx::Slot slot : node.outputs) {
-        if (slot == onnx::kOmitted) continue;
+        if (slot == onnx::kOmitted || !model_.uses[slot].is_tensor) continue;
         tensors_.push_back({model_.names[slot], slot});
         writers_.push_back(&node);
       }
