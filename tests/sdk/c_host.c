@@ -49,6 +49,28 @@ static void try_a_state(stepdown_session* session) {
   stepdown_state_free(NULL);
 }
 
+static void try_what_a_model_tells(stepdown_session* session) {
+  char* backend = NULL;
+  expect_code(stepdown_session_backend(NULL, &backend), "argument.invalid");
+  expect_code(stepdown_session_backend(session, &backend), "");
+  check(strcmp(backend, "plain:0") == 0, "the first backend, before any plan");
+  stepdown_string_free(backend);
+  check(strcmp(stepdown_session_metadata(session)->producer, "pytorch") == 0, "its producer");
+  check(stepdown_session_overridable_initializer(session, 0) == NULL, "nothing to override");
+}
+
+static void try_choosing_outputs(stepdown_session* session, const stepdown_tensor* input) {
+  const char* name = NULL;
+  stepdown_run_options options = {.struct_size = sizeof options, .output_count = 1};
+  stepdown_outputs* outputs = NULL;
+  expect_code(stepdown_session_run(session, input, 1, &options, &outputs), "argument.invalid");
+  options.outputs = &name;
+  expect_code(stepdown_session_run(session, input, 1, &options, &outputs), "argument.invalid");
+  name = "probabilities";
+  expect_code(stepdown_session_run(session, input, 1, &options, &outputs), "");
+  stepdown_outputs_free(outputs);
+}
+
 int main(int argc, char** argv) {
   static const float pixels[28 * 28];
   const int64_t shape[] = {1, 1, 28, 28};
@@ -69,6 +91,8 @@ int main(int argc, char** argv) {
   expect_code(stepdown_session_open(argv[1], options, &session), "");
   stepdown_options_free(options);
   check(stepdown_session_input(session, 1) == NULL, "one input");
+  try_what_a_model_tells(session);
+  try_choosing_outputs(session, &input.known);
 
   expect_code(stepdown_session_run(session, &input.known, 1, NULL, &outputs), "");
   for (int i = 0; i < 10; ++i) sum += ((const float*)stepdown_outputs_get(outputs, 0)->data)[i];

@@ -134,18 +134,22 @@ ModelWriter& ModelWriter::output(const std::string& name) {
   return *this;
 }
 
+void ModelWriter::property(const std::string& key, const std::string& value) {
+  functions_and_properties_ += message(14, message(1, key) + message(2, value));
+}
+
 void ModelWriter::function(const std::string& name, const std::vector<std::string>& inputs,
                            const ModelWriter& body, const std::string& output) {
   std::string proto = message(1, name) + message(5, output) + message(10, "local");
   for (const std::string& each : inputs) proto += message(4, each);
   for (protozero::pbf_reader nodes(body.graph_); nodes.next(1);)
     proto += message(7, nodes.get_bytes());
-  functions_ += message(25, proto);
+  functions_and_properties_ += message(25, proto);
 }
 
 std::string ModelWriter::bytes() const {
   return integer(1, 8) + message(7, graph_) + message(8, message(1, "") + integer(2, opset_)) +
-         functions_;
+         functions_and_properties_;
 }
 
 }  // namespace stepdown::test

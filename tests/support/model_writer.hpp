@@ -52,6 +52,9 @@ class ModelWriter {
 
   ModelWriter& output(const std::string& name);
 
+  // One of the model's own keys.
+  void property(const std::string& key, const std::string& value);
+
   // The nodes of `body`, as an op of the domain "local".
   void function(const std::string& name, const std::vector<std::string>& inputs,
                 const ModelWriter& body, const std::string& output);
@@ -62,7 +65,7 @@ class ModelWriter {
  private:
   int opset_;
   std::string prefix_;
-  std::string functions_;
+  std::string functions_and_properties_;
   int nodes_ = 0;
   int weights_ = 0;
   std::string graph_;

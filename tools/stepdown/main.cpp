@@ -7,7 +7,7 @@ std::function<int()> setup(CLI::App& app) {
   app.name("stepdown");
   app.description("Runs and trains ONNX models on the best backend that works.");
   app.require_subcommand(0, 1);
-  return [commands = std::array{add_run(app), add_info(app), add_bench(app), add_verify(app),
+  return [commands = std::array{add_run(app), add_bench(app), add_verify(app), add_info(app),
                                 add_train(app), add_new_plugin(app), add_check_plugin(app)}] {
     std::string names;
     for (const Command& command : commands) {

@@ -9,7 +9,7 @@ namespace {
 
 Results affine(const Context& in) { return {in[0] * in.real("alpha", 1) + in.real("beta", 0)}; }
 
-Results scaled(const Context& in) { return {in[0] * in.real("scale", 1)}; }
+Results scale_tensor(const Context& in) { return {in[0] * in.real("scale", 1)}; }
 
 // alpha * f(beta * x)
 template <Op Function>
@@ -58,7 +58,7 @@ constexpr Operator kExperimentalOperators[] = {
     {"DynamicSlice", 3, 4, "", dynamic_slice},
     {"ImageScaler", 1, 1, "bias scale", in_float32<scale_image>},
     {"ParametricSoftplus", 1, 1, "alpha beta", in_float32<scaled_twice<STEPDOWN_OP_SOFTPLUS>>},
-    {"Scale", 1, 1, "scale", scaled},
+    {"Scale", 1, 1, "scale", scale_tensor},
     {"ScaledTanh", 1, 1, "alpha beta", in_float32<scaled_twice<STEPDOWN_OP_TANH>>},
 };
 

@@ -27,7 +27,9 @@ TEST(Failover, ACauseThatRecursIsRecordedEachTimeAndToldOnce) {
 TEST(Failover, ALostDeviceIsRetiredForEveryPlan) {
   const Touchy touchy;
   EXPECT_EQ(touchy.answer(1, 4), "touchy:0");
+  EXPECT_EQ(touchy.session.backend(), "touchy:0");
   EXPECT_EQ(touchy.answer(kBeLost), "reference:0");
+  EXPECT_EQ(touchy.session.backend(), "reference:0");
   ::usleep(400000);  // Past the first retry, if there were one.
   for (const int size : {3, 4, 5}) EXPECT_EQ(touchy.answer(1, size), "reference:0");
   EXPECT_THAT(events_of(touchy.session), ElementsAre("touchy:0 > reference:0: device.lost"));

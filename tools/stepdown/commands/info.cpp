@@ -201,7 +201,8 @@ int show_info(const std::string& file, bool as_json) {
     print_info(outline, ops, refusal);
     return 0;
   }
-  print_json({{"inputs", ports_json(model.inputs)},
+  print_json({{"schema", 1},
+              {"inputs", ports_json(model.inputs)},
               {"overridable_initializers", ports_json(model.overridable)},
               {"outputs", ports_json(model.outputs)},
               {"metadata", metadata_json(model.metadata)},
