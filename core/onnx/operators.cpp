@@ -99,7 +99,8 @@ const std::vector<const Operator*>& all_operators() {
           loss_operators(),        signal_operators(),        random_operators(),
           quantised_operators(),   searching_operators(),     control_operators(),
           microsoft_operators(),   decoder_operators(),       block_operators(),
-          sequence_operators(),    experimental_operators()}) {
+          sequence_operators(),    experimental_operators(),  multi_head_operators(),
+          qlinear_operators(),     fused_layer_operators(),   diffusion_operators()}) {
       for (const Operator& each : family) all->push_back(&each);
     }
     std::sort(all->begin(), all->end(), [](auto* a, auto* b) { return a->name < b->name; });
@@ -123,6 +124,16 @@ Results translate_in_float32(const Context& in, Results (*translate)(const Conte
     if (result && result.type() == STEPDOWN_FLOAT32) result = cast(result, type);
   }
   return results;
+}
+
+Results translate_as(std::string_view op, const Context& in, std::vector<Value> inputs) {
+  return find_operator(op)->translate(in.for_part(in.node(), std::move(inputs)));
+}
+
+Value translate_part(std::string_view op, const Context& in, std::vector<Value> inputs,
+                     std::vector<Attribute> attributes, std::int64_t opset) {
+  const Node part{.attributes = std::move(attributes), .opset = opset};
+  return find_operator(op)->translate(in.for_part(part, std::move(inputs)))[0];
 }
 
 std::size_t resolve_axis(std::int64_t axis, std::size_t rank) {
@@ -170,6 +181,13 @@ Value flatten(Value x, std::size_t axis) {
   const std::span shape(x.shape());
   return reshape(x, {element_count(shape.first(axis)), element_count(shape.subspan(axis))});
 }
+
+Value to_channels_first(Value x) {
+  require_rank(x, 3);
+  return moved_axis(x, x.rank() - 1, 1);
+}
+
+Value to_channels_last(Value x) { return moved_axis(x, 1, x.rank() - 1); }
 
 void require_shape(Value x, const Shape& shape, std::string_view what) {
   if (x.shape() != shape)

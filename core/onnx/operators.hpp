@@ -65,6 +65,10 @@ class Context {
 
   // The same node, with its 16-bit floats in float32.
   [[nodiscard]] Context with_wide_inputs() const;
+  // For a part of this node's work, written as a node of its own. That must outlive the result.
+  [[nodiscard]] Context for_part(const Node& part, std::vector<Value> inputs) const {
+    return {builder_, part, std::move(inputs), resolver_};
+  }
 
  private:
   [[nodiscard]] std::ptrdiff_t position_of(Value input) const;
@@ -123,6 +127,10 @@ std::span<const Operator> experimental_operators();
 std::span<const Operator> microsoft_operators();
 std::span<const Operator> decoder_operators();
 std::span<const Operator> block_operators();
+std::span<const Operator> multi_head_operators();
+std::span<const Operator> qlinear_operators();
+std::span<const Operator> fused_layer_operators();
+std::span<const Operator> diffusion_operators();
 
 // Sorted by name.
 const std::vector<const Operator*>& all_operators();
@@ -138,6 +146,13 @@ template <Results (*Translate)(const Context&)>
 Results in_float32(const Context& in) {
   return translate_in_float32(in, Translate);
 }
+
+// For an op that wraps another: what `op` makes of these inputs, with the node's own attributes.
+Results translate_as(std::string_view op, const Context& in, std::vector<Value> inputs);
+// The first result of `op` with other attributes, by the rules of the newest opset unless one is
+// given.
+Value translate_part(std::string_view op, const Context& in, std::vector<Value> inputs,
+                     std::vector<Attribute> attributes, std::int64_t opset = kNewestOpset);
 
 // From -rank to rank - 1, counted from 0.
 std::size_t resolve_axis(std::int64_t axis, std::size_t rank);
@@ -157,6 +172,9 @@ Value as_scalar(Value x);
 inline Value plus(Value x, Value addend) { return addend ? x + addend : x; }
 // x as a matrix whose rows span the axes from `axis` on.
 Value flatten(Value x, std::size_t axis);
+// [batch, ..., channels] to [batch, channels, ...], and back.
+Value to_channels_first(Value x);
+Value to_channels_last(Value x);
 // Throws unless x has exactly this shape. `what` is "Its bias", or the like.
 void require_shape(Value x, const Shape& shape, std::string_view what);
 // An attribute or input that counts something.

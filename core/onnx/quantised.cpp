@@ -135,6 +135,11 @@ Value quantise(const Quantised& to, Type type) {
   return cast(expand(to.zero ? steps + spread(to.zero, to, x.type()) : steps, x.shape()), type);
 }
 
+Value requantised(Value real, Value scale, Value zero, const Quantised& like) {
+  if (!scale) fail_invalid("It lacks a scale.");
+  return quantise({real, scale, zero}, zero ? zero.type() : like.values.type());
+}
+
 Quantised quantise_dynamically(Value x) {
   Builder& builder = x.builder();
   const Value parameters =

@@ -15,9 +15,21 @@ struct Quantised {
   Size block = 0;
 };
 
+// Scales that aren't scalars go with the rows on the left of a product, and the columns on the
+// right.
+inline constexpr Size kRows = -2;
+inline constexpr Size kColumns = -1;
+
+// Three inputs in a row: values, their scale and their zero point.
+inline Quantised quantised_inputs(const Context& in, std::size_t first, Size axis = 1) {
+  return {.values = in[first], .scale = in[first + 1], .zero = in[first + 2], .axis = axis};
+}
+
 Value dequantise(const Quantised& x, Type type = STEPDOWN_FLOAT32);
 // `to.values` is the real tensor.
 Value quantise(const Quantised& to, Type type);
+// A quantised op's result. Without a zero point, it has the type of `like`.
+Value requantised(Value real, Value scale, Value zero, const Quantised& like);
 // With the scale and the zero point that cover all of x in uint8.
 Quantised quantise_dynamically(Value x);
 

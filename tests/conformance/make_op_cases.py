@@ -1,7 +1,7 @@
 """Writes op_cases.onnx: small models of one op each, with what another implementation computes.
 
 They cover the ops, and the forms of ops, that Debian's copy of ONNX's node tests lacks. Needs
-numpy, onnx and onnxruntime, as in tests/installed/requirements.txt.
+onnx, onnxruntime, torch and transformers, as in tests/installed/requirements.txt.
 
 The file is an ONNX model that has only initializers. Each is the bytes of one case's model, and is
 named for the case and for the source of its expected values. Besides its weights, a case's model
@@ -9,132 +9,37 @@ has an initializer "fed NAME" for each input and "expected NAME" for each output
 "tolerance" too.
 """
 
-import os
-import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
-import ml_dtypes
 import numpy as np
 import onnx
-import onnxruntime
-from numpy.typing import ArrayLike, NDArray
+import onnxruntime_tool_cases
+from case_writer import (
+    EVALUATOR,
+    FLOAT16_TOLERANCE,
+    FOUR_BITS,
+    MS,
+    RUNTIME,
+    Array,
+    add_model,
+    case,
+    cases,
+    int64,
+    real,
+    scales,
+    start_family,
+    whole,
+)
 from onnx import TensorProto, helper, numpy_helper
-from onnx.reference import ReferenceEvaluator
 
-Array = NDArray[Any]
-
-# The sources of expected values. The evaluator is for what ONNX Runtime lacks.
-RUNTIME = f"onnxruntime {onnxruntime.__version__}"
-EVALUATOR = f"onnx.reference {onnx.__version__}"
-
-MS = "com.microsoft."
-FLOAT16_TOLERANCE = 2e-3
-FOUR_BITS = (ml_dtypes.int4, ml_dtypes.uint4)
 # One head of attention, whose scores fit in float16 only once they are scaled.
 LARGE_QKV = [
     np.float16([[200, 200]]),
     np.float16([[175, 175], [175, 175], [100, 100]]),
     np.float16([[1, 2], [3, 5], [7, 11]]),
 ]
-
-cases: dict[str, bytes] = {}
-random = np.random.default_rng(0)
-
-
-def real(*shape: int) -> Array:
-    """From -2 to 2, in 64ths, which compress well in the repository."""
-    return (random.integers(-128, 129, shape) / 64).astype("f4")
-
-
-def whole(*shape: int, kind: str = "u1", low: int = 0, high: int = 128) -> Array:
-    return np.asarray(random.integers(low, high, shape), kind)
-
-
-def scales(*shape: int) -> Array:
-    return np.asarray(random.uniform(0.01, 0.03, shape), "f4")
-
-
-def int64(*values: int) -> Array:
-    return np.array(values, "i8")
-
-
-def add_model(
-    name: str,
-    nodes: Sequence[onnx.NodeProto],
-    inputs: dict[str, Array],
-    outputs: Sequence[str],
-    *,
-    opset: int,
-    source: str,
-    tolerance: float | None = None,
-) -> None:
-    """The first input, and any other with two axes or more, is fed. The rest are weights, and so is
-    any tensor of four bits."""
-    fed = {
-        key: each
-        for i, (key, each) in enumerate(inputs.items())
-        if (i == 0 or each.ndim >= 2) and each.dtype not in FOUR_BITS
-    }
-    graph = helper.make_graph(
-        nodes,
-        "g",
-        [
-            helper.make_tensor_value_info(key, helper.np_dtype_to_tensor_dtype(each.dtype), None)
-            for key, each in fed.items()
-        ],
-        [helper.make_empty_tensor_value_info(key) for key in outputs],
-        [numpy_helper.from_array(each, key) for key, each in inputs.items() if key not in fed],
-    )
-    opsets = [helper.make_opsetid("", opset)]
-    if nodes[0].domain:
-        opsets.append(helper.make_opsetid(nodes[0].domain, 1))
-    model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
-
-    if source == RUNTIME:
-        options = onnxruntime.SessionOptions()
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        expected = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, fed)
-    else:
-        expected = ReferenceEvaluator(model).run(None, fed)
-
-    extras = {f"fed {key}": each for key, each in fed.items()}
-    extras |= {f"expected {key}": each for key, each in zip(outputs, expected, strict=True)}
-    if tolerance is not None:
-        extras["tolerance"] = np.float32(tolerance)
-    for key, each in extras.items():
-        model.graph.initializer.append(numpy_helper.from_array(np.asarray(each), key))
-    label = f"{name} [{source}]"
-    assert label not in cases, label
-    cases[label] = model.SerializeToString()
-
-
-def case(
-    name: str,
-    inputs: Sequence[ArrayLike | None],
-    outputs: int | Sequence[str] = 1,
-    *,
-    opset: int = 21,
-    source: str = RUNTIME,
-    tolerance: float | None = None,
-    **attributes: Any,
-) -> None:
-    """`name` is the op, and then perhaps a colon and what is special. None omits an input."""
-    domain, _, op = name.partition(":")[0].rpartition(".")
-    names = ["" if each is None else f"x{i}" for i, each in enumerate(inputs)]
-    results = [f"y{i}" for i in range(outputs)] if isinstance(outputs, int) else outputs
-    add_model(
-        name,
-        [helper.make_node(op, names, results, domain=domain or None, **attributes)],
-        {key: np.asarray(each) for key, each in zip(names, inputs, strict=True) if key},
-        [key for key in results if key],
-        opset=opset,
-        source=source,
-        tolerance=tolerance,
-    )
 
 
 def moments_case(name: str, inputs: Sequence[Array], **attributes: Any) -> None:
@@ -596,15 +501,13 @@ FAMILIES: list[Callable[[], None]] = [
     microsoft_rotary_embedding,
     grouped_attention,
     block_quantisation,
+    *onnxruntime_tool_cases.FAMILIES,
 ]
 
 
 def main() -> None:
-    global random
-    onnxruntime.set_default_logger_severity(3)  # Errors only.
     for family in FAMILIES:
-        # With a seed for each family, a new case changes the numbers of no other family.
-        random = np.random.default_rng(zlib.crc32(family.__name__.encode()))
+        start_family(family.__name__)
         family()
     models = [numpy_helper.from_array(np.frombuffer(cases[key], "u1"), key) for key in cases]
     graph = helper.make_graph([], "cases", [], [], models)

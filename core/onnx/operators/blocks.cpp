@@ -131,9 +131,68 @@ Results gather_blocks(const Context& in) {
   return {block_gather(indices, matrix, length)};
 }
 
+// What the 16 codes of bitsandbytes' two formats stand for, as shares of a block's largest weight.
+// FP4 is a tiny float, with the sign in its top bit. NF4 has quantiles of the normal distribution.
+using CodeBook = std::array<double, 16>;
+constexpr CodeBook kFp4{0, 1.0 / 192,  2.0 / 3,  1,  1.0 / 3,  0.5,  1.0 / 6,  0.25,
+                        0, -1.0 / 192, -2.0 / 3, -1, -1.0 / 3, -0.5, -1.0 / 6, -0.25};
+constexpr CodeBook kNf4{
+    -1,         -0.69619280, -0.52507305, -0.39491749, -0.28444138, -0.18477343, -0.09105004, 0,
+    0.07958030, 0.16093020,  0.24611230,  0.33791524,  0.44070983,  0.56261700,  0.72295684,  1};
+
+// [bytes, 2] in float32, from [bytes, 1]. The first code of a byte is in its high bits.
+Value decoded(Value bytes, const CodeBook& book) {
+  std::vector<double> of_high_bits;
+  std::vector<double> of_low_bits;
+  for (std::size_t byte = 0; byte < 256; ++byte) {
+    of_high_bits.push_back(book.at(byte / 16));
+    of_low_bits.push_back(book.at(byte % 16));
+  }
+  const Value indices = cast(bytes, STEPDOWN_INT32);
+  const auto looked_up = [&](const std::vector<double>& table) {
+    return gather(bytes.builder().constant(Tensor::of({STEPDOWN_FLOAT32, {256}}, table)), indices,
+                  0);
+  };
+  return concat({looked_up(of_high_bits), looked_up(of_low_bits)}, 1);
+}
+
+// The codes aren't evenly spaced, so the block kernels can't read them, and they fold into plain
+// weights. No step here broadcasts or pads, since a large constant that does so is left to each
+// run.
+Results multiply_code_blocks(const Context& in) {
+  const Value x = in[0];
+  const Value codes = in[1];
+  const Value scales = in[2];
+
+  if (!in.flag("transB", true))
+    fail_unsupported("It is a step of a backward pass.", "transB=0", "transB=1");
+  const Size rows = within(in.integer("N"), 1, kMaxElements, "N");
+  const Size depth = within(in.integer("K"), 1, kMaxElements, "K");
+  check_size({rows, depth});
+  const Size count = rows * depth;
+  // Blocks run on from one row into the next, as if there were only one.
+  const BlockFormat format = block_format(4, 1, count, in.integer("block_size"));
+  const CodeBook& book = within(in.integer("quant_type"), 0, 1, "quant_type") == 0 ? kFp4 : kNf4;
+  if (codes.type() != STEPDOWN_UINT8)
+    fail_invalid("Its weights have the wrong type.", type_name(codes.type()), "uint8");
+
+  const Size byte_count = (count + 1) / 2;
+  Value bytes = shaped(codes, {byte_count, 1}, "weights");
+  if (const Size missing = format.row_bytes() - byte_count; missing > 0)
+    bytes = concat({bytes, filled(in.builder(), {STEPDOWN_UINT8, {missing, 1}}, 0)}, 0);
+  const Value shares = reshape(decoded(bytes, book), {format.blocks, format.block});
+  const Value largest = reshape(scales_of_blocks(scales, format), {format.blocks, 1});
+  const Value all =
+      reshape(shares * cast(largest, STEPDOWN_FLOAT32), {format.blocks * format.block});
+  const Value weights = cast(reshape(slice_axis(all, 0, 0, count), {rows, depth}), x.type());
+  return {multiply(x, weights, false, true)};
+}
+
 constexpr Operator kBlockOperators[] = {
     {"com.microsoft.GatherBlockQuantized", 3, 4, "bits block_size gather_axis quantize_axis",
      gather_blocks},
+    {"com.microsoft.MatMulBnb4", 3, 3, "K N block_size quant_type training_mode transB",
+     multiply_code_blocks},
     {"com.microsoft.MatMulNBits", 3, 6, "K N accuracy_level bits block_size weight_prepacked",
      multiply_blocks},
 };

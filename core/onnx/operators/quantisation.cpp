@@ -5,15 +5,6 @@
 namespace stepdown::core::onnx {
 namespace {
 
-// Three inputs in a row: values, their scale and their zero point.
-Quantised quantised_inputs(const Context& in, std::size_t first, Size axis = 1) {
-  return {.values = in[first], .scale = in[first + 1], .zero = in[first + 2], .axis = axis};
-}
-
-// Scales that aren't scalars go with the rows on the left of a product, and the columns on the
-// right.
-constexpr Size kRows = -2;
-constexpr Size kColumns = -1;
 constexpr Size kOutputChannels = 0;
 
 Quantised as_given(const Context& in) {
@@ -105,34 +96,6 @@ Results product_to_reals(const Context& in) {
   return {plus(cast(y, a_scale.type()), bias)};
 }
 
-// Without a zero point, the result has the type of `like`.
-Value requantised(Value real, Value scale, Value zero, const Quantised& like) {
-  if (!scale) fail_invalid("It lacks a scale.");
-  return quantise({real, scale, zero}, zero ? zero.type() : like.values.type());
-}
-
-template <Op op>
-Results linear_binary(const Context& in) {
-  const Quantised a = quantised_inputs(in, 0);
-  const Quantised b = quantised_inputs(in, 3);
-  const Value y_scale = in[6];
-  const Value y_zero = in[7];
-  if (!b.values) fail_invalid("It lacks its second operand.");
-  return {requantised(apply(op, dequantise(a), dequantise(b)), y_scale, y_zero, a)};
-}
-
-Results linear_mean(const Context& in) {
-  const Quantised x = quantised_inputs(in, 0);
-  const Value y_scale = in[3];
-  const Value y_zero = in[4];
-
-  require_rank(x.values, 3);
-  Shape spatial_axes = sequence(x.values.rank() - 2);
-  for (Size& axis : spatial_axes) axis += in.flag("channels_last") ? 1 : 2;
-  const Value mean = reduce(STEPDOWN_OP_REDUCE_MEAN, dequantise(x), spatial_axes);
-  return {requantised(mean, y_scale, y_zero, x)};
-}
-
 Results linear_gemm(const Context& in) {
   Quantised a = quantised_inputs(in, 0, kRows);
   Quantised b = quantised_inputs(in, 3, kColumns);
@@ -149,6 +112,52 @@ Results linear_gemm(const Context& in) {
   return {y_scale ? requantised(sums, y_scale, y_zero, a) : sums};
 }
 
+// [directions, 4 * hidden, depth] in float32. The op has the last two axes the other way round, and
+// a scale for each direction, or for each of its columns.
+Value lstm_weights(Quantised weights) {
+  require_rank(weights.values, 3, 3);
+  if (!weights.scale) fail_invalid("It lacks a scale.");
+  const Size directions = weights.values.shape()[0];
+  const Size columns = weights.values.shape()[2];
+  for (Value* each : {&weights.scale, &weights.zero}) {
+    if (!*each) continue;
+    const bool is_per_column = each->rank() == 2;
+    require_shape(*each, is_per_column ? Shape{directions, columns} : Shape{directions},
+                  "A scale or zero point");
+    *each = reshape(*each, {directions, is_per_column ? columns : 1, 1});
+  }
+  weights.values = transpose(weights.values, {0, 2, 1});
+  return dequantise(weights);
+}
+
+Value rounded_to_bytes(Value x) { return dequantise(quantise_dynamically(x)); }
+
+// ONNX Runtime rounds both sides of each product to 8 bits. So does this for the input and for the
+// initial h. The h of later steps stays in float32, since it never leaves the LSTM kernel.
+Results dynamic_lstm(const Context& in) {
+  const Value x = in[0];
+  const Quantised input_weights{.values = in[1], .scale = in[8], .zero = in[9]};
+  const Quantised recurrent_weights{.values = in[2], .scale = in[10], .zero = in[11]};
+  const Value bias = in[3];
+  const Value lengths = in[4];
+  Value initial_hidden = in[5];
+  const Value initial_cell = in[6];
+  const Value peepholes = in[7];
+
+  if (initial_hidden) {
+    require_rank(initial_hidden, 3, 3);
+    const Size directions = within(initial_hidden.shape()[0], 1, 2, "initial state's first axis");
+    Results each_direction;
+    for (Size i = 0; i < directions; ++i)
+      each_direction.push_back(rounded_to_bytes(slice_axis(initial_hidden, 0, i, 1)));
+    initial_hidden = concat(each_direction, 0);
+  }
+  return translate_as(
+      "LSTM", in,
+      {rounded_to_bytes(x), lstm_weights(input_weights), lstm_weights(recurrent_weights), bias,
+       lengths, initial_hidden, initial_cell, peepholes});
+}
+
 constexpr std::string_view kWindow = "auto_pad dilations group kernel_shape pads strides";
 
 constexpr Operator kQuantisedOperators[] = {
@@ -160,12 +169,12 @@ constexpr Operator kQuantisedOperators[] = {
     {"QLinearMatMul", 8, 8, "", linear_product},
     {"QuantizeLinear", 2, 3, "axis block_size output_dtype precision saturate", to_integers},
     {"com.microsoft.DequantizeLinear", 2, 3, "axis", to_reals},
+    {"com.microsoft.DynamicQuantizeLSTM", 3, 12,
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget",
+     dynamic_lstm},
     {"com.microsoft.DynamicQuantizeMatMul", 3, 5, "", dynamic_product},
     {"com.microsoft.MatMulIntegerToFloat", 4, 7, "", product_to_reals},
     {"com.microsoft.QGemm", 6, 9, "alpha transA transB", linear_gemm},
-    {"com.microsoft.QLinearAdd", 2, 8, "", linear_binary<STEPDOWN_OP_ADD>},
-    {"com.microsoft.QLinearGlobalAveragePool", 5, 5, "channels_last", linear_mean},
-    {"com.microsoft.QLinearMul", 2, 8, "", linear_binary<STEPDOWN_OP_MUL>},
     {"com.microsoft.QuantizeLinear", 2, 3, "axis", to_integers},
 };
 
