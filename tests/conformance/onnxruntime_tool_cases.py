@@ -60,6 +60,9 @@ def qlinear_ops() -> None:
     case(MS + "QLinearSoftmax: one axis", [*cube, *shares], opset_=13, axis=1)
     case(MS + "QLinearSoftmax: opset 11", [*cube, *shares], opset_=11, axis=1)
 
+    inputs = [*cube, np.float32(1 / 200.9), shares[1]]
+    case(MS + "QLinearSoftmax: no whole number of steps", inputs, opset_=13)
+
     pool = MS + "QLinearAveragePool"
     window = {"kernel_shape": [3, 2], "strides": [2, 2], "pads": [1, 0, 1, 0]}
     image = quantised(1, 4, 4, 5)

@@ -115,8 +115,11 @@ Results embed(const Context& in) {
 Results embed_quantised(const Context& in) {
   // The five weights come from input 2 on, their scales from 8, and their zero points from 13.
   const auto weight = [&](std::size_t which) {
-    const Quantised x{.values = in[2 + which], .scale = in[8 + which], .zero = in[13 + which]};
-    if (x.values && !x.scale) fail_invalid("It lacks a scale.");
+    Quantised x{.values = in[2 + which], .scale = in[8 + which], .zero = in[13 + which]};
+    if (!x.values) return Quantised{};
+    if (!x.scale) fail_invalid("It lacks a scale.");
+    x.scale = as_scalar(x.scale);
+    if (x.zero) x.zero = as_scalar(x.zero);
     return x;
   };
   return embedded(in, {weight(0), weight(1), weight(2), weight(3), weight(4)}, {});

@@ -24,10 +24,18 @@ Results linear_leaky_relu(const Context& in) {
   return unary_result(in, translate_as("LeakyRelu", in, {unary_operand(in)})[0]);
 }
 
-// What `axis` means, and its default, depend on the opset of the Softmax that the node replaced.
 Results linear_softmax(const Context& in) {
-  return unary_result(in, translate_part("Softmax", in, {unary_operand(in)}, in.node().attributes,
-                                         in.integer("opset")));
+  const Quantised x = quantised_inputs(in, 0);
+  const Value y_scale = in[3];
+  const Value y_zero = in[4];
+
+  // What `axis` means, and its default, depend on the opset of the Softmax that the node replaced.
+  const Value shares =
+      translate_part("Softmax", in, {dequantise(x)}, in.node().attributes, in.integer("opset"));
+  // ONNX Runtime's kernel takes a share of 1 to be a whole number of steps, rounded down.
+  const Value one = scalar_like(y_scale, 1);
+  const Value steps = apply(STEPDOWN_OP_FLOOR, one / y_scale);
+  return {requantised(shares, one / steps, y_zero, x)};
 }
 
 Results linear_average_pool(const Context& in) {
@@ -109,7 +117,7 @@ constexpr Operator kQLinearOperators[] = {
     {"com.microsoft.QLinearLeakyRelu", 2, 5, "alpha", linear_leaky_relu},
     {"com.microsoft.QLinearMul", 2, 8, "", linear_binary<STEPDOWN_OP_MUL>},
     {"com.microsoft.QLinearSigmoid", 2, 5, "", linear_sigmoid},
-    {"com.microsoft.QLinearSoftmax", 2, 5, "axis opset", linear_softmax},
+    {"com.microsoft.QLinearSoftmax", 5, 5, "axis opset", linear_softmax},
     {"com.microsoft.QLinearWhere", 9, 9, "", linear_where},
 };
 
