@@ -269,3 +269,16 @@ def test_bitsandbytes_blocks(model, kind):
 )
 def test_integer_blocks(model, ops, how):
     compare(model("bert", opset=17).in_blocks(MatMulNBitsQuantizer, **how), ops, FLOAT32_ERROR)
+
+
+@pytest.mark.parametrize(
+    ("attribute", "remedy"),
+    [("do_rotary", "published for CPUs"), ("past_present_share_buffer", "cache grows")],
+)
+def test_a_refused_form_of_attention_says_what_to_use(model, attribute, remedy):
+    optimised = model("bert").optimised("bert")
+    edited = onnx.load(optimised.path)
+    (attention,) = (node for node in edited.graph.node if node.op_type == "Attention")
+    attention.attribute.append(helper.make_attribute(attribute, 1))
+    with pytest.raises(stepdown.Error, match=f"(?s)model.unsupported.*{attribute}.*{remedy}"):
+        stepdown.Session(edited.SerializeToString()).run(optimised.feeds())

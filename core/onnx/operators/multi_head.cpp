@@ -143,7 +143,7 @@ Results quantised_self_attention(const Context& in) {
 // One of the `count` tensors in [batch, tokens, heads, count, depth], with its heads merged.
 Value packed_part(Value packed, Size count, Size which) {
   require_rank(packed, 5, 5);
-  const Shape shape = packed.shape();
+  const Shape& shape = packed.shape();
   within(shape[3], count, count, "packed input's fourth axis");
   return reshape(slice_axis(packed, 3, which, 1), {shape[0], shape[1], shape[2] * shape[4]});
 }
