@@ -122,7 +122,8 @@ def optionals() -> None:
             f"Optional: from an If, {condition}",
             """o = If(condition) <
               then_branch = t () => (optional(float[]) full) { n = Neg(x) full = Optional(n) },
-              else_branch = e () => (optional(float[]) none) { none = Optional<type: type_proto = float[]>() }>
+              else_branch = e () => (optional(float[]) none) {
+                none = Optional<type: type_proto = float[]>() }>
             y0 = OptionalHasElement(o)
             y1 = If(y0) <then_branch = t () => (float[] held) { held = OptionalGetElement(o) },
                          else_branch = e () => (float[] other) { other = Relu(x) }>""",

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import exporter_cases
 import numpy as np
 import onnx
 import onnxruntime_tool_cases
@@ -502,6 +503,7 @@ FAMILIES: list[Callable[[], None]] = [
     grouped_attention,
     block_quantisation,
     *onnxruntime_tool_cases.FAMILIES,
+    *exporter_cases.FAMILIES,
 ]
 
 

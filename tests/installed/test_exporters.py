@@ -123,7 +123,8 @@ def test_metadata_keeps_the_models_own_keys_apart(tmp_path):
 
 def test_chosen_outputs_overrides_and_the_backend():
     model = parsed(
-        "(float[2,3] x, float[1] gain) => (float[2,3] y, float[2,3] z) { y = Mul(x, gain) z = Neg(x) }",
+        """(float[2,3] x, float[1] gain) => (float[2,3] y, float[2,3] z) {
+        y = Mul(x, gain) z = Neg(x) }""",
         gain=np.float32([2]),
     )
     session = stepdown.Session(model.SerializeToString(), backends="simd")

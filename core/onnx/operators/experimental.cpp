@@ -50,7 +50,7 @@ Results crop(const Context& in) {
   return {cut(rows, 3, border[0], border[2])};
 }
 
-Results dynamic_slice(const Context& in) { return find_operator("Slice")->translate(in); }
+Results dynamic_slice(const Context& in) { return translate_as("Slice", in, in.inputs()); }
 
 constexpr Operator kExperimentalOperators[] = {
     {"Affine", 1, 1, "alpha beta", in_float32<affine>},
