@@ -1,0 +1,157 @@
+"""IOBinding: inputs and outputs that are named once, for many runs."""
+
+import ctypes
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from stepdown.onnxruntime._engine import Engine
+from stepdown.onnxruntime._errors import OrtError, OrtRuntimeError, OrtValueError
+from stepdown.onnxruntime._options import RunOptions
+from stepdown.onnxruntime._types import dtype_of
+from stepdown.onnxruntime._values import OrtDevice, OrtValue, require_cpu
+
+if TYPE_CHECKING:
+    from stepdown.onnxruntime._session import InferenceSession
+
+
+def _invalid(message: str, remedy: str, found: str = "", required: str = "") -> OrtRuntimeError:
+    return OrtRuntimeError.because(
+        "argument.invalid", message, found=found, required=required, remedy=remedy
+    )
+
+
+def _value_at(address: int, element_type: DTypeLike | int, shape: Sequence[int]) -> OrtValue:
+    """Over the app's own memory, which it must keep for as long as that is bound."""
+    dtype = dtype_of(element_type)
+    if any(size < 0 for size in shape):
+        raise _invalid("A buffer has a negative size.", "Give its real shape.", str(list(shape)))
+    length = math.prod(shape) * dtype.itemsize
+    if length == 0:
+        return OrtValue(np.empty(shape, dtype))
+    if address == 0:
+        raise _invalid("A buffer's address is null.", "Give the address of its first element.")
+    memory = (ctypes.c_byte * length).from_address(address)
+    return OrtValue(np.frombuffer(memoryview(memory), dtype).reshape(shape))
+
+
+class IOBinding:
+    """Bound memory is read and written by each run. One thread may use a binding at a time."""
+
+    def __init__(self, session: "InferenceSession") -> None:
+        self._engine: Engine = session._sess
+        self._inputs: dict[str, OrtValue] = {}
+        # None for an output that each run allocates.
+        self._buffers: dict[str, OrtValue | None] = {}
+        self._results: dict[str, OrtValue] = {}
+
+    def bind_cpu_input(self, name: str, arr_on_cpu: NDArray[Any]) -> None:
+        self.bind_ortvalue_input(name, OrtValue(arr_on_cpu))
+
+    def bind_input(
+        self,
+        name: str,
+        device_type: str,
+        device_id: int,
+        element_type: DTypeLike | int,
+        shape: Sequence[int],
+        buffer_ptr: int,
+    ) -> None:
+        require_cpu(device_type)
+        self.bind_ortvalue_input(name, _value_at(buffer_ptr, element_type, shape))
+
+    def bind_ortvalue_input(self, name: str, ortvalue: OrtValue) -> None:
+        if not self._engine.signature.takes(name):
+            raise OrtRuntimeError.because(
+                "input.missing",
+                f"The model has no input {name!r}.",
+                remedy="Name each input as get_inputs() does.",
+            )
+        self._inputs[name] = ortvalue
+
+    def bind_output(
+        self,
+        name: str,
+        device_type: str = "cpu",
+        device_id: int = 0,
+        element_type: DTypeLike | int | None = None,
+        shape: Sequence[int] | None = None,
+        buffer_ptr: int | None = None,
+    ) -> None:
+        """Without a buffer, any device may be named. The result lies on the CPU, and says so."""
+        if buffer_ptr is None:
+            OrtDevice.make(device_type, device_id)  # Fails for a misspelt device.
+            self._buffers[name] = None
+            self._results.pop(name, None)
+            return
+        if element_type is None or shape is None:
+            raise OrtValueError.because(
+                "argument.invalid",
+                f"The buffer for output {name!r} has no type or no shape.",
+                remedy="Give `element_type` and `shape` with `buffer_ptr`.",
+            )
+        require_cpu(device_type)
+        self.bind_ortvalue_output(name, _value_at(buffer_ptr, element_type, shape))
+
+    def bind_ortvalue_output(self, name: str, ortvalue: OrtValue) -> None:
+        self._buffers[name] = ortvalue
+        self._results[name] = ortvalue
+
+    def get_outputs(self) -> list[OrtValue]:
+        """In the order in which they were bound."""
+        for name in self._buffers:
+            if name not in self._results:
+                raise _invalid(f"Output {name!r} has no value yet.", "Call run_with_iobinding.")
+        return [self._results[name] for name in self._buffers]
+
+    def copy_outputs_to_cpu(self) -> list[NDArray[Any]]:
+        return [value.numpy().copy() for value in self.get_outputs()]
+
+    def clear_binding_inputs(self) -> None:
+        self._inputs.clear()
+
+    def clear_binding_outputs(self) -> None:
+        self._buffers.clear()
+        self._results.clear()
+
+    def synchronize_inputs(self) -> None:
+        """Nothing to wait for: all bound memory is the host's."""
+
+    def synchronize_outputs(self) -> None:
+        """Nothing to wait for: a run returns when its outputs are written."""
+
+    def _run(self, options: RunOptions | None) -> None:
+        names = list(self._buffers)
+        if not names:
+            raise _invalid("No output is bound.", "Bind one or more with bind_output.")
+        try:
+            arrays = self._engine.run(names, self._engine.signature.arrays(self._inputs), options)
+        except OrtError as error:
+            raise OrtRuntimeError.of(error) from None
+        # All are checked first, so that a failed run writes to no buffer.
+        for name, array in zip(names, arrays, strict=True):
+            self._check_buffer(name, array)
+        for name, array in zip(names, arrays, strict=True):
+            buffer = self._buffers[name]
+            if buffer is None:
+                self._results[name] = OrtValue(array)
+            else:
+                buffer.update_inplace(array)
+
+    def _check_buffer(self, name: str, result: NDArray[Any]) -> None:
+        buffer = self._buffers[name]
+        if buffer is None:
+            return
+        memory = buffer.numpy()
+        if (memory.dtype, memory.shape) != (result.dtype, result.shape):
+            raise _invalid(
+                f"The buffer for output {name!r} doesn't fit it.",
+                "Bind one that does, or bind the output without a buffer.",
+                found=f"{memory.dtype} {list(memory.shape)}",
+                required=f"{result.dtype} {list(result.shape)}",
+            )
+        if not memory.flags.writeable:
+            raise _invalid(f"The buffer for output {name!r} is read-only.", "Bind a copy of it.")

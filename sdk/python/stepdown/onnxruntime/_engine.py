@@ -1,0 +1,119 @@
+"""A `stepdown.Session`, opened and run as ONNX Runtime's options say."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from numpy.typing import NDArray
+
+import stepdown
+from stepdown.onnxruntime import _errors, _files, _providers
+from stepdown.onnxruntime._options import RunOptions, SessionOptions
+from stepdown.onnxruntime._signature import Arrays, Signature
+
+_MAX_THREADS = 1024  # What the option `threads` takes.
+
+
+def _load_error(error: stepdown.Error, model: Path | bytes) -> _errors.OrtError:
+    if error.code == "file.unreadable" and isinstance(model, Path):
+        if model.is_dir():
+            return _errors.InvalidProtobuf.of(error)
+        if not model.exists():
+            return _errors.NoSuchFile.of(error)
+    # One code serves a file that doesn't parse and a graph that breaks the rules.
+    does_not_parse = error.required == "an ONNX model" or "cut off" in error.message
+    if error.code == "model.invalid" and does_not_parse and error.found != "0 bytes":
+        return _errors.InvalidProtobuf.of(error)
+    return _errors.translated(error)
+
+
+def _terminated() -> _errors.Fail:
+    return _errors.Fail.because(
+        "run.cancelled",
+        "The run was ended by the terminate flag of its RunOptions.",
+        remedy="Clear the flag to run again.",
+    )
+
+
+class Engine:
+    """Any number of threads may run it at once. `cuda` is as `_providers.cuda_request` gives it."""
+
+    def __init__(
+        self, model: Path | bytes, options: SessionOptions, cuda: Mapping[str, str] | None
+    ) -> None:
+        _files.refuse_other_files(options)
+        needs_gpu = options._config.get("session.disable_cpu_ep_fallback") == "1"
+        settings = _providers.chain_options(cuda)
+        if needs_gpu:
+            settings["strict"] = True
+        if options.intra_op_num_threads > 0:
+            settings["threads"] = min(options.intra_op_num_threads, _MAX_THREADS)
+        try:
+            self.session = stepdown.Session(model, **settings)
+        except stepdown.Error as error:
+            raise _load_error(error, model) from None
+        self._cuda = cuda
+        if options._load_is_cancelled:
+            raise _errors.ModelLoadCanceled.because(
+                "run.cancelled", "Loading was cancelled.", remedy="Clear the options' flag."
+            )
+        if needs_gpu and not self._is_on_gpu():
+            raise _errors.Fail.because(
+                "backend.none_usable",
+                "The model would run on the CPU, which session.disable_cpu_ep_fallback forbids.",
+                found=self.session.backend,
+                required="a GPU",
+                remedy="Ask for the CUDA provider. rtinfo says why a GPU can't be used.",
+            )
+        self.signature = Signature(self.session, options._free_sizes)
+        self._initializers = self._checked_initializers(options._initializers)
+        if options.optimized_model_filepath:
+            _files.save_model(model, options)
+        self.profile: _files.Profile | None = None
+        if options.enable_profiling:
+            self.profile = _files.Profile(self.session, options.profile_file_prefix)
+
+    def _checked_initializers(self, given: Arrays) -> Arrays:
+        overridable = {arg.name for arg in self.signature.initializers}
+        for name, array in given.items():
+            if name not in overridable:
+                raise _errors.unsupported_option(
+                    f"replace {name!r}, which is no overridable initializer of the model",
+                    "Write the weight into the model, or list it among the graph's inputs.",
+                )
+            self.signature.check_shape(name, array)
+        return self.signature.arrays(given)
+
+    def _is_on_gpu(self) -> bool:
+        return self._cuda is not None and _providers.is_gpu(self.session.backend)
+
+    def providers(self) -> dict[str, dict[str, str]]:
+        """Those in use now, with their options. A GPU that has failed is no longer among them."""
+        backend = self.session.backend
+        if self._cuda is None or not _providers.is_gpu(backend):
+            return {_providers.CPU: {}}
+        cuda = {**self._cuda, "device_id": backend.partition(":")[2]}
+        return {_providers.CUDA: cuda, _providers.CPU: {}}
+
+    def run(
+        self, names: list[str], arrays: Arrays, options: RunOptions | None
+    ) -> list[NDArray[Any]]:
+        """An array for each of `names`, which may repeat."""
+        if options is not None and options.terminate:
+            raise _terminated()
+        if self._initializers:
+            arrays = self._initializers | arrays
+        wanted = None if names == self.signature.output_names else list(dict.fromkeys(names))
+        is_cancelled = None if options is None else lambda: options.terminate
+        try:
+            results = self.session.run(arrays, outputs=wanted, is_cancelled=is_cancelled)
+        except stepdown.Error as error:
+            if error.code == "run.cancelled":
+                raise _terminated() from None
+            if error.code == "input.shape":
+                # ONNX Runtime has one class for a shape that the model doesn't declare, and
+                # another for one that a node can't take.
+                for name, array in arrays.items():
+                    self.signature.check_shape(name, array)
+            raise _errors.translated(error) from None
+        return [results[name] for name in names]

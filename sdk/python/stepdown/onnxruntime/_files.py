@@ -1,0 +1,116 @@
+"""The files that an app can ask a session for: a profile, and a model to load next time."""
+
+import json
+import shutil
+import time
+import uuid
+import weakref
+from contextlib import ExitStack
+from datetime import datetime
+from pathlib import Path
+
+import stepdown
+from stepdown.onnxruntime._errors import Fail, unsupported_option
+from stepdown.onnxruntime._options import SessionOptions
+
+# Config entries that ask for a file of ONNX Runtime's own making, unless they are "0" or empty.
+_FILE_ENTRIES = (
+    "ep.context_enable",
+    "session.collect_node_memory_stats_to_file",
+    "session.debug_layout_transformation",
+)
+_DATA_FILE_ENTRY = "session.optimized_model_external_initializers_file_name"
+
+
+def _unwritable(path: Path, error: OSError) -> Fail:
+    return Fail.because(
+        "file.unwritable",
+        f"'{path}' can't be written.",
+        found=str(error.strerror),
+        required="a writable file",
+        remedy="Choose another folder, or make room.",
+    )
+
+
+def refuse_other_files(options: SessionOptions) -> None:
+    for key in _FILE_ENTRIES:
+        if options._config.get(key, "") not in ("", "0"):
+            raise unsupported_option(f"write the file that {key!r} asks for", "Leave it out.")
+
+
+def _needs_its_folder(model: Path) -> bool:
+    """Whether a model that opens by its path has external data, which bytes alone can't find."""
+    try:
+        stepdown.Session(model.read_bytes(), backends="reference")
+    except stepdown.Error:
+        return True
+    return False
+
+
+def _why_no_copy_serves(model: Path | bytes, target: Path, options: SessionOptions) -> str | None:
+    saved_format = options._config.get("session.save_model_format", "")
+    if saved_format == "ORT" or (not saved_format and target.suffix.lower() == ".ort"):
+        return "in ONNX Runtime's own format"
+    if options._free_sizes or options._initializers:
+        return "with other sizes or weights than it has"
+    if options._config.get(_DATA_FILE_ENTRY):
+        return "with its weights in a new file"
+    moves = isinstance(model, Path) and model.parent.resolve() != target.parent.resolve()
+    if isinstance(model, Path) and moves and _needs_its_folder(model):
+        return "away from its external data"
+    return None
+
+
+def save_model(model: Path | bytes, options: SessionOptions) -> None:
+    """Serves `optimized_model_filepath` with a plain copy.
+
+    Apps load that file in place of the model on their next start. Stepdown optimises in memory,
+    so a copy serves as well, and any runtime gets the same results from it.
+    """
+    target = Path(options.optimized_model_filepath)
+    if obstacle := _why_no_copy_serves(model, target, options):
+        raise unsupported_option(f"save a model {obstacle}", "Unset optimized_model_filepath.")
+    # Renamed into place, since a session or another process may have the old file open.
+    draft = target.parent / f".{uuid.uuid4().hex}.onnx"
+    try:
+        if isinstance(model, bytes):
+            draft.write_bytes(model)
+        elif target.exists() and target.samefile(model):
+            return
+        else:
+            shutil.copyfile(model, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise _unwritable(target, error) from None
+    finally:
+        if draft.exists():
+            draft.unlink()
+
+
+def _finish_profile(tracing: ExitStack, path: Path) -> None:
+    tracing.close()
+    # ONNX Runtime writes the bare list of events.
+    events = json.loads(path.read_bytes())["traceEvents"]
+    path.write_text(json.dumps(events), encoding="utf-8")
+
+
+class Profile:
+    """A session's trace. It is written by `end`, or when the session or the process ends."""
+
+    def __init__(self, session: stepdown.Session, prefix: str) -> None:
+        self.start_time_ns = time.time_ns()
+        self._name = f"{prefix}_{datetime.now():%Y-%m-%d_%H-%M-%S_%f}.json"
+        path = Path(self._name).absolute()
+        tracing = ExitStack()
+        try:
+            tracing.enter_context(session.trace(path))
+        except OSError as error:
+            raise _unwritable(path, error) from None
+        self._finish = weakref.finalize(self, _finish_profile, tracing, path)
+
+    def end(self) -> str:
+        """The file's name, or nothing if it was ended before."""
+        if not self._finish.alive:
+            return ""
+        self._finish()
+        return self._name

@@ -1,0 +1,118 @@
+"""Between ONNX Runtime's execution providers and Stepdown's chain of backends."""
+
+import functools
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import stepdown
+from stepdown.onnxruntime._errors import InvalidArgument, OrtValueError, translated
+
+CPU = "CPUExecutionProvider"
+CUDA = "CUDAExecutionProvider"
+
+Providers = Sequence[str | tuple[str, Mapping[Any, Any]]]
+ProviderOptions = Sequence[Mapping[Any, Any]]
+
+_CUDA_BACKENDS = ("cudnn", "cublas")
+# With any other reason, the machine has a card or a driver, and its user would want to hear it.
+_NOTHING_TO_TRY = ("device.none", "plugin.not_built")
+
+
+def _has_gpu(backend: Mapping[str, Any]) -> bool:
+    if any(device["kind"] == "GPU" for device in backend["devices"]):
+        return True
+    reason = backend["reason"]
+    return backend["name"] in _CUDA_BACKENDS and not (reason and reason["code"] in _NOTHING_TO_TRY)
+
+
+@functools.cache
+def _backends() -> dict[str, bool]:
+    """Each backend in order, and whether it has a GPU here, working or not. Probes them all."""
+    try:
+        listed = stepdown.backends()["backends"]
+    except stepdown.Error as error:
+        raise translated(error) from None
+    return {backend["name"]: _has_gpu(backend) for backend in listed}
+
+
+def is_gpu(backend_id: str) -> bool:
+    return _backends().get(backend_id.partition(":")[0].strip().lower(), False)
+
+
+def get_all_providers() -> list[str]:
+    return [CUDA, CPU]
+
+
+def get_available_providers() -> list[str]:
+    """Lists CUDA where there is a card or a driver, even a broken one: a session then says why."""
+    return [CUDA, CPU] if any(_backends().values()) else [CPU]
+
+
+def get_device() -> str:
+    return "GPU" if CUDA in get_available_providers() else "CPU"
+
+
+def _malformed(what: str, found: object, required: str) -> OrtValueError:
+    return OrtValueError.because(
+        "argument.invalid",
+        f"{what} can't be read.",
+        found=repr(found),
+        required=required,
+        remedy="Correct the call.",
+    )
+
+
+def _paired(providers: Providers, options: ProviderOptions | None) -> list[Any]:
+    """Each provider as a pair of its name and its options."""
+    if not isinstance(providers, Sequence):
+        raise _malformed("`providers`", providers, "a sequence")
+    if isinstance(providers, str):
+        providers = [providers]
+    if options is None:
+        return [(each, {}) if isinstance(each, str) else each for each in providers]
+    if not isinstance(options, Sequence) or len(options) != len(providers):
+        raise _malformed("`provider_options`", options, "a sequence, with a dict for each provider")
+    return list(zip(providers, options, strict=True))
+
+
+def cuda_request(providers: Providers, options: ProviderOptions | None) -> dict[str, str] | None:
+    """The CUDA provider's options if the app prefers it to the CPU's, and None otherwise."""
+    asked: dict[str, dict[str, str]] = {}
+    for pair in _paired(providers, options):
+        match pair:
+            case (str(name), Mapping() as settings):
+                asked.setdefault(name, {str(key): str(each) for key, each in settings.items()})
+            case _:
+                raise _malformed("A provider", pair, "a name, with or without a dict of options")
+    for name in asked:
+        if name != CPU and (name != CUDA or CUDA not in get_available_providers()):
+            lack = "finds no NVIDIA GPU for" if name == CUDA else "doesn't have"
+            warnings.warn(f"Stepdown {lack} the provider {name!r}, and skips it.", stacklevel=4)
+    preferred = next((name for name in asked if name in (CPU, CUDA)), CPU)
+    return asked[CUDA] if preferred == CUDA else None
+
+
+def chain_options(cuda: Mapping[str, str] | None) -> dict[str, object]:
+    """The options of a `stepdown.Session` for what `cuda_request` gave."""
+    if cuda is None:
+        return {"cpu_only": True}
+    device = cuda.get("device_id")
+    if device is None:
+        return {}
+    if not device.isdecimal():
+        raise InvalidArgument.because(
+            "option.invalid",
+            "The CUDA provider's device_id is no device's number.",
+            found=repr(device),
+            required="0 or more",
+            remedy="Choose one of the devices that rtinfo lists.",
+        )
+    if CUDA not in get_available_providers():
+        return {}
+    # The option beats the variable, so the user's own chain has to be carried over.
+    users_chain = os.environ.get("STEPDOWN_BACKENDS", "").strip()
+    chain = users_chain.split(",") if users_chain else list(_backends())
+    pinned = [f"{each}:{device}" if is_gpu(each) and ":" not in each else each for each in chain]
+    return {"backends": pinned}

@@ -1,0 +1,3 @@
+"""Another name for `onnxruntime_pybind11_state`."""
+
+from stepdown.onnxruntime.capi.onnxruntime_pybind11_state import *  # noqa: F403

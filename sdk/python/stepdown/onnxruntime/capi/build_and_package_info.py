@@ -1,0 +1,6 @@
+"""Has no `cuda_version`, since Stepdown works with several."""
+
+from stepdown.onnxruntime._environment import get_version_string
+
+package_name = "onnxruntime"
+__version__ = get_version_string()
