@@ -28,6 +28,13 @@ def run(*command, status=0, cwd=None, **variables):
     return done.stdout
 
 
+def simulated(machine):
+    """The start of a command that runs on a machine of tests/machines."""
+    if "[plugin.not_built]" in run("rtinfo"):
+        pytest.skip("Built without CUDA.")
+    return [Path(os.environ["STEPDOWN_CHECKOUT"]) / "build/tests/simulate", machine]
+
+
 def backends_of(report):
     return {entry["backend"] for entry in report["placement"]}
 

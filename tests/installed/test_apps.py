@@ -1,20 +1,17 @@
 """Apps that were written for ONNX Runtime, unmodified: on it, and through our launcher."""
 
-import importlib.util
 import json
-import os
 import shutil
 import subprocess
 import sys
 import wave
-from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import simulated
 from huggingface_hub import hf_hub_download
 from PIL import Image, ImageDraw, ImageFont
 
-SIMULATE = Path(os.environ["STEPDOWN_CHECKOUT"]) / "build/tests/simulate"
 LINES = ["Stepdown runs ONNX models", "Invoice 20417, due in 30 days", "A driver may crash"]
 SPEECH = "The driver has crashed. The model runs all the same, and says why."
 
@@ -60,7 +57,7 @@ def run_app(folder, arguments, *, switched, machine=None, text=None):
     logs = folder / "loader"
     shutil.rmtree(logs, ignore_errors=True)
     logs.mkdir()
-    command = [SIMULATE, machine] if machine else []
+    command = simulated(machine) if machine else []
     command += ["/usr/bin/env", "LD_DEBUG=files", f"LD_DEBUG_OUTPUT={logs}/log"]
     command += ["ORT_DISABLE_TELEMETRY=1", "HF_HUB_DISABLE_TELEMETRY=1", "HF_HUB_OFFLINE=1"]
     command += [sys.executable, *(["-m", "stepdown.onnxruntime"] if switched else []), *arguments]
@@ -114,14 +111,6 @@ def page(tmp_path):
     return tmp_path / "page.png"
 
 
-@pytest.fixture
-def crashing_driver():
-    plugins = Path(importlib.util.find_spec("stepdown").origin).with_name("lib") / "stepdown"
-    if not (plugins / "libstepdown_cublas.so").exists():
-        pytest.skip("Built without CUDA.")
-    return "driver_crashes"
-
-
 def assert_says_why(stderr):
     assert "using onednn:0 instead of cudnn" in stderr
     assert "crashed while initialising NVIDIA's driver. [probe.crashed]" in stderr
@@ -165,15 +154,15 @@ def test_fastembed_and_its_worker_processes(tmp_path):
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
 
 
-def test_piper_asks_for_cuda_and_the_driver_crashes(tmp_path, speech, crashing_driver):
-    samples, stderr = speak(tmp_path, "--cuda", switched=True, machine=crashing_driver)
+def test_piper_asks_for_cuda_and_the_driver_crashes(tmp_path, speech):
+    samples, stderr = speak(tmp_path, "--cuda", switched=True, machine="driver_crashes")
     np.testing.assert_allclose(samples, speech, atol=2e-3)
     assert_says_why(stderr)
 
 
-def test_rapidocr_looks_for_cuda_first_and_the_driver_crashes(tmp_path, page, crashing_driver):
+def test_rapidocr_looks_for_cuda_first_and_the_driver_crashes(tmp_path, page):
     (tmp_path / "app.py").write_text(RAPIDOCR)
-    done = run_app(tmp_path, ["app.py", page, "--cuda"], switched=True, machine=crashing_driver)
+    done = run_app(tmp_path, ["app.py", page, "--cuda"], switched=True, machine="driver_crashes")
     assert json.loads(done.stdout)[0] == LINES
     assert_says_why(done.stderr)
     # RapidOCR's own check of get_providers.

@@ -12,6 +12,28 @@ from stepdown.onnxruntime._options import RunOptions, SessionOptions
 from stepdown.onnxruntime._signature import Arrays, Signature
 
 _MAX_THREADS = 1024  # What the option `threads` takes.
+# The config entries that would change a result or promise a file, each with its harmless value.
+# All others only tune ONNX Runtime.
+_UNSUPPORTED_ENTRIES = {
+    "ep.context_enable": "0",
+    "session.collect_node_memory_stats_to_file": "",
+    "session.compile_only": "0",
+    "session.debug_layout_transformation": "0",
+    "session.enable_profiling": "0",
+    "session.gqa_value_layout": "BNSH",
+    "session.load_model_format": "ONNX",
+    "session.model_external_initializers_file_folder_path": "",
+    "session.optimized_model_filepath": "",
+}
+
+
+def _check_config_entries(options: SessionOptions) -> None:
+    for key, harmless in _UNSUPPORTED_ENTRIES.items():
+        value = options._config.get(key, "")
+        if value not in ("", harmless):
+            raise _errors.unsupported_option(
+                f"follow the config entry {key}={value}", "Leave the entry out."
+            )
 
 
 def _load_error(error: stepdown.Error, model: Path | bytes) -> _errors.OrtError:
@@ -41,7 +63,7 @@ class Engine:
     def __init__(
         self, model: Path | bytes, options: SessionOptions, cuda: Mapping[str, str] | None
     ) -> None:
-        _files.refuse_other_files(options)
+        _check_config_entries(options)
         needs_gpu = options._config.get("session.disable_cpu_ep_fallback") == "1"
         settings = _providers.chain_options(cuda)
         if needs_gpu:

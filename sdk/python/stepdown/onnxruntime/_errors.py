@@ -120,8 +120,13 @@ class OrtRuntimeError(OrtError, RuntimeError):
     """For where ONNX Runtime raises a plain RuntimeError."""
 
 
+# By a reason's code, or by its first word. Any other is a Fail.
 _CLASS_BY_CODE: dict[str, type[OrtError]] = {
     "argument.invalid": InvalidArgument,
+    "backend": EPFail,
+    "device": EPFail,
+    "driver": EPFail,
+    "library": EPFail,
     "input.index": InvalidArgument,
     "input.type": InvalidArgument,
     "model.invalid": InvalidModel,
@@ -133,7 +138,9 @@ _CLASS_BY_CODE: dict[str, type[OrtError]] = {
 
 def translated(error: Error) -> OrtError:
     """Stepdown's error in the class that ONNX Runtime has for such a mistake."""
-    return _CLASS_BY_CODE.get(error.code, Fail).of(error)
+    first_word = error.code.partition(".")[0]
+    kind = _CLASS_BY_CODE.get(error.code) or _CLASS_BY_CODE.get(first_word, Fail)
+    return kind.of(error)
 
 
 def unsupported_option(what: str, remedy: str) -> Unsupported:

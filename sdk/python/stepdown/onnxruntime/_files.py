@@ -1,6 +1,7 @@
 """The files that an app can ask a session for: a profile, and a model to load next time."""
 
 import json
+import os
 import shutil
 import time
 import uuid
@@ -13,12 +14,6 @@ import stepdown
 from stepdown.onnxruntime._errors import Fail, unsupported_option
 from stepdown.onnxruntime._options import SessionOptions
 
-# Config entries that ask for a file of ONNX Runtime's own making, unless they are "0" or empty.
-_FILE_ENTRIES = (
-    "ep.context_enable",
-    "session.collect_node_memory_stats_to_file",
-    "session.debug_layout_transformation",
-)
 _DATA_FILE_ENTRY = "session.optimized_model_external_initializers_file_name"
 
 
@@ -30,12 +25,6 @@ def _unwritable(path: Path, error: OSError) -> Fail:
         required="a writable file",
         remedy="Choose another folder, or make room.",
     )
-
-
-def refuse_other_files(options: SessionOptions) -> None:
-    for key in _FILE_ENTRIES:
-        if options._config.get(key, "") not in ("", "0"):
-            raise unsupported_option(f"write the file that {key!r} asks for", "Leave it out.")
 
 
 def _needs_its_folder(model: Path) -> bool:
@@ -87,7 +76,9 @@ def save_model(model: Path | bytes, options: SessionOptions) -> None:
             draft.unlink()
 
 
-def _finish_profile(tracing: ExitStack, path: Path) -> None:
+def _finish_profile(tracing: ExitStack, path: Path, process_id: int) -> None:
+    if os.getpid() != process_id:  # A forked child must leave its parent's file alone.
+        return
     tracing.close()
     # ONNX Runtime writes the bare list of events.
     events = json.loads(path.read_bytes())["traceEvents"]
@@ -106,7 +97,7 @@ class Profile:
             tracing.enter_context(session.trace(path))
         except OSError as error:
             raise _unwritable(path, error) from None
-        self._finish = weakref.finalize(self, _finish_profile, tracing, path)
+        self._finish = weakref.finalize(self, _finish_profile, tracing, path, os.getpid())
 
     def end(self) -> str:
         """The file's name, or nothing if it was ended before."""

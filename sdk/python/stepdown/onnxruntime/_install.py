@@ -31,7 +31,11 @@ _PRELOADED = tuple(name for name in _MODULES if name.startswith("onnxruntime.cap
 
 def _is_for_an_import() -> bool:
     """Whether the finder that calls this was asked by an import, rather than by `find_spec`."""
-    return sys._getframe(3).f_code.co_name == "_find_and_load_unlocked"
+    try:
+        # After this function come the finder and importlib's loop over the finders.
+        return sys._getframe(3).f_code.co_name == "_find_and_load_unlocked"
+    except ValueError:
+        return False
 
 
 class _Finder(MetaPathFinder, Loader):

@@ -98,9 +98,7 @@ def chain_options(cuda: Mapping[str, str] | None) -> dict[str, object]:
     """The options of a `stepdown.Session` for what `cuda_request` gave."""
     if cuda is None:
         return {"cpu_only": True}
-    device = cuda.get("device_id")
-    if device is None:
-        return {}
+    device = cuda.get("device_id", "0")
     if not device.isdecimal():
         raise InvalidArgument.because(
             "option.invalid",
@@ -109,7 +107,8 @@ def chain_options(cuda: Mapping[str, str] | None) -> dict[str, object]:
             required="0 or more",
             remedy="Choose one of the devices that rtinfo lists.",
         )
-    if CUDA not in get_available_providers():
+    # Many apps give 0 without having chosen it, so that leaves the choice to Stepdown.
+    if int(device) == 0 or CUDA not in get_available_providers():
         return {}
     # The option beats the variable, so the user's own chain has to be carried over.
     users_chain = os.environ.get("STEPDOWN_BACKENDS", "").strip()

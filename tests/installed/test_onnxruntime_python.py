@@ -1,0 +1,741 @@
+"""stepdown.onnxruntime beside the real one, and the ways of switching to it."""
+
+import copy
+import importlib.metadata
+import json
+import pickle
+import queue
+import subprocess
+import sys
+import threading
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.parser
+import onnxruntime as real
+import pytest
+from conftest import LENET, run, simulated
+
+import stepdown
+import stepdown.onnxruntime as ours
+
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+ERRORS = ours.capi.onnxruntime_pybind11_state
+
+
+def model(text, opsets='"": 17'):
+    parsed = onnx.parser.parse_model(f"<ir_version: 9, opset_import: [{opsets}]> g {text}")
+    return parsed.SerializeToString()
+
+
+MODEL = model("""
+    (float[N, 2] x, int64[?] i, float[2] w) => (float[N, 2] y, float[?, 2] z) <float[2] w = {1, 2}>
+    { y = Add(x, w) z = Gather(x, i) }""")
+ADD = model("(float[N] a, float[M] b) => (float[N] y) { y = Add(a, b) }")
+X = np.array([[1, 2], [3, 4], [5, 6]], "f4")
+FEED = {"x": X, "i": np.array([2, 0])}
+
+
+def options_of(ort, kind="SessionOptions", **settings):
+    """A tuple is the arguments of a method, and anything else the value of a field."""
+    options = getattr(ort, kind)()
+    for name, value in settings.items():
+        if isinstance(value, tuple):
+            getattr(options, name)(*value)
+        else:
+            setattr(options, name, value)
+    return options
+
+
+def session_of(ort, source=MODEL, **settings):
+    return ort.InferenceSession(source, options_of(ort, **settings))
+
+
+def fed(ort, names=None, **changes):
+    return session_of(ort).run(names, FEED | changes)
+
+
+def identity(ort, declared, value):
+    session = session_of(ort, model(f"({declared} x) => ({declared} y) {{ y = Identity(x) }}"))
+    return signature(session), session.run(None, {"x": value})
+
+
+def signature(session):
+    groups = session.get_inputs(), session.get_outputs(), session.get_overridable_initializers()
+    return [[(arg.name, arg.type, arg.shape, str(arg)) for arg in group] for group in groups]
+
+
+def value_of(ort, array):
+    return ort.OrtValue.ortvalue_from_numpy(array)
+
+
+def facts(value):
+    sizes = value.shape(), value.tensor_size_in_bytes()
+    kinds = value.is_tensor(), value.is_sparse_tensor(), value.is_tensor_sequence()
+    types = value.data_type(), value.element_type()
+    return sizes, kinds, types, value.device_name(), value.has_value(), value.numpy()
+
+
+def bound(ort, bind_outputs, **changes):
+    session = session_of(ort)
+    binding = session.io_binding()
+    for name, array in (FEED | changes).items():
+        binding.bind_cpu_input(name, array)
+    bind_outputs(binding)
+    session.run_with_iobinding(binding)
+    return binding.copy_outputs_to_cpu(), [facts(each) for each in binding.get_outputs()]
+
+
+def plain(result):
+    """In a form that `==` compares wholly."""
+    if isinstance(result, np.ndarray):
+        return str(result.dtype), result.shape, result.flags.writeable, result.tolist()
+    if isinstance(result, list | tuple):
+        return type(result), [plain(each) for each in result]
+    return result
+
+
+def metadata(ort, version):
+    proto = onnx.load_from_string(MODEL)
+    if version:
+        proto.producer_name, proto.domain, proto.model_version = "maker", "org.example", version
+        proto.doc_string, proto.graph.doc_string = "Adds.", "The graph."
+        onnx.helper.set_model_props(proto, {"version": "its own", "character": "a\n語"})
+    found = session_of(ort, proto.SerializeToString()).get_modelmeta()
+    return {name: getattr(found, name) for name in dir(real.ModelMetadata) if name[0] != "_"}
+
+
+def defaults(ort, kind):
+    fields = [name for name, each in vars(getattr(real, kind)).items() if type(each) is property]
+    return {name: str(getattr(getattr(ort, kind)(), name)) for name in fields}
+
+
+def enums(ort):
+    kinds = "ExecutionMode ExecutionOrder GraphOptimizationLevel OrtAllocatorType OrtMemType"
+    members = [getattr(ort, kind).__members__ for kind in kinds.split()]
+    return [{name: int(each) for name, each in one.items()} for one in members]
+
+
+def subclassed(ort):
+    class Counting(ort.InferenceSession):
+        def __init__(self, path):
+            self.calls = 0
+            super().__init__(path, providers=[CPU], disabled_optimizers=["NhwcTransformer"])
+
+        def run(self, *arguments):
+            self.calls += 1
+            return super().run(*arguments)
+
+    session = Counting(LENET)
+    session.set_providers([(CPU, {"arena_extend_strategy": "kSameAsRequested"})])
+    session.disable_fallback()
+    (scores,) = session.run(None, {"image": np.ones((1, 1, 28, 28), "f4")})
+    providers = session.get_providers(), session.get_provider_options()
+    return scores.argmax(), session.calls, session._model_path, session._model_bytes, providers
+
+
+def reused_buffers(ort):
+    """Bound memory is read and written anew by each run."""
+    session = session_of(ort)
+    x, y = X.copy(), np.zeros_like(X)
+    i, z = value_of(ort, np.array([1])), ort.OrtValue.ortvalue_from_shape_and_type([1, 2], 1)
+    binding = session.io_binding()
+    binding.bind_input("x", "cpu", 0, np.float32, x.shape, x.ctypes.data)
+    binding.bind_ortvalue_input("i", i)
+    binding.bind_ortvalue_output("z", z)
+    binding.bind_output("y", "cpu", 0, np.float32, y.shape, y.ctypes.data)
+    session.run_with_iobinding(binding)
+    first = binding.copy_outputs_to_cpu()
+    x *= 10
+    i.update_inplace(np.array([2]))
+    binding.synchronize_inputs()
+    session.run_with_iobinding(binding)
+    binding.synchronize_outputs()
+    binding.clear_binding_outputs()
+    return first, y, z.numpy(), binding.get_outputs()
+
+
+def shared_memory(ort):
+    array = X.copy()
+    value = value_of(ort, array)
+    again = ort.OrtValue.from_dlpack(array)
+    array[0, 0] = 9
+    addresses = {value.data_ptr(), again.data_ptr(), np.from_dlpack(value).ctypes.data}
+    return addresses == {array.ctypes.data}, np.asarray(value)
+
+
+def with_values(ort):
+    feed = {name: value_of(ort, array) for name, array in FEED.items()}
+    return [facts(each) for each in session_of(ort).run_with_ort_values(["z", "y"], feed)]
+
+
+def in_the_background(ort, **changes):
+    answers = queue.Queue()
+
+    def callback(outputs, data, error):
+        elsewhere = threading.current_thread() is not threading.main_thread()
+        answers.put(([each.copy() for each in outputs], data, error != "", elsewhere))
+
+    session = session_of(ort, intra_op_num_threads=2)
+    feed = FEED | changes
+    session.run_async(["z"], feed, callback, "mine")
+    return answers.get(timeout=60)
+
+
+def replaced_weight(ort, **changes):
+    weight = value_of(ort, X[2].copy())
+    return session_of(ort, add_initializer=("w", weight)).run(["y"], FEED | changes)
+
+
+def fixed_batch(ort, size):
+    session = session_of(ort, add_free_dimension_override_by_name=("N", size))
+    return signature(session), session.run(None, FEED)
+
+
+def edited_shape(ort):
+    session = session_of(ort)
+    session.get_inputs()[0].shape[0] = 7
+    return signature(session)
+
+
+def tuned(ort):
+    ort.set_default_logger_severity(3)
+    ort.disable_telemetry_events()
+    session = session_of(
+        ort,
+        graph_optimization_level=ort.GraphOptimizationLevel.ORT_DISABLE_ALL,
+        execution_mode=ort.ExecutionMode.ORT_PARALLEL,
+        enable_mem_pattern=False,
+        intra_op_num_threads=-1,
+        inter_op_num_threads=np.int64(1),
+        add_session_config_entry=("session.intra_op.allow_spinning", "0"),
+    )
+    entry = ("memory.enable_memory_arena_shrinkage", "cpu:0")
+    options = options_of(ort, "RunOptions", add_run_config_entry=entry, logid="mine")
+    kept = session.get_session_options().get_session_config_entry("session.intra_op.allow_spinning")
+    return session.run(None, FEED, options), kept, options.get_run_config_entry(entry[0])
+
+
+TYPES = {"float": "f4", "double": "f8", "float16": "f2", "bool": "?"}
+TYPES |= {f"{u}int{bits}": f"{u}int{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)}
+USES = {
+    "all outputs": fed,
+    "no names": lambda ort: fed(ort, []),
+    "another order": lambda ort: fed(ort, ("z", "y")),
+    "a repeated output": lambda ort: fed(ort, ["y", "z", "y"]),
+    "an overridden weight": lambda ort: fed(ort, w=X[1]),
+    "None for a weight": lambda ort: fed(ort, w=None),
+    "None for no input": lambda ort: fed(ort, other=None),
+    "lists": lambda ort: fed(ort, x=[[1, 2.5]], i=[0.7]),
+    "a list of arrays": lambda ort: fed(ort, x=list(X.astype("f8"))),
+    "an empty list": lambda ort: fed(ort, i=[]),
+    "strides": lambda ort: fed(ort, x=np.asfortranarray(X)[::-1]),
+    "a value among arrays": lambda ort: fed(ort, x=value_of(ort, X)),
+    "a scalar": lambda ort: identity(ort, "float", np.array(2, "f4")),
+    **{
+        name: lambda ort, name=name: identity(ort, f"{name}[3, 2]", X.astype(TYPES[name]))
+        for name in TYPES
+    },
+    "the signature": lambda ort: signature(session_of(ort)),
+    "an edited shape": edited_shape,
+    "metadata": lambda ort: metadata(ort, 7),
+    "no metadata": lambda ort: metadata(ort, 0),
+    "session defaults": lambda ort: defaults(ort, "SessionOptions"),
+    "run defaults": lambda ort: defaults(ort, "RunOptions"),
+    "enums": enums,
+    "tuning": tuned,
+    "a subclass": subclassed,
+    "a fixed batch": lambda ort: fixed_batch(ort, 3),
+    "add_initializer": replaced_weight,
+    "add_initializer and an input": lambda ort: replaced_weight(ort, w=X[0]),
+    "no profile": lambda ort: session_of(ort).end_profiling(),
+    "values": with_values,
+    "a value's memory": shared_memory,
+    "a value of other bits": lambda ort: facts(
+        ort.OrtValue.ortvalue_from_numpy_with_onnx_type(X, onnx.TensorProto.INT32)
+    ),
+    "a device": lambda ort: ort.OrtDevice.make("cuda", 1).device_type(),
+    "a binding": lambda ort: bound(ort, lambda b: [b.bind_output(name) for name in "zyz"]),
+    "bound buffers": reused_buffers,
+    "run_async": in_the_background,
+    "run_async fails": lambda ort: in_the_background(ort, i=np.array([9])),
+}
+
+
+@pytest.mark.parametrize("use", USES)
+def test_a_use_gives_what_onnx_runtime_gives(use):
+    assert plain(USES[use](ours)) == plain(USES[use](real))
+
+
+def opened(text, opsets='"": 17'):
+    return lambda ort: session_of(ort, model(f"(float[2] x) => (float[2] y) {{ {text} }}", opsets))
+
+
+def into(array):
+    return lambda ort: bound(ort, lambda b: b.bind_ortvalue_output("y", value_of(ort, array)))
+
+
+def output_y(binding):
+    binding.bind_output("y")
+
+
+# Each with the code of our reason, or None for a mistake that Python's own classes describe.
+MISTAKES = {
+    "no file": ("file.unreadable", lambda ort: session_of(ort, "absent.onnx")),
+    "a folder": ("file.unreadable", lambda ort: session_of(ort, LENET.parent)),
+    "no model": ("model.invalid", lambda ort: session_of(ort, __file__)),
+    "a web page": ("model.invalid", lambda ort: session_of(ort, b"<html>Not found</html>")),
+    "half a model": ("model.invalid", lambda ort: session_of(ort, MODEL[:60])),
+    "no bytes": ("model.invalid", lambda ort: session_of(ort, b"")),
+    "an undefined tensor": ("model.invalid", opened("y = Relu(q)")),
+    "an unknown op": ("model.unsupported", opened("y = Nonsense(x)")),
+    "a custom op": ("model.unsupported", opened("y = acme.Op(x)", '"": 17, "acme": 1')),
+    "a future opset": ("model.unsupported", opened("y = Relu(x)", '"": 99')),
+    "a bytearray": (None, lambda ort: session_of(ort, bytearray(MODEL))),
+    "providers as options": (None, lambda ort: ort.InferenceSession(MODEL, [CPU])),
+    "a bad provider": ("argument.invalid", lambda ort: session_of(ort).set_providers([3])),
+    "too few provider options": (
+        "argument.invalid",
+        lambda ort: session_of(ort).set_providers([CPU], []),
+    ),
+    "a missing input": ("input.missing", lambda ort: session_of(ort).run(["y"], {"x": X})),
+    "None for an input": ("input.missing", lambda ort: fed(ort, x=None)),
+    "an extra input": ("input.missing", lambda ort: fed(ort, other=X)),
+    "float64": ("input.type", lambda ort: fed(ort, x=X.astype("f8"))),
+    "int32": ("input.type", lambda ort: fed(ort, i=np.array([0], "i4"))),
+    "strings": ("input.type", lambda ort: fed(ort, i=np.array(["a"]))),
+    "a ragged list": ("input.type", lambda ort: fed(ort, x=[[1, 2], [3]])),
+    "a list that overflows": ("input.type", lambda ort: identity(ort, "uint8[1]", [300])),
+    "a tuple": ("input.type", lambda ort: fed(ort, i=(0,))),
+    "a number": ("input.type", lambda ort: identity(ort, "float", 1.5)),
+    "the rank": ("input.shape", lambda ort: fed(ort, x=X[0])),
+    "a size": ("input.shape", lambda ort: fed(ort, x=X.T)),
+    "a weight's size": ("input.shape", lambda ort: fed(ort, w=X[:, 0])),
+    "a fixed batch": ("input.shape", lambda ort: fixed_batch(ort, 2)),
+    "sizes at a node": (
+        "input.shape",
+        lambda ort: session_of(ort, ADD).run(None, {"a": [1, 2], "b": [1, 2, 3]}),
+    ),
+    "an index": ("input.index", lambda ort: fed(ort, i=[3])),
+    "an unknown output": ("argument.invalid", lambda ort: fed(ort, ["q"])),
+    "a bare name": (None, lambda ort: fed(ort, "y")),
+    "a number for a name": (None, lambda ort: fed(ort, [0])),
+    "bad run options": (None, lambda ort: session_of(ort).run(None, FEED, 3)),
+    "terminate": (
+        "run.cancelled",
+        lambda ort: session_of(ort).run(None, FEED, options_of(ort, "RunOptions", terminate=True)),
+    ),
+    "a cancelled load": (
+        "run.cancelled",
+        lambda ort: session_of(ort, set_load_cancellation_flag=(True,)),
+    ),
+    "no CPU allowed": (
+        "backend.none_usable",
+        lambda ort: session_of(
+            ort, add_session_config_entry=("session.disable_cpu_ep_fallback", "1")
+        ),
+    ),
+    "a misspelt option": (None, lambda ort: options_of(ort, intra_op_threads=1)),
+    "text for threads": (None, lambda ort: options_of(ort, intra_op_num_threads="2")),
+    "a number for an enum": (None, lambda ort: options_of(ort, execution_mode=1)),
+    "a number for an entry": (None, lambda ort: options_of(ort, add_session_config_entry=("a", 1))),
+    "no such entry": ("argument.invalid", lambda ort: ort.RunOptions().get_run_config_entry("a")),
+    "custom ops": (
+        "option.invalid",
+        lambda ort: options_of(ort, register_custom_ops_library=("absent.so",)),
+    ),
+    "a severity": ("argument.invalid", lambda ort: ort.set_default_logger_severity(9)),
+    "a value on CUDA": (
+        "argument.invalid",
+        lambda ort: ort.OrtValue.ortvalue_from_numpy(X, "cuda", 0),
+    ),
+    "a value of a list": ("argument.invalid", lambda ort: value_of(ort, [1])),
+    "a value of strings": ("input.type", lambda ort: value_of(ort, np.array(["a"]))),
+    "an update's size": (
+        "argument.invalid",
+        lambda ort: value_of(ort, X.copy()).update_inplace(X[0]),
+    ),
+    "no bound output": ("argument.invalid", lambda ort: bound(ort, lambda b: None)),
+    "an unknown bound input": ("input.missing", lambda ort: bound(ort, output_y, other=X)),
+    "a bound input's type": ("input.type", lambda ort: bound(ort, output_y, x=X.astype("f8"))),
+    "a buffer's shape": ("argument.invalid", into(np.zeros((2, 3), "f4"))),
+    "a buffer's type": ("argument.invalid", into(np.zeros((3, 2), "i4"))),
+    "a null buffer": (
+        "argument.invalid",
+        lambda ort: bound(ort, lambda b: b.bind_output("y", "cpu", 0, np.float32, [3, 2], 0)),
+    ),
+    "another session's binding": (
+        "argument.invalid",
+        lambda ort: session_of(ort).run_with_iobinding(session_of(ort).io_binding()),
+    ),
+}
+
+
+@pytest.mark.parametrize("mistake", MISTAKES)
+def test_a_mistake_raises_onnx_runtimes_class_with_our_reason(mistake):
+    code, commit = MISTAKES[mistake]
+    with pytest.raises(Exception) as theirs:
+        commit(real)
+    with pytest.raises(getattr(ERRORS, theirs.typename, theirs.type)) as caught:
+        commit(ours)
+    if code is not None:
+        error = pickle.loads(pickle.dumps(caught.value))
+        assert isinstance(error, stepdown.Error)
+        assert error.code == code
+        assert f"{error.message} [{code}]" in str(error)
+        assert error.remedy
+        assert str(error).endswith(error.remedy)
+
+
+def test_errors_start_as_onnx_runtimes_do_and_apps_can_raise_them():
+    texts = []
+    for ort in (real, ours):
+        with pytest.raises(ort.capi._pybind_state.InvalidArgument) as caught:
+            fed(ort, x=X.astype("f8"))
+        texts.append(str(caught.value).split(" : ")[:3])
+    assert texts[0] == texts[1]
+    assert (caught.value.found, caught.value.required) == ("float64", "float32")
+    for name, kind in vars(real.capi.onnxruntime_pybind11_state).items():
+        if isinstance(kind, type) and issubclass(kind, Exception):
+            assert str(getattr(ERRORS, name)("mine")) == str(kind("mine"))
+
+
+UNSUPPORTED = {
+    "a denotation": {"add_free_dimension_override_by_denotation": ("DATA_BATCH", 1)},
+    "another weight": {"add_initializer": ("other", value_of(ours, X))},
+    "external initializers": {"add_external_initializers": (["w"], [value_of(ours, X[0])])},
+    "files in memory": {"add_external_initializers_from_files_in_memory": (["a"], [b"b"], [1])},
+    "a context file": {"add_session_config_entry": ("ep.context_enable", "1")},
+    "another cache layout": {"add_session_config_entry": ("session.gqa_value_layout", "BNHS")},
+    "ORT's format": {"optimized_model_filepath": "saved.ort"},
+    "saving other sizes": {
+        "optimized_model_filepath": "saved.onnx",
+        "add_free_dimension_override_by_name": ("N", 1),
+    },
+}
+
+
+@pytest.mark.parametrize("option", UNSUPPORTED)
+def test_an_option_that_cannot_be_kept_is_refused(option, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ERRORS.NotImplemented, match=r"Stepdown can't .*\[option.invalid\]"):
+        session_of(ours, **UNSUPPORTED[option])
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_big_endian_array_is_read_by_its_values():
+    """ONNX Runtime reads its bytes as they lie."""
+    assert plain(fed(ours, x=X.astype(">f4"))) == plain(fed(real))
+
+
+def test_a_seed_is_refused():
+    with pytest.raises(ERRORS.NotImplemented, match="`seed` attribute"):
+        ours.set_seed(1)
+
+
+def test_no_tensor_claims_to_be_on_a_gpu():
+    _, (output,) = bound(ours, lambda binding: binding.bind_output("y", "cuda"))
+    assert "cpu" in output[:4]
+    with pytest.raises(RuntimeError, match="only in the host's memory"):
+        session_of(ours).io_binding().bind_input("x", "cuda", 0, np.float32, [3, 2], 4096)
+
+
+def test_terminate_ends_a_run_that_is_under_way():
+    endless = model("""(float[1] x, bool go) => (float[1] y) {
+        y = Loop("", go, x) <body = body(int64 n, bool c, float[1] a) => (bool d, float[1] b) {
+            d = Identity(c) b = Neg(a) }> }""")
+    options = ours.RunOptions()
+    threading.Timer(0.2, setattr, (options, "terminate", True)).start()
+    with pytest.raises(ERRORS.Fail, match="terminate flag"):
+        session_of(ours, endless).run(None, {"x": [1], "go": np.array(True)}, options)
+
+
+def test_the_saved_model_serves_as_a_cache_for_both(tmp_path):
+    saved = tmp_path / "saved.onnx"
+    expected = plain(fed(real))
+    for source in (MODEL, saved):
+        session = session_of(ours, source, optimized_model_filepath=str(saved))
+        assert plain(session.run(None, FEED)) == expected
+        for ort in (real, ours):
+            assert plain(session_of(ort, saved).run(None, FEED)) == expected
+    assert list(tmp_path.iterdir()) == [saved]
+    with pytest.raises(ERRORS.Fail, match=r"file\.unwritable"):
+        session_of(ours, optimized_model_filepath=str(tmp_path / "absent/saved.onnx"))
+
+
+def test_a_model_is_saved_only_beside_its_external_data(tmp_path):
+    source, beside, away = (tmp_path / name for name in ("m.onnx", "n.onnx", "away/m.onnx"))
+    away.parent.mkdir()
+    onnx.save(onnx.load(LENET), source, save_as_external_data=True)
+    with pytest.raises(ERRORS.NotImplemented, match="external data"):
+        session_of(ours, source, optimized_model_filepath=str(away))
+    session_of(ours, source, optimized_model_filepath=str(beside))
+    session_of(ours, LENET, optimized_model_filepath=str(away))
+    feed = {"image": np.ones((1, 1, 28, 28), "f4")}
+    results = [plain(session_of(real, each).run(None, feed)) for each in (LENET, beside, away)]
+    assert results[0] == results[1] == results[2]
+
+
+def test_a_profile_is_written_when_it_or_its_session_ends(tmp_path):
+    for ort in (real, ours):
+        prefix = str(tmp_path / ort.__name__)
+        session = session_of(ort, enable_profiling=True, profile_file_prefix=prefix)
+        session.run(None, FEED)
+        name = session.end_profiling()
+        assert name.startswith(prefix)
+        assert session.get_profiling_start_time_ns() > 0
+        events = json.loads(Path(name).read_text())
+        assert any("Add" in event["name"] and event["dur"] >= 0 for event in events)
+    session_of(ours, enable_profiling=True, profile_file_prefix=str(tmp_path / "left")).run(
+        [], FEED
+    )
+    (left,) = tmp_path.glob("left_*.json")
+    assert any("Add" in event["name"] for event in json.loads(left.read_text()))
+
+
+def test_options_can_be_copied_for_another_session():
+    options = copy.deepcopy(options_of(ours, add_free_dimension_override_by_name=("N", 3)))
+    assert ours.InferenceSession(MODEL, options).get_inputs()[0].shape == [3, 2]
+
+
+def test_a_provider_that_we_lack_is_skipped_with_a_warning():
+    for ort in (real, ours):
+        with pytest.warns(UserWarning, match="'CoreMLExecutionProvider'"):
+            session = ort.InferenceSession(MODEL, providers=["CoreMLExecutionProvider", CPU])
+        assert session.get_providers() == [CPU]
+
+
+def test_optimums_helper_gives_the_same_types():
+    from onnxruntime.transformers.io_binding_helper import TypeHelper as Theirs
+
+    from stepdown.onnxruntime.transformers.io_binding_helper import TypeHelper as Ours
+
+    for name in ("float", "float16", "int64", "int32", "bool", "uint8"):
+        for method in ("ort_type_to_numpy_type", "ort_type_to_torch_type"):
+            results = [getattr(each, method)(f"tensor({name})") for each in (Ours, Theirs)]
+            assert results[0] == results[1] or np.dtype(results[0]) == np.dtype(results[1])
+
+
+# Providers, on simulated machines.
+
+ASK = f"""
+import json, os, sys, warnings
+from pathlib import Path
+import numpy
+import stepdown.onnxruntime as ort
+
+root = Path(os.environ["GPUSIM_ROOT"])
+# Before PyTorch's real ones, which lie beside the package.
+os.environ["STEPDOWN_LIBRARY_PATH"] = f"{{root}}/usr/local/cuda/lib64:{{root}}/opt/cudnn/lib"
+feed = {{"image": numpy.ones((1, 1, 28, 28), "f4")}}
+with warnings.catch_warnings(record=True) as heard:
+    warnings.simplefilter("always")
+    session = ort.InferenceSession({str(LENET)!r}, providers=eval(sys.argv[1]))
+    session.run(None, feed)
+    before = session.get_providers()
+    (root / "armed").touch()
+    (scores,) = session.run(None, feed)
+print(json.dumps({{
+    "backend": session.stepdown_session.backend,
+    "before": before,
+    "options": session.get_provider_options(),
+    "heard": [getattr(each.message, "code", str(each.message)) for each in heard],
+    "available": [ort.get_device(), *ort.get_available_providers()],
+    "scores": scores.tolist(),
+}}))
+"""
+
+
+def ask(machine, providers, **variables):
+    settings = [f"{name}={value}" for name, value in variables.items()]
+    command = "/usr/bin/env", *settings, sys.executable, "-c", ASK, repr(providers)
+    answer = json.loads(run(*simulated(machine), *command))
+    (expected,) = session_of(real, LENET).run(None, {"image": np.ones((1, 1, 28, 28), "f4")})
+    np.testing.assert_allclose(answer["scores"], expected, atol=1e-5)
+    return answer
+
+
+@pytest.mark.parametrize(
+    ("providers", "backend", "heard"),
+    [
+        ([CUDA, CPU], "cudnn:0", []),
+        ([(CUDA, {"device_id": 1, "gpu_mem_limit": 1})], "cudnn:1", []),
+        ([(CUDA, {"device_id": 2})], "onednn:0", ["device.unknown"]),
+        ([CPU, CUDA], "onednn:0", []),
+        (None, "onednn:0", []),
+    ],
+)
+def test_providers_choose_the_backend(providers, backend, heard):
+    answer = ask("two_gpus", providers)
+    assert answer["backend"] == backend
+    assert sorted(set(answer["heard"])) == heard
+    assert answer["available"] == ["GPU", CUDA, CPU]
+    if backend == "onednn:0":
+        assert answer["options"] == {CPU: {}}
+    else:
+        assert answer["before"] == [CUDA, CPU]
+        assert answer["options"][CUDA]["device_id"] == backend[-1]
+
+
+def test_a_device_id_keeps_the_users_chain():
+    answer = ask("two_gpus", [(CUDA, {"device_id": "1"})], STEPDOWN_BACKENDS="cublas, simd")
+    assert answer["backend"] == "cublas:1"
+
+
+def test_get_providers_follows_a_failover():
+    answer = ask("temperamental", [CUDA])
+    assert answer["before"] == [CUDA, CPU]
+    assert answer["options"] == {CPU: {}}
+    assert "device.lost" in answer["heard"]
+
+
+def test_a_broken_driver_is_offered_and_troubles_only_those_who_ask():
+    answer = ask("driver_crashes", [CUDA])
+    assert answer["available"] == ["GPU", CUDA, CPU]
+    assert answer["before"] == [CPU]
+    assert set(answer["heard"]) == {"probe.crashed"}
+    assert ask("driver_crashes", [CPU])["heard"] == []
+
+
+def test_without_a_gpu_cuda_is_not_offered():
+    answer = ask("no_card", [(CUDA, {"device_id": 0})])
+    assert answer["available"] == ["CPU", CPU]
+    assert answer["before"] == [CPU]
+    assert ["no NVIDIA GPU" in each for each in answer["heard"]] == [True]
+
+
+# Switching.
+
+APP = f"""
+import importlib.metadata, importlib.util, multiprocessing, subprocess, sys
+from pathlib import Path
+
+def check():
+    assert importlib.util.find_spec("onnxruntime").name == "onnxruntime"
+    version = importlib.metadata.version("onnxruntime")
+    import numpy, onnxruntime, stepdown.onnxruntime
+    from onnxruntime.capi._pybind_state import Fail
+    from onnxruntime.capi.onnxruntime_inference_collection import InferenceSession
+
+    assert version == onnxruntime.__version__
+    assert importlib.util.find_spec("onnxruntime").name == "onnxruntime"
+    assert InferenceSession is onnxruntime.InferenceSession is stepdown.onnxruntime.InferenceSession
+    assert Fail is onnxruntime.capi.onnxruntime_pybind11_state.Fail
+    assert importlib.util.find_spec("onnxruntime.quantization") is None
+    for line in "import onnxruntime.quantization", "from onnxruntime.transformers import optimizer":
+        try:
+            exec(line)
+        except ImportError as error:
+            assert "Stepdown stands in for ONNX Runtime" in str(error), error
+        else:
+            raise AssertionError(line)
+    session = onnxruntime.InferenceSession({str(LENET)!r})
+    (scores,) = session.run(None, {{"image": numpy.ones((1, 1, 28, 28), "f4")}})
+    assert "onnxruntime" not in Path("/proc/self/maps").read_text()
+    return int(scores.argmax())
+
+if __name__ == "__main__":
+    if "install" in sys.argv:
+        import stepdown.onnxruntime
+        stepdown.onnxruntime.install()
+        stepdown.onnxruntime.install()
+    else:
+        subprocess.run([sys.executable, "-c", "import app; app.check()"], check=True)
+    print(check())
+    for method in "spawn", "forkserver":
+        with multiprocessing.get_context(method).Pool(1) as pool:
+            print(pool.apply(check))
+"""
+
+
+def environment_with(folder, *packages):
+    """A Python that has only these packages of ours."""
+    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    (site,) = folder.glob("lib/*/site-packages")
+    for package in packages:
+        home = importlib.metadata.distribution(package).locate_file("")
+        for each in (home / package, home / f"{package}.libs"):
+            if each.exists():
+                (site / each.name).symlink_to(each)
+    return folder / "bin/python"
+
+
+@pytest.mark.parametrize("way", [["app.py", "install"], ["-m", "stepdown.onnxruntime", "app.py"]])
+@pytest.mark.parametrize("has_the_real_one", [False, True])
+def test_switching_reaches_children_and_never_loads_the_real_one(tmp_path, way, has_the_real_one):
+    python = sys.executable
+    if not has_the_real_one:
+        python = environment_with(tmp_path / "venv", "numpy", "stepdown")
+    run(python, "-c", "import onnxruntime", status=0 if has_the_real_one else 1)
+    (tmp_path / "app.py").write_text(APP)
+    (scores,) = session_of(real, LENET).run(None, {"image": np.ones((1, 1, 28, 28), "f4")})
+    assert run(python, *way, cwd=tmp_path).split() == [str(scores.argmax())] * 3
+
+
+def test_importing_switches_nothing_and_install_refuses_once_it_is_too_late():
+    assert "stepdown" not in real.get_build_info().lower()
+    with pytest.raises(RuntimeError, match="already loaded"):
+        ours.install()
+    assert importlib.metadata.distribution("onnxruntime").files
+
+
+def test_a_child_in_an_environment_without_stepdown_keeps_its_own_runtime(tmp_path):
+    python = environment_with(tmp_path / "venv", "numpy", "onnxruntime")
+    child = [str(python), "-c", "import onnxruntime; print(onnxruntime.get_build_info())"]
+    start = f"import subprocess; subprocess.run({child}, check=True)"
+    printed = run(sys.executable, "-m", "stepdown.onnxruntime", "-c", start)
+    assert printed.strip() == real.get_build_info()
+
+
+SHOW = """
+import atexit, pickle, sys
+def mine(): pass
+atexit.register(lambda: print(len(pickle.dumps(mine))))
+print(sys.argv, sys.path[0], __name__, __package__, globals().get("__file__"))
+print(__spec__ and __spec__.name, type(__builtins__))
+sys.exit(3)
+"""
+
+
+@pytest.mark.parametrize(
+    "start",
+    [["tool/show.py"], ["tool"], ["tool.zip"], ["-m", "tool.show"], ["-m", "tool"], ["-c", SHOW]],
+    ids=["script", "folder", "zip", "module", "package", "code"],
+)
+def test_the_launcher_starts_an_app_as_python_does(tmp_path, start):
+    (tmp_path / "tool").mkdir()
+    for name in ("show.py", "__main__.py"):
+        (tmp_path / "tool" / name).write_text(SHOW)
+    with zipfile.ZipFile(tmp_path / "tool.zip", "w") as archive:
+        archive.writestr("__main__.py", SHOW)
+    direct, launched = (
+        run(sys.executable, *launcher, *start, "-m", "two words", cwd=tmp_path, status=3)
+        for launcher in ([], ["-m", "stepdown.onnxruntime"])
+    )
+    assert launched == direct
+
+
+@pytest.mark.parametrize(
+    ("start", "says"),
+    [
+        ([], "usage:"),
+        (["-m"], "usage:"),
+        (["absent.py"], "'absent.py' can't be opened"),
+        (["-m", "absent.tool"], "no module absent.tool"),
+        (["."], "has no __main__.py"),
+    ],
+)
+def test_the_launcher_explains_a_bad_command(tmp_path, start, says):
+    command = [sys.executable, "-m", "stepdown.onnxruntime", *start]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 2
+    assert says in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_the_package_is_typed(tmp_path):
+    use = "import stepdown.onnxruntime as ort\nsize: int = ort.InferenceSession('m').get_inputs()\n"
+    (tmp_path / "use.py").write_text(use)
+    assert 'type "list[NodeArg]"' in run("mypy", "use.py", cwd=tmp_path, status=1)
