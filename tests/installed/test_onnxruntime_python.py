@@ -495,6 +495,22 @@ def test_a_profile_is_written_when_it_or_its_session_ends(tmp_path):
     assert any("Add" in event["name"] for event in json.loads(left.read_text()))
 
 
+def test_a_forked_child_leaves_the_profile_alone(tmp_path):
+    script = f"""
+import os, sys, stepdown.onnxruntime as ort
+options = ort.SessionOptions()
+options.enable_profiling = True
+session = ort.InferenceSession({str(LENET)!r}, options)
+if os.fork() == 0:
+    sys.exit()
+os.wait()
+session.run(None, {{"image": [[[[0] * 28] * 28]]}})
+"""
+    run(sys.executable, "-c", script, cwd=tmp_path)
+    (profile,) = tmp_path.iterdir()
+    assert any("Conv" in event["name"] for event in json.loads(profile.read_text()))
+
+
 def test_options_can_be_copied_for_another_session():
     options = copy.deepcopy(options_of(ours, add_free_dimension_override_by_name=("N", 3)))
     assert ours.InferenceSession(MODEL, options).get_inputs()[0].shape == [3, 2]
@@ -678,7 +694,7 @@ def test_importing_switches_nothing_and_install_refuses_once_it_is_too_late():
     assert "stepdown" not in real.get_build_info().lower()
     with pytest.raises(RuntimeError, match="already loaded"):
         ours.install()
-    assert importlib.metadata.distribution("onnxruntime").files
+    assert "Stepdown" not in importlib.metadata.metadata("onnxruntime")["Summary"]
 
 
 def test_a_child_in_an_environment_without_stepdown_keeps_its_own_runtime(tmp_path):

@@ -13,6 +13,8 @@ from stepdown.onnxruntime._errors import OrtRuntimeError
 
 # Holds the package's metadata, and a module `onnxruntime` that calls `install`. A process that
 # inherits our `sys.path`, as those of multiprocessing do, is switched over by finding that.
+# The metadata is a lone .egg-info file: wheels drop a second .dist-info, and pip would remove a
+# folder of ours for an app that runs `pip uninstall onnxruntime`.
 SITE = str(Path(__file__).with_name("_site"))
 
 _MODULES = (
