@@ -35,14 +35,10 @@ core::Cancellation control_of(const stepdown_run_options* given) {
   return {given->timeout, [given] { return given->is_cancelled(given->context) != 0; }};
 }
 
-// A caller that was built for 0.1 has no such fields.
-std::vector<std::string_view> outputs_asked_for(const stepdown_run_options* options) {
-  constexpr std::size_t kSmallest = offsetof(stepdown_run_options, outputs) + sizeof(void*);
-  if (options == nullptr || options->struct_size < kSmallest || options->output_count == 0)
-    return {};
+std::vector<std::string_view> names_of(const char* const* first, std::size_t count) {
   std::vector<std::string_view> names;
-  for (const char* name : std::span(&required(options->outputs, "outputs"), options->output_count))
-    names.emplace_back(&required(name, "outputs"));
+  for (std::size_t i = 0; i < count; ++i)
+    names.emplace_back(&required((&required(first, "names"))[i], "names"));
   return names;
 }
 
@@ -168,14 +164,23 @@ stepdown_error* stepdown_session_run_with_state(stepdown_session* session, stepd
                                                 const stepdown_tensor* inputs, size_t count,
                                                 const stepdown_run_options* options,
                                                 stepdown_outputs** outputs) {
+  return stepdown_session_run_for_outputs(session, state, inputs, count, nullptr, 0, options,
+                                          outputs);
+}
+
+stepdown_error* stepdown_session_run_for_outputs(stepdown_session* session, stepdown_state* state,
+                                                 const stepdown_tensor* inputs, size_t count,
+                                                 const char* const* names, size_t name_count,
+                                                 const stepdown_run_options* options,
+                                                 stepdown_outputs** outputs) {
   return guarded([&] {
     auto*& made = result(outputs, "outputs");
     core::Session& open = required(session, "session").session;
     const core::Cancellation cancellation = control_of(options);
     core::SessionState* carried = state != nullptr ? state->state.get() : nullptr;
-    const std::vector<std::string_view> names = outputs_asked_for(options);
-    const std::vector<std::size_t> asked = core::outputs_named(open.model(), names);
-    if (carried != nullptr && !names.empty()) carried->check_takes_none_of(asked, open.model());
+    const std::vector<std::size_t> asked =
+        core::outputs_named(open.model(), names_of(names, name_count));
+    if (carried != nullptr && name_count > 0) carried->check_takes_none_of(asked, open.model());
     std::vector<core::Tensor> results =
         open.run(arguments(inputs, count), cancellation, destinations(options), carried, asked);
     made = new stepdown_outputs(std::move(results), open.model(), asked);

@@ -59,16 +59,19 @@ static void try_what_a_model_tells(stepdown_session* session) {
   check(stepdown_session_overridable_initializer(session, 0) == NULL, "nothing to override");
 }
 
-static void try_choosing_outputs(stepdown_session* session, const stepdown_tensor* input) {
-  const char* name = NULL;
-  stepdown_run_options options = {.struct_size = sizeof options, .output_count = 1};
+static void expect_for_outputs(stepdown_session* session, const stepdown_tensor* input,
+                               const char* const* name, const char* code) {
   stepdown_outputs* outputs = NULL;
-  expect_code(stepdown_session_run(session, input, 1, &options, &outputs), "argument.invalid");
-  options.outputs = &name;
-  expect_code(stepdown_session_run(session, input, 1, &options, &outputs), "argument.invalid");
-  name = "probabilities";
-  expect_code(stepdown_session_run(session, input, 1, &options, &outputs), "");
+  expect_code(stepdown_session_run_for_outputs(session, NULL, input, 1, name, 1, NULL, &outputs),
+              code);
   stepdown_outputs_free(outputs);
+}
+
+static void try_choosing_outputs(stepdown_session* session, const stepdown_tensor* input) {
+  const char* const names[] = {"probabilities", NULL};
+  expect_for_outputs(session, input, &names[0], "");
+  expect_for_outputs(session, input, &names[1], "argument.invalid");
+  expect_for_outputs(session, input, NULL, "argument.invalid");
 }
 
 int main(int argc, char** argv) {

@@ -198,10 +198,6 @@ typedef struct stepdown_run_options {
   void* context;
   size_t buffer_count;
   const stepdown_output_buffer* buffers; /* For any of the outputs, in any order. */
-  /* The names of the outputs to compute, or none for all. The results are then these, in this
-   * order, and an input that they don't depend on may be left out. */
-  size_t output_count;
-  const char* const* outputs;
 } stepdown_run_options;
 
 /* Runs the model, and blocks until it is done. If a backend fails, the next one finishes the call.
@@ -216,6 +212,13 @@ STEPDOWN_API stepdown_error* stepdown_session_run(stepdown_session* session,
 STEPDOWN_API stepdown_error* stepdown_session_run_with_state(
     stepdown_session* session, stepdown_state* state, const stepdown_tensor* inputs, size_t count,
     const stepdown_run_options* options, stepdown_outputs** outputs);
+
+/* The same for the outputs that are named, or with no names for all. Only those are computed, and
+ * they come in this order. An input that they don't depend on may be left out. */
+STEPDOWN_API stepdown_error* stepdown_session_run_for_outputs(
+    stepdown_session* session, stepdown_state* state, const stepdown_tensor* inputs, size_t count,
+    const char* const* names, size_t name_count, const stepdown_run_options* options,
+    stepdown_outputs** outputs);
 
 /* Where each node of the latest plan runs, and the step downs so far, as JSON. */
 STEPDOWN_API stepdown_error* stepdown_session_report(const stepdown_session* session, char** json);

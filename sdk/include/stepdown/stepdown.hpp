@@ -249,8 +249,8 @@ struct RunOptions {
   std::chrono::duration<double> timeout{};
   std::function<bool()> is_cancelled{};  // An exception from it cancels too.
   std::vector<std::pair<std::string, std::span<std::byte>>> buffers{};  // By the name of an output.
-  State* state = nullptr;  // See stepdown_session_run_with_state.
-  std::vector<std::string> outputs{};
+  State* state = nullptr;              // See stepdown_session_run_with_state.
+  std::vector<std::string> outputs{};  // See stepdown_session_run_for_outputs.
 };
 
 // See stepdown_session. Many threads may use one at once.
@@ -326,13 +326,12 @@ class Session {
                                     options.is_cancelled ? ask : nullptr,
                                     &options,
                                     buffers.size(),
-                                    buffers.data(),
-                                    asked.size(),
-                                    asked.data()};
+                                    buffers.data()};
     stepdown_state* state = options.state != nullptr ? options.state->state_.get() : nullptr;
     stepdown_outputs* outputs = nullptr;
-    detail::check(stepdown_session_run_with_state(
-        session_.get(), state, detail::to_c(inputs).data(), inputs.size(), &flat, &outputs));
+    detail::check(stepdown_session_run_for_outputs(session_.get(), state,
+                                                   detail::to_c(inputs).data(), inputs.size(),
+                                                   asked.data(), asked.size(), &flat, &outputs));
     return Outputs(outputs);
   }
 

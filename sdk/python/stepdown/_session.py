@@ -203,7 +203,10 @@ class Session:
         """Writes a Chrome trace of the calls that are made meanwhile."""
         with Path(path).open("w", encoding="utf-8") as file:
             self._session.start_trace()
+            process_id = os.getpid()
             try:
                 yield
             finally:
-                file.write(self._session.stop_trace())
+                trace = self._session.stop_trace()
+                if os.getpid() == process_id:  # A forked child shares the file with its parent.
+                    file.write(trace)
