@@ -76,16 +76,13 @@ def save_model(model: Path | bytes, options: SessionOptions) -> None:
             draft.unlink()
 
 
-def _finish_profile(tracing: ExitStack, draft: Path, path: Path, process_id: int) -> None:
-    if os.getpid() != process_id:  # A forked child must leave its parent's files alone.
+def _finish_profile(tracing: ExitStack, path: Path, process_id: int) -> None:
+    if os.getpid() != process_id:  # A forked child must leave its parent's file alone.
         return
     tracing.close()
-    text = draft.read_bytes()
-    draft.unlink()
-    # Such a child still adds its own trace to the draft when it exits. Ours is the last.
-    trace = json.loads(text[text.rindex(b'{"traceEvents"') :])
     # ONNX Runtime writes the bare list of events.
-    path.write_text(json.dumps(trace["traceEvents"]), encoding="utf-8")
+    events = json.loads(path.read_bytes())["traceEvents"]
+    path.write_text(json.dumps(events), encoding="utf-8")
 
 
 class Profile:
@@ -95,13 +92,12 @@ class Profile:
         self.start_time_ns = time.time_ns()
         self._name = f"{prefix}_{datetime.now():%Y-%m-%d_%H-%M-%S_%f}.json"
         path = Path(self._name).absolute()
-        draft = path.with_suffix(".part")
         tracing = ExitStack()
         try:
-            tracing.enter_context(session.trace(draft))
+            tracing.enter_context(session.trace(path))
         except OSError as error:
             raise _unwritable(path, error) from None
-        self._finish = weakref.finalize(self, _finish_profile, tracing, draft, path, os.getpid())
+        self._finish = weakref.finalize(self, _finish_profile, tracing, path, os.getpid())
 
     def end(self) -> str:
         """The file's name, or nothing if it was ended before."""
