@@ -27,7 +27,7 @@ foreach(library IN LISTS needed)
   endif()
 endforeach()
 
-file(GLOB libraries "${bundled}/*" "${tree}/lib/libstepdown.so")
+file(GLOB libraries "${bundled}/*" "${tree}/lib/libstepdown.so" "${tree}/lib/stepdown-onnxruntime/*.so")
 list(FILTER libraries EXCLUDE REGEX "copyright$")
 execute_process(COMMAND objdump --private-headers ${programs} ${plugins} ${libraries}
                 OUTPUT_VARIABLE headers COMMAND_ERROR_IS_FATAL ANY)

@@ -36,6 +36,8 @@ TEST(Docs, HaveASectionForEachReasonCodeAndNoOther) {
       if (file.extension() != ".cpp" && file.extension() != ".hpp") continue;
       // The table of policies has every code, and would hide one that nothing gives any more.
       if (file.stem() == "reason_codes") continue;
+      // ONNX Runtime's keys have the form of codes.
+      if (file.stem() == "config_entries") continue;
       for (const std::string& line : lines_of(read_file(file))) {
         if (line.find('"') != std::string::npos) used.merge(matches(line, code));
       }

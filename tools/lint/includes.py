@@ -53,6 +53,8 @@ def own_folders(file: PurePosixPath) -> list[str]:
     if top == "tools":
         internal = ["core/"] if folder in ("stepdown", "worker") else []
         return [f"tools/{folder}/", "tools/common/", *internal]
+    if (top, folder) == ("sdk", "onnxruntime"):
+        return ["sdk/onnxruntime/"]
     return [""] if top == "tests" else []
 
 
