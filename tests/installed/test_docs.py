@@ -5,6 +5,8 @@ import os
 import re
 import shutil
 import sys
+import wave
+from importlib.util import find_spec
 from pathlib import Path
 
 import onnx.parser
@@ -62,10 +64,23 @@ class Reader:
         if "chat.py" in text:
             assert self.shell(text).endswith("The capital of France is Paris.\n\n")
             return None
+        if "sherpa-onnx-vad" in text:
+            return self.voice_detection(text)
         if not text.startswith("tools/dev"):
             return self.shell(text, CHECKOUT if "--install build" in text else None)
         for line in text.splitlines():
             assert line.split("#")[0].strip() in (CHECKOUT / ".ci/run").read_text().splitlines()
+
+    def voice_detection(self, text):
+        if not (self.tree / "lib/stepdown-onnxruntime").exists():
+            pytest.skip("Built without ONNX Runtime's headers.")
+        model = Path(find_spec("silero_vad").origin).parent / "data/silero_vad.onnx"
+        shutil.copy(model, self.folder)
+        with wave.open(str(self.folder / "in.wav"), "wb") as file:
+            file.setparams((1, 2, 16000, 0, "NONE", ""))
+            file.writeframes(bytes(32000))
+        log = self.shell(f"exec 2>&1\nexport PREFIX={self.tree} LD_DEBUG=libs\n{text}")
+        assert "libstepdown_onednn.so" in log and (self.folder / "out.wav").exists()
 
     def console(self, text):
         """Numbers may differ, and so may the CPU."""
