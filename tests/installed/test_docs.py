@@ -96,6 +96,8 @@ class Reader:
 
     def usage(self, text):
         command = " ".join(word for word in text.split()[:2] if not word.startswith("-"))
+        if command == "build/gpu-kit/run" and not (CHECKOUT / command).exists():
+            pytest.skip("tools/dev gpu-kit has not written the kit")
         known = re.findall(r"--?[a-z-]+", self.shell(f"{command} --help", CHECKOUT))
         assert set(re.findall(r"(?<=[ \[])--?[a-z-]+", text)) <= set(known)
 
