@@ -92,15 +92,16 @@ const std::vector<const Operator*>& all_operators() {
   static const auto* const sorted = [] {
     auto* all = new std::vector<const Operator*>();
     for (const auto family :
-         {elementwise_operators(), shape_operators(),         slicing_operators(),
-          reduction_operators(),   normalisation_operators(), window_operators(),
-          matrix_operators(),      indexing_operators(),      resizing_operators(),
-          sampling_operators(),    recurrent_operators(),     attention_operators(),
-          loss_operators(),        signal_operators(),        random_operators(),
-          quantised_operators(),   searching_operators(),     control_operators(),
-          microsoft_operators(),   decoder_operators(),       block_operators(),
-          sequence_operators(),    experimental_operators(),  multi_head_operators(),
-          qlinear_operators(),     fused_layer_operators(),   diffusion_operators()}) {
+         {elementwise_operators(),  shape_operators(),         slicing_operators(),
+          reduction_operators(),    normalisation_operators(), window_operators(),
+          matrix_operators(),       indexing_operators(),      resizing_operators(),
+          sampling_operators(),     recurrent_operators(),     attention_operators(),
+          loss_operators(),         signal_operators(),        random_operators(),
+          quantised_operators(),    searching_operators(),     control_operators(),
+          microsoft_operators(),    decoder_operators(),       block_operators(),
+          sequence_operators(),     experimental_operators(),  multi_head_operators(),
+          qlinear_operators(),      fused_layer_operators(),   diffusion_operators(),
+          position_bias_operators()}) {
       for (const Operator& each : family) all->push_back(&each);
     }
     std::sort(all->begin(), all->end(), [](auto* a, auto* b) { return a->name < b->name; });

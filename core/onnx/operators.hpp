@@ -92,7 +92,7 @@ enum class Need {
   kDraw,      // Model::draw, as the input after the last possible one.
   kData,      // Its results' shapes depend on all its inputs' values. It gets constants, and gives
               // constants.
-  kSequence,  // It has none: see sequences.hpp.
+  kSequence,  // It makes or reads a sequence, and has no translator: see sequences.hpp.
 };
 
 struct Operator {
@@ -128,6 +128,7 @@ std::span<const Operator> microsoft_operators();
 std::span<const Operator> decoder_operators();
 std::span<const Operator> block_operators();
 std::span<const Operator> multi_head_operators();
+std::span<const Operator> position_bias_operators();
 std::span<const Operator> qlinear_operators();
 std::span<const Operator> fused_layer_operators();
 std::span<const Operator> diffusion_operators();

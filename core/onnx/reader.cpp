@@ -43,13 +43,23 @@ void read_dimension(Bytes message, Port& port, Shape& shape) {
   }
 }
 
-// Of two values for one key, the later one counts.
+// Of several items with one key, keeps the last.
+template <class Item, class Key>
+void drop_replaced(std::vector<Item>& items, Key Item::*key) {
+  std::unordered_set<Key> seen;
+  std::vector<Item> kept;
+  for (auto each = items.rbegin(); each != items.rend(); ++each) {
+    if (seen.insert((*each).*key).second) kept.push_back(std::move(*each));
+  }
+  std::ranges::reverse(kept);
+  items = std::move(kept);
+}
+
 void read_property(Bytes message, Metadata& metadata) {
   std::string key;
   std::string value;
   for_each_field(message, 1, [&](Bytes text) { key = text.to_string(); });
   for_each_field(message, 2, [&](Bytes text) { value = text.to_string(); });
-  std::erase_if(metadata.properties, [&](const auto& property) { return property.first == key; });
   metadata.properties.emplace_back(std::move(key), std::move(value));
   check_count(metadata.properties.size(), kMaxProperties, "keys of metadata");
 }
@@ -68,6 +78,7 @@ void read_header(Bytes message, Model& model) {
       default: fields.skip();
     }
   }
+  drop_replaced(metadata.properties, &std::pair<std::string, std::string>::first);
   for_each_field(message, 7, [&](Bytes graph) {
     for_each_field(graph, 2, [&](Bytes text) { metadata.graph_name = text.to_string(); });
     for_each_field(graph, 10, [&](Bytes text) { metadata.graph_description = text.to_string(); });
@@ -76,12 +87,7 @@ void read_header(Bytes message, Model& model) {
 
 // As in ONNX Runtime, the last of several with one name counts. Editing tools leave such twins.
 void drop_replaced_initializers(Body& body) {
-  std::unordered_set<Slot> seen;
-  std::vector<Initializer> kept;
-  for (auto each = body.initializers.rbegin(); each != body.initializers.rend(); ++each) {
-    if (seen.insert(each->slot).second) kept.push_back(std::move(*each));
-  }
-  body.initializers.assign(kept.rbegin(), kept.rend());
+  drop_replaced(body.initializers, &Initializer::slot);
 }
 
 // Before IR version 4, a body listed its initializers among its inputs. No node gives those.

@@ -152,11 +152,12 @@ std::unordered_multimap<Slot, Slot> find_copies(const Model& model) {
     const Node& node = model.nodes[i];
     if (passes_inputs_on(node)) link(node.inputs, 0, node.outputs, 0);
     if (node.mark != Mark::kLoop || node.op_type != "Loop") continue;
-    // What a Loop carries comes after the count and the condition, or in its results the condition.
+    constexpr std::size_t kInInputs = 2;   // What is carried follows the count and the condition,
+    constexpr std::size_t kInResults = 1;  // and among the body's results, the condition.
     const Node& end = model.nodes[i + node.nested];
-    link(node.inputs, 2, node.outputs, 2);
-    link(end.inputs, 1, node.outputs, 2);
-    link(node.outputs, 2, end.outputs, 0);
+    link(node.inputs, kInInputs, node.outputs, kInInputs);  // Into the first trip.
+    link(end.inputs, kInResults, node.outputs, kInInputs);  // Into the next.
+    link(node.outputs, kInInputs, end.outputs, 0);          // Out of the loop.
   }
   return copies;
 }
@@ -169,6 +170,8 @@ void inline_sequences(Model& model) {
   drop_unread_sequences(model);
 }
 
+// A slot may hold something other than a tensor if a chain of copies leads to it from an op that
+// makes a sequence or an empty optional. So this searches the copies, starting from those ops.
 void mark_sequences(Model& model) {
   std::vector<Slot> pending;
   for (Node& node : model.nodes) {

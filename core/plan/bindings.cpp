@@ -88,9 +88,9 @@ Tensor Bindings::tensor(onnx::Slot slot) const {
 
 const Sequence& Bindings::sequence(onnx::Slot slot) const {
   const auto found = bound_.find(slot);
-  if (found == bound_.end() || !std::holds_alternative<SequencePtr>(found->second.value))
+  if (found == bound_.end() || !std::holds_alternative<Sequence>(found->second.value))
     fail_invalid(fmt::format("'{}' is read as a sequence, but is none.", model_.names[slot]));
-  return *std::get<SequencePtr>(found->second.value);
+  return std::get<Sequence>(found->second.value);
 }
 
 std::vector<std::size_t> inputs_behind(const onnx::Model& model, std::size_t node) {

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "core/onnx/selection.hpp"
+#include "core/plan/sequence.hpp"
 
 namespace stepdown::core {
 
@@ -29,18 +30,16 @@ struct CacheFeeds {
   Feed lengths{};
 };
 
-using Sequence = std::vector<Tensor>;
-using SequencePtr = std::shared_ptr<const Sequence>;
 // An optional that holds nothing. One that holds something is that thing.
 struct Absent {};
-using HostValue = std::variant<Tensor, SequencePtr, Absent>;
+using HostValue = std::variant<Tensor, Sequence, Absent>;
 
 // What makes one call's graph differ from another's, besides the shapes of its inputs.
-struct Variant {
+struct CallVariant {
   std::vector<bool> outputs{};            // Those that are computed, by position. Empty for all.
   std::vector<std::size_t> overridden{};  // Initializers, as positions for Model::feedable.
 
-  bool operator==(const Variant&) const = default;
+  bool operator==(const CallVariant&) const = default;
 };
 
 class Bindings {
@@ -53,7 +52,7 @@ class Bindings {
   [[nodiscard]] const onnx::Model& model() const { return model_; }
   [[nodiscard]] std::span<const Feed> inputs() const { return inputs_; }
   [[nodiscard]] const onnx::Selection* selection() const { return selection_; }
-  [[nodiscard]] const Variant& variant() const { return variant_; }
+  [[nodiscard]] const CallVariant& variant() const { return variant_; }
   [[nodiscard]] bool needs_node(std::size_t position) const {
     return selection_ == nullptr || selection_->nodes[position];
   }
@@ -102,7 +101,7 @@ class Bindings {
   const onnx::Model& model_;
   std::span<const Feed> inputs_;
   const onnx::Selection* selection_;
-  Variant variant_;
+  CallVariant variant_;
   std::span<const StatePair> pairs_;
   std::span<const CacheFeeds> caches_;
   std::unordered_map<onnx::Slot, Bound> bound_;

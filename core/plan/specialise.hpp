@@ -33,7 +33,7 @@ struct Segment {
 
   std::vector<StatePair> pairs;  // Of the state that it was made for.
   std::vector<Cache> caches;
-  Variant variant;
+  CallVariant variant;
 
   // Whether the call asks for the same work, whatever its shapes.
   [[nodiscard]] bool is_same_call(const Bindings& bindings) const;

@@ -134,13 +134,13 @@ void ControlFlow::bind_body_inputs(const Loop& loop) {
   for (const auto& [axis, backwards, whole] : loop.inputs) {
     TensorType type = whole[0].type();
     type.shape.erase(type.shape.begin() + axis);
+    if (loop.max_trips == 0) {
+      bindings_.bind(*slot++, Feed{std::move(type)});  // There is no step, only its shape.
+      continue;
+    }
     const Tensor step(std::move(type));
     const std::int64_t index = backwards ? loop.max_trips - 1 - loop.trip : loop.trip;
-    if (loop.max_trips > 0) {
-      exchange_step(whole[0], axis, index, step, false);
-    } else {
-      std::fill_n(step.data(), step.type().bytes(), std::byte{0});
-    }
+    exchange_step(whole[0], axis, index, step, false);
     bindings_.bind(*slot++, step);
   }
 }
@@ -152,6 +152,7 @@ std::vector<TensorType> ControlFlow::row_types_without_a_trip(const Loop& loop) 
   const onnx::Node& end = nodes_[position];
   std::map<onnx::Slot, TensorType> inferred;
   bind_body_inputs(loop);
+  bindings_.bind_draw(0, 0);  // Each segment that runs gets one of its own.
   try {
     const Specialised body = specialise(bindings_, loop.start + 1);
     for (std::size_t i = 0; i < body.segment.outputs.size(); ++i)
@@ -165,6 +166,8 @@ std::vector<TensorType> ControlFlow::row_types_without_a_trip(const Loop& loop) 
   for (std::size_t i = end.inputs.size() - loop.outputs.size(); i < end.inputs.size(); ++i) {
     const onnx::Slot slot = end.inputs[i];
     if (const Feed* feed = bindings_.feed(slot)) inferred.try_emplace(slot, feed->type);
+    if (const ConstantPtr constant = bindings_.constant(slot))
+      inferred.try_emplace(slot, constant->type());
     const onnx::Port& port = std::get<onnx::BodyPtr>(end.attributes[0].value)->outputs[i];
     TensorType declared{port.type != 0 ? port.type : STEPDOWN_FLOAT32,
                         port.shape.value_or(Shape())};

@@ -9,7 +9,7 @@ namespace stepdown::core {
 
 class HostNode {
  public:
-  // An input that is no tensor is empty in the context.
+  // What a Loop carries is empty in the context if it is no tensor.
   HostNode(const onnx::Node& node, const Bindings& bindings);
   // With these in place of its inputs.
   HostNode(const onnx::Node& node, std::span<const Tensor> inputs);

@@ -52,7 +52,7 @@ std::vector<std::size_t> outputs_named(const onnx::Model& model,
   return positions;
 }
 
-std::size_t output_named(const onnx::Model& model, std::string_view name) {
+std::size_t output_for_destination(const onnx::Model& model, std::string_view name) {
   std::vector<std::string> names;
   for (const onnx::Port& port : model.outputs) {
     if (port.name == name || (name.empty() && model.outputs.size() == 1)) return names.size();
@@ -68,7 +68,7 @@ std::vector<Tensor> make_outputs(const onnx::Model& model, const std::vector<Ten
   std::vector<Feed> taken;
   if (!destinations.empty()) taken.assign(inputs.begin(), inputs.end());
   for (const auto& [given, memory] : destinations) {
-    const std::size_t index = output_named(model, given);
+    const std::size_t index = output_for_destination(model, given);
     const std::string& name = model.outputs[index].name;
     const TensorType& type = types[index];
     if (outputs[index].type().type != 0) fail_buffer(name, "is given twice", "", "");

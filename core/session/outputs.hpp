@@ -16,7 +16,7 @@ std::vector<std::size_t> outputs_named(const onnx::Model& model,
                                        std::span<const std::string_view> names);
 
 // The position of the output that a destination of this name is for. Throws if there is none.
-std::size_t output_named(const onnx::Model& model, std::string_view name);
+std::size_t output_for_destination(const onnx::Model& model, std::string_view name);
 
 // A tensor for each output: in its destination if it has one, else new.
 std::vector<Tensor> make_outputs(const onnx::Model& model, const std::vector<TensorType>& types,

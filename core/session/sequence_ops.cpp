@@ -4,27 +4,10 @@
 
 #include "core/base/errors.hpp"
 #include "core/onnx/sequences.hpp"
-#include "core/os/machine.hpp"
 #include "core/session/host_node.hpp"
 
 namespace stepdown::core {
 namespace {
-
-// A loop can add to a sequence for ever.
-HostValue sequence_of(Sequence elements) {
-  constexpr std::uint64_t kOverheadOfEach = 256;
-  std::uint64_t bytes = 0;
-  for (const Tensor& element : elements) {
-    if (element.type().type != elements[0].type().type) {
-      fail_invalid("The elements of its sequence differ in type.", element.type().text(),
-                   onnx::type_name(elements[0].type().type));
-    }
-    bytes += element.type().bytes() + kOverheadOfEach;
-  }
-  if (bytes > os::usable_memory())
-    throw Error(over_budget("Its sequence", bytes, os::usable_memory()));
-  return std::make_shared<const Sequence>(std::move(elements));
-}
 
 Tensor scalar_of(Type type, std::int64_t number) { return Tensor::of({type, {}}, Shape{number}); }
 
@@ -58,7 +41,9 @@ class SequenceOp {
     return std::holds_alternative<Absent>(bindings_.value(node_.inputs[0]));
   }
 
-  [[nodiscard]] const Sequence& sequence() const { return bindings_.sequence(node_.inputs[0]); }
+  [[nodiscard]] std::span<const Tensor> sequence() const {
+    return bindings_.sequence(node_.inputs[0]).elements();
+  }
 
   [[nodiscard]] std::ptrdiff_t position(std::size_t input, std::int64_t otherwise,
                                         bool may_be_end = false) const {
@@ -74,32 +59,35 @@ class SequenceOp {
   }
 
   [[nodiscard]] HostValue construct() const {
-    Sequence elements;
+    std::vector<Tensor> elements;
     for (const onnx::Slot slot : node_.inputs) elements.push_back(bindings_.tensor(slot));
-    return sequence_of(std::move(elements));
+    return Sequence(elements);
   }
 
   [[nodiscard]] HostValue insert() const {
-    Sequence elements = sequence();
-    const std::ptrdiff_t index = position(2, std::ssize(elements), /*may_be_end=*/true);
-    elements.insert(elements.begin() + index, bindings_.tensor(node_.inputs[1]));
-    return sequence_of(std::move(elements));
+    const Tensor added = bindings_.tensor(node_.inputs[1]);
+    const std::ptrdiff_t length = std::ssize(sequence());
+    const std::ptrdiff_t index = position(2, length, /*may_be_end=*/true);
+    if (index == length) return bindings_.sequence(node_.inputs[0]).appended(added);
+    std::vector<Tensor> elements(sequence().begin(), sequence().end());
+    elements.insert(elements.begin() + index, added);
+    return Sequence(elements);
   }
 
   [[nodiscard]] HostValue erase() const {
-    Sequence elements = sequence();
+    std::vector<Tensor> elements(sequence().begin(), sequence().end());
     elements.erase(elements.begin() + position(1, -1));
-    return sequence_of(std::move(elements));
+    return Sequence(elements);
   }
 
   [[nodiscard]] HostValue element() const { return sequence()[position(1, 0)]; }
 
   [[nodiscard]] HostValue split() const {
     const HostNode host(node_, bindings_);
-    Sequence elements;
+    std::vector<Tensor> elements;
     for (const Value part : onnx::split_to_parts(host.context()))
       elements.push_back(host.context().known(part));
-    return sequence_of(std::move(elements));
+    return Sequence(elements);
   }
 
   [[nodiscard]] HostValue join() const {

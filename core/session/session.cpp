@@ -16,7 +16,7 @@ std::atomic<std::uint64_t> sessions_opened = 0;
 void check_buffers_are_asked_for(const Bindings& bindings,
                                  std::span<const Destination> destinations) {
   for (const Destination& destination : destinations) {
-    if (bindings.needs_output(output_named(bindings.model(), destination.name))) continue;
+    if (bindings.needs_output(output_for_destination(bindings.model(), destination.name))) continue;
     throw Error(
         {.code = "argument.invalid",
          .message = fmt::format("Output '{}' has a buffer, but isn't asked for.", destination.name),

@@ -56,7 +56,7 @@ void StateCall::offer_buffer(std::size_t pair) {
 
 void StateCall::check(std::span<const Destination> destinations) const {
   for (const Destination& destination : destinations) {
-    const std::size_t output = output_named(model_, destination.name);
+    const std::size_t output = output_for_destination(model_, destination.name);
     if (std::ranges::count(state_.pairs_, output, &StatePair::output) == 0) continue;
     const std::string& name = model_.outputs[output].name;
     throw Error({.code = "argument.invalid",

@@ -132,6 +132,14 @@ TEST(Overrides, MayDecideAShapeOrAPosition) {
                     floats({4, 1}, {-1, -2, -3, -4})));
 }
 
+TEST(Overrides, ReachAnInitializerThatIsListedTwice) {
+  ModelWriter model;
+  const auto gain = model.input(model.input(model.scalar(2), {}), {});
+  const Session session = open(model.output(model.node("Neg", {gain})).bytes());
+  EXPECT_EQ(session.overridable_initializers().size(), 1U);
+  EXPECT_THAT(run(session, {{gain, floats({}, {3})}})[0].reals(), ElementsAre(-3));
+}
+
 TEST(Overrides, AreOnlyOfInitializersThatAreInputsToo) {
   ModelWriter model;
   const auto gain = model.scalar(2);

@@ -64,6 +64,34 @@ TEST(Lists, AreNotTakenForTensorsNorTensorsForThem) {
   EXPECT_EQ(failure_after("SequenceConstruct", "Identity").code, "model.unsupported");
 }
 
+TEST(Lists, AreNoTripCount) {
+  ModelWriter body(17, "body_");
+  body.input("trip", {}, STEPDOWN_INT64);
+  body.input("go", {}, STEPDOWN_BOOL);
+  body.output(body.node("Not", {"go"})).output(body.node("Neg", {"x"}));
+  ModelWriter model;
+  const auto one = model.node("SequenceConstruct", {model.input("x", {1})});
+  model.output(model.node("Loop", {one, ""}, {{"body", body.graph()}}));
+  EXPECT_THAT(failure_of([&] {
+                result_of(model, {{"x", floats({1}, {1})}});
+              }).message,
+              HasSubstr("read as a tensor"));
+}
+
+TEST(Lists, StayAsTheyAreWhenTwoOthersAreMadeByAppending) {
+  ModelWriter model;
+  const auto x = model.input("x", {-1});
+  const auto parts = model.node("SplitToSequence", {x});
+  const auto first = model.node("SequenceInsert", {parts, model.node("Neg", {x})});
+  const auto second = model.node("SequenceInsert", {parts, x});
+  for (const auto& each : {parts, first, second})
+    model.output(model.node("ConcatFromSequence", {each}, {{"axis", 0}}));
+  const std::vector<Tensor> results = run(open(model.bytes()), {{"x", floats({2}, {1, 2})}});
+  EXPECT_THAT(results[0].reals(), ElementsAre(1, 2));
+  EXPECT_THAT(results[1].reals(), ElementsAre(1, 2, -1, -2));
+  EXPECT_THAT(results[2].reals(), ElementsAre(1, 2, 1, 2));
+}
+
 TEST(Lists, AnEmptyOneCannotBeJoined) {
   ModelWriter model;
   model.output(model.node("ConcatFromSequence", {model.node("SequenceEmpty", {})}, {{"axis", 0}}));

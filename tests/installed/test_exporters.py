@@ -84,6 +84,50 @@ def test_a_loop_of_no_trips_keeps_the_shape_of_its_rows():
     assert_like_onnxruntime(model, n=np.array(0), x=X)
 
 
+@pytest.mark.parametrize("row", ["weight", "drawn"])
+def test_a_loop_of_no_trips_knows_the_shape_of_a_weight_and_of_a_random_row(row):
+    model = parsed(f"""(int64 n) => (float[?,3] y) {{
+        y = Loop(n, "") <body = b (int64 i, bool c) => (bool d, float[] {row})
+            <float[3] weight = {{1, 2, 3}}>
+            {{ d = Identity(c) drawn = RandomUniformLike(weight) }}> }}""")
+    assert stepdown.Session(model.SerializeToString()).run({"n": np.array(0)})["y"].shape == (0, 3)
+
+
+def test_a_scan_of_no_steps_makes_no_step():
+    model = parsed("""(float[?,?] x) => (float[?,?] y) {
+        y = Scan<num_scan_inputs = 1, body = b (float[] a) => (float[] c) { c = Neg(a) }>(x) }""")
+    x = np.zeros((0, 1 << 36), np.float32)
+    assert stepdown.Session(model.SerializeToString()).run({"x": x})["y"].shape == x.shape
+
+
+def with_contributed_ops(text, **weights):
+    model = parsed(text, **weights)
+    model.opset_import.add(domain="com.microsoft", version=1)
+    return model
+
+
+def test_a_quantised_softmax_needs_no_zero_point_for_its_input():
+    model = with_contributed_ops(
+        """(uint8[2,3] x) => (uint8[2,3] y) {
+            y = com.microsoft.QLinearSoftmax<opset = 13>(x, scale, "", share, zero) }""",
+        scale=np.float32(0.5),
+        share=np.float32(1 / 256),
+        zero=np.uint8(0),
+    )
+    assert_like_onnxruntime(model, x=np.uint8([[1, 2, 3], [9, 5, 4]]))
+
+
+@pytest.mark.parametrize("inputs", ["h, h, h", "t, h, t", 't, h, h, "", "", "", h, h'])
+def test_attention_drops_no_input_in_silence(inputs):
+    model = with_contributed_ops(
+        f"() => (float[] y) {{ y = com.microsoft.MultiHeadAttention<num_heads = 2>({inputs}) }}",
+        t=np.ones((1, 3, 8), np.float32),
+        h=np.ones((1, 2, 3, 4), np.float32),
+    )
+    with pytest.raises(stepdown.Error, match=r"model\.invalid"):
+        stepdown.Session(model.SerializeToString()).run({})
+
+
 class Pieces(torch.nn.Module):
     def __init__(self, mode):
         super().__init__()

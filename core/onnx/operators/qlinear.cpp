@@ -29,6 +29,7 @@ Results linear_softmax(const Context& in) {
   const Value y_scale = in[3];
   const Value y_zero = in[4];
 
+  if (!y_scale) fail_invalid("It lacks a scale.");
   // What `axis` means, and its default, depend on the opset of the Softmax that the node replaced.
   const Value shares =
       translate_part("Softmax", in, {dequantise(x)}, in.node().attributes, in.integer("opset"));
@@ -117,7 +118,7 @@ constexpr Operator kQLinearOperators[] = {
     {"com.microsoft.QLinearLeakyRelu", 2, 5, "alpha", linear_leaky_relu},
     {"com.microsoft.QLinearMul", 2, 8, "", linear_binary<STEPDOWN_OP_MUL>},
     {"com.microsoft.QLinearSigmoid", 2, 5, "", linear_sigmoid},
-    {"com.microsoft.QLinearSoftmax", 5, 5, "axis opset", linear_softmax},
+    {"com.microsoft.QLinearSoftmax", 2, 5, "axis opset", linear_softmax},
     {"com.microsoft.QLinearWhere", 9, 9, "", linear_where},
 };
 

@@ -144,8 +144,8 @@ typedef struct stepdown_metadata {
 STEPDOWN_API const stepdown_metadata* stepdown_session_metadata(const stepdown_session* session);
 
 /* Where the heavy work runs, such as "onednn:0": the device with most of the products and
- * convolutions of the latest plan, or before there is one, the first that is usable. It is "" while
- * none is. Free it with stepdown_string_free. */
+ * convolutions in the latest plan of each segment, or before there is one, the first that is
+ * usable. It is "" while none is. Free it with stepdown_string_free. */
 STEPDOWN_API stepdown_error* stepdown_session_backend(const stepdown_session* session, char** id);
 
 /* Compiles for these shapes now, rather than in the first run. `data` may be NULL, except for an

@@ -114,7 +114,8 @@ std::optional<Reason> why_refused(const core::os::Path& path) {
 std::string one_line(const std::string& text) {
   constexpr std::size_t kLongest = 80;
   std::size_t end = std::min(text.size(), kLongest);
-  while (end < text.size() && (text[end] & 0xc0) == 0x80) --end;  // Not within a UTF-8 character.
+  // Not within a UTF-8 character.
+  while (end > 0 && end < text.size() && (text[end] & 0xc0) == 0x80) --end;
   std::string line = text.substr(0, end);
   std::ranges::replace_if(
       line, [](unsigned char each) { return each < ' '; }, ' ');

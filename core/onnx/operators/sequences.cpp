@@ -1,5 +1,7 @@
 // The ops on sequences, and what core/onnx/sequences.hpp rewrites them into.
 
+#include "core/onnx/sequences.hpp"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -8,7 +10,6 @@
 
 #include "core/base/errors.hpp"
 #include "core/base/limits.hpp"
-#include "core/onnx/sequences.hpp"
 
 namespace stepdown::core::onnx {
 namespace {
