@@ -12,6 +12,7 @@ struct UnsupportedEntry {
   std::string_view why;
 };
 
+// stepdown/onnxruntime/_engine.py has the same keys.
 constexpr UnsupportedEntry kUnsupportedEntries[] = {
     {"ep.context_enable", "0", "writes no compiled models"},
     {"session.collect_node_memory_stats_to_file", "", "writes no such file"},

@@ -45,7 +45,8 @@ void add_metadata(OrtApi& api) {
   add_text_field<&Metadata::graph_name>(api.ModelMetadataGetGraphName);
   add_text_field<&Metadata::graph_description>(api.ModelMetadataGetGraphDescription);
   implement(api.ModelMetadataGetVersion, [](const OrtModelMetadata& metadata, std::int64_t& out) {
-    out = metadata.fields.version;
+    constexpr std::int64_t kUnset = INT64_MAX;  // As ONNX Runtime shows it.
+    out = metadata.fields.version != 0 ? metadata.fields.version : kUnset;
   });
 
   implement(api.ModelMetadataLookupCustomMetadataMap,

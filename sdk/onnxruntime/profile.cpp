@@ -45,11 +45,13 @@ Profile::Profile(const Session& session, const std::string& prefix) : session_(s
   const std::chrono::nanoseconds now = std::chrono::system_clock::now().time_since_epoch();
   start_nanoseconds_ = now.count();
   path_ = profile_path(prefix, now);
-  write_profile(path_, "");
+  absolute_path_ = std::filesystem::absolute(path_);
+  write_profile(absolute_path_, "");
   session_.start_trace();
 }
 
 Profile::~Profile() {
+  if (getpid() != process_) return;
   try {
     finish();
   } catch (const std::exception& error) {
@@ -60,7 +62,7 @@ Profile::~Profile() {
 std::string Profile::finish() {
   const std::lock_guard lock(mutex_);
   std::string path = std::exchange(path_, {});
-  if (!path.empty()) write_profile(path, events_in(session_.stop_trace()));
+  if (!path.empty()) write_profile(absolute_path_, events_in(session_.stop_trace()));
   return path;
 }
 

@@ -1,7 +1,10 @@
 // Profiling writes Stepdown's trace, to a file that is named as ONNX Runtime would name its own.
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdint>
+#include <filesystem>
 #include <mutex>
 #include <string>
 
@@ -16,7 +19,7 @@ class Profile {
   Profile(const Session& session, const std::string& prefix);
   Profile(const Profile&) = delete;
   Profile& operator=(const Profile&) = delete;
-  // Finishes, if nobody has.
+  // Finishes, if nobody has, except in a forked child: the file is the parent's.
   ~Profile();
 
   // Writes the file and returns its path; or nothing, if it has done so before.
@@ -28,8 +31,10 @@ class Profile {
  private:
   const Session& session_;
   std::uint64_t start_nanoseconds_ = 0;
+  pid_t process_ = getpid();
+  std::filesystem::path absolute_path_;  // The app may change its current folder.
   std::mutex mutex_;
-  std::string path_;  // Empty once it is written.
+  std::string path_;  // As the app's prefix has it. Empty once it is written.
 };
 
 }  // namespace stepdown::ort

@@ -3,11 +3,12 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
-#include <thread>
 
+#include "sdk/onnxruntime/async_queue.hpp"
 #include "sdk/onnxruntime/run_options.hpp"
 #include "sdk/onnxruntime/session.hpp"
 #include "sdk/onnxruntime/table.hpp"
+#include "sdk/onnxruntime/types.hpp"
 
 namespace stepdown::ort {
 namespace {
@@ -89,13 +90,10 @@ std::vector<std::size_t> ask_for_outputs(const OrtSession& session,
 
 void check_destination(const OrtValue& destination, const TensorView& result) {
   if (destination.type == result.type && destination.shape == result.shape) return;
-  const auto describe = [](Type type, const Shape& shape) {
-    return std::string(type_info(type).name) + " " + shape_text(shape);
-  };
   throw Error({.code = "argument.invalid",
                .message = "The tensor given for output " + in_quotes(result.name) + " doesn't fit.",
-               .found = describe(destination.type, destination.shape),
-               .required = describe(result.type, result.shape),
+               .found = tensor_text(destination.type, destination.shape),
+               .required = tensor_text(result.type, result.shape),
                .remedy = "Give one of that type and shape, or none to get a new one."});
 }
 
@@ -191,11 +189,11 @@ void add_run(OrtApi& api) {
                              std::size_t output_count, OrtValue** outputs,
                              RunAsyncCallbackFn callback, void* context) {
     if (callback == nullptr) fail_argument("RunAsync needs a callback.");
-    std::thread([=, &session, given = named_values(input_names, inputs, input_count),
-                 wanted = named_values(output_names, outputs, output_count)] {
+    run_in_background([=, &session, given = named_values(input_names, inputs, input_count),
+                       wanted = named_values(output_names, outputs, output_count)] {
       OrtStatus* status = status_of([&] { run_into(session, options, given, wanted, outputs); });
       callback(context, outputs, status == nullptr ? output_count : 0, status);
-    }).detach();
+    });
   });
 }
 

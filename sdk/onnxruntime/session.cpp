@@ -74,12 +74,31 @@ const Port* find_port(const Ports& ports, std::string_view name) {
   return found != ports.end() ? &*found : nullptr;
 }
 
+void check_replacement(const Port& port, const OrtValue& value) {
+  const OrtTensorTypeAndShapeInfo declared = type_and_shape(port);
+  const auto fits = [](std::int64_t wanted, std::int64_t size) {
+    return wanted < 0 || wanted == size;
+  };
+  const bool shape_fits =
+      !declared.has_shape || std::ranges::equal(declared.shape, value.shape, fits);
+  if (value.type == declared.type && shape_fits) return;
+  throw Error(
+      {.code = "argument.invalid",
+       .message = "The tensor given for initializer " + in_quotes(port.name) + " doesn't fit.",
+       .found = tensor_text(value.type, value.shape),
+       .required = tensor_text(declared.type, declared.shape),
+       .remedy = "Give AddInitializer one of that type and shape."});
+}
+
 void replace_initializers(OrtSession& session, const std::map<std::string, OrtValue>& values) {
   for (const auto& [name, value] : values) {
-    if (find_port(session.initializers, name) != nullptr) continue;
-    fail_not_implemented("Stepdown can't replace " + in_quotes(name) +
-                         ", which is no overridable initializer of the model. Write the weight "
-                         "into the model, or list it among the graph's inputs.");
+    const Port* port = find_port(session.initializers, name);
+    if (port == nullptr) {
+      fail_not_implemented("Stepdown can't replace " + in_quotes(name) +
+                           ", which is no overridable initializer of the model. Write the weight "
+                           "into the model, or list it among the graph's inputs.");
+    }
+    check_replacement(*port, value);
   }
   session.replaced_initializers = values;
 }

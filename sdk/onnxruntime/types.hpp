@@ -26,4 +26,9 @@ namespace stepdown::ort {
 OrtTensorTypeAndShapeInfo type_and_shape(Type type, const Shape& shape);
 OrtTensorTypeAndShapeInfo type_and_shape(const Port& port);
 
+// For a message: "float32 2x3".
+inline std::string tensor_text(Type type, const Shape& shape) {
+  return std::string(type_info(type).name) + " " + shape_text(shape);
+}
+
 }  // namespace stepdown::ort

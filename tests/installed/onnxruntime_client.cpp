@@ -3,14 +3,20 @@
 // current folder.
 
 #include <onnxruntime_cxx_api.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <future>
 #include <iostream>
 #include <iterator>
+#include <latch>
 #include <map>
+#include <mutex>
+#include <set>
 #include <string>
 #include <thread>
 #include <vector>
@@ -227,6 +233,28 @@ void try_profiling(Ort::Env& env) {
         text.find("\"dur\"") != std::string::npos);
 }
 
+void try_wandering_profile(Ort::Env& env) {
+  namespace fs = std::filesystem;
+  fs::create_directory("profiles");
+  const fs::path folder = fs::absolute("profiles");
+  const auto print_whether_empty = [&] {
+    print("empty", fs::is_empty(*fs::directory_iterator(folder)));
+  };
+  Ort::SessionOptions options;
+  options.EnableProfiling("profiles/wandering");
+  Ort::Session session(env, kModel, options);
+  total(session);
+  if (fork() == 0) {
+    session = Ort::Session(nullptr);
+    std::_Exit(0);
+  }
+  wait(nullptr);
+  print_whether_empty();
+  fs::current_path(folder);
+  session = Ort::Session(nullptr);
+  print_whether_empty();
+}
+
 void try_runs(Ort::Env& env) {
   Ort::Session session(env, kModel, Ort::SessionOptions());
   const Names both{"y", "x"};
@@ -339,6 +367,42 @@ void try_async(Ort::Env& env) {
                      done);
     if (succeeded.get()) print_tensors(wanted, outputs);
   }
+}
+
+// Prints how many threads called back, and how many runs succeeded. No callback returns until all
+// the runs are queued.
+void try_many_async(Ort::Env& env) {
+  constexpr int kRuns = 1000;
+  static struct {
+    std::latch queued{1};
+    std::latch finished{kRuns};
+    std::mutex mutex;
+    std::set<pid_t> threads;
+    int successes = 0;
+  } tally;
+  const auto callback = [](void*, OrtValue**, std::size_t, OrtStatus* status) {
+    tally.queued.wait();
+    const std::lock_guard lock(tally.mutex);
+    tally.threads.insert(gettid());
+    tally.successes += Ort::Status(status).IsOK() ? 1 : 0;
+    tally.finished.count_down();
+  };
+
+  Ort::Session session(env, kModel, Ort::SessionOptions());
+  const Ort::RunOptions options;
+  const Names names{"x", "y"};
+  const char* wanted = "total";
+  const Values inputs = values(ramp({2, 3}), ramp({2, 3}));
+  Values outputs;
+  outputs.reserve(kRuns);
+  for (int i = 0; i < kRuns; ++i) {
+    session.RunAsync(options, names.data(), inputs.data(), 2, &wanted,
+                     &outputs.emplace_back(nullptr), 1, callback, nullptr);
+  }
+  tally.queued.count_down();
+  tally.finished.wait();
+  const std::lock_guard lock(tally.mutex);
+  print(tally.threads.size(), tally.successes);
 }
 
 void try_values(Ort::Env& /*env*/) {
@@ -484,6 +548,13 @@ void try_cuda(Ort::Env& env) {
   }
 }
 
+void try_misfit(Ort::Env& env) {
+  const Ort::Value too_long = ramp({4});
+  Ort::SessionOptions options;
+  options.AddInitializer("scale", too_long);
+  attempt("a longer weight", [&] { Ort::Session(env, kModel, options); });
+}
+
 // ONNX Runtime does all of these.
 void try_unsupported(Ort::Env& env) {
   attempt("saving", [] { Ort::SessionOptions().SetOptimizedModelFilePath("out.onnx"); });
@@ -514,19 +585,23 @@ void log_line(void* /*parameter*/, OrtLoggingLevel severity, const char* /*categ
 }  // namespace
 
 int main(int count, char** words) {
-  const std::map<std::string, void (*)(Ort::Env&)> topics{{"sessions", try_sessions},
-                                                          {"metadata", try_metadata},
-                                                          {"options", try_options},
-                                                          {"profiling", try_profiling},
-                                                          {"runs", try_runs},
-                                                          {"given_outputs", try_given_outputs},
-                                                          {"run_options", try_run_options},
-                                                          {"async", try_async},
-                                                          {"values", try_values},
-                                                          {"allocators", try_allocators},
-                                                          {"binding", try_binding},
-                                                          {"cuda", try_cuda},
-                                                          {"unsupported", try_unsupported}};
+  const std::map<std::string, void (*)(Ort::Env&)> topics{
+      {"sessions", try_sessions},
+      {"metadata", try_metadata},
+      {"options", try_options},
+      {"profiling", try_profiling},
+      {"runs", try_runs},
+      {"given_outputs", try_given_outputs},
+      {"run_options", try_run_options},
+      {"async", try_async},
+      {"values", try_values},
+      {"allocators", try_allocators},
+      {"binding", try_binding},
+      {"cuda", try_cuda},
+      {"misfit", try_misfit},
+      {"many_async", try_many_async},
+      {"wandering_profile", try_wandering_profile},
+      {"unsupported", try_unsupported}};
   std::cerr << Ort::GetBuildInfoString() << '\n';
   const Ort::Env with_logger(ORT_LOGGING_LEVEL_ERROR, "client", log_line, nullptr);
   Ort::Env env;  // The same one again, as a library in the app would get it.

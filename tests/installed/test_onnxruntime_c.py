@@ -24,6 +24,7 @@ pytestmark = pytest.mark.skipif(not HEADERS, reason="Built without ONNX Runtime'
 
 FOLDER = "lib/stepdown-onnxruntime"
 LIBRARY = f"{FOLDER}/libonnxruntime.so"
+INVALID_ARGUMENT = 2
 NOT_IMPLEMENTED = 9
 MODEL = """
 <ir_version: 9, opset_import: ["": 17], producer_name: "a maker", domain: "org.example",
@@ -38,7 +39,7 @@ sums (float[batch, 3] x, float[batch, 3] y, float[3] scale)
 }
 """
 ENDLESS = """
-<ir_version: 9, opset_import: ["": 17], model_version: 1>
+<ir_version: 9, opset_import: ["": 17]>
 endless (float[3] x) => (float[3] last) <int64 trips = {1000000000000}, bool yes = {1}> {
   last = Loop(trips, yes, x) <body = turn (int64 i, bool go, float[3] a) => (bool on, float[3] b) {
     on = Identity(go)
@@ -139,6 +140,24 @@ def test_what_would_change_a_result_or_promises_a_file_is_refused(client, tree):
         "CreateCustomOpDomain",
     ):
         assert word in ours.stderr
+
+
+def test_a_weight_that_does_not_fit_is_refused_when_the_session_opens(client, tree):
+    ours = client("misfit", LD_LIBRARY_PATH=tree / FOLDER)
+    assert ours.stdout.split()[-1] == str(INVALID_ARGUMENT)
+    assert re.search(r"initializer 'scale' .* float32 4.* Required: float32 3", ours.stderr)
+
+
+def test_a_profile_is_written_where_it_began_and_not_by_a_forked_child(client, tree):
+    ours = client("wandering_profile", LD_LIBRARY_PATH=tree / FOLDER)
+    assert ours.stdout.split() == ["empty", "1", "empty", "0"]
+
+
+def test_runs_that_wait_have_no_threads(client, tree):
+    ours = client("many_async", LD_LIBRARY_PATH=tree / FOLDER)
+    threads, succeeded = map(int, ours.stdout.split())
+    assert threads <= max(2, os.cpu_count())
+    assert succeeded == 1000
 
 
 def test_only_a_session_that_asks_for_cuda_meets_the_driver(client, tree, crashing_driver):

@@ -13,7 +13,7 @@ from stepdown.onnxruntime._signature import Arrays, Signature
 
 _MAX_THREADS = 1024  # What the option `threads` takes.
 # The config entries that would change a result or promise a file, each with its harmless value.
-# All others only tune ONNX Runtime.
+# All others only tune ONNX Runtime. sdk/onnxruntime/config_entries.cpp has the same keys.
 _UNSUPPORTED_ENTRIES = {
     "ep.context_enable": "0",
     "session.collect_node_memory_stats_to_file": "",

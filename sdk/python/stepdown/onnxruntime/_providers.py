@@ -87,11 +87,14 @@ def cuda_request(providers: Providers, options: ProviderOptions | None) -> dict[
             case _:
                 raise _malformed("A provider", pair, "a name, with or without a dict of options")
     for name in asked:
-        if name != CPU and (name != CUDA or CUDA not in get_available_providers()):
-            lack = "finds no NVIDIA GPU for" if name == CUDA else "doesn't have"
-            warnings.warn(f"Stepdown {lack} the provider {name!r}, and skips it.", stacklevel=4)
+        if name not in (CPU, CUDA):
+            warnings.warn(f"Stepdown lacks the provider {name!r}, and skips it.", stacklevel=4)
     preferred = next((name for name in asked if name in (CPU, CUDA)), CPU)
-    return asked[CUDA] if preferred == CUDA else None
+    if preferred == CPU:
+        return None
+    if CUDA not in get_available_providers():
+        warnings.warn(f"Stepdown finds no NVIDIA GPU for the provider {CUDA!r}.", stacklevel=4)
+    return asked[CUDA]
 
 
 def chain_options(cuda: Mapping[str, str] | None) -> dict[str, object]:
