@@ -22,7 +22,7 @@ constexpr UnsupportedEntry kUnsupportedEntries[] = {
     {"session.gqa_value_layout", "BNSH", "keeps a cache in the layout that the model gives it"},
     {"session.load_model_format", "ONNX", "reads only ONNX's own format"},
     {"session.model_external_initializers_file_folder_path", "",
-     "looks for external data only beside the model's file"},
+     "looks for external data only beside the model's file, so open the model by its path"},
     {"session.optimized_model_filepath", "", "writes no optimised models"},
 };
 

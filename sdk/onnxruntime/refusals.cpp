@@ -109,8 +109,6 @@ void refuse_custom_ops(OrtApi& api) {
 
 void refuse_graph_access(OrtApi& api) {
   static constexpr const char* kWhy = "it doesn't show a model's graph through this API";
-  STEPDOWN_REFUSE(GetValueInfoName);
-  STEPDOWN_REFUSE(GetValueInfoTypeInfo);
   STEPDOWN_REFUSE(ValueInfo_GetValueProducer);
   STEPDOWN_REFUSE(ValueInfo_GetValueNumConsumers);
   STEPDOWN_REFUSE(ValueInfo_GetValueConsumers);
@@ -247,7 +245,6 @@ void ignore_absent_objects(OrtApi& api) {
   do_nothing(api.ReleaseDnnlProviderOptions);
   do_nothing(api.ReleaseROCMProviderOptions);
   do_nothing(api.ReleaseLoraAdapter);
-  do_nothing(api.ReleaseValueInfo);
   do_nothing(api.ReleaseNode);
   do_nothing(api.ReleaseGraph);
   do_nothing(api.ReleaseModel);

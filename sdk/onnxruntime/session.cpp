@@ -226,8 +226,10 @@ void add_session_creation(OrtApi& api) {
 const Port& input_named(const OrtSession& session, std::string_view name) {
   const Port* port = find_port(session.inputs, name);
   if (port == nullptr) port = find_port(session.initializers, name);
-  if (port == nullptr) fail_port_name("input", name, session.inputs);
-  return *port;
+  if (port != nullptr) return *port;
+  Ports feedable = session.inputs;
+  feedable.insert(feedable.end(), session.initializers.begin(), session.initializers.end());
+  fail_port_name("input", name, feedable);
 }
 
 const Port& output_named(const OrtSession& session, std::string_view name) {

@@ -1,8 +1,8 @@
 #include "sdk/onnxruntime/table.hpp"
 
 #include <array>
+#include <bit>
 #include <cstdint>
-#include <cstring>
 
 #include <stepdown/types.h>
 
@@ -53,23 +53,31 @@ const Api* other_api() noexcept {
   return reinterpret_cast<const Api*>(slots.data());
 }
 
-struct PaddedApi {
-  OrtApi api;
-  std::array<Slot, (sizeof(Slots) - sizeof(OrtApi)) / sizeof(Slot)> padding;
+template <class Api>
+struct Padded {
+  Api api;
+  std::array<Slot, (sizeof(Slots) - sizeof(Api)) / sizeof(Slot)> padding;
 };
 
-PaddedApi make_api() {
+const OrtModelEditorApi* model_editor_api() noexcept {
+  static const auto table = [] {
+    auto made = std::bit_cast<Padded<OrtModelEditorApi>>(filled_with(refuse_other_api));
+    add_value_info_creation(made.api);
+    return made;
+  }();
+  return &table.api;
+}
+
+Padded<OrtApi> make_api() {
   Slots slots = filled_with(refuse_newer_function);
   slots[kGetExperimentalFunction] = []() noexcept -> OrtStatus* { return nullptr; };
-  PaddedApi table{};
-  static_assert(sizeof(table) == sizeof(slots));
-  std::memcpy(&table, slots.data(), sizeof(table));
+  auto table = std::bit_cast<Padded<OrtApi>>(slots);
 
   OrtApi& api = table.api;
   for (const auto add :
        {add_allocators, add_binding, add_config_entries, add_env, add_key_values, add_memory_info,
         add_metadata, add_providers, add_refusals, add_run, add_run_options, add_session,
-        add_session_options, add_status, add_types, add_values}) {
+        add_session_options, add_status, add_types, add_value_info, add_values}) {
     add(api);
   }
   api.GetBuildInfoString = []() noexcept {
@@ -78,13 +86,13 @@ PaddedApi make_api() {
   api.GetCompileApi = other_api<OrtCompileApi>;
   api.GetEpApi = other_api<OrtEpApi>;
   api.GetInteropApi = other_api<OrtInteropApi>;
-  api.GetModelEditorApi = other_api<OrtModelEditorApi>;
+  api.GetModelEditorApi = model_editor_api;
   do_nothing(api.GetTrainingApi);  // Null, as from any build of ONNX Runtime without training.
   return table;
 }
 
 const OrtApi* get_api(std::uint32_t version) noexcept {
-  static const PaddedApi table = make_api();
+  static const Padded<OrtApi> table = make_api();
   return version == 0 ? nullptr : &table.api;
 }
 

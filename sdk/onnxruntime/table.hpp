@@ -28,6 +28,8 @@ void add_session(OrtApi& api);
 void add_session_options(OrtApi& api);
 void add_status(OrtApi& api);
 void add_types(OrtApi& api);
+void add_value_info(OrtApi& api);
+void add_value_info_creation(OrtModelEditorApi& api);
 void add_values(OrtApi& api);
 
 // What a pointer of the caller's points to. Throws if it is null.

@@ -12,8 +12,8 @@ namespace {
 
 using ElementType = ONNXTensorElementDataType;
 
-// Checks the type and the shape too.
-std::size_t tensor_bytes(Type type, const Shape& shape) {
+// Checks the type and the shape too. ONNX Runtime's code for a negative size depends on the call.
+std::size_t tensor_bytes(Type type, const Shape& shape, OrtErrorCode if_negative) {
   std::size_t bytes = type_info(type).bytes;
   if (type == ONNX_TENSOR_ELEMENT_DATA_TYPE_STRING) {
     fail_not_implemented("Stepdown has no tensors of strings.");
@@ -23,7 +23,7 @@ std::size_t tensor_bytes(Type type, const Shape& shape) {
                          ".");
   }
   if (std::ranges::any_of(shape, [](std::int64_t size) { return size < 0; })) {
-    throw Failure(ORT_FAIL, "The shape " + shape_text(shape) + " has a negative size.");
+    throw Failure(if_negative, "The shape " + shape_text(shape) + " has a negative size.");
   }
   if (std::ranges::count(shape, 0) > 0) return 0;
   for (const std::int64_t size : shape) {
@@ -47,7 +47,7 @@ std::unique_ptr<OrtValue> describe_tensor(const OrtMemoryInfo& memory, const std
 }
 
 void borrow_elements(OrtValue& value, void* data, std::size_t room) {
-  const std::size_t bytes = tensor_bytes(value.type, value.shape);
+  const std::size_t bytes = tensor_bytes(value.type, value.shape, ORT_INVALID_ARGUMENT);
   if (room < bytes) {
     fail_argument("A tensor of shape " + shape_text(value.shape) + " needs " +
                   std::to_string(bytes) + " bytes, and was given " + std::to_string(room) + ".");
@@ -86,7 +86,7 @@ void add_tensor_creation(OrtApi& api) {
   implement(api.CreateTensorAsOrtValue, [](OrtAllocator& allocator, const std::int64_t* sizes,
                                            std::size_t rank, ElementType type, OrtValue*& out) {
     auto value = describe_tensor(memory_info_of(allocator), sizes, rank, type);
-    const std::size_t bytes = tensor_bytes(value->type, value->shape);
+    const std::size_t bytes = tensor_bytes(value->type, value->shape, ORT_FAIL);
     Allocated<std::byte> block = allocate_bytes(allocator, bytes);
     value->bytes = {block.get(), bytes};
     value->owner = std::shared_ptr<std::byte[]>(std::move(block));

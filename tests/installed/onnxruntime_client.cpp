@@ -120,7 +120,8 @@ Values total(Ort::Session& session, std::int64_t batch = 2) {
   return run(session, {"x", "y"}, values(ramp({batch, 3}), ramp({batch, 3}, 10)), {"total"});
 }
 
-void print_port(const std::string& name, const Ort::TypeInfo& type) {
+template <class TypeInfo>
+void print_port(const std::string& name, const TypeInfo& type) {
   const auto tensor = type.GetTensorTypeAndShapeInfo();
   print(name, type.GetONNXType(), tensor.GetElementType(), tensor.GetShape(),
         tensor.GetSymbolicDimensions());
@@ -152,6 +153,9 @@ void try_sessions(Ort::Env& env) {
                       Ort::Session(env, bytes.data(), bytes.size(), options, container)};
   for (Ort::Session& session : sessions) print_tensors("total", total(session));
   print_ports(sessions[0]);
+  for (const auto& input : sessions[0].GetInputs()) print_port(input.GetName(), input.TypeInfo());
+  for (const auto& output : sessions[0].GetOutputs())
+    print_port(output.GetName(), output.TypeInfo());
   for (const auto& memory : sessions[0].GetMemoryInfoForInputs()) print(memory.GetDeviceType());
 
   attempt("an index past the last", [&] { sessions[0].GetInputTypeInfo(2); });
@@ -423,6 +427,9 @@ void try_values(Ort::Env& /*env*/) {
   attempt("a negative size", [&] { ramp({-1, 3}); });
   attempt_without_code("too many elements", [&] { ramp({1LL << 40, 1LL << 40}); });
   std::vector<float> few(5);
+  const Shape negative{-1, 2};
+  attempt("a negative size of the app's own elements",
+          [&] { Ort::Value::CreateTensor(cpu(), few.data(), few.size(), negative.data(), 2); });
   attempt("too few elements",
           [&] { Ort::Value::CreateTensor(cpu(), few.data(), few.size(), shape.data(), 2); });
 

@@ -741,6 +741,8 @@ def test_the_launcher_starts_an_app_as_python_does(tmp_path, start):
         (["absent.py"], "'absent.py' can't be opened"),
         (["-m", "absent.tool"], "no module absent.tool"),
         (["."], "has no __main__.py"),
+        (["/bin/true"], "is no Python script"),
+        (["-u", "app.py"], "such as -u, go before"),
     ],
 )
 def test_the_launcher_explains_a_bad_command(tmp_path, start, says):
@@ -749,6 +751,14 @@ def test_the_launcher_explains_a_bad_command(tmp_path, start, says):
     assert done.returncode == 2
     assert says in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_a_switched_app_hears_why_a_name_is_missing():
+    code = "import onnxruntime as ort; assert not hasattr(ort, 'LoraAdapter'); ort.LoraAdapter"
+    command = [sys.executable, "-m", "stepdown.onnxruntime", "-c", code]
+    last_line = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()[-1]
+    assert last_line.startswith("AttributeError: Stepdown stands in")
+    assert "onnxruntime.LoraAdapter" in last_line
 
 
 def test_the_package_is_typed(tmp_path):

@@ -49,6 +49,7 @@ __all__ = [
     "OrtMemoryInfo",
     "OrtValue",
     "RunOptions",
+    "SessionIOBinding",
     "SessionOptions",
     "capi",
     "create_and_register_allocator",
@@ -67,3 +68,4 @@ __all__ = [
     "set_seed",
 ]
 __version__ = get_version_string()
+SessionIOBinding = IOBinding  # In ONNX Runtime, the class that IOBinding wraps.

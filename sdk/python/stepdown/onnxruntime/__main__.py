@@ -69,6 +69,8 @@ def load_script(name: str) -> tuple[ModuleType, CodeType]:
         source = path.read_bytes()
     except OSError as error:
         fail(f"'{name}' can't be opened: {error.strerror}.")
+    if b"\0" in source:
+        fail(f"'{name}' is no Python script. For a native program, see docs/onnxruntime-c.md.")
     replace_first_path(str(path.resolve().parent))
     main = ModuleType("__main__")
     main.__file__ = str(path)
@@ -92,6 +94,8 @@ def load(arguments: list[str]) -> tuple[ModuleType, CodeType]:
         case [script, *_] if not script.startswith("-"):
             sys.argv[:] = arguments
             return load_script(script)
+        case [flag, *_] if flag not in ("-m", "-c"):
+            fail(f"Python's own flags, such as {flag}, go before `-m stepdown.onnxruntime`.")
         case _:
             fail(f"Name a script or a module.\n\n{USAGE}")
 

@@ -25,15 +25,19 @@ _UNSUPPORTED_ENTRIES = {
     "session.model_external_initializers_file_folder_path": "",
     "session.optimized_model_filepath": "",
 }
+_REMEDIES = {
+    "session.model_external_initializers_file_folder_path": (
+        "Leave the entry out, and open the model by its path, with its external data beside it."
+    ),
+}
 
 
 def _check_config_entries(options: SessionOptions) -> None:
     for key, harmless in _UNSUPPORTED_ENTRIES.items():
         value = options._config.get(key, "")
         if value not in ("", harmless):
-            raise _errors.unsupported_option(
-                f"follow the config entry {key}={value}", "Leave the entry out."
-            )
+            remedy = _REMEDIES.get(key, "Leave the entry out.")
+            raise _errors.unsupported_option(f"follow the config entry {key}={value}", remedy)
 
 
 def _load_error(error: stepdown.Error, model: Path | bytes) -> _errors.OrtError:

@@ -8,6 +8,7 @@ from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
+from typing import NoReturn
 
 from stepdown.onnxruntime._errors import OrtRuntimeError
 
@@ -40,6 +41,17 @@ def _is_for_an_import() -> bool:
         return False
 
 
+def _lack(name: str) -> str:
+    return (
+        f"Stepdown stands in for ONNX Runtime here, and has no {name}. It has the common API for "
+        "running models. Use ONNX Runtime's tools and its other parts in a process of their own."
+    )
+
+
+def _missing_attribute(name: str) -> NoReturn:
+    raise AttributeError(_lack(f"onnxruntime.{name}"))
+
+
 class _Finder(MetaPathFinder, Loader):
     """Gives each of `_MODULES` as a module of its own, with the public names of ours."""
 
@@ -52,10 +64,7 @@ class _Finder(MetaPathFinder, Loader):
         # An app that only asks whether a module exists expects None. The finders after this one
         # give that, since they look in our folder.
         if fullname.startswith("onnxruntime.") and _is_for_an_import():
-            raise ModuleNotFoundError(
-                f"Stepdown stands in for ONNX Runtime here, and has no {fullname}. It has the API "
-                "for running models; run ONNX Runtime's tools in a process of their own."
-            )
+            raise ModuleNotFoundError(_lack(fullname))
         return None
 
     def is_package(self, fullname: str) -> bool:
@@ -68,6 +77,7 @@ class _Finder(MetaPathFinder, Loader):
             if is_public and not isinstance(value, ModuleType):
                 setattr(module, name, value)
         if module.__name__ == "onnxruntime":
+            vars(module)["__getattr__"] = _missing_attribute
             for name in _PRELOADED:
                 importlib.import_module(name)
 
