@@ -81,6 +81,8 @@ TEST(Api, NamesThatAreNotUtf8StillGiveJson) {
 TEST(Api, TheLibraryAndPluginsExportOnlyTheirOwnNames) {
   for (const auto& entry : std::filesystem::recursive_directory_iterator(build_folder() / "lib")) {
     if (entry.path().extension() != ".so") continue;
+    // That one exports ONNX Runtime's names, which tests/installed checks.
+    if (entry.path().filename() == "libonnxruntime.so") continue;
     std::istringstream symbols(
         execute({"nm", "-D", "--defined-only", "--format=just-symbols", entry.path()}).out);
     int count = 0;
