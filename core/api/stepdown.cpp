@@ -180,9 +180,10 @@ stepdown_error* stepdown_session_run_for_outputs(stepdown_session* session, step
     core::SessionState* carried = state != nullptr ? state->state.get() : nullptr;
     const std::vector<std::size_t> asked =
         core::outputs_named(open.model(), names_of(names, name_count));
-    if (carried != nullptr && name_count > 0) carried->check_takes_none_of(asked, open.model());
+    const auto named = name_count > 0 ? std::span(asked) : std::span<const std::size_t>();
+    if (carried != nullptr) carried->check_takes_none_of(named, open.model());
     std::vector<core::Tensor> results =
-        open.run(arguments(inputs, count), cancellation, destinations(options), carried, asked);
+        open.run(arguments(inputs, count), cancellation, destinations(options), carried, named);
     made = new stepdown_outputs(std::move(results), open.model(), asked);
   });
 }

@@ -43,6 +43,11 @@ struct Operator;
 //   writes the body's inputs, and the second the node's outputs.
 enum class Mark { kNone, kIf, kElse, kEndIf, kLoop, kEndLoop };
 
+// Where the values that a Loop carries start. Among its inputs and its body's, they follow the
+// count and the condition; among its body's outputs, the condition.
+inline constexpr std::size_t kFirstCarriedInput = 2;
+inline constexpr std::size_t kFirstCarriedResult = 1;
+
 struct Node {
   std::string name{};  // Never empty after `check`.
   std::string op_type{};
@@ -60,6 +65,10 @@ struct Node {
   std::size_t nested = 0;        // At the first mark: how many of the following nodes belong to it.
   bool handles_sequences = false;  // Or optionals. The session performs it: see sequences.hpp.
 
+  // kOmitted past the last one.
+  [[nodiscard]] Slot input(std::size_t index) const {
+    return index < inputs.size() ? inputs[index] : kOmitted;
+  }
   [[nodiscard]] std::string label() const { return "Node '" + name + "' (" + op_type + ")"; }
 };
 

@@ -85,11 +85,6 @@ void read_header(Bytes message, Model& model) {
   });
 }
 
-// As in ONNX Runtime, the last of several with one name counts. Editing tools leave such twins.
-void drop_replaced_initializers(Body& body) {
-  drop_replaced(body.initializers, &Initializer::slot);
-}
-
 // Before IR version 4, a body listed its initializers among its inputs. No node gives those.
 void drop_initializers_from_inputs(Body& body) {
   std::unordered_set<Slot> initialized;
@@ -165,7 +160,8 @@ class ModelReader {
       check_count(body.inputs.size(), kMaxNodes, "inputs");
       check_count(body.outputs.size(), kMaxPorts, "outputs");
     }
-    drop_replaced_initializers(body);
+    // As in ONNX Runtime, the last of several with one name counts. Editing tools leave such twins.
+    drop_replaced(body.initializers, &Initializer::slot);
   }
 
   BodyPtr read_nested(Bytes message) {

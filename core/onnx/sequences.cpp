@@ -16,10 +16,6 @@ bool makes_sequence(const Node& node) {
   return std::ranges::count(kOps, node.translator->name) > 0;
 }
 
-Slot input_of(const Node& node, std::size_t index) {
-  return index < node.inputs.size() ? node.inputs[index] : kOmitted;
-}
-
 // Follows the nodes in order, and notes each sequence whose elements it can name. A node that takes
 // a tensor out of such a sequence is rewritten to read the elements, or what was split, instead.
 class Inliner {
@@ -36,7 +32,7 @@ class Inliner {
     for (Node& node : model_.nodes) {
       if (node.outputs.size() != 1 || slots_held_ > kMaxNodeParts) continue;
       note(node);
-      const Slot sequence = input_of(node, 0);
+      const Slot sequence = node.input(0);
       if (const auto list = lists_.find(sequence); list != lists_.end()) {
         read_list(node, list->second);
       } else if (const auto split = splits_.find(sequence); split != splits_.end()) {
@@ -67,6 +63,8 @@ class Inliner {
     return number->second < 0 ? number->second + length : number->second;
   }
 
+  // For a node that reads a list of these elements. If it gives a tensor, it becomes an op on
+  // tensors. If it gives another list, that one's elements are noted for the nodes after it.
   void read_list(Node& node, std::vector<Slot> elements) {
     const std::ptrdiff_t length = std::ssize(elements);
     slots_held_ += elements.size();
@@ -78,13 +76,13 @@ class Inliner {
       if (const auto position = position_in(node.inputs[1], length, length - 1))
         become(node, *find_operator("Identity"), {elements[*position]}, {});
     } else if (is_op(node, "SequenceInsert")) {
-      const Slot given = input_of(node, 2);
+      const Slot given = node.input(2);
       const auto position = given == kOmitted ? length : position_in(given, length, length);
       if (!position) return;
       elements.insert(elements.begin() + *position, node.inputs[1]);
       keep_list(node, std::move(elements));
     } else if (is_op(node, "SequenceErase") && length > 0) {
-      const Slot given = input_of(node, 1);
+      const Slot given = node.input(1);
       const auto position = given == kOmitted ? length - 1 : position_in(given, length, length - 1);
       if (!position) return;
       elements.erase(elements.begin() + *position);
@@ -99,7 +97,7 @@ class Inliner {
   // A position that varies would take a plan for each of its values.
   void read_split(Node& node, const Node& split) const {
     const Slot x = split.inputs[0];
-    const Slot sizes = input_of(split, 1);
+    const Slot sizes = split.input(1);
     if (is_op(node, "SequenceLength")) {
       become(node, kSplitLength, {x, sizes}, split.attributes);
     } else if (is_op(node, "SequenceAt") && numbers_.contains(node.inputs[1])) {
@@ -152,12 +150,11 @@ std::unordered_multimap<Slot, Slot> find_copies(const Model& model) {
     const Node& node = model.nodes[i];
     if (passes_inputs_on(node)) link(node.inputs, 0, node.outputs, 0);
     if (node.mark != Mark::kLoop || node.op_type != "Loop") continue;
-    constexpr std::size_t kInInputs = 2;   // What is carried follows the count and the condition,
-    constexpr std::size_t kInResults = 1;  // and among the body's results, the condition.
+    // What a Loop carries goes into its first trip, from each trip into the next, and out of it.
     const Node& end = model.nodes[i + node.nested];
-    link(node.inputs, kInInputs, node.outputs, kInInputs);  // Into the first trip.
-    link(end.inputs, kInResults, node.outputs, kInInputs);  // Into the next.
-    link(node.outputs, kInInputs, end.outputs, 0);          // Out of the loop.
+    link(node.inputs, kFirstCarriedInput, node.outputs, kFirstCarriedInput);
+    link(end.inputs, kFirstCarriedResult, node.outputs, kFirstCarriedInput);
+    link(node.outputs, kFirstCarriedInput, end.outputs, 0);
   }
   return copies;
 }

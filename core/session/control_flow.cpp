@@ -68,7 +68,7 @@ void ControlFlow::enter(std::size_t position) {
   const onnx::Context& in = host.context();
   Loop loop{position, node.op_type == "Scan"};
   const std::size_t count = node.outputs.size();
-  const std::size_t first = loop.is_scan ? 0 : 2;
+  const std::size_t first = loop.is_scan ? 0 : onnx::kFirstCarriedInput;
   const std::size_t end =
       count - (loop.is_scan ? onnx::within(in.integer("num_scan_inputs"), 1,
                                            std::ssize(node.outputs), "num_scan_inputs")
@@ -100,7 +100,8 @@ void ControlFlow::enter(std::size_t position) {
     if (trip_count) loop.max_trips = in.one_integer(trip_count);
     if (condition) loop.goes_on = is_true(in.known(condition));
   }
-  const std::size_t results = nodes_[position + node.nested].inputs.size() - (loop.is_scan ? 0 : 1);
+  const std::size_t first_result = loop.is_scan ? 0 : onnx::kFirstCarriedResult;
+  const std::size_t results = nodes_[position + node.nested].inputs.size() - first_result;
   if (results < loop.carried.size()) fail_invalid("Its body has too few outputs.");
   while (loop.carried.size() + loop.outputs.size() < results)
     loop.outputs.push_back(scanned("output", loop.outputs.size()));

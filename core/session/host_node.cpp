@@ -20,11 +20,10 @@ Tensor HostNode::load_result(Value value) {
 }
 
 std::vector<Value> HostNode::constants(const onnx::Node& node, const Bindings& bindings) {
-  constexpr std::size_t kFirstCarried = 2;  // After a Loop's count and its condition.
   std::vector<Value> values;
   values.reserve(node.inputs.size());
   for (const onnx::Slot slot : node.inputs) {
-    const bool is_carried = node.op_type == "Loop" && values.size() >= kFirstCarried;
+    const bool is_carried = node.op_type == "Loop" && values.size() >= onnx::kFirstCarriedInput;
     const bool is_left_out = slot == onnx::kOmitted || (is_carried && !bindings.holds_tensor(slot));
     values.push_back(is_left_out ? Value() : builder_.constant(bindings.tensor(slot)));
   }

@@ -34,7 +34,7 @@ class SequenceOp {
 
  private:
   [[nodiscard]] bool has_input(std::size_t index) const {
-    return index < node_.inputs.size() && node_.inputs[index] != onnx::kOmitted;
+    return node_.input(index) != onnx::kOmitted;
   }
 
   [[nodiscard]] bool is_absent() const {

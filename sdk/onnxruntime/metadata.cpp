@@ -7,7 +7,7 @@
 
 struct OrtModelMetadata {
   stepdown::Metadata fields{};
-  stepdown::ort::TextMap properties{};  // If the model repeats a key, its last value.
+  stepdown::ort::TextMap properties{};  // Those of `fields`, to look up by key.
 };
 
 namespace stepdown::ort {

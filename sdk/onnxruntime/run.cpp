@@ -156,6 +156,8 @@ std::vector<OrtValue> run_session(const OrtSession& session, const OrtRunOptions
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     if (has_destination(outputs[i])) check_destination(*outputs[i].value, (*results)[indices[i]]);
   }
+  // An output that is named twice was computed once, perhaps straight into the tensor that its
+  // first mention gave. A later mention without a tensor of its own then shares that one.
   std::vector<OrtValue> values;
   values.reserve(outputs.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {

@@ -59,14 +59,16 @@ Results skip_rms_norm(const Context& in) {
   return {rms_norm(sum, scale, in.real("epsilon", 1e-12F)), {}, {}, sum};
 }
 
+// In float32. A tensor without a scale is real already.
+Value real_values(const Quantised& x) { return x.scale ? dequantise(x) : widened(x.values); }
+
 // In float32. Only the rows that are picked from a quantised table are dequantised.
 Value embedding_rows(Quantised table, Value indices) {
   require_rank(table.values, 2, 2);
   table.values = gather(table.values, indices, 0);
-  return table.scale ? dequantise(table) : widened(table.values);
+  return real_values(table);
 }
 
-// A tensor without a scale is real already.
 struct EmbeddingWeights {
   Quantised words;
   Quantised positions;
@@ -94,9 +96,8 @@ Results embedded(const Context& in, const EmbeddingWeights& weights, Value posit
   if (mask) require_shape(mask, shape, "Its mask");
   const Value lengths = mask ? reshape(reduce(STEPDOWN_OP_REDUCE_SUM, mask, {1}), {shape[0]})
                              : filled(in.builder(), {STEPDOWN_INT32, {shape[0]}}, 0);
-  const auto real = [](const Quantised& x) { return x.scale ? dequantise(x) : widened(x.values); };
-  const Value shift = weights.shift.values ? real(weights.shift) : Value();
-  return {layer_normalised(in, sum, real(weights.scale), shift), lengths, sum};
+  const Value shift = weights.shift.values ? real_values(weights.shift) : Value();
+  return {layer_normalised(in, sum, real_values(weights.scale), shift), lengths, sum};
 }
 
 Results embed(const Context& in) {

@@ -48,10 +48,18 @@ class Parts {
   }
 
  private:
-  static void check_sizes(const Shape& sizes, Size whole) {
+  // By subtracting, since a sum could overflow.
+  static bool add_up_to(const Shape& sizes, Size whole) {
     Size left = whole;
-    for (const Size size : sizes) left = size >= 0 && size <= left ? left - size : -1;
-    if (left == 0) return;
+    for (const Size size : sizes) {
+      if (size < 0 || size > left) return false;
+      left -= size;
+    }
+    return left == 0;
+  }
+
+  static void check_sizes(const Shape& sizes, Size whole) {
+    if (add_up_to(sizes, whole)) return;
     fail_shape("The sizes of its parts don't add up.", fmt::format("[{}]", fmt::join(sizes, ", ")),
                fmt::format("a sum of {}", whole));
   }

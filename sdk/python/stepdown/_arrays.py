@@ -97,7 +97,9 @@ class Feeder:
 
     def __init__(self, inputs: Sequence[RawPort], initializers: Sequence[RawPort] = ()) -> None:
         self.ports = tuple(make_port(*each) for each in inputs)
-        self._known = {make_port(*each).name: each[:2] for each in (*inputs, *initializers)}
+        self.initializers = tuple(make_port(*each) for each in initializers)
+        feedable = zip(self.ports + self.initializers, (*inputs, *initializers), strict=True)
+        self._known = {port.name: each[:2] for port, each in feedable}
 
     def tensors(self, inputs: Any) -> list[Any]:
         if not isinstance(inputs, Mapping):

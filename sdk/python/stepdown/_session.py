@@ -110,13 +110,10 @@ class Session:
         self._session = _core.Session(source, settings_of(options))
         self._source = source if isinstance(source, bytes) else ModelFile(source)
         self._options = options
-        initializers = self._session.overridable_initializers()
-        self._feeder = Feeder(self._session.inputs(), initializers)
+        self._feeder = Feeder(self._session.inputs(), self._session.overridable_initializers())
         self.inputs: tuple[Port, ...] = self._feeder.ports
         self.outputs: tuple[Port, ...] = tuple(make_port(*each) for each in self._session.outputs())
-        self.overridable_initializers: tuple[Port, ...] = tuple(
-            make_port(*each) for each in initializers
-        )
+        self.overridable_initializers: tuple[Port, ...] = self._feeder.initializers
         self.metadata = Metadata(*self._session.metadata())
         warn(self._session)
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from stepdown.onnxruntime._engine import Engine
-from stepdown.onnxruntime._errors import OrtError, OrtRuntimeError, OrtValueError
+from stepdown.onnxruntime._errors import OrtError, OrtRuntimeError, OrtValueError, invalid_call
 from stepdown.onnxruntime._options import RunOptions
 from stepdown.onnxruntime._types import dtype_of
 from stepdown.onnxruntime._values import OrtDevice, OrtValue, require_cpu
@@ -18,22 +18,18 @@ if TYPE_CHECKING:
     from stepdown.onnxruntime._session import InferenceSession
 
 
-def _invalid(message: str, remedy: str, found: str = "", required: str = "") -> OrtRuntimeError:
-    return OrtRuntimeError.because(
-        "argument.invalid", message, found=found, required=required, remedy=remedy
-    )
-
-
 def _value_at(address: int, element_type: DTypeLike | int, shape: Sequence[int]) -> OrtValue:
     """Over the app's own memory, which it must keep for as long as that is bound."""
     dtype = dtype_of(element_type)
     if any(size < 0 for size in shape):
-        raise _invalid("A buffer has a negative size.", "Give its real shape.", str(list(shape)))
+        raise invalid_call(
+            "A buffer has a negative size.", "Give its real shape.", found=list(shape)
+        )
     length = math.prod(shape) * dtype.itemsize
     if length == 0:
         return OrtValue(np.empty(shape, dtype))
     if address == 0:
-        raise _invalid("A buffer's address is null.", "Give the address of its first element.")
+        raise invalid_call("A buffer's address is null.", "Give the address of its first element.")
     memory = (ctypes.c_byte * length).from_address(address)
     return OrtValue(np.frombuffer(memoryview(memory), dtype).reshape(shape))
 
@@ -104,7 +100,7 @@ class IOBinding:
         """In the order in which they were bound."""
         for name in self._buffers:
             if name not in self._results:
-                raise _invalid(f"Output {name!r} has no value yet.", "Call run_with_iobinding.")
+                raise invalid_call(f"Output {name!r} has no value yet.", "Call run_with_iobinding.")
         return [self._results[name] for name in self._buffers]
 
     def copy_outputs_to_cpu(self) -> list[NDArray[Any]]:
@@ -126,7 +122,7 @@ class IOBinding:
     def _run(self, options: RunOptions | None) -> None:
         names = list(self._buffers)
         if not names:
-            raise _invalid("No output is bound.", "Bind one or more with bind_output.")
+            raise invalid_call("No output is bound.", "Bind one or more with bind_output.")
         try:
             arrays = self._engine.run(names, self._engine.signature.arrays(self._inputs), options)
         except OrtError as error:
@@ -147,11 +143,13 @@ class IOBinding:
             return
         memory = buffer.numpy()
         if (memory.dtype, memory.shape) != (result.dtype, result.shape):
-            raise _invalid(
+            raise invalid_call(
                 f"The buffer for output {name!r} doesn't fit it.",
                 "Bind one that does, or bind the output without a buffer.",
                 found=f"{memory.dtype} {list(memory.shape)}",
                 required=f"{result.dtype} {list(result.shape)}",
             )
         if not memory.flags.writeable:
-            raise _invalid(f"The buffer for output {name!r} is read-only.", "Bind a copy of it.")
+            raise invalid_call(
+                f"The buffer for output {name!r} is read-only.", "Bind a copy of it."
+            )

@@ -143,5 +143,13 @@ def translated(error: Error) -> OrtError:
     return kind.of(error)
 
 
+def invalid_call(
+    message: str, remedy: str, found: object = "", required: str = ""
+) -> OrtRuntimeError:
+    return OrtRuntimeError.because(
+        "argument.invalid", message, found=str(found), required=required, remedy=remedy
+    )
+
+
 def unsupported_option(what: str, remedy: str) -> Unsupported:
     return Unsupported.because("option.invalid", f"Stepdown can't {what}.", remedy=remedy)

@@ -5,33 +5,26 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from stepdown._arrays import BFLOAT16, DTYPES
 from stepdown.onnxruntime._errors import OrtRuntimeError
 
-_ONNX_TYPES: dict[np.dtype[Any], tuple[int, str]] = {
-    np.dtype("float32"): (1, "float"),
-    np.dtype("uint8"): (2, "uint8"),
-    np.dtype("int8"): (3, "int8"),
-    np.dtype("uint16"): (4, "uint16"),
-    np.dtype("int16"): (5, "int16"),
-    np.dtype("int32"): (6, "int32"),
-    np.dtype("int64"): (7, "int64"),
-    np.dtype("bool"): (9, "bool"),
-    np.dtype("float16"): (10, "float16"),
-    np.dtype("float64"): (11, "double"),
-    np.dtype("uint32"): (12, "uint32"),
-    np.dtype("uint64"): (13, "uint64"),
-}
-_BY_NUMBER = {number: dtype for dtype, (number, _) in _ONNX_TYPES.items()}
-DTYPE_BY_STRING = {f"tensor({name})": dtype for dtype, (_, name) in _ONNX_TYPES.items()}
+_BY_NUMBER = {number: dtype for number, dtype in DTYPES.items() if number != BFLOAT16}
+_NUMBERS = {dtype: number for number, dtype in _BY_NUMBER.items()}
+# ONNX Runtime calls the others what NumPy does.
+_OWN_NAMES = {"float32": "float", "float64": "double"}
 
 
 def type_number(dtype: np.dtype[Any]) -> int:
-    return _ONNX_TYPES[dtype][0]
+    return _NUMBERS[dtype]
 
 
 def type_string(dtype: np.dtype[Any] | None) -> str:
     """None is for an output whose type the model leaves out."""
-    return f"tensor({'undefined' if dtype is None else _ONNX_TYPES[dtype][1]})"
+    name = "undefined" if dtype is None else dtype.name
+    return f"tensor({_OWN_NAMES.get(name, name)})"
+
+
+DTYPE_BY_STRING = {type_string(dtype): dtype for dtype in _NUMBERS}
 
 
 def dtype_of(element_type: DTypeLike | int) -> np.dtype[Any]:
@@ -39,7 +32,7 @@ def dtype_of(element_type: DTypeLike | int) -> np.dtype[Any]:
     dtype = (
         _BY_NUMBER.get(element_type) if isinstance(element_type, int) else np.dtype(element_type)
     )
-    if dtype is None or dtype not in _ONNX_TYPES:
+    if dtype is None or dtype not in _NUMBERS:
         raise OrtRuntimeError.because(
             "input.type",
             "An OrtValue can't have this element type.",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from stepdown.onnxruntime._errors import OrtRuntimeError
+from stepdown.onnxruntime._errors import invalid_call
 from stepdown.onnxruntime._types import dtype_of, type_number, type_string
 
 # ONNX Runtime's numbers for the CPU, a GPU and an NPU.
@@ -15,20 +15,15 @@ _DEVICE_TYPES = {"cpu": 0, "cuda": 1, "gpu": 1, "dml": 1, "webgpu": 1, "npu": 3,
 _DLPACK_CPU = 1
 
 
-def _invalid(message: str, found: object, required: str, remedy: str) -> OrtRuntimeError:
-    return OrtRuntimeError.because(
-        "argument.invalid", message, found=str(found), required=required, remedy=remedy
-    )
-
-
 def require_cpu(device_type: str) -> None:
     """An app that is told of device memory hands its address to CUDA, so we can't pretend."""
     if device_type != "cpu":
-        raise _invalid(
+        raise invalid_call(
             "Stepdown takes and gives tensors only in the host's memory.",
-            f"a tensor on {device_type!r}",
-            "one on 'cpu'",
-            "Keep it on the CPU, or turn the app's I/O binding off. The model still uses the GPU.",
+            found=f"a tensor on {device_type!r}",
+            required="one on 'cpu'",
+            remedy="Keep it on the CPU, or turn the app's I/O binding off. "
+            "The model still uses the GPU.",
         )
 
 
@@ -43,7 +38,12 @@ class OrtDevice:
     def make(ort_device_name: str, device_id: int, vendor_id: int = -1) -> "OrtDevice":
         if ort_device_name not in _DEVICE_TYPES:
             known = ", ".join(_DEVICE_TYPES)
-            raise _invalid("There is no such device.", ort_device_name, known, "Correct its name.")
+            raise invalid_call(
+                "There is no such device.",
+                found=ort_device_name,
+                required=known,
+                remedy="Correct its name.",
+            )
         return OrtDevice(_DEVICE_TYPES[ort_device_name], device_id)
 
     def device_type(self) -> int:
@@ -58,8 +58,11 @@ class OrtValue:
 
     def __init__(self, array: NDArray[Any]) -> None:
         if not isinstance(array, np.ndarray):
-            raise _invalid(
-                "An OrtValue is made from an array.", type(array), "numpy.ndarray", "Convert it."
+            raise invalid_call(
+                "An OrtValue is made from an array.",
+                found=type(array),
+                required="numpy.ndarray",
+                remedy="Convert it.",
             )
         self._array = np.asarray(array, dtype_of(array.dtype.newbyteorder("=")), order="C")
 
@@ -78,8 +81,11 @@ class OrtValue:
         dtype = dtype_of(onnx_element_type)
         array = OrtValue(data).numpy()
         if dtype.itemsize != array.itemsize:
-            raise _invalid(
-                "The two element types differ in size.", array.dtype, str(dtype), "Convert it."
+            raise invalid_call(
+                "The two element types differ in size.",
+                found=array.dtype,
+                required=str(dtype),
+                remedy="Convert it.",
             )
         return OrtValue(array.view(dtype))
 
@@ -115,11 +121,11 @@ class OrtValue:
     def update_inplace(self, data: "NDArray[Any] | OrtValue") -> None:
         array = np.asarray(data)
         if (array.dtype, array.size) != (self._array.dtype, self._array.size):
-            raise _invalid(
+            raise invalid_call(
                 "The new data doesn't fit the OrtValue.",
-                f"{array.size} of {array.dtype}",
-                f"{self._array.size} of {self._array.dtype}",
-                "Convert it, or make a new OrtValue.",
+                found=f"{array.size} of {array.dtype}",
+                required=f"{self._array.size} of {self._array.dtype}",
+                remedy="Convert it, or make a new OrtValue.",
             )
         np.copyto(self._array, array.reshape(self._array.shape))
 
