@@ -66,7 +66,7 @@ CudaOptions updated(CudaOptions options, const char* const* keys, const char* co
 // The user's, or else the default one. Its items may name a device, as "cudnn:1" does.
 std::vector<std::string> chain_in_use(const std::vector<ListedBackend>& listed) {
   std::vector<std::string> chain;
-  const char* variable = std::getenv("STEPDOWN_BACKENDS");
+  const char* variable = ::secure_getenv("STEPDOWN_BACKENDS");  // As the library reads it.
   std::string users_chain = variable != nullptr ? variable : "";
   std::erase(users_chain, ' ');
   for (char& letter : users_chain) {
