@@ -66,3 +66,17 @@ def tree(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tarball")
     run("tar", "-xf", *HERE.glob("dist/*.tar.gz"), "-C", folder)
     return next(folder.iterdir()).rename(folder / "moved")
+
+
+@pytest.fixture(scope="session")
+def privileged(tmp_path_factory):
+    """A library to preload. It hides STEPDOWN_BACKENDS as libc does from a setuid process."""
+    folder = tmp_path_factory.mktemp("privileged")
+    (folder / "libc.c").write_text(
+        "#include <stdlib.h>\n#include <string.h>\n"
+        "char* secure_getenv(const char* name) {\n"
+        '  return strcmp(name, "STEPDOWN_BACKENDS") == 0 ? NULL : getenv(name);\n'
+        "}\n"
+    )
+    run("cc", "-shared", "-fPIC", folder / "libc.c", "-o", folder / "privileged.so")
+    return folder / "privileged.so"

@@ -171,6 +171,16 @@ def test_only_a_session_that_asks_for_cuda_meets_the_driver(client, tree, crashi
     assert "a bad device fails with 2" in ours.stdout
 
 
+def test_a_privileged_process_ignores_the_users_chain(client, tree, crashing_driver, privileged):
+    ours = client(
+        "cuda",
+        LD_LIBRARY_PATH=f"{tree / FOLDER}:{crashing_driver}",
+        LD_PRELOAD=privileged,
+        STEPDOWN_BACKENDS="reference",
+    )
+    assert "for v2: stepdown: using onednn:0 instead of cudnn:1." in ours.stderr
+
+
 def test_without_a_gpu_cuda_is_not_listed_and_asking_for_it_is_quiet(client, tree):
     if "[device.none]" not in run(tree / "bin/rtinfo"):
         pytest.skip("For a machine without a GPU.")

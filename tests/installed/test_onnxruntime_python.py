@@ -561,9 +561,9 @@ print(json.dumps({{
 """
 
 
-def ask(machine, providers, **variables):
+def ask(machine, providers, wrapper=(), **variables):
     settings = [f"{name}={value}" for name, value in variables.items()]
-    command = "/usr/bin/env", *settings, sys.executable, "-c", ASK, repr(providers)
+    command = "/usr/bin/env", *settings, *wrapper, sys.executable, "-c", ASK, repr(providers)
     answer = json.loads(run(*simulated(machine), *command))
     (expected,) = session_of(real, LENET).run(None, {"image": np.ones((1, 1, 28, 28), "f4")})
     np.testing.assert_allclose(answer["scores"], expected, atol=1e-5)
@@ -595,6 +595,13 @@ def test_providers_choose_the_backend(providers, backend, heard):
 def test_a_device_id_keeps_the_users_chain():
     answer = ask("two_gpus", [(CUDA, {"device_id": "1"})], STEPDOWN_BACKENDS="cublas, simd")
     assert answer["backend"] == "cublas:1"
+
+
+def test_a_privileged_process_ignores_the_users_chain(privileged):
+    # The simulator preloads a library too.
+    preloading = "sh", "-c", 'LD_PRELOAD="$LD_PRELOAD:$0" exec "$@"', privileged
+    answer = ask("two_gpus", [(CUDA, {"device_id": "1"})], preloading, STEPDOWN_BACKENDS="cublas")
+    assert answer["backend"] == "cudnn:1"
 
 
 def test_get_providers_follows_a_failover():

@@ -1,5 +1,6 @@
 """Between ONNX Runtime's execution providers and Stepdown's chain of backends."""
 
+import ctypes
 import functools
 import os
 import warnings
@@ -97,6 +98,14 @@ def cuda_request(providers: Providers, options: ProviderOptions | None) -> dict[
     return asked[CUDA]
 
 
+def _users_chain() -> list[str]:
+    """STEPDOWN_BACKENDS as the library reads it, which is not at all in a privileged process."""
+    secure_getenv = ctypes.PyDLL(None).secure_getenv
+    secure_getenv.restype = ctypes.c_char_p
+    text = os.fsdecode(secure_getenv(b"STEPDOWN_BACKENDS") or b"").strip()
+    return text.split(",") if text else []
+
+
 def chain_options(cuda: Mapping[str, str] | None) -> dict[str, object]:
     """The options of a `stepdown.Session` for what `cuda_request` gave."""
     if cuda is None:
@@ -114,7 +123,6 @@ def chain_options(cuda: Mapping[str, str] | None) -> dict[str, object]:
     if int(device) == 0 or CUDA not in get_available_providers():
         return {}
     # The option beats the variable, so the user's own chain has to be carried over.
-    users_chain = os.environ.get("STEPDOWN_BACKENDS", "").strip()
-    chain = users_chain.split(",") if users_chain else list(_backends())
+    chain = _users_chain() or list(_backends())
     pinned = [f"{each}:{device}" if is_gpu(each) and ":" not in each else each for each in chain]
     return {"backends": pinned}
