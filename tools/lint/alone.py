@@ -1,8 +1,9 @@
 """Checks that each file compiles by itself, although the build compiles a folder as one unit.
 
 In such a unit a file can lean on what its neighbours include, and its private names meet theirs.
-This writes each file's own compile command to BUILD/clangd, where .clangd points, runs each,
-and looks for private names that two files of a unit share.
+This writes each file's own compile command to BUILD/clangd, where .clangd points, looks for private
+names that two files of a unit share, and runs each command. --only-write stops after the first
+step, and --only-names after the second.
 """
 
 import json
@@ -130,7 +131,7 @@ def write_for_clangd(sources: list[Command], folder: Path) -> None:
     (folder / "compile_commands.json").write_text(json.dumps(entries, indent=1))
 
 
-def main(build: Path, only_write: bool) -> int:
+def main(build: Path, only_write: bool, only_names: bool) -> int:
     units = units_of(build)
     sources = list({command.file: command for unit in units for command in unit}.values())
     write_for_clangd(sources, build / "clangd")
@@ -140,6 +141,9 @@ def main(build: Path, only_write: bool) -> int:
     shared_names = [line for unit in units for line in collisions(unit)]
     for line in shared_names:
         print(line, flush=True)
+    if only_names:
+        return 1 if shared_names else 0
+
     # The build itself has shown it of a file that is a whole unit.
     whole_units = {unit[0].file for unit in units if len(unit) == 1}
     commands = [each for each in sources if each.file not in whole_units] + header_commands(sources)
@@ -150,4 +154,5 @@ def main(build: Path, only_write: bool) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]).resolve(), only_write="--only-write" in sys.argv[2:]))
+    flags = sys.argv[2:]
+    sys.exit(main(Path(sys.argv[1]).resolve(), "--only-write" in flags, "--only-names" in flags))
