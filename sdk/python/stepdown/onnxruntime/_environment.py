@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import stepdown
 from stepdown.onnxruntime._enums import OrtAllocatorType, OrtMemType
-from stepdown.onnxruntime._errors import OrtRuntimeError, unsupported_option
+from stepdown.onnxruntime._errors import invalid_call, unsupported_option
 
 
 def get_version_string() -> str:
@@ -26,10 +26,9 @@ def set_seed(seed: int) -> None:
 def set_default_logger_severity(severity: int) -> None:
     """Changes nothing. Step downs are Python warnings, which `warnings` filters."""
     if not 0 <= severity <= 4:
-        raise OrtRuntimeError.because(
-            "argument.invalid",
+        raise invalid_call(
             "There is no such severity.",
-            found=str(severity),
+            found=severity,
             required="0 (verbose) to 4 (fatal)",
             remedy="Correct the call.",
         )

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import NoReturn
 
-from stepdown.onnxruntime._errors import OrtRuntimeError
+from stepdown.onnxruntime._errors import invalid_call
 
 # Holds the package's metadata, and a module `onnxruntime` that calls `install`. A process that
 # inherits our `sys.path`, as those of multiprocessing do, is switched over by finding that.
@@ -92,8 +92,7 @@ def install() -> None:
     """
     loaded = sys.modules.get("onnxruntime")
     if loaded is not None and getattr(loaded, "__loader__", None) is not _FINDER:
-        raise OrtRuntimeError.because(
-            "argument.invalid",
+        raise invalid_call(
             "ONNX Runtime is already loaded, so Stepdown can't take its place.",
             found=repr(loaded),
             required="no module onnxruntime yet",

@@ -10,7 +10,11 @@ from typing import Any
 from numpy.typing import NDArray
 
 from stepdown.onnxruntime._enums import ExecutionMode, ExecutionOrder, GraphOptimizationLevel
-from stepdown.onnxruntime._errors import InvalidArgument, OrtRuntimeError, unsupported_option
+from stepdown.onnxruntime._errors import (
+    InvalidArgument,
+    invalid_call,
+    unsupported_option,
+)
 from stepdown.onnxruntime._values import OrtValue
 
 
@@ -49,9 +53,7 @@ class _Options:
 
     def _entry(self, key: str) -> str:
         if key not in self._config:
-            raise OrtRuntimeError.because(
-                "argument.invalid", f"The options have no entry {key!r}.", remedy="Add it first."
-            )
+            raise invalid_call(f"The options have no entry {key!r}.", remedy="Add it first.")
         return self._config[key]
 
 
