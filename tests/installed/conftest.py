@@ -28,6 +28,12 @@ def run(*command, status=0, cwd=None, **variables):
     return done.stdout
 
 
+def shared_library(c_source, path):
+    path.with_suffix(".c").write_text(c_source)
+    run("cc", "-shared", "-fPIC", path.with_suffix(".c"), "-o", path)
+    return path
+
+
 def simulated(machine):
     """The start of a command that runs on a machine of tests/machines."""
     if "[plugin.not_built]" in run("rtinfo"):
@@ -71,12 +77,10 @@ def tree(tmp_path_factory):
 @pytest.fixture(scope="session")
 def privileged(tmp_path_factory):
     """A library to preload. It hides STEPDOWN_BACKENDS as libc does from a setuid process."""
-    folder = tmp_path_factory.mktemp("privileged")
-    (folder / "libc.c").write_text(
+    source = (
         "#include <stdlib.h>\n#include <string.h>\n"
         "char* secure_getenv(const char* name) {\n"
         '  return strcmp(name, "STEPDOWN_BACKENDS") == 0 ? NULL : getenv(name);\n'
         "}\n"
     )
-    run("cc", "-shared", "-fPIC", folder / "libc.c", "-o", folder / "privileged.so")
-    return folder / "privileged.so"
+    return shared_library(source, tmp_path_factory.mktemp("privileged") / "privileged.so")

@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
-from conftest import HERE, run
+from conftest import HERE, run, shared_library
 from huggingface_hub import hf_hub_download
 
 HEADERS = os.environ.get("ONNXRUNTIME_INCLUDE_DIR")
@@ -106,10 +106,10 @@ def crashing_driver(tmp_path_factory, tree):
     if "not_built" in (tree / "lib/stepdown/cudnn.plugin.json").read_text():
         pytest.skip("Built without CUDA.")
     folder = tmp_path_factory.mktemp("driver")
-    (folder / "driver.c").write_text(
+    source = (
         "#include <signal.h>\n__attribute__((constructor)) void start(void) { raise(SIGSEGV); }\n"
     )
-    run("cc", "-shared", "-fPIC", folder / "driver.c", "-o", folder / "libcuda.so.1")
+    shared_library(source, folder / "libcuda.so.1")
     return folder
 
 
