@@ -16,26 +16,13 @@
 #include "plugins/cpu/kernels/attention-inl.hpp"
 #include "plugins/cpu/kernels/block_products-inl.hpp"
 #include "plugins/cpu/kernels/depthwise-inl.hpp"
+#include "plugins/cpu/kernels/functions-inl.hpp"
 #include "plugins/cpu/kernels/integer_products-inl.hpp"
-#include "plugins/cpu/kernels/integers-inl.hpp"
-#include "plugins/cpu/kernels/pooling-inl.hpp"
 #include "plugins/cpu/kernels/products-inl.hpp"
-#include "plugins/cpu/kernels/rows-inl.hpp"
 #include "plugins/cpu/kernels/single_row-inl.hpp"
 #include "plugins/cpu/kernels/winograd-inl.hpp"
 
 namespace stepdown::cpu::HWY_NAMESPACE {
-
-constexpr FunctionKernels kFunctionKernels{.pool = pool,
-                                           .unpool = unpool,
-                                           .activate = activate,
-                                           .softmax = softmax,
-                                           .layer_norm = layer_norm,
-                                           .rms_norm = rms_norm,
-                                           .extremes = extremes,
-                                           .quantize = quantize,
-                                           .dequantize = dequantize,
-                                           .rescale = rescale};
 
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 template <class Dot>

@@ -1,0 +1,104 @@
+// The kernels that have no weights: activations, poolings, norms and the like. Each call is one
+// thread's piece of work. Sizes and strides count floats.
+#pragma once
+
+#include <cmath>
+
+#include "plugins/cpu/kernels/sizes.hpp"
+
+namespace stepdown::cpu {
+
+// The default, a clamp without bounds, changes nothing.
+struct Activation {
+  enum Kind {
+    kClamp,
+    kLeakyRelu,
+    kSigmoid,
+    kTanh,
+    kGelu,
+    kGeluTanh,
+    kSwish,
+    kHardSwish,
+    kExp,
+    kElu
+  };
+
+  Kind kind = kClamp;
+  float alpha = -INFINITY;  // A clamp's lower bound, a leaky ReLU's slope, or an ELU's scale.
+  float beta = INFINITY;    // A clamp's upper bound.
+  // Then times `scale`, plus `shift`. A clamp has neither.
+  float scale = 1;
+  float shift = 0;
+};
+
+// A window that slides over an image [height][width][channels].
+struct Window2d {
+  Size height;
+  Size width;
+  Size stride_y;
+  Size stride_x;
+  Size dilation_y;
+  Size dilation_x;
+  Size pad_top;
+  Size pad_left;
+
+  // The pixels that it spans.
+  [[nodiscard]] Size extent_y() const { return (height - 1) * dilation_y + 1; }
+  [[nodiscard]] Size extent_x() const { return (width - 1) * dilation_x + 1; }
+};
+
+enum class PoolKind { kMax, kAverage, kAverageWithPads };
+
+// One output row of a pooling.
+struct PoolRow {
+  PoolKind kind;
+  const float* image;
+  Size height;
+  Size width;
+  Size channels;
+  Window2d window;
+  Size out_row;
+  float* out;
+  Size pixels;
+};
+
+struct Extremes {
+  float least;
+  float largest;
+};
+
+struct Quantisation {
+  float scale;
+  std::int32_t zero_point;
+  bool is_signed;
+};
+
+// How a row of raw integer sums becomes real numbers. Each list has a number for each column.
+struct Rescaling {
+  Size columns;
+  float zero_point;  // Of the layer's input.
+  const float* weight_sums;
+  const float* scale;
+  const float* bias;
+};
+
+// Every CPU has them in some form. A NaN comes out of each as a NaN, but for `quantize`.
+struct FunctionKernels {
+  void (*pool)(const PoolRow& row);
+  // Adds each element of `row.out` to `sums`, at the place of its window's first maximum.
+  void (*unpool)(const PoolRow& row, float* sums);
+  // These four may work in place.
+  void (*activate)(const Activation& activation, const float* x, float* y, Size count);
+  // Of x * scale + mask, where the mask may be null.
+  void (*softmax)(const float* x, float* y, Size count, float scale, const float* mask);
+  void (*layer_norm)(const float* x, float* y, Size count, const float* scale, const float* shift,
+                     float epsilon);
+  void (*rms_norm)(const float* x, float* y, Size count, const float* scale, float epsilon);
+  Extremes (*extremes)(const float* x, Size count);
+  void (*quantize)(const float* x, std::uint8_t* y, Size count, const Quantisation& how);
+  void (*dequantize)(const std::uint8_t* x, float* y, Size count, const Quantisation& how);
+  // In place. The residual may be null.
+  void (*rescale)(const Rescaling& how, float* y, const float* residual);
+};
+
+}  // namespace stepdown::cpu
