@@ -47,9 +47,11 @@ Value cast(Value x, Type type) {
 
 Value widened(Value x) { return is_half(x.type()) ? cast(x, STEPDOWN_FLOAT32) : x; }
 
-Value as_real(Value x) {
-  if (is_float(x.type())) return widened(x);
-  return cast(x, type_info(x.type()).bytes == 1 ? STEPDOWN_FLOAT32 : STEPDOWN_FLOAT64);
+Value as_real(Value x) { return cast(x, real_type_for(x.type())); }
+
+Type real_type_for(Type type) {
+  if (is_float(type)) return is_half(type) ? STEPDOWN_FLOAT32 : type;
+  return type_info(type).bytes == 1 ? STEPDOWN_FLOAT32 : STEPDOWN_FLOAT64;
 }
 
 Value rounded_to(Value x, Type type) {
@@ -165,6 +167,10 @@ Value gather(Value x, Value indices, std::size_t axis) {
   return x.builder().emit(STEPDOWN_OP_GATHER, {x, indices}, {axis_attribute(axis)});
 }
 
+Value checked_indices(Value indices, std::int64_t size) {
+  return gather(iota(indices.builder(), size), indices, 0);
+}
+
 Value reduce(Op op, Value x, Shape axes) {
   if (axes.empty()) return x;
   return x.builder().emit(op, {x}, {{STEPDOWN_ATTR_AXES, std::move(axes)}});
@@ -197,12 +203,6 @@ Value rms_norm(Value x, Value scale, double epsilon) {
 bool is_all(Value x, double number) {
   return x.is_constant() &&
          std::ranges::count(x.node().constant->load().reals(), number) == x.count();
-}
-
-double cubic_weight(double distance, double a) {
-  const double d = std::fabs(distance);
-  if (d <= 1) return ((a + 2) * d - (a + 3)) * d * d + 1;
-  return d < 2 ? a * (((d - 5) * d + 8) * d - 4) : 0;
 }
 
 Shape sequence(std::size_t count) {

@@ -29,6 +29,7 @@ Value widened(Value x);
 // In a float type that a formula may work in: widened, or for integers, one that holds all of 32
 // bits.
 Value as_real(Value x);
+Type real_type_for(Type type);
 // Unlike a cast, it takes a float to the nearest integer.
 Value rounded_to(Value x, Type type);
 Value clip(Value x, double low, double high);
@@ -52,6 +53,8 @@ Value moved_axis(Value x, std::size_t from, std::size_t to);
 Value concat(const std::vector<Value>& parts, std::size_t axis);
 Value pad(Value x, Shape before, Shape after, Value filling);
 Value gather(Value x, Value indices, std::size_t axis);
+// Indices into an axis, as int64 from 0. One out of range fails the run.
+Value checked_indices(Value indices, std::int64_t size);
 
 // `axes` are ascending.
 Value reduce(Op op, Value x, Shape axes);
@@ -65,9 +68,6 @@ Value rms_norm(Value x, Value scale, double epsilon);
 
 // Whether x is a constant with this number throughout. It reads x, so x should be small.
 bool is_all(Value x, double number);
-
-// Keys's cubic kernel, at a distance.
-double cubic_weight(double distance, double a);
 
 // 0, 1, ..., count - 1
 Shape sequence(std::size_t count);

@@ -8,8 +8,10 @@
 #include "core/base/errors.hpp"
 #include "core/graph/attention.hpp"
 #include "core/graph/blocks.hpp"
+#include "core/graph/choosing.hpp"
 #include "core/graph/passes/decompositions.hpp"
 #include "core/graph/passes/recurrence.hpp"
+#include "core/graph/sampling.hpp"
 
 namespace stepdown::core {
 namespace {
@@ -98,9 +100,7 @@ TensorType pad(const Signature& in) {
 }
 
 TensorType gather(const Signature& in) {
-  if (in[1].type != STEPDOWN_INT32 && in[1].type != STEPDOWN_INT64) {
-    fail_invalid("The indices have the wrong type.", in[1].text(), "int32 or int64");
-  }
+  check_index_type(in[1]);
   const auto axis = static_cast<std::ptrdiff_t>(in.attributes.axis());
   TensorType out = in[0];
   out.shape.erase(out.shape.begin() + axis);
@@ -239,6 +239,10 @@ TensorType quantized_matmul(const Signature& in) {
                    {{STEPDOWN_ATTR_TRANSPOSE_A, {0}}, {STEPDOWN_ATTR_TRANSPOSE_B, {0}}});
 }
 
+TensorType integer_matmul(const Signature& in) {
+  return {STEPDOWN_INT32, quantized_matmul(in).shape};
+}
+
 TensorType quantized_conv(const Signature& in) { return as_floats(conv, in, in.attributes); }
 
 // Its callers have checked the operands' shapes, in their user's terms.
@@ -344,13 +348,26 @@ constexpr OpInfo kOps[] = {
      decompose_block_matmul},
     {STEPDOWN_OP_BLOCK_GATHER, "BlockGather", kIntegers, block_gather_type, OpClass::kCheap,
      decompose_block_gather},
+    {STEPDOWN_OP_GATHER_ELEMENTS, "GatherElements", kAny, gathered_elements_type, OpClass::kCheap,
+     decompose_gather_elements},
+    {STEPDOWN_OP_SCATTER_ELEMENTS, "ScatterElements", kAny, scattered_elements_type},
+    {STEPDOWN_OP_TOP_INDICES, "TopIndices", kNumbers, as_wanted},
+    {STEPDOWN_OP_SUPPRESS_BOXES, "SuppressBoxes", kFloats, as_wanted},
+    {STEPDOWN_OP_RESAMPLE, "Resample", kFloats, resampled_type, OpClass::kCheap,
+     decompose_resample},
+    {STEPDOWN_OP_SAMPLE, "Sample", kFloats, sampled_type},
+    {STEPDOWN_OP_ROI_ALIGN, "RoiAlign", kFloats, as_wanted},
+    {STEPDOWN_OP_ATAN, "Atan", kFloats, same},
+    {STEPDOWN_OP_FOURIER, "Fourier", kFloats, as_wanted},
+    {STEPDOWN_OP_RANDOM, "Random", kIntegers, as_wanted, OpClass::kCheap, decompose_random},
+    {STEPDOWN_OP_INTEGER_MATMUL, "IntegerMatMul", kIntegers, integer_matmul, OpClass::kHeavy,
+     decompose_integer_matmul},
 };
 
 constexpr OpInfo kRareOps[] = {
     {kTan, "Tan", kFloats, same},
     {kAsin, "Asin", kFloats, same},
     {kAcos, "Acos", kFloats, same},
-    {kAtan, "Atan", kFloats, same},
     {kSinh, "Sinh", kFloats, same},
     {kCosh, "Cosh", kFloats, same},
     {kAsinh, "Asinh", kFloats, same},
@@ -363,12 +380,7 @@ constexpr OpInfo kRareOps[] = {
     {kShiftRight, "ShiftRight", kIntegers, binary},
     {kBitCast, "BitCast", kAny, as_wanted},
     {kCumulativeProduct, "CumulativeProduct", kNumbers, same},
-    {kTopIndices, "TopIndices", kNumbers, as_wanted},
-    {kScatter, "Scatter", kAny, same},
     {kDeterminant, "Determinant", kFloats, as_wanted},
-    {kFourier, "Fourier", kFloats, same},
-    {kSample, "Sample", kFloats, as_wanted},
-    {kRoiAlign, "RoiAlign", kFloats, as_wanted},
 };
 
 std::string_view kinds_text(std::string_view kinds) {
@@ -404,6 +416,12 @@ std::string_view attribute_name(stepdown_attribute_id id) {
     case STEPDOWN_ATTR_ROTATED: return "ROTATED";
     case STEPDOWN_ATTR_BITS: return "BITS";
     case STEPDOWN_ATTR_ROUND_INPUT: return "ROUND_INPUT";
+    case STEPDOWN_ATTR_COMBINE: return "COMBINE";
+    case STEPDOWN_ATTR_LARGEST: return "LARGEST";
+    case STEPDOWN_ATTR_TAPS: return "TAPS";
+    case STEPDOWN_ATTR_OUTSIDE: return "OUTSIDE";
+    case STEPDOWN_ATTR_SAMPLES: return "SAMPLES";
+    case STEPDOWN_ATTR_INVERSE: return "INVERSE";
     case STEPDOWN_ATTR_AXES: return "AXES";
     case STEPDOWN_ATTR_STARTS: return "STARTS";
     case STEPDOWN_ATTR_STRIDES: return "STRIDES";
@@ -440,6 +458,11 @@ void check_same_type(const Signature& in, std::size_t first) {
         fmt::format("{} and {}", type_info(in[first].type).name, type_info(other->type).name),
         "one type");
   }
+}
+
+void check_index_type(const TensorType& indices) {
+  if (indices.type != STEPDOWN_INT32 && indices.type != STEPDOWN_INT64)
+    fail_invalid("The indices have the wrong type.", indices.text(), "int32 or int64");
 }
 
 Shape broadcast_shapes(const Shape& a, const Shape& b) {

@@ -16,7 +16,7 @@ struct Signature {
   std::span<const TensorType* const> inputs;
   const Attributes& attributes;
   // What only the caller can know: the type of a Cast, the shape of a Reshape, Slice, Expand or
-  // gradient.
+  // gradient, and the sizes that ops.h leaves to the output.
   const TensorType& wanted;
 
   [[nodiscard]] const TensorType& operator[](std::size_t index) const { return *inputs[index]; }
@@ -35,7 +35,6 @@ enum RareOp : Op {
   kTan = 1 << 20,
   kAsin,
   kAcos,
-  kAtan,
   kSinh,
   kCosh,
   kAsinh,
@@ -48,22 +47,9 @@ enum RareOp : Op {
   kShiftRight,
   kBitCast,
   kCumulativeProduct,  // Along AXIS.
-  kTopIndices,         // Along AXIS, the largest first if kMode is 1; equals in their own order.
-  // (x[rows, n], indices[k], updates[k, n]). kMode is the binary op that joins them, or 0 to
-  // replace.
-  kScatter,
   kDeterminant,
-  kFourier,  // Of [rows, n, 2], unscaled. kMode is the sign of the exponent.
-  // (x[batch, channels, ...], points[batch, n, axes]) to [batch, channels, n]. Points are in
-  // pixels. kMode is the taps per axis (1, 2 or 4), an Outside, and whether to mirror at pixels'
-  // centres.
-  kSample,
-  // (x, boxes[n, 4] in pixels, images[n]). kMode is the samples per bin and axis (0 to fit the
-  // box), and whether to take the largest.
-  kRoiAlign,
 };
-enum class Outside { kZeros, kBorder, kReflection };
-inline constexpr stepdown_attribute_id kMode = 1 << 20;
+inline constexpr Op kAtan = STEPDOWN_OP_ATAN;
 
 constexpr bool is_quantised(Op op) {
   return op >= STEPDOWN_OP_QUANTIZE && op <= STEPDOWN_OP_QUANTIZATION_PARAMETERS;
@@ -95,6 +81,9 @@ TensorType infer(Op op, const Signature& signature);
 
 // Throws unless all the inputs from `first` on have one type.
 void check_same_type(const Signature& in, std::size_t first = 0);
+
+// Throws unless they are int32 or int64.
+void check_index_type(const TensorType& indices);
 
 Shape broadcast_shapes(const Shape& a, const Shape& b);
 

@@ -141,7 +141,26 @@ class Flattener {
       return add_loop(std::move(node), scope);
     if (node.domain.empty() && node.op_type == "SequenceMap")
       return add_map(std::move(node), scope);
+    if (node.domain.empty() && node.op_type == "NonMaxSuppression")
+      return add_suppression(std::move(node));
     append(std::move(node));
+  }
+
+  // For a value within the node's work.
+  Slot new_slot_of(const Node& node) {
+    model_.names.push_back(node.name.substr(0, 200));
+    return model_.names.size() - 1;
+  }
+
+  void add_suppression(Node node) {
+    const Slot kept = new_slot_of(node);
+    Node listing{.name = node.name,
+                 .op_type = node.op_type,
+                 .inputs = {kept},
+                 .outputs = std::exchange(node.outputs, {kept}),
+                 .translator = &kListKeptBoxes};
+    append(std::move(node));
+    append(std::move(listing));
   }
 
   void add_call(Node& call, const Function& function, const Scope& caller) {
@@ -237,10 +256,7 @@ class Flattener {
         body->inputs.size() != map.inputs.size() || body->outputs.size() != map.outputs.size()) {
       fail_invalid(map.label() + " doesn't fit the inputs and outputs of its body.");
     }
-    const auto new_slot = [&] {
-      model_.names.push_back(map.name.substr(0, 200));
-      return model_.names.size() - 1;
-    };
+    const auto new_slot = [&] { return new_slot_of(map); };
     const auto add_step = [&](const char* op, std::vector<Slot> inputs) {
       const Slot output = new_slot();
       append({.name = map.name, .op_type = op, .inputs = std::move(inputs), .outputs = {output}});

@@ -203,10 +203,6 @@ std::int64_t within(std::int64_t number, std::int64_t least, std::int64_t most,
              fmt::format("{} to {}", least, most));
 }
 
-Value checked_indices(Value indices, std::int64_t size) {
-  return gather(iota(indices.builder(), size), indices, 0);
-}
-
 Type element_type(std::int64_t onnx_type) {
   const auto type = static_cast<Type>(onnx_type);
   if (type != onnx_type || type_info(type).bytes == 0) {

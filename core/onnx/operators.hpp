@@ -133,6 +133,10 @@ std::span<const Operator> qlinear_operators();
 std::span<const Operator> fused_layer_operators();
 std::span<const Operator> diffusion_operators();
 
+// NonMaxSuppression is translated to a result of a fixed size, so that a backend can compute it.
+// This op follows it, and makes the list that ONNX asks for.
+extern const Operator kListKeptBoxes;
+
 // Sorted by name.
 const std::vector<const Operator*>& all_operators();
 const Operator* find_operator(std::string_view name);
@@ -181,8 +185,6 @@ void require_shape(Value x, const Shape& shape, std::string_view what);
 // An attribute or input that counts something.
 std::int64_t within(std::int64_t number, std::int64_t least, std::int64_t most,
                     std::string_view name);
-// Indices into an axis, as int64 from 0. One out of range fails the run.
-Value checked_indices(Value indices, std::int64_t size);
 // [batch, tokens, heads * depth] to [batch, heads, tokens, depth], and back.
 Value split_heads(Value x, Size heads);
 Value merge_heads(Value x);
@@ -201,8 +203,6 @@ Value multiply(Value a, Value b, bool transpose_a = false, bool transpose_b = fa
 // The same times `factor`. A 16-bit product might overflow before it is scaled, so it comes in
 // float32.
 Value scaled_product(Value a, Value b, bool transpose_a, bool transpose_b, double factor);
-// As GatherElements.
-Value gather_elements(Value x, Value indices, std::size_t axis);
 // The element type that an ONNX type number names.
 Type element_type(std::int64_t onnx_type);
 

@@ -87,6 +87,19 @@ Value integer_layer(Op op, const Quantised& x, const Quantised& w, Value bias,
   return sums - layer(ones, filled(builder, {STEPDOWN_FLOAT32, {1}}, 1), {}) * (scale * offsets);
 }
 
+// With the rank of the values. Empty unless it broadcasts to them, and is the same along `depth`.
+Value zero_of_matrix(const Quantised& x, Size depth) {
+  const Type type = x.values.type();
+  const std::size_t rank = x.values.rank();
+  if (!is_byte(type) || rank < 2 || x.values.is_empty()) return {};
+  if (x.zero && (x.zero.type() != type || x.zero.rank() > rank)) return {};
+  const Value zero = x.zero ? spread(x.zero, x, type) : scalar_like(x.values, 0);
+  Shape shape = zero.shape();
+  shape.insert(shape.begin(), rank - shape.size(), 1);
+  const bool broadcasts = broadcast_shapes(shape, x.values.shape()) == x.values.shape();
+  return broadcasts && shape.end()[depth] == 1 ? reshape(zero, shape) : Value();
+}
+
 const Attribute* attribute_of(const Node& node, std::string_view name) {
   const auto found = std::ranges::find(node.attributes, name, &Attribute::name);
   return found != node.attributes.end() ? &*found : nullptr;
@@ -155,6 +168,13 @@ Value multiply(const Quantised& a, const Quantised& b) {
   if (a.values.rank() >= 2 && b.values.rank() == 2 && suits(a, b, 1))
     return integer_layer(STEPDOWN_OP_QUANTIZED_MATMUL, a, b, {}, {});
   return multiply(dequantise(a), dequantise(b));
+}
+
+Value integer_product_of_matrices(const Quantised& a, const Quantised& b) {
+  const Value a_zero = zero_of_matrix(a, kColumns);
+  const Value b_zero = zero_of_matrix(b, kRows);
+  if (!a_zero || !b_zero) return {};
+  return a_zero.builder().emit(STEPDOWN_OP_INTEGER_MATMUL, {a.values, b.values, a_zero, b_zero});
 }
 
 Value convolve(const Quantised& x, const Quantised& w, Value bias, const Attributes& attributes) {

@@ -38,6 +38,9 @@ Quantised quantise_dynamically(Value x);
 Value multiply(const Quantised& a, const Quantised& b);
 Value convolve(const Quantised& x, const Quantised& w, Value bias, const Attributes& attributes);
 
+// In int32, for operands without scales. Empty unless they suit STEPDOWN_OP_INTEGER_MATMUL.
+Value integer_product_of_matrices(const Quantised& a, const Quantised& b);
+
 // Gives a Conv, Gemm or MatMul between DequantizeLinear nodes the inputs of those too, and marks an
 // integer product that is only cast to float32.
 void link_quantised(Model& model, const std::vector<Node*>& nodes);

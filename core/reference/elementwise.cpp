@@ -18,6 +18,7 @@ double real_function(Op op, double x, double alpha, double beta) {
     case STEPDOWN_OP_ERF: return std::erf(x);
     case STEPDOWN_OP_SIN: return std::sin(x);
     case STEPDOWN_OP_COS: return std::cos(x);
+    case STEPDOWN_OP_ATAN: return std::atan(x);
     case STEPDOWN_OP_TANH: return std::tanh(x);
     case STEPDOWN_OP_SIGMOID: return sigmoid(x);
     case STEPDOWN_OP_SOFTPLUS: return std::max(x, 0.0) + std::log1p(std::exp(-std::fabs(x)));

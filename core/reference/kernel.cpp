@@ -35,13 +35,6 @@ void through_parts(const Call& call) {
 
 void compute(const Call& call) {
   if (is_rare(call.op)) return rare(call);
-  if (call.op == STEPDOWN_OP_GATHER_GRADIENT) return gather_gradient(call);
-  if (is_recurrent(call.op)) return recur(call);
-  if (call.op == STEPDOWN_OP_ATTENTION) return attend(call);
-  if (call.op == STEPDOWN_OP_WRITE_ROWS) return write_rows(call);
-  if (call.op == STEPDOWN_OP_BLOCK_MATMUL) return multiply_blocks(call);
-  if (call.op == STEPDOWN_OP_BLOCK_GATHER) return gather_blocks(call);
-  if (call.op >= STEPDOWN_OP_QUANTIZE) return through_parts(call);
   switch (call.op) {
     case STEPDOWN_OP_CAST: return cast(call);
     case STEPDOWN_OP_WHERE: return where(call);
@@ -69,8 +62,27 @@ void compute(const Call& call) {
     case STEPDOWN_OP_SOFTMAX:
     case STEPDOWN_OP_LOG_SOFTMAX:
     case STEPDOWN_OP_LAYER_NORM: return normalise(call);
-    default: return call.inputs.size() == 1 ? unary(call) : binary(call);
+    case STEPDOWN_OP_GATHER_GRADIENT: return gather_gradient(call);
+    case STEPDOWN_OP_LSTM:
+    case STEPDOWN_OP_GRU: return recur(call);
+    case STEPDOWN_OP_ATTENTION: return attend(call);
+    case STEPDOWN_OP_WRITE_ROWS: return write_rows(call);
+    case STEPDOWN_OP_BLOCK_MATMUL: return multiply_blocks(call);
+    case STEPDOWN_OP_BLOCK_GATHER: return gather_blocks(call);
+    case STEPDOWN_OP_GATHER_ELEMENTS: return gather_elements(call);
+    case STEPDOWN_OP_SCATTER_ELEMENTS: return scatter_elements(call);
+    case STEPDOWN_OP_TOP_INDICES: return top_indices(call);
+    case STEPDOWN_OP_SUPPRESS_BOXES: return suppress_boxes(call);
+    case STEPDOWN_OP_RESAMPLE: return resample(call);
+    case STEPDOWN_OP_SAMPLE: return sample(call);
+    case STEPDOWN_OP_ROI_ALIGN: return roi_align(call);
+    case STEPDOWN_OP_ATAN: return unary(call);
+    case STEPDOWN_OP_FOURIER: return fourier(call);
+    case STEPDOWN_OP_RANDOM: return noise(call);
+    default: break;
   }
+  if (call.op >= STEPDOWN_OP_QUANTIZE) return through_parts(call);
+  call.inputs.size() == 1 ? unary(call) : binary(call);
 }
 
 void evaluate(Op op, const Attributes& attributes, std::span<const Tensor> inputs,

@@ -49,9 +49,16 @@ void attend(const Call& call);
 void write_rows(const Call& call);
 void multiply_blocks(const Call& call);
 void gather_blocks(const Call& call);
-void rare(const Call& call);
+void gather_elements(const Call& call);
+void scatter_elements(const Call& call);
+void top_indices(const Call& call);
+void suppress_boxes(const Call& call);
+void resample(const Call& call);
 void sample(const Call& call);
 void roi_align(const Call& call);
+void fourier(const Call& call);
+void noise(const Call& call);
+void rare(const Call& call);
 
 // Calls `visitor` with a zero of the type that `type` is computed in.
 template <class Visitor>

@@ -3,99 +3,101 @@
 #include <stepdown/plugin/failure.hpp>
 
 #include "common/axes.hpp"
-#include "core/graph/algebra.hpp"
+#include "common/interpolation.hpp"
 #include "core/reference/kernel.hpp"
 
 namespace stepdown::core::reference {
 namespace {
 
+using plugin::Tap;
 using Size = std::int64_t;
 
-struct Tap {
-  Size offset;
-  double weight;
-};
+// Spreads taps over one more axis. A pixel is then an offset into all the axes so far.
+std::vector<Tap> spread(const std::vector<Tap>& taps, const plugin::AxisTaps& more, Size size) {
+  std::vector<Tap> wider;
+  for (const Tap& tap : taps) {
+    for (const Tap& next : more)
+      wider.push_back({tap.pixel * size + next.pixel, tap.weight * next.weight});
+  }
+  return wider;
+}
 
-class Sampler {
- public:
-  explicit Sampler(const Shape& mode)
-      : taps_(mode[0]), outside_(static_cast<Outside>(mode[1])), margin_(mode[2] != 0 ? 0 : 0.5) {}
-
-  // Spreads `taps` over one more axis.
-  [[nodiscard]] std::vector<Tap> spread(const std::vector<Tap>& taps, double point,
-                                        Size size) const {
-    const auto last = static_cast<double>(size - 1);
-    if (taps_ < 4) point = inside(point, last);
-    const double first =
-        taps_ == 1 ? std::nearbyint(point) : std::floor(point) - (taps_ == 4 ? 1 : 0);
-    std::vector<Tap> wider;
-    for (Size i = 0; i < taps_; ++i) {
-      const double pixel = first + static_cast<double>(i);
-      const double at = inside(pixel, last);
-      if (!(at >= 0 && at <= last)) continue;
-      const double weight = taps_ == 4 ? cubic_weight(pixel - point, -0.75)
-                                       : (taps_ == 2 ? 1 - std::fabs(pixel - point) : 1);
-      for (const Tap& tap : taps)
-        wider.push_back({tap.offset * size + static_cast<Size>(at), tap.weight * weight});
+// One bin of a box, in the plane of x that starts at `plane`.
+double pool_bin(const Call& call, Size plane, const std::vector<plugin::AxisTaps>& rows,
+                const std::vector<plugin::AxisTaps>& columns) {
+  if (rows.empty() || columns.empty()) return 0;
+  const Reader<double> x(call.inputs[0]);
+  const Size width = call.inputs[0].shape()[3];
+  double sum = 0;
+  double largest = -HUGE_VAL;
+  for (const plugin::AxisTaps& row : rows) {
+    for (const plugin::AxisTaps& column : columns) {
+      if (row.empty() || column.empty()) largest = combine(STEPDOWN_OP_MAX, largest, 0.0);
+      for (const Tap& down : row) {
+        for (const Tap& across : column) {
+          const double pixel = x[plane + down.pixel * width + across.pixel];
+          sum += down.weight * across.weight * pixel;
+          largest = combine(STEPDOWN_OP_MAX, largest, down.weight * across.weight * pixel);
+        }
+      }
     }
-    return wider;
   }
+  if (call.attributes.integer(STEPDOWN_ATTR_LARGEST) != 0) return largest;
+  return sum / static_cast<double>(rows.size() * columns.size());
+}
 
- private:
-  [[nodiscard]] double inside(double point, double last) const {
-    if (outside_ == Outside::kZeros) return point;
-    const double span = last + 2 * margin_;
-    if (outside_ == Outside::kReflection && span > 0) {
-      const double turn = std::fmod(std::fabs(point + margin_), 2 * span);
-      point = std::min(turn, 2 * span - turn) - margin_;
-    }
-    return std::clamp(point, 0.0, last);
-  }
-
-  Size taps_;
-  Outside outside_;
-  double margin_;  // From the centre of the last pixel to the mirror.
-};
-
-// For each sample along one side of a bin, its two pixels. One far outside has no weight.
-std::vector<std::array<Tap, 2>> samples_of(double start, double length, Size count, Size size) {
-  std::vector<std::array<Tap, 2>> samples;
-  for (Size i = 0; i < count; ++i) {
-    const double point =
-        start + (static_cast<double>(i) + 0.5) * length / static_cast<double>(count);
-    samples.push_back({});
-    if (!(point >= -1 && point <= static_cast<double>(size))) continue;
-    const double at = std::clamp(point, 0.0, static_cast<double>(size - 1));
-    const auto low = static_cast<Size>(at);
-    samples.back() = {Tap{low, 1 - (at - std::floor(at))},
-                      Tap{std::min(low + 1, size - 1), at - std::floor(at)}};
-  }
+std::vector<plugin::AxisTaps> samples_of(const plugin::BoxAxis& axis, Size bin) {
+  std::vector<plugin::AxisTaps> samples;
+  samples.reserve(axis.samples());
+  for (Size i = 0; i < axis.samples(); ++i) samples.push_back(axis.taps_of(bin, i));
   return samples;
 }
 
 }  // namespace
 
+void resample(const Call& call) {
+  const AxisSplit from(call.inputs[0].shape(), call.attributes.axis());
+  const Size taps = call.inputs[1].shape()[0];
+  const Size count = call.inputs[1].shape()[1];
+  const Reader<double> x(call.inputs[0]);
+  const Reader<Size> pixels(call.inputs[1]);
+  const Reader<double> weights(call.inputs[2]);
+  const Writer<double> y(call);
+  std::vector<double> sums(static_cast<std::size_t>(from.inner));
+  for (Size row = 0; row < from.outer * count; ++row) {
+    std::ranges::fill(sums, 0);
+    for (Size tap = row % count; tap < taps * count; tap += count) {
+      const Size pixel = pixels[tap];
+      if (pixel < -from.size || pixel >= from.size)
+        throw plugin::index_out_of_range(pixel, from.size, call.node);
+      const Size source = row / count * from.size + (pixel < 0 ? pixel + from.size : pixel);
+      const double weight = weights[tap];
+      for (Size i = 0; i < from.inner; ++i) sums[i] += weight * x[source * from.inner + i];
+    }
+    for (Size i = 0; i < from.inner; ++i) y.set(row * from.inner + i, sums[i]);
+  }
+}
+
 void sample(const Call& call) {
   const Shape& shape = call.inputs[0].shape();
   const AxisSplit image(shape, 1);
-  const Size axes = std::ssize(shape) - 2;
   const Size count = call.type.shape[2];
-  const Sampler sampler(call.attributes.list(kMode));
   const Reader<double> x(call.inputs[0]);
-  const Reader<double> points(call.inputs[1]);
   const Writer<double> y(call);
   for (Size point = 0; point < image.outer * count; ++point) {
     std::vector<Tap> taps{{0, 1}};
     bool is_nowhere = false;
-    for (Size axis = 0; axis < axes; ++axis) {
-      const double coordinate = points[point * axes + axis];
+    for (std::size_t axis = 2; axis < shape.size(); ++axis) {
+      const double coordinate = Reader<double>(call.inputs[axis - 1])[point];
+      const plugin::SampledAxis sampled(shape[axis], call.attributes.integer(STEPDOWN_ATTR_TAPS),
+                                        call.attributes.integer(STEPDOWN_ATTR_OUTSIDE));
       is_nowhere = is_nowhere || std::isnan(coordinate);
-      taps = sampler.spread(taps, coordinate, shape[axis + 2]);
+      taps = spread(taps, sampled.taps_at(coordinate), shape[axis]);
     }
     for (Size channel = 0; channel < image.size; ++channel) {
       const Size plane = point / count * image.size + channel;
       double sum = is_nowhere ? NAN : 0;
-      for (const Tap& tap : taps) sum += tap.weight * x[plane * image.inner + tap.offset];
+      for (const Tap& tap : taps) sum += tap.weight * x[plane * image.inner + tap.pixel];
       y.set(plane * count + point % count, sum);
     }
   }
@@ -104,44 +106,23 @@ void sample(const Call& call) {
 void roi_align(const Call& call) {
   const Shape& in = call.inputs[0].shape();
   const Shape& out = call.type.shape;
-  const Shape& mode = call.attributes.list(kMode);
-  const Reader<double> x(call.inputs[0]);
+  const Size samples = call.attributes.integer(STEPDOWN_ATTR_SAMPLES);
   const Reader<double> boxes(call.inputs[1]);
+  const Reader<Size> images(call.inputs[2]);
   const Writer<double> y(call);
   const Size bins = out[2] * out[3];
-  for (Size i = 0; i < out[0] * bins; ++i) {
-    const Size box = i / bins;
-    const Size image = Reader<Size>(call.inputs[2])[box];
-    if (image < 0 || image >= in[0]) throw plugin::index_out_of_range(image, in[0], call.node);
-    const auto side = [&](std::size_t axis, Size bin) {
-      const double start = boxes[4 * box + (axis == 2 ? 1 : 0)];
-      const double length =
-          (boxes[4 * box + (axis == 2 ? 3 : 2)] - start) / static_cast<double>(out[axis]);
-      const Size fitting = std::min(plugin::convert<Size>(std::ceil(length)), 4 * in[axis]);
-      return samples_of(start + static_cast<double>(bin) * length, length,
-                        mode[0] > 0 ? mode[0] : fitting, in[axis]);
-    };
-    const auto rows = side(2, i % bins / out[3]);
-    const auto columns = side(3, i % out[3]);
-    const auto count = static_cast<double>(rows.size() * columns.size());
-    for (Size channel = 0; channel < in[1]; ++channel) {
-      const Size plane = (image * in[1] + channel) * in[2] * in[3];
-      double sum = 0;
-      double largest = -HUGE_VAL;
-      for (const auto& row : rows) {
-        for (const auto& column : columns) {
-          for (std::size_t corner = 0; corner < 4; ++corner) {
-            const Tap& down = row[corner / 2];
-            const Tap& across = column[corner % 2];
-            const double term =
-                down.weight * across.weight * x[plane + down.offset * in[3] + across.offset];
-            sum += term;
-            largest = combine(STEPDOWN_OP_MAX, largest, term);
-          }
-        }
+  for (Size box = 0; box < out[0]; ++box) {
+    const Size image = images[box];
+    if (image < 0 || image >= in[0]) throw plugin::image_out_of_range(image, in[0], call.node);
+    const plugin::BoxAxis across(boxes[4 * box], boxes[4 * box + 2], out[3], samples, in[3]);
+    const plugin::BoxAxis down(boxes[4 * box + 1], boxes[4 * box + 3], out[2], samples, in[2]);
+    for (Size bin = 0; bin < bins; ++bin) {
+      const std::vector<plugin::AxisTaps> rows = samples_of(down, bin / out[3]);
+      const std::vector<plugin::AxisTaps> columns = samples_of(across, bin % out[3]);
+      for (Size channel = 0; channel < in[1]; ++channel) {
+        const Size plane = (image * in[1] + channel) * in[2] * in[3];
+        y.set((box * in[1] + channel) * bins + bin, pool_bin(call, plane, rows, columns));
       }
-      y.set((box * in[1] + channel) * bins + i % bins,
-            count == 0 ? 0 : (mode[1] != 0 ? largest : sum / count));
     }
   }
 }

@@ -6,6 +6,8 @@
 #include "core/graph/algebra.hpp"
 #include "core/graph/attention.hpp"
 #include "core/graph/blocks.hpp"
+#include "core/graph/choosing.hpp"
+#include "core/graph/sampling.hpp"
 #include "core/reference/reference.hpp"
 
 namespace stepdown::core {
@@ -286,6 +288,116 @@ class SampleMaker {
                                            : block_matmul(first, matrix, may_round);
   }
 
+  // Into an axis of this length. Some count from the end.
+  Value indices(Shape shape, Size length) {
+    const auto bound = static_cast<double>(length);
+    const Type type = chance(false, false, 30) ? STEPDOWN_INT32 : STEPDOWN_INT64;
+    return operand(std::move(shape), type, -bound, bound);
+  }
+
+  Value by_elements() {
+    const Value x = operand(any_shape());
+    const std::size_t axis = axis_of(x, form_);
+    Shape positions = x.shape();
+    for (Size& each : positions) each = chance(false, false, 30) ? pick(1, 1, 1, each) : each;
+    positions[axis] = size(3, 4);
+    if (op_ == STEPDOWN_OP_GATHER_ELEMENTS) {
+      return builder_.emit(op_, {x, indices(positions, x.shape()[axis])},
+                           {{STEPDOWN_ATTR_AXIS, {static_cast<Size>(axis)}}});
+    }
+    const Value updates = operand(positions);
+    for (Size& each : positions) each = chance(false, false, 25) ? 1 : each;
+    constexpr std::array<Op, 5> kCombines{0, STEPDOWN_OP_MAX, STEPDOWN_OP_MIN, STEPDOWN_OP_ADD,
+                                          STEPDOWN_OP_MUL};
+    const Op combine = kCombines.at(type_ == STEPDOWN_BOOL ? pick(0, 1, 0, 2) : pick(0, 3, 0, 4));
+    return scatter_elements(x, indices(positions, x.shape()[axis]), updates, axis, combine);
+  }
+
+  Value top() {
+    const Value x = operand(any_shape());
+    const std::size_t axis = axis_of(x, form_);
+    const Size count = pick(3, 4, 1, x.shape()[axis]);
+    return top_indices(x, axis, count, chance(true, false, 50));
+  }
+
+  Value suppressed() {
+    const Size batch = pick(2, 1, 1, 2);
+    const Size count = size(19, 32);
+    const Value boxes = operand({batch, count, 4});
+    const Value scores = operand({batch, pick(3, 2, 1, 3), count});
+    const Value max_overlap = operand({}, type_, 0.1, 0.5);
+    const Value min_score = operand({}, type_, -2, 0);
+    return suppress_boxes(boxes, scores, max_overlap, min_score, pick(count, 4, 1, count));
+  }
+
+  Value resampled() {
+    const Value x = operand(any_shape());
+    const std::size_t axis = axis_of(x, form_);
+    const Shape table{pick(3, 2, 1, 10), size(9, 16)};
+    const auto length = static_cast<double>(x.shape()[axis]);
+    const Value pixels = operand(table, STEPDOWN_INT64, -length, length);
+    return resample(x, pixels, operand(table, type_, -0.25, 0.75), axis);
+  }
+
+  Value sampled() {
+    Shape shape{pick(2, 1, 1, 2), size(3, 16)};
+    for (Size axes = pick(2, 2, 1, 3); axes > 0; --axes) shape.push_back(pick(5, 8, 1, 6));
+    const Value x = operand(shape);
+    const Shape points{shape[0], size(11, 16)};
+    std::vector<Value> coordinates;
+    for (const Size length : std::span(shape).subspan(2))
+      coordinates.push_back(operand(points, type_, -3, static_cast<double>(length + 2)));
+    const Size taps = Size{1} << pick(2, 1, 0, 2);
+    return sample_at(x, coordinates, taps, pick(STEPDOWN_OUTSIDE_MIRROR_AT_EDGES, 0, 0, 3));
+  }
+
+  Value aligned_boxes() {
+    const Size batch = pick(2, 1, 1, 2);
+    const Size count = size(5, 4);
+    const Value x = operand({batch, size(3, 16), pick(5, 8, 1, 8), pick(7, 8, 1, 8)});
+    const Value boxes = operand({count, 4}, type_, -2, 9);
+    const Value images = operand({count}, STEPDOWN_INT64, 0, static_cast<double>(batch));
+    return roi_align(x, boxes, images,
+                     {.rows = pick(3, 2, 1, 3),
+                      .columns = pick(2, 2, 1, 3),
+                      .samples = pick(0, 2, 0, 3),
+                      .takes_largest = chance(false, false, 30)});
+  }
+
+  Value transformed() {
+    const Size rows = size(5, 4);
+    const Size length = size(15, 32);
+    const Value x = operand({rows, length, pick(2, 1, 1, 2)});
+    const Size kept = chance(false, true, 50) ? length / 2 + 1 : length;
+    return builder_.emit(op_, {x}, {{STEPDOWN_ATTR_INVERSE, {pick(1, 0, 0, 1)}}},
+                         {type_, {rows, kept, 2}});
+  }
+
+  Value noise() {
+    const Value start = operand({}, STEPDOWN_UINT64, 0, 0x1p63);
+    return builder_.emit(op_, {start}, {}, {STEPDOWN_FLOAT32, any_shape()});
+  }
+
+  Value integer_product() {
+    const Size batch = pick(2, 1, 1, 2);
+    const Size depth = size(7, 32);
+    const auto factor = [&](Size rows, Size columns, bool is_signed) {
+      const Size matrices = chance(false, false, 30) ? 1 : batch;
+      return bytes({matrices, rows, columns}, is_signed ? STEPDOWN_INT8 : STEPDOWN_UINT8);
+    };
+    const auto zero_point = [&](Value of, std::size_t depth_axis) {
+      Shape shape = of.shape();
+      for (Size& each : shape) each = chance(false, true, 50) ? 1 : each;
+      shape[depth_axis] = 1;
+      return bytes(shape, of.type());
+    };
+    const Size rows = size(5, 16);
+    const Size columns = size(3, 64);
+    const Value a = factor(rows, depth, chance(true, false, 50));
+    const Value b = factor(depth, columns, chance(false, true, 50));
+    return builder_.emit(op_, {a, b, zero_point(a, 2), zero_point(b, 1)});
+  }
+
   // These use `emit`, since the shorthands add no node for what would change nothing.
   Value movement(Value x) {
     const std::size_t axis = axis_of(x, op_ == STEPDOWN_OP_GATHER ? 0 : 1);
@@ -319,12 +431,7 @@ class SampleMaker {
         first[0] = pick(1, 1, 0, 2);
         second[axis] = pick(2, 2, 1, 2);
         return pad(x, first, second, operand({}));
-      default:
-        return gather(
-            x,
-            operand({size(6, 6)}, chance(false, false, 30) ? STEPDOWN_INT32 : STEPDOWN_INT64,
-                    static_cast<double>(-length), static_cast<double>(length)),
-            axis);
+      default: return gather(x, indices({size(6, 6)}, length), axis);
     }
   }
 
@@ -368,6 +475,16 @@ class SampleMaker {
     if (op_ == STEPDOWN_OP_ATTENTION) return attended();
     if (op_ == STEPDOWN_OP_WRITE_ROWS) return written_rows();
     if (op_ == STEPDOWN_OP_BLOCK_MATMUL || op_ == STEPDOWN_OP_BLOCK_GATHER) return on_blocks();
+    if (op_ == STEPDOWN_OP_GATHER_ELEMENTS || op_ == STEPDOWN_OP_SCATTER_ELEMENTS)
+      return by_elements();
+    if (op_ == STEPDOWN_OP_TOP_INDICES) return top();
+    if (op_ == STEPDOWN_OP_SUPPRESS_BOXES) return suppressed();
+    if (op_ == STEPDOWN_OP_RESAMPLE) return resampled();
+    if (op_ == STEPDOWN_OP_SAMPLE) return sampled();
+    if (op_ == STEPDOWN_OP_ROI_ALIGN) return aligned_boxes();
+    if (op_ == STEPDOWN_OP_FOURIER) return transformed();
+    if (op_ == STEPDOWN_OP_RANDOM) return noise();
+    if (op_ == STEPDOWN_OP_INTEGER_MATMUL) return integer_product();
     const Shape shape = any_shape();
     const bool stretches = (is_binary(op_) || op_ == STEPDOWN_OP_WHERE) && chance(false, false, 30);
     const Shape own = stretches ? stretchable(shape) : shape;
@@ -459,7 +576,9 @@ Tensor random_tensor(TensorType type, double least, double most, std::minstd_ran
 }
 
 bool takes_type(Op op, Type type) {
-  if (is_quantised(op)) return type == STEPDOWN_FLOAT32;
+  const bool has_fixed_types =
+      is_quantised(op) || op == STEPDOWN_OP_RANDOM || op == STEPDOWN_OP_INTEGER_MATMUL;
+  if (has_fixed_types) return type == STEPDOWN_FLOAT32;
   if (op == STEPDOWN_OP_BLOCK_GATHER) return is_float(type);
   return op == STEPDOWN_OP_WHERE ||
          op_info(op).kinds.find(type_info(type).kind) != std::string_view::npos;

@@ -86,8 +86,9 @@ TEST(Gradients, MatchFiniteDifferencesForEveryOpButAFew) {
         without.insert(info.name);
     }
   }
-  EXPECT_THAT(without, testing::ElementsAre("GatherGradient", "MaxPoolGradient", "ReduceProduct",
-                                            "Remainder"));
+  EXPECT_THAT(without,
+              testing::ElementsAre("Fourier", "GatherGradient", "MaxPoolGradient", "ReduceProduct",
+                                   "Remainder", "RoiAlign", "Sample", "ScatterElements"));
 }
 
 class LikePyTorch : public testing::TestWithParam<std::string> {

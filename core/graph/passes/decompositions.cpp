@@ -1,6 +1,7 @@
 #include "core/graph/passes/decompositions.hpp"
 
 #include "common/axes.hpp"
+#include "common/squares.hpp"
 #include "core/graph/algebra.hpp"
 #include "core/graph/hasher.hpp"
 #include "core/graph/recorder.hpp"
@@ -21,6 +22,28 @@ Value shifted_input(Value value) {
 
 Value sum_along_axis(Value value, Value terms) {
   return reduce(STEPDOWN_OP_REDUCE_SUM, terms, value.attributes().list(STEPDOWN_ATTR_AXIS));
+}
+
+// In integer arithmetic that every backend has.
+Value squares_noise(Value whole, const std::vector<Value>& inputs,
+                    const Attributes& /*attributes*/) {
+  const Value start = inputs[0];
+  Builder& builder = whole.builder();
+  const auto word = [&](std::uint64_t bits) {
+    return builder.constant(Tensor({STEPDOWN_UINT64, {}}, &bits));
+  };
+  const Value key = word(plugin::kSquaresKey);
+  const Value half = word(std::uint64_t{1} << 32);
+
+  const Value y = cast(iota(builder, whole.count()), STEPDOWN_UINT64) * key + start * key;
+  const Value z = y + key;
+  Value x = y;
+  for (const Value& addend : {y, z, y}) {
+    x = x * x + addend;
+    x = x * half + x / half;
+  }
+  const Value top_bits = (x * x + z) / word(std::uint64_t{1} << 41);
+  return reshape((cast(top_bits, STEPDOWN_FLOAT32) + 0.5) * 0x1p-23, whole.shape());
 }
 
 }  // namespace
@@ -144,6 +167,20 @@ Value decompose_quantization_parameters(Value value) {
   const Value scale = where(equal(range, zero), scalar_like(x, 1), range / scalar_like(x, 255));
   return concat({scale, apply(STEPDOWN_OP_ROUND, zero - low / scale)}, 0);
 }
+
+// float64 holds every sum exactly, and every backend for GPUs multiplies it.
+Value decompose_integer_matmul(Value value) {
+  const auto centred = [&](std::size_t factor) {
+    const Value bytes = cast(value.input(factor), STEPDOWN_FLOAT64);
+    const Value zero_point = cast(value.input(factor + 2), STEPDOWN_FLOAT64);
+    return bytes - zero_point;
+  };
+  const Value a = centred(0);
+  const Value b = centred(1);
+  return cast(cast(matmul(a, b), STEPDOWN_INT64), STEPDOWN_INT32);
+}
+
+Value decompose_random(Value value) { return decompose_repeatably(value, squares_noise); }
 
 // A convolution in which batch and channels have changed places, and so have strides and dilations.
 Value decompose_weight_gradient(Value value) {

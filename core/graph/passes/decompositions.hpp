@@ -35,6 +35,8 @@ Value decompose_dequantize(Value value);
 Value decompose_quantized_matmul(Value value);
 Value decompose_quantized_conv(Value value);
 Value decompose_quantization_parameters(Value value);
+Value decompose_integer_matmul(Value value);
+Value decompose_random(Value value);
 Value decompose_weight_gradient(Value value);
 Value decompose_pool_gradient(Value value);
 

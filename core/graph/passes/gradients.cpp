@@ -51,6 +51,7 @@ Value of_function(const Edge& e) {
     case STEPDOWN_OP_ERF: return g * bell(1) * (2 * std::numbers::inv_sqrtpi);
     case STEPDOWN_OP_SIN: return g * apply(STEPDOWN_OP_COS, x);
     case STEPDOWN_OP_COS: return g * apply(STEPDOWN_OP_SIN, x) * -1;
+    case STEPDOWN_OP_ATAN: return g / (x * x + 1);
     case STEPDOWN_OP_TANH: return g * (e.number(1) - y * y);
     case STEPDOWN_OP_SIGMOID: return g * (y - y * y);
     case STEPDOWN_OP_SOFTPLUS: return g * apply(STEPDOWN_OP_SIGMOID, x);
@@ -292,6 +293,7 @@ constexpr Derivation kRules[] = {
     {STEPDOWN_OP_GELU, STEPDOWN_OP_HARD_SWISH, of_function},
     {STEPDOWN_OP_SOFTMAX, STEPDOWN_OP_LOG_SOFTMAX, of_softmax},
     {STEPDOWN_OP_LAYER_NORM, STEPDOWN_OP_LAYER_NORM, of_layer_norm},
+    {STEPDOWN_OP_ATAN, STEPDOWN_OP_ATAN, of_function},
 };
 
 const Derivation* rule_for(Op op) {

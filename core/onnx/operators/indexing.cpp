@@ -3,18 +3,22 @@
 #include "common/axes.hpp"
 #include "common/numbers.hpp"
 #include "core/base/errors.hpp"
+#include "core/graph/choosing.hpp"
 #include "core/onnx/window.hpp"
 
 namespace stepdown::core::onnx {
 namespace {
 
+Value scatter_along(Value x, Value indices, Value updates, std::size_t axis, Op join) {
+  if (updates.type() != x.type()) fail_invalid("Its updates are not of the type of its data.");
+  return updates.is_empty() ? x : scatter_elements(x, indices, updates, axis, join);
+}
+
+// Each index names one of the rows.
 Value scatter(Value rows, Value indices, Value updates, Op join) {
-  if (updates.type() != rows.type()) fail_invalid("Its updates are not of the type of its data.");
-  if (updates.count() == 0) return rows;
-  return rows.builder().emit(kScatter,
-                             {rows, reshape(indices, {indices.count()}),
-                              reshape(updates, {indices.count(), rows.shape()[1]})},
-                             {{kMode, {join}}});
+  const Size count = indices.count();
+  return scatter_along(rows, reshape(indices, {count, 1}),
+                       reshape(updates, {count, rows.shape()[1]}), 0, join);
 }
 
 Value scatter_flat(Value x, Value offsets, Value updates, Op join) {
@@ -29,20 +33,6 @@ Op joining(const Context& in) {
 }
 
 Value times(Value x, Size factor) { return factor == 1 ? x : x * integer(x.builder(), factor); }
-
-// Where in the flattened x the elements lie that have these indices along one axis.
-Value offsets_of(Value x, Value indices, std::size_t axis) {
-  require_rank(indices, x.rank(), x.rank());
-  const Shape strides = plugin::dense_strides(x.shape());
-  Value starts = integer(x.builder(), 0);
-  for (std::size_t other = 0; other < x.rank(); ++other) {
-    if (other == axis) continue;
-    const Size size = within(indices.shape()[other], 0, x.shape()[other], "size of indices");
-    starts = starts + times(iota(x.builder(), size, x.rank() - 1 - other), strides[other]);
-  }
-  const Value along_it = times(checked_indices(indices, x.shape()[axis]), strides[axis]);
-  return x.rank() == 1 ? along_it : along_it + starts;
-}
 
 // The row that each tuple of indices names, if x's rows are what follows the indexed axes.
 Value rows_of(Value x, Value tuples, std::size_t batch_axes) {
@@ -98,7 +88,7 @@ Results put_elements(const Context& in) {
   const Value updates = in[2];
   require_shape(updates, indices.shape(), "Its updates");
   const std::size_t axis = resolve_axis(in.integer("axis", 0), data.rank());
-  return {scatter_flat(data, offsets_of(data, indices, axis), updates, joining(in))};
+  return {scatter_along(data, indices, updates, axis, joining(in))};
 }
 
 Results put_tuples(const Context& in) {
@@ -109,8 +99,8 @@ Results put_tuples(const Context& in) {
   require_rank(tuples, 1);
   const auto [axes, shape] = picked_by(data, tuples, 0);
   require_shape(updates, shape, "Its updates");
-  return {reshape(scatter(flatten(data, axes), rows_of(data, tuples, 0), updates, joining(in)),
-                  data.shape())};
+  const Value rows = axes == 1 ? tuples : rows_of(data, tuples, 0);
+  return {reshape(scatter(flatten(data, axes), rows, updates, joining(in)), data.shape())};
 }
 
 Results put_in_cache(const Context& in) {
@@ -174,13 +164,9 @@ Results top(const Context& in) {
   const Value k = in[1];
 
   const std::size_t axis = resolve_axis(in.integer("axis", -1), x.rank());
-  Shape shape = x.shape();
-  shape[axis] = within(k ? in.one_integer(k) : in.integer("k"), 0, shape[axis], "k");
-  const Value indices = in.builder().emit(kTopIndices, {x},
-                                          {{STEPDOWN_ATTR_AXIS, {static_cast<Size>(axis)}},
-                                           {kMode, {in.flag("largest", true) ? 1 : 0}}},
-                                          {STEPDOWN_INT64, shape});
-  return {x.rank() == 1 ? gather(x, indices, 0) : gather_elements(x, indices, axis), indices};
+  const Size count = within(k ? in.one_integer(k) : in.integer("k"), 0, x.shape()[axis], "k");
+  const Value indices = top_indices(x, axis, count, in.flag("largest", true));
+  return {gather_elements(x, indices, axis), indices};
 }
 
 Results reverse_sequences(const Context& in) {
@@ -220,7 +206,7 @@ Results unpool(const Context& in) {
       shape[axis] = within(given[axis], axis < 2 ? shape[axis] : 1, kMaxElements, "output_shape");
   }
   const Value zeros = filled(in.builder(), {x.type(), shape}, 0);
-  return {scatter_flat(zeros, checked_indices(indices, zeros.count()), x, 0)};
+  return {scatter_flat(zeros, indices, x, 0)};
 }
 
 // The columns are added up in an image that still has its padding.
@@ -271,10 +257,6 @@ constexpr Operator kIndexingOperators[] = {
 };
 
 }  // namespace
-
-Value gather_elements(Value x, Value indices, std::size_t axis) {
-  return gather(reshape(x, {x.count()}), offsets_of(x, indices, axis), 0);
-}
 
 std::span<const Operator> indexing_operators() { return kIndexingOperators; }
 

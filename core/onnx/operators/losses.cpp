@@ -1,3 +1,4 @@
+#include "core/graph/choosing.hpp"
 #include "core/onnx/operators.hpp"
 
 namespace stepdown::core::onnx {

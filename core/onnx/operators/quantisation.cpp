@@ -40,7 +40,9 @@ Value wrapped(Value sums) { return cast(cast(sums, STEPDOWN_INT64), STEPDOWN_INT
 Results integer_product(const Context& in) {
   const Quantised a{.values = in[0], .zero = in[2], .axis = kRows};
   const Quantised b{.values = in[1], .zero = in[3], .axis = kColumns};
-  return {in.flag(kAsFloat) ? multiply(a, b) : wrapped(multiply(exactly(a), exactly(b)))};
+  if (in.flag(kAsFloat)) return {multiply(a, b)};
+  const Value product = integer_product_of_matrices(a, b);
+  return {product ? product : wrapped(multiply(exactly(a), exactly(b)))};
 }
 
 Results integer_convolution(const Context& in) {

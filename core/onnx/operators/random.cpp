@@ -1,5 +1,5 @@
-// Random ops, in integer arithmetic that every backend has. So their numbers depend only on the
-// seed, the node and the run, and a run that steps down draws the same ones.
+// Random ops. Their numbers depend only on the seed, the node and the run, so a run that steps down
+// draws the same ones.
 
 #include <algorithm>
 #include <bit>
@@ -10,7 +10,7 @@
 namespace stepdown::core::onnx {
 namespace {
 
-// Strictly between 0 and 1, by Widynski's counter-based "Squares".
+// Strictly between 0 and 1.
 Value uniform(const Context& in, const Shape& shape, Size stream = 0) {
   check_size(shape);
   Builder& builder = in.builder();
@@ -22,20 +22,10 @@ Value uniform(const Context& in, const Shape& shape, Size stream = 0) {
                                                      : in.real("seed", 0);
   const std::string& name = in.node().name;
   const Value run = as_scalar(slice_axis(in.inputs().back(), 0, is_seeded ? 0 : 1, 1));
-  const Value key = word(0xc8e4'fd15'4ce3'2f6d);
   const Value start =
       run * word(0x9e37'79b9'7f4a'7c15) +
       word(hash_bytes(name.data(), name.size(), std::bit_cast<std::uint64_t>(seed) + stream));
-  const Value y = cast(iota(builder, element_count(shape)), STEPDOWN_UINT64) * key + start * key;
-  const Value z = y + key;
-  const Value half = word(std::uint64_t{1} << 32);
-  Value x = y;
-  for (const Value& addend : {y, z, y}) {
-    x = x * x + addend;
-    x = x * half + x / half;
-  }
-  return reshape(
-      (cast((x * x + z) / word(std::uint64_t{1} << 41), STEPDOWN_FLOAT32) + 0.5) * 0x1p-23, shape);
+  return builder.emit(STEPDOWN_OP_RANDOM, {start}, {}, {STEPDOWN_FLOAT32, shape});
 }
 
 // Of its input if it has one, unless its attributes say otherwise.

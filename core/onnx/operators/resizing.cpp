@@ -1,13 +1,15 @@
-// Resizing, one axis at a time, as a weighted sum of a few gathers.
+// Resizing, one axis at a time, by tables of the pixels that are read and of their weights.
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "common/interpolation.hpp"
 #include "common/numbers.hpp"
 #include "core/base/errors.hpp"
 #include "core/base/limits.hpp"
+#include "core/graph/sampling.hpp"
 #include "core/onnx/operators.hpp"
 
 namespace stepdown::core::onnx {
@@ -88,61 +90,85 @@ struct ResizeFilter {
     const double position = pixel(point, tap);
     if (excludes_outside && clamped(position) != position) return 0;
     const double distance = std::fabs(position - point) / stretch();
-    return mode == "cubic" ? cubic_weight(distance, cubic_coefficient)
+    return mode == "cubic" ? plugin::cubic_weight(distance, cubic_coefficient)
                            : std::max(1 - distance, 0.0);
   }
 
   [[nodiscard]] double total_weight(double point) const {
+    if (weights_add_up_to_one()) return 1;
     double total = 0;
     for (Size tap = 0; tap < taps(); ++tap) total += weight(point, tap);
     return total != 0 ? total : 1;
   }
 };
 
-// One number for each output element, from where it lies in the input. The table is only a recipe,
-// so a long one takes no memory before the plan is known to fit.
-Value filter_table(Builder& builder, const ResizeFilter& filter, const std::string& name,
-                   const TensorType& type,
-                   const std::function<double(const ResizeFilter&, double point)>& entry) {
-  check_size(type.shape);
+// Gives the numbers of an output element that lies at `point` in the input.
+using FilterColumn = void (*)(const ResizeFilter& filter, double point, std::span<double> numbers);
+
+void pixels_at(const ResizeFilter& filter, double point, std::span<double> pixels) {
+  for (Size tap = 0; tap < std::ssize(pixels); ++tap)
+    pixels[tap] = filter.clamped(filter.pixel(point, tap));
+}
+
+void weights_at(const ResizeFilter& filter, double point, std::span<double> weights) {
+  const double total = filter.total_weight(point);
+  for (Size tap = 0; tap < std::ssize(weights); ++tap)
+    weights[tap] = filter.weight(point, tap) / total;
+}
+
+void is_outside_at(const ResizeFilter& filter, double point, std::span<double> is_outside) {
+  is_outside[0] = filter.clamped(point) != point ? 1 : 0;
+}
+
+// [rows, new size]. The table is only a recipe, so a long one takes no memory before the plan is
+// known to fit.
+Value filter_table(Builder& builder, const ResizeFilter& filter, const std::string& name, Type type,
+                   Size rows, FilterColumn column_at) {
+  const TensorType table{type, {rows, filter.to}};
+  check_size(table.shape);
   const std::string identity = name + " " + filter.description();
-  const auto fill = [filter, entry, element_type = type.type](std::byte* table) {
-    plugin::visit_type(element_type, [&]<class T>(T /*zero*/) {
-      for (Size i = 0; i < filter.to; ++i)
-        reinterpret_cast<T*>(table)[i] = plugin::convert<T>(entry(filter, filter.source(i)));
+  const auto fill = [=](std::byte* bytes) {
+    std::vector<double> column(rows);
+    plugin::visit_type(type, [&]<class T>(T /*zero*/) {
+      for (Size i = 0; i < filter.to; ++i) {
+        column_at(filter, filter.source(i), column);
+        for (Size row = 0; row < rows; ++row)
+          reinterpret_cast<T*>(bytes)[row * filter.to + i] = plugin::convert<T>(column[row]);
+      }
     });
   };
   return builder.constant(
-      Constant::deferred(type, hash_bytes(identity.data(), identity.size()), fill));
+      Constant::deferred(table, hash_bytes(identity.data(), identity.size()), fill));
 }
 
 Value resize_axis(const Context& in, Value x, const ResizeFilter& filter) {
+  Builder& builder = in.builder();
   const Size taps = within(filter.taps(), 1, kMaxNodes, "filter's width");
+  const Value pixels = filter_table(builder, filter, "pixels", STEPDOWN_INT64, taps, pixels_at);
+  Value resized;
+  if (taps == 1) {
+    resized = gather(x, reshape(pixels, {filter.to}), filter.axis);
+  } else {
+    const Value weights = filter_table(builder, filter, "weights", x.type(), taps, weights_at);
+    resized = resample(x, pixels, weights, filter.axis);
+  }
+  if (filter.mapping != "tf_crop_and_resize") return resized;
+
   Shape along_axis(x.rank() - filter.axis, 1);
   along_axis[0] = filter.to;
-  const auto table = [&](const std::string& name, const TensorType& type, const auto& entry) {
-    return filter_table(in.builder(), filter, name, type, entry);
-  };
+  const Value is_outside =
+      filter_table(builder, filter, "outside", STEPDOWN_BOOL, 1, is_outside_at);
+  return where(reshape(is_outside, along_axis), scalar_like(x, in.real("extrapolation_value", 0)),
+               resized);
+}
 
-  Value sum;
-  for (Size tap = 0; tap < taps; ++tap) {
-    const auto pixel = [tap](const ResizeFilter& f, double at) {
-      return f.clamped(f.pixel(at, tap));
-    };
-    const auto weight = [tap](const ResizeFilter& f, double at) { return f.weight(at, tap); };
-    const Value pixels = table(fmt::format("pixels {}", tap), {STEPDOWN_INT64, {filter.to}}, pixel);
-    Value term = gather(x, pixels, filter.axis);
-    if (taps > 1)
-      term = term * table(fmt::format("weights {}", tap), {x.type(), along_axis}, weight);
-    sum = plus(term, sum);
-  }
-  if (taps > 1 && !filter.weights_add_up_to_one())
-    sum = sum / table("totals", {x.type(), along_axis}, &ResizeFilter::total_weight);
-  if (filter.mapping != "tf_crop_and_resize") return sum;
-
-  const auto is_outside = [](const ResizeFilter& f, double at) { return f.clamped(at) != at; };
-  return where(table("outside", {STEPDOWN_BOOL, along_axis}, is_outside),
-               scalar_like(x, in.real("extrapolation_value", 0)), sum);
+// An inner axis costs the most for each element, so it has its turn while the tensor is smallest:
+// after the other axes that shrink, or before the others that grow.
+bool is_resized_before(const ResizeFilter& a, const ResizeFilter& b) {
+  const bool a_shrinks = a.to < a.from;
+  const bool b_shrinks = b.to < b.from;
+  if (a_shrinks != b_shrinks) return a_shrinks;
+  return a_shrinks ? a.axis < b.axis : a.axis > b.axis;
 }
 
 bool is_old_form(const Context& in) { return in.opset() < 11 || in.node().op_type == "Upsample"; }
@@ -235,7 +261,7 @@ Results resize(const Context& in) {
 
   const bool interpolates = filters[0].mode != "nearest";
   Value x = interpolates ? as_real(input) : input;
-  std::ranges::sort(filters, std::greater(), &ResizeFilter::axis);
+  std::ranges::sort(filters, is_resized_before);
   for (const ResizeFilter& filter : filters) {
     const bool is_copied = keeps_size(filter) && (filter.scale == 1 || filter.antialiases);
     if (!is_copied) x = resize_axis(in, x, filter);

@@ -1,19 +1,32 @@
 // Ops that read images at points that come from data.
 
+#include "core/graph/sampling.hpp"
+
 #include "common/axes.hpp"
 #include "core/onnx/window.hpp"
 
 namespace stepdown::core::onnx {
 namespace {
 
-Value vector_of(Value like, const std::vector<double>& values) {
-  return like.builder().constant(Tensor::of({like.type(), {std::ssize(values)}}, values));
+// The float type that two operands both fit, of 32 bits at least.
+Type common_real_type(Value a, Value b) {
+  const auto is_wide = [](Value x) { return real_type_for(x.type()) == STEPDOWN_FLOAT64; };
+  return is_wide(a) || is_wide(b) ? STEPDOWN_FLOAT64 : STEPDOWN_FLOAT32;
 }
 
-Value sample(Value x, Value points, Size taps, Outside outside, bool at_centres) {
-  return x.builder().emit(kSample, {x, points},
-                          {{kMode, {taps, static_cast<Size>(outside), at_centres ? 1 : 0}}},
-                          {x.type(), {x.shape()[0], x.shape()[1], points.shape()[1]}});
+Size outside_of(const Context& in) {
+  const std::string_view padding = in.choice("padding_mode", {"zeros", "border", "reflection"});
+  if (padding == "zeros") return STEPDOWN_OUTSIDE_ZEROS;
+  if (padding == "border") return STEPDOWN_OUTSIDE_BORDER;
+  return in.flag("align_corners") ? STEPDOWN_OUTSIDE_MIRROR_AT_CENTRES
+                                  : STEPDOWN_OUTSIDE_MIRROR_AT_EDGES;
+}
+
+Size taps_of(const Context& in) {
+  const std::string_view mode =
+      in.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
+  if (mode == "nearest") return 1;
+  return mode.ends_with("cubic") ? 4 : 2;
 }
 
 Results sample_grid(const Context& in) {
@@ -27,25 +40,23 @@ Results sample_grid(const Context& in) {
   shape[0] = x[0];
   shape.back() = std::ssize(x) - 2;
   require_shape(given_grid, shape, "Its grid");
-  const bool corners = in.flag("align_corners");
+  const Size axes = shape.back();
+  const Size points = plugin::AxisSplit(shape, 0).inner / axes;
+  const Type type = common_real_type(image, given_grid);
+  const Value grid = reshape(cast(given_grid, type), {x[0], points, axes});
+
   // The grid has the last axis first, and runs from -1 to 1.
-  const Value grid =
-      reversed(reshape(widened(given_grid),
-                       {x[0], plugin::AxisSplit(shape, 0).inner / shape.back(), shape.back()}),
-               2);
-  std::vector<double> halves;
-  for (const Size size : std::span(x).subspan(2))
-    halves.push_back(static_cast<double>(size - (corners ? 1 : 0)) / 2);
-  const Value points = (grid + 1) * vector_of(grid, halves) + (corners ? 0 : -0.5);
-  const std::string_view mode =
-      in.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
-  const std::string_view padding = in.choice("padding_mode", {"zeros", "border", "reflection"});
-  const Outside beyond = padding == "border" ? Outside::kBorder : Outside::kReflection;
-  const Size taps = mode.ends_with("cubic") ? 4 : 2;
+  const bool aligns_corners = in.flag("align_corners");
+  Results coordinates;
+  for (Size axis = 0; axis < axes; ++axis) {
+    const Value given = reshape(slice_axis(grid, 2, axes - 1 - axis, 1), {x[0], points});
+    const Size span = x[axis + 2] - (aligns_corners ? 1 : 0);
+    const Value from_the_start = (given + 1) * (static_cast<double>(span) / 2);
+    coordinates.push_back(aligns_corners ? from_the_start : from_the_start + -0.5);
+  }
+  const Value samples = sample_at(cast(image, type), coordinates, taps_of(in), outside_of(in));
   shape.pop_back();
   shape.insert(shape.begin() + 1, x[1]);
-  const Value samples = sample(as_real(image), points, mode == "nearest" ? 1 : taps,
-                               padding == "zeros" ? Outside::kZeros : beyond, corners);
   return {reshape(rounded_to(samples, image.type()), shape)};
 }
 
@@ -86,18 +97,19 @@ Results align_regions(const Context& in) {
   const bool centred =
       in.opset() >= 16 && in.choice("coordinate_transformation_mode",
                                     {"half_pixel", "output_half_pixel"}) == "half_pixel";
-  const Value scaled = widened(regions) * in.real("spatial_scale", 1);
+  const Type type = common_real_type(image, regions);
+  const Value scaled = cast(regions, type) * in.real("spatial_scale", 1);
   const Value first = slice_axis(scaled, 1, 0, 2);
   // In the older manner, no box is smaller than a pixel.
   const Value boxes =
       centred ? scaled + -0.5
               : concat({first, apply(STEPDOWN_OP_MAX, slice_axis(scaled, 1, 2, 2), first + 1)}, 1);
-  const Shape mode{within(in.integer("sampling_ratio", 0), 0, 1024, "sampling_ratio"),
-                   in.choice("mode", {"avg", "max"}) == "max" ? 1 : 0};
-  return {in.builder().emit(kRoiAlign, {image, boxes, batch_indices}, {{kMode, mode}},
-                            {image.type(),
-                             {batch_indices.count(), image.shape()[1],
-                              in.integer("output_height", 1), in.integer("output_width", 1)}})};
+  const Bins bins{.rows = in.integer("output_height", 1),
+                  .columns = in.integer("output_width", 1),
+                  .samples = within(in.integer("sampling_ratio", 0), 0, 1024, "sampling_ratio"),
+                  .takes_largest = in.choice("mode", {"avg", "max"}) == "max"};
+  const Value images = reshape(batch_indices, {batch_indices.count()});
+  return {cast(roi_align(cast(image, type), boxes, images, bins), image.type())};
 }
 
 // Samples what each tap sees, and multiplies that by the weights.
@@ -121,6 +133,9 @@ Results deformed_convolution(const Context& in) {
   check_size(spread);
   const Size taps = element_count(window.kernel);
   const Size stops = element_count(std::span(out).subspan(2));
+  const Type type = common_real_type(image, given_offsets);
+  const Value offsets =
+      reshape(cast(given_offsets, type), {x[0] * fields, taps, static_cast<Size>(axes), stops});
   Results coordinates;
   for (std::size_t i = 0; i < axes; ++i) {
     const auto line = [&](Size count, std::size_t more, Size step) {
@@ -129,17 +144,15 @@ Results deformed_convolution(const Context& in) {
     const Value plain = line(window.kernel[i], 2 * axes - 1 - i, window.dilations[i]) +
                         line(out[i + 2], axes - 1 - i, window.strides[i]) +
                         static_cast<double>(-window.before[i]);
-    coordinates.push_back(reshape(expand(plain, spread), {taps, stops, 1}));
+    const Value regular = cast(reshape(expand(plain, spread), {taps, 1, stops}), type);
+    const Value moved = slice_axis(offsets, 2, static_cast<Size>(i), 1) + regular;
+    coordinates.push_back(reshape(moved, {x[0] * fields, taps * stops}));
   }
-  const auto count = static_cast<Size>(axes);
-  const Value offsets =
-      transpose(reshape(widened(given_offsets), {x[0] * fields, taps, count, stops}), {0, 1, 3, 2});
-  const Value points = reshape(offsets + cast(concat(coordinates, 2), offsets.type()),
-                               {x[0] * fields, taps * stops, count});
   Shape parts = x;
   parts[0] *= fields;
   parts[1] /= fields;
-  Value seen = sample(reshape(image, parts), points, 2, Outside::kZeros, false);
+  Value seen = sample_at(reshape(cast(image, type), parts), coordinates, 2, STEPDOWN_OUTSIDE_ZEROS);
+  seen = cast(seen, image.type());
   if (mask) seen = seen * reshape(mask, {x[0] * fields, 1, taps * stops});
   Value sums = matmul(reshape(weights, {groups, w[0] / groups, w[1] * taps}),
                       reshape(seen, {x[0], groups, w[1] * taps, stops}));

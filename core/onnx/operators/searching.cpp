@@ -1,11 +1,14 @@
-// Ops whose results have shapes that depend on data. They are computed here and now.
+// Ops whose results have shapes that depend on data. They are computed here and now, but for the
+// search of NonMaxSuppression.
 
 #include <algorithm>
 #include <cmath>
 #include <compare>
 
 #include "common/axes.hpp"
+#include "core/graph/choosing.hpp"
 #include "core/onnx/operators.hpp"
+#include "core/reference/reference.hpp"
 
 namespace stepdown::core::onnx {
 namespace {
@@ -43,10 +46,21 @@ std::pair<Value, std::size_t> along_axis(const Context& in) {
   return {in[0], resolve_axis(*axis, in[0].rank())};
 }
 
+// Computed here, since the builder leaves a few rows of a large constant to a run.
+Value gathered_now(const Context& in, Value x, const Shape& positions, std::size_t axis) {
+  const Value picked = gather(x, list_of(in, positions), axis);
+  if (picked.is_constant()) return picked;
+  const Tensor result(picked.node().type);
+  const std::array operands{in.known(x), in.known(picked.input(1))};
+  reference::evaluate(STEPDOWN_OP_GATHER, picked.attributes(), operands, result.type(),
+                      result.data());
+  return in.builder().constant(result);
+}
+
 Results compress(const Context& in) {
   const Value condition = in[1];
   const auto [x, axis] = along_axis(in);
-  return {gather(x, list_of(in, positions_of_true(in, condition)), axis)};
+  return {gathered_now(in, x, positions_of_true(in, condition), axis)};
 }
 
 // For each distinct row, in ascending order, where it occurs.
@@ -86,76 +100,67 @@ Results unique(const Context& in) {
     firsts.push_back(group[0]);
     counts.push_back(std::ssize(group));
   }
-  return {gather(x, list_of(in, firsts), axis), list_of(in, firsts), list_of(in, inverse),
+  return {gathered_now(in, x, firsts, axis), list_of(in, firsts), list_of(in, inverse),
           list_of(in, counts)};
 }
 
-struct Box {
-  std::array<float, 2> low, high;
+// From a centre and a size, to two corners.
+Value corners_of(Value boxes) {
+  const Value centre = slice_axis(boxes, 2, 0, 2);
+  const Value half_size = apply(STEPDOWN_OP_RELU, slice_axis(boxes, 2, 2, 2)) * 0.5;
+  return concat({centre - half_size, centre + half_size}, 2);
+}
 
-  Box(const float* given, bool is_centred) {
-    for (std::size_t i = 0; i < 2; ++i) {
-      low.at(i) = is_centred ? given[i] - given[i + 2] / 2 : std::min(given[i], given[i + 2]);
-      high.at(i) = is_centred ? given[i] + given[i + 2] / 2 : std::max(given[i], given[i + 2]);
-    }
-  }
-
-  [[nodiscard]] float area() const { return (high[0] - low[0]) * (high[1] - low[1]); }
-  [[nodiscard]] bool overlaps(const Box& other, float most) const {
-    const float shared =
-        std::max(std::min(high[0], other.high[0]) - std::max(low[0], other.low[0]), 0.0F) *
-        std::max(std::min(high[1], other.high[1]) - std::max(low[1], other.low[1]), 0.0F);
-    return shared > 0 && shared / (area() + other.area() - shared) > most;
-  }
-};
-
+// See kListKeptBoxes.
 Results suppress(const Context& in) {
   const Value given_boxes = in[0];
-  const Value given_scores = in[1];
+  const Value scores = in[1];
   const Value max_boxes = in[2];
   const Value max_overlap = in[3];
   const Value min_score = in[4];
+  const auto limit_or = [&](Value given, double otherwise) {
+    if (!given) return in.builder().scalar(STEPDOWN_FLOAT32, otherwise);
+    return cast(as_scalar(given), STEPDOWN_FLOAT32);
+  };
 
-  require_rank(given_scores, 3, 3);
-  const Shape& shape = given_scores.shape();
-  require_shape(given_boxes, {shape[0], shape[2], 4}, "Its list of boxes");
-  const Tensor boxes = in.known(cast(given_boxes, STEPDOWN_FLOAT32));
-  const Tensor all_scores = in.known(cast(given_scores, STEPDOWN_FLOAT32));
-  const Size most = max_boxes ? in.one_integer(max_boxes) : 0;
-  const auto overlap = static_cast<float>(max_overlap ? in.one_real(max_overlap) : 0);
-  const double least = min_score ? in.one_real(min_score) : -HUGE_VAL;
-  const bool is_centred = in.flag("center_point_box");
-  Shape chosen;
-  for (Size line = 0; line < shape[0] * shape[1] && shape[2] > 0; ++line) {
-    const float* scores = reinterpret_cast<const float*>(all_scores.data()) + line * shape[2];
-    Shape order;
-    for (Size i = 0; i < shape[2]; ++i) {
-      if (scores[i] > least) order.push_back(i);
-    }
-    std::ranges::stable_sort(order, [&](Size a, Size b) { return scores[a] > scores[b]; });
-    std::vector<Box> kept;
-    for (auto next = order.begin(); next != order.end() && std::ssize(kept) < most; ++next) {
-      const Box box(
-          reinterpret_cast<const float*>(boxes.data()) + 4 * (line / shape[1] * shape[2] + *next),
-          is_centred);
-      if (std::ranges::any_of(kept,
-                              [&](const Box& better) { return better.overlaps(box, overlap); }))
-        continue;
-      kept.push_back(box);
-      chosen.insert(chosen.end(), {line / shape[1], line % shape[1], *next});
+  require_rank(scores, 3, 3);
+  const Size count = within(scores.shape()[2], 0, INT32_MAX, "number of boxes");
+  require_shape(given_boxes, {scores.shape()[0], count, 4}, "Its list of boxes");
+  Value boxes = cast(given_boxes, STEPDOWN_FLOAT32);
+  if (in.flag("center_point_box")) boxes = corners_of(boxes);
+  const Value overlap_limit = limit_or(max_overlap, 0);
+  const Value score_limit = limit_or(min_score, -HUGE_VAL);
+  return {suppress_boxes(boxes, cast(scores, STEPDOWN_FLOAT32), overlap_limit, score_limit,
+                         max_boxes ? in.one_integer(max_boxes) : 0)};
+}
+
+// A row for each box that was kept: its image, its class and its index.
+Results list_kept_boxes(const Context& in) {
+  const Tensor kept = in.known(in[0]);
+  const Size classes = kept.type().shape[1];
+  const Size room = kept.type().shape[2];
+  const auto* indices = reinterpret_cast<const std::int32_t*>(kept.data());
+  const Size lines = room > 0 ? kept.type().count() / room : 0;
+  Shape rows;
+  for (Size line = 0; line < lines; ++line) {
+    for (const std::int32_t index : std::span(indices + line * room, room)) {
+      if (index < 0) break;
+      rows.insert(rows.end(), {line / classes, line % classes, index});
     }
   }
-  return {in.builder().integers({std::ssize(chosen) / 3, 3}, chosen)};
+  return {in.builder().integers({std::ssize(rows) / 3, 3}, rows)};
 }
 
 constexpr Operator kSearchingOperators[] = {
     {"Compress", 2, 2, "axis", compress, Need::kData},
-    {"NonMaxSuppression", 2, 5, "center_point_box", suppress, Need::kData},
+    {"NonMaxSuppression", 2, 5, "center_point_box", suppress},
     {"NonZero", 1, 1, "", non_zero, Need::kData},
     {"Unique", 1, 1, "axis sorted", unique, Need::kData},
 };
 
 }  // namespace
+
+const Operator kListKeptBoxes{"list kept boxes", 1, 1, "", list_kept_boxes, Need::kData};
 
 std::span<const Operator> searching_operators() { return kSearchingOperators; }
 

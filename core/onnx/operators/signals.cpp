@@ -16,12 +16,16 @@ Value of_length(Value x, std::size_t axis, Size length) {
 }
 
 // Along the last axis but one. The last is the real part, and may have the imaginary part too.
-Value fourier(Value x, Size sign) {
-  within(x.shape().back(), 1, 2, "last axis");
-  x = of_length(x, x.rank() - 1, 2);
-  const Size length = x.shape().end()[-2];
-  const Value lines = reshape(x, {plugin::AxisSplit(x.shape(), x.rank() - 2).outer, length, 2});
-  return reshape(x.builder().emit(kFourier, {lines}, {{kMode, {sign}}}), x.shape());
+// Gives the first `kept` terms.
+Value fourier(Value x, Size kept, bool is_inverse) {
+  const plugin::AxisSplit split(x.shape(), x.rank() - 2);
+  const Size parts = within(split.inner, 1, 2, "last axis");
+  const Value spectra = x.builder().emit(
+      STEPDOWN_OP_FOURIER, {reshape(x, {split.outer, split.size, parts})},
+      {{STEPDOWN_ATTR_INVERSE, {is_inverse ? 1 : 0}}}, {x.type(), {split.outer, kept, 2}});
+  Shape shape(x.shape().begin(), x.shape().end() - 2);
+  shape.insert(shape.end(), {kept, 2});
+  return reshape(spectra, shape);
 }
 
 Results transform(const Context& in) {
@@ -48,10 +52,10 @@ Results transform(const Context& in) {
                                  scalar_like(twice, 0));
     x = of_length(x, last, length / 2 + 1) * where(is_alone, scalar_like(x, 1), scalar_like(x, 2));
   }
-  x = fourier(of_length(x, last, length), is_inverse ? 1 : -1);
+  const Size kept = is_half && !is_inverse ? length / 2 + 1 : length;
+  x = fourier(of_length(x, last, length), kept, is_inverse);
+  if (is_inverse && is_half) x = slice_axis(x, last + 1, 0, 1);
   if (is_inverse) x = x * (1 / static_cast<double>(length));
-  if (is_half)
-    x = is_inverse ? slice_axis(x, last + 1, 0, 1) : slice_axis(x, last, 0, length / 2 + 1);
   return {cast(moved_axis(x, last, axis), input.type())};
 }
 
@@ -72,9 +76,8 @@ Results short_transforms(const Context& in) {
       iota(in.builder(), (samples - length) / step + 1, 1) * integer(in.builder(), step);
   Value frames = gather(signal, starts + iota(in.builder(), length), 1);
   if (window) frames = frames * reshape(widened(window), {length, 1});
-  return {cast(
-      slice_axis(fourier(frames, -1), 2, 0, in.flag("onesided", true) ? length / 2 + 1 : length),
-      input.type())};
+  const Size kept = in.flag("onesided", true) ? length / 2 + 1 : length;
+  return {cast(fourier(frames, kept, /*is_inverse=*/false), input.type())};
 }
 
 Results cosine_window(const Context& in, double constant, double first, double second) {

@@ -49,6 +49,7 @@ bool keeps_items_apart(const Node& node) {
     case STEPDOWN_OP_SLICE: return keeps_size() && attributes.list(STEPDOWN_ATTR_STRIDES)[0] == 1;
     case STEPDOWN_OP_CONCAT: return attributes.axis() != 0 && varying == node.inputs.size();
     case STEPDOWN_OP_GATHER: return attributes.axis() == 0 ? !varies(node.inputs[0]) : first_alone;
+    case STEPDOWN_OP_RESAMPLE: return attributes.axis() != 0 && first_alone;
     case STEPDOWN_OP_PAD:
     case STEPDOWN_OP_REDUCE_SUM:
     case STEPDOWN_OP_REDUCE_MEAN:
@@ -71,6 +72,7 @@ bool keeps_items_apart(const Node& node) {
     case STEPDOWN_OP_CONV_TRANSPOSE:
     case STEPDOWN_OP_MAX_POOL:
     case STEPDOWN_OP_AVERAGE_POOL:
+    case STEPDOWN_OP_ATAN:
     case STEPDOWN_OP_GELU:
     case STEPDOWN_OP_GELU_TANH:
     case STEPDOWN_OP_SWISH:

@@ -15,9 +15,6 @@ namespace {
 using plugin::AxisSplit;
 using plugin::Node;
 
-bool is_in_range(Size index, Size size) { return index >= -size && index < size; }
-Size from_the_start(Size index, Size size) { return index < 0 ? index + size : index; }
-
 // Fills these rows of the result. `RowBytes` is a constant where it can be, which makes the copy
 // one instruction.
 template <class RowBytes>
@@ -37,6 +34,14 @@ void copy_picked_rows(const std::byte* table, Size size, std::span<const Size> i
 }
 
 }  // namespace
+
+AxisLines lines_along(Compiler& compiler, const View& view, std::size_t axis) {
+  strides::Order order = view.layout.order();
+  View dense = compiler.converted(view, Layout::ordered(view.shape(), order));
+  const std::size_t axis_in_memory = std::ranges::find(order, axis) - order.begin();
+  const AxisSplit split(dense.transposed(order).shape(), axis_in_memory);
+  return {std::move(dense), std::move(order), split};
+}
 
 Place int64_indices(Compiler& compiler, const plugin::Value& indices) {
   const View wide = compiler.converted(compiler.view(indices), STEPDOWN_INT64);

@@ -20,6 +20,12 @@ std::optional<Reason> refuse_unary(const Node& node) {
   return unsupported(input_type_name(node), "float32 or narrower");
 }
 
+// The core then offers the node in float32.
+std::optional<Reason> refuse_halves(const Node& node) {
+  if (type_info(node.inputs[0].type).bytes > 2) return std::nullopt;
+  return unsupported(input_type_name(node), "float32 or float64");
+}
+
 std::optional<Reason> refuse_unless_2d(const Node& node) {
   if (node.output.shape.size() > 4) return unsupported("three spatial axes", "one or two");
   return refuse_unless_float32(node);
@@ -105,6 +111,18 @@ constexpr Lowering kLowerings[] = {
     {STEPDOWN_OP_WRITE_ROWS, STEPDOWN_OP_WRITE_ROWS, refuse_none, lower_write_rows},
     {STEPDOWN_OP_BLOCK_MATMUL, STEPDOWN_OP_BLOCK_MATMUL, refuse_blocks, lower_block_matmul},
     {STEPDOWN_OP_BLOCK_GATHER, STEPDOWN_OP_BLOCK_GATHER, refuse_blocks, lower_block_gather},
+    {STEPDOWN_OP_GATHER_ELEMENTS, STEPDOWN_OP_GATHER_ELEMENTS, refuse_none, lower_gather_elements},
+    {STEPDOWN_OP_SCATTER_ELEMENTS, STEPDOWN_OP_SCATTER_ELEMENTS, refuse_none,
+     lower_scatter_elements},
+    {STEPDOWN_OP_TOP_INDICES, STEPDOWN_OP_TOP_INDICES, refuse_top_indices, lower_top_indices},
+    {STEPDOWN_OP_SUPPRESS_BOXES, STEPDOWN_OP_SUPPRESS_BOXES, refuse_unless_float32,
+     lower_suppression},
+    {STEPDOWN_OP_RESAMPLE, STEPDOWN_OP_RESAMPLE, refuse_unless_float32, lower_resample},
+    {STEPDOWN_OP_SAMPLE, STEPDOWN_OP_SAMPLE, refuse_unless_float32, lower_sample},
+    {STEPDOWN_OP_ROI_ALIGN, STEPDOWN_OP_ROI_ALIGN, refuse_unless_float32, lower_roi_align},
+    {STEPDOWN_OP_ATAN, STEPDOWN_OP_ATAN, refuse_unless_float32, lower_atan},
+    {STEPDOWN_OP_FOURIER, STEPDOWN_OP_FOURIER, refuse_halves, lower_fourier},
+    {STEPDOWN_OP_RANDOM, STEPDOWN_OP_RANDOM, refuse_none, lower_random},
 };
 
 const Lowering* find_lowering(plugin::Op op) {

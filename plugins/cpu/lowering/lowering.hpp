@@ -2,6 +2,7 @@
 // steps to the compiler; a lowering returns where the group's result lies.
 #pragma once
 
+#include "common/axes.hpp"
 #include "plugins/cpu/compiler/compiler.hpp"
 #include "plugins/cpu/lowering/window.hpp"
 
@@ -62,6 +63,22 @@ View lower_write_rows(Compiler& compiler, const Group& group);
 View lower_rotary(Compiler& compiler, const Group& group);
 
 // gather.cpp
+
+// A dense tensor around one of its axes, with the others in the order in which they lie.
+struct AxisLines {
+  View view;
+  std::vector<std::size_t> order;
+  plugin::AxisSplit split;
+
+  // For a result that differs only along that axis.
+  [[nodiscard]] Layout layout_for(const Shape& shape) const {
+    return Layout::ordered(shape, order);
+  }
+};
+AxisLines lines_along(Compiler& compiler, const View& view, std::size_t axis);
+
+inline bool is_in_range(Size index, Size size) { return index >= -size && index < size; }
+inline Size from_the_start(Size index, Size size) { return index < 0 ? index + size : index; }
 Place int64_indices(Compiler& compiler, const plugin::Value& indices);
 // Throws for the caller, at this node, unless each is from -size to size - 1.
 void check_indices(std::span<const Size> indices, Size size, std::uint64_t node);
@@ -85,5 +102,18 @@ View lower_pool_indices(Compiler& compiler, const Group& group);
 // quantisation.cpp
 View lower_quantisation(Compiler& compiler, const Group& group);
 View lower_quantisation_parameters(Compiler& compiler, const Group& group);
+
+// The folder `auxiliary`
+View lower_gather_elements(Compiler& compiler, const Group& group);
+View lower_scatter_elements(Compiler& compiler, const Group& group);
+std::optional<Reason> refuse_top_indices(const plugin::Node& node);
+View lower_top_indices(Compiler& compiler, const Group& group);
+View lower_suppression(Compiler& compiler, const Group& group);
+View lower_resample(Compiler& compiler, const Group& group);
+View lower_sample(Compiler& compiler, const Group& group);
+View lower_roi_align(Compiler& compiler, const Group& group);
+View lower_fourier(Compiler& compiler, const Group& group);
+View lower_atan(Compiler& compiler, const Group& group);
+View lower_random(Compiler& compiler, const Group& group);
 
 }  // namespace stepdown::cpu

@@ -179,7 +179,70 @@ enum {
    * rounded to 8 bits, relative to the largest size among each run of up to a block of it. */
   STEPDOWN_OP_BLOCK_MATMUL = 150,
   /* (int32 or int64 indices[...], ...) gives [..., k]: those rows, checked as GATHER does. */
-  STEPDOWN_OP_BLOCK_GATHER = 151
+  STEPDOWN_OP_BLOCK_GATHER = 151,
+
+  /* Choosing elements. Indices are int32 or int64, and are read and checked as GATHER does. */
+  /* (x, indices) gives the indices' shape. Each element is x's at the same position, but for the
+   * index along AXIS. On the other axes, the indices are no larger than x. A composite. */
+  STEPDOWN_OP_GATHER_ELEMENTS = 160,
+  /* (x, indices, updates): x, with each update written where GATHER_ELEMENTS would have read it, in
+   * order along AXIS. The indices have the updates' rank, and broadcast to their shape. Unless
+   * COMBINE is 0, it is the op (ADD, MUL, MIN or MAX) that joins an update to what is there. */
+  STEPDOWN_OP_SCATTER_ELEMENTS = 161,
+  /* The int64 positions along AXIS of as many elements as the output has there, from the largest
+   * down if LARGEST, and else from the least up. Equals keep their order, and NaN is above all. */
+  STEPDOWN_OP_TOP_INDICES = 162,
+  /* Non-maximum suppression. (boxes[batch, n, 4], scores[batch, classes, n], scalar max_overlap,
+   * scalar min_score) gives int32 [batch, classes, k]: the first k boxes that are kept, and then
+   * -1. Those that score above min_score are tried from the best down, equals in their order. One
+   * is kept unless its intersection over union with one that was kept is above both max_overlap and
+   * 0. A box is two opposite corners, and overlaps nothing if it has a NaN. */
+  STEPDOWN_OP_SUPPRESS_BOXES = 163,
+
+  /* Reading between pixels, floating-point. The centre of pixel i has the coordinate i. */
+  /* (x, int64 pixels[taps, n], weights[taps, n]): the sum over the taps of GATHER(x, pixels[tap])
+   * times weights[tap], both along AXIS. This resizes one axis, with any filter. A composite. */
+  STEPDOWN_OP_RESAMPLE = 170,
+  /* (x[batch, channels, 1 to 5 spatial axes], and coordinates[batch, n] for each spatial axis)
+   * gives [batch, channels, n]. TAPS is 1 for the nearest pixel (halves go to the even one), 2 for
+   * linear interpolation, and 4 for Keys's cubic with a = -0.75. OUTSIDE is a STEPDOWN_OUTSIDE_
+   * value. It moves the coordinate if TAPS is 1 or 2, and each pixel if it is 4. A NaN coordinate
+   * gives NaN. */
+  STEPDOWN_OP_SAMPLE = 171,
+  /* (x[batch, channels, h, w], boxes[n, 4], int32 or int64 images[n]) gives [n, channels, rows,
+   * columns]. A box is left, top, right and bottom, and is cut into rows by columns of bins. A bin
+   * gives the mean of SAMPLES by SAMPLES linear interpolations, at the centres of equal parts of
+   * it; or if LARGEST, their largest weighted pixel. If SAMPLES is 0, each axis takes the bin's
+   * length rounded up, and at most 4 times the image's. A bin without samples gives 0. A sample
+   * below -1 or above h or w counts as 0, and others outside move to the border. The kernel reports
+   * an image that isn't from 0 to batch - 1 as GATHER does. */
+  STEPDOWN_OP_ROI_ALIGN = 172,
+
+  /* Signals, floating-point. */
+  STEPDOWN_OP_ATAN = 180, /* Element by element. */
+  /* (x[rows, n, 1 or 2]) gives [rows, m, 2]: the first m <= n terms of each row's discrete Fourier
+   * transform, unscaled. The last axis has the real part, and then the imaginary one. The exponent
+   * is positive if INVERSE. */
+  STEPDOWN_OP_FOURIER = 181,
+  /* (scalar uint64 start) gives float32 noise between 0 and 1, by Widynski's "Squares". For element
+   * i of the flattened output, y = (start + i) * 0xc8e4fd154ce32f6d in uint64, z = y plus that
+   * factor, and x = y. For a = y, z and y, x becomes x * x + a with its halves swapped. The result
+   * is (((x * x + z) >> 41) + 0.5) / 2^23. A composite. */
+  STEPDOWN_OP_RANDOM = 182,
+
+  /* Exact products of 8-bit integers: a composite. */
+  /* (a[..., m, k], b[..., k, n], a_zero, b_zero) gives int32 MATMUL(a - a_zero, b - b_zero), which
+   * wraps. Each factor is int8 or uint8. Its zero has its type and its rank, and broadcasts to its
+   * shape from a size of 1 along k. */
+  STEPDOWN_OP_INTEGER_MATMUL = 190
+};
+
+/* What STEPDOWN_OP_SAMPLE sees outside an image. */
+enum {
+  STEPDOWN_OUTSIDE_ZEROS = 0,
+  STEPDOWN_OUTSIDE_BORDER = 1,
+  STEPDOWN_OUTSIDE_MIRROR_AT_EDGES = 2,  /* The outer edges of the first and the last pixel. */
+  STEPDOWN_OUTSIDE_MIRROR_AT_CENTRES = 3 /* Their centres. */
 };
 
 typedef int32_t stepdown_attribute_id;
@@ -198,6 +261,12 @@ enum {
   STEPDOWN_ATTR_ROTATED = 11,
   STEPDOWN_ATTR_BITS = 12,
   STEPDOWN_ATTR_ROUND_INPUT = 13,
+  STEPDOWN_ATTR_COMBINE = 14,
+  STEPDOWN_ATTR_LARGEST = 15,
+  STEPDOWN_ATTR_TAPS = 16,
+  STEPDOWN_ATTR_OUTSIDE = 17,
+  STEPDOWN_ATTR_SAMPLES = 18,
+  STEPDOWN_ATTR_INVERSE = 19,
   /* A list of integers. */
   STEPDOWN_ATTR_AXES = 20,
   STEPDOWN_ATTR_STARTS = 21,

@@ -129,6 +129,7 @@ std::string check_abi(const Subject& subject) {
     graph.nodes.back().op = info.op;
     for (core::Node& node : graph.nodes)
       node.type.type = node.type.type == STEPDOWN_FLOAT32 ? 1000 : node.type.type;
+    graph.nodes.back().type.type = 1000;  // Some ops have no float32 operand.
     expect_declined(table, device, core::FlatGraph(graph).node(graph.outputs[0]),
                     "an unknown element type");
   }
