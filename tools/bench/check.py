@@ -3,14 +3,14 @@
 import argparse
 import sys
 
-import numpy as np
 import onnx
 import onnxruntime
 
 import stepdown
+from corpus import ALL_MODELS, any_named
 from engines import exact_settings
 from exports import is_trained
-from models import GPT2, MODELS, Model, generate, named
+from models import GPT2, Model, generate
 
 HEAVY_OPS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "MatMulInteger", "LSTM", "Attention")
 
@@ -31,26 +31,19 @@ def check(model: Model, backend: str) -> bool:
         feed = model.feed(shape)
         runs = (lambda given: [*ours.run(given).values()], lambda given: theirs.run(None, given))
         results = [generate(run, feed, 20) if model is GPT2 else run(feed) for run in runs]
-        errors = [
-            np.abs(got - wanted).max() / np.abs(wanted).max()
-            if got.shape == wanted.shape
-            else np.inf
-            for got, wanted in zip(*results, strict=True)
-        ]
+        error = model.error(*results)
         note = "" if is_trained(path) else "  (random weights)"
         if plain:
-            gap = (
-                np.abs(plain.run(None, feed)[0] - results[1][0]).max() / np.abs(results[1][0]).max()
-            )
+            gap = model.error(plain.run(None, feed), results[1])
             note += f"  (ONNX Runtime against itself: {gap:.1e})"
         placement = ours.report()["placement"]
         placed = {entry["node"] for entry in placement if entry["backend"].startswith(backend)}
         placed -= {entry["node"] for entry in placement if not entry["backend"].startswith(backend)}
-        good = all(error <= model.tolerance for error in errors) and heavy <= placed
+        good = error <= model.tolerance and heavy <= placed
         passed = passed and good
         print(
             f"{'ok  ' if good else 'FAIL'} {model.name:28}{'x'.join(map(str, shape)):14}"
-            f"error {max(errors):.1e}  {len(heavy & placed)} of {len(heavy)} products on {backend}"
+            f"error {error:.1e}  {len(heavy & placed)} of {len(heavy)} products on {backend}"
             f"{note}",
             flush=True,
         )
@@ -59,7 +52,7 @@ def check(model: Model, backend: str) -> bool:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--models", nargs="+", type=named, default=MODELS)
+    parser.add_argument("--models", nargs="+", type=any_named, default=ALL_MODELS)
     parser.add_argument("--backend", default="onednn")
     arguments = parser.parse_args()
     results = [check(model, arguments.backend) for model in arguments.models]

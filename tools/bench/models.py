@@ -25,10 +25,22 @@ class Model:
     # Of the largest output. It is wider only where ONNX Runtime disagrees with itself about as
     # much, with and without its optimisations; the check prints that too.
     tolerance: float = 1e-4
+    # What of the outputs two engines must agree on.
+    compared: Callable[[list[NDArray[Any]]], list[NDArray[Any]]] = list
 
     @property
     def path(self) -> Path:
         return self.fetch()
+
+    def error(self, got: list[NDArray[Any]], wanted: list[NDArray[Any]]) -> float:
+        """The largest difference in any output, over that output's largest number."""
+        errors = [
+            np.abs(ours - theirs).max() / np.abs(theirs).max()
+            if ours.shape == theirs.shape
+            else np.inf
+            for ours, theirs in zip(self.compared(got), self.compared(wanted), strict=True)
+        ]
+        return float(np.max(errors))
 
 
 def made(file: str, recipe: str, *arguments: str, dynamo: bool = False, **how: Any) -> Fetch:

@@ -1,5 +1,7 @@
 """The networks that exports.py turns into files."""
 
+import os
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -80,6 +82,38 @@ def detector(path: Path) -> Recipe:
     return network, {"input": torch.randn(1, 3, 320, 320)}, {}
 
 
+def faster_rcnn(path: Path) -> Recipe:
+    """Torchvision's, on MobileNetV3, with 1,000 proposals, and without resizing the picture."""
+    network = torchvision.models.detection.fasterrcnn_mobilenet_v3_large_fpn(
+        num_classes=21, weights_backbone=None, min_size=480, max_size=640
+    )
+    # So that a few hundred boxes stand out.
+    nn.init.normal_(network.roi_heads.box_predictor.cls_score.weight, std=0.1)
+    boxes = [{"boxes": torch.tensor([[0.0, 0, 90, 90]]), "labels": torch.tensor([1])}] * 2
+    untrained(network, path, "Its weights are not on the hub.", torch.rand(2, 3, 480, 640), boxes)
+    return network, {"input": torch.rand(1, 3, 480, 640)}, {}
+
+
+def yolo(path: Path) -> Recipe:
+    """Set up as Ultralytics' own exporter does it."""
+    with tempfile.TemporaryDirectory() as settings:
+        os.environ.update(YOLO_OFFLINE="1", YOLO_CONFIG_DIR=settings, YOLO_VERBOSE="0")
+        from ultralytics.nn.tasks import DetectionModel
+
+    network = DetectionModel("yolo11n.yaml", verbose=False)
+    untrained(network, path, "Its weights are not on the hub.", torch.randn(2, 3, 320, 320))
+    network.eval().fuse(verbose=False)
+    for layer in network.modules():
+        if hasattr(layer, "forward_split"):
+            layer.forward = layer.forward_split
+    head = network.model[-1]
+    head.export = True
+    head.format = "onnx"
+    example = torch.zeros(1, 3, 640, 640)
+    network(example)  # Makes the anchors.
+    return network, {"input": example}, {}
+
+
 class Tagger(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -100,6 +134,64 @@ class Calling(nn.Module):
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.network = network
+
+
+class Picking(Calling):
+    """For a network whose result is a record."""
+
+    def __init__(self, network: nn.Module, *fields: str) -> None:
+        super().__init__(network)
+        self.fields = fields
+
+    def forward(self, x: Tensor) -> Any:
+        result = self.network(x)
+        return tuple(result[field] for field in self.fields)
+
+
+def deeplab(path: Path) -> Recipe:
+    network = torchvision.models.segmentation.deeplabv3_mobilenet_v3_large(weights_backbone=None)
+    untrained(network, path, "Its weights are not on the hub.", torch.randn(4, 3, 256, 256))
+    return Picking(network, "out"), {"input": torch.zeros(1, 3, 512, 512)}, {}
+
+
+def segformer(path: Path) -> Recipe:
+    network = transformers.SegformerForSemanticSegmentation(
+        transformers.SegformerConfig(num_labels=150)
+    )
+    untrained(network, path, "Its weights are not on the hub.", torch.randn(2, 3, 128, 128))
+    return Picking(network, "logits"), {"input": torch.zeros(1, 3, 512, 512)}, {}
+
+
+def detr(_path: Path) -> Recipe:
+    network = transformers.DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50")
+    example = {"input": torch.zeros(1, 3, 480, 640)}
+    return Picking(network, "logits", "pred_boxes"), example, {"input": {}}
+
+
+def dinov2(_path: Path) -> Recipe:
+    network = transformers.AutoModel.from_pretrained("facebook/dinov2-small")
+    example = {"input": torch.zeros(1, 3, 224, 224)}
+    return Picking(network, "last_hidden_state"), example, {"input": {}}
+
+
+def wav2vec2(_path: Path) -> Recipe:
+    network = transformers.Wav2Vec2ForCTC.from_pretrained("facebook/wav2vec2-base-960h")
+    axes = {"input": BATCH | {1: "samples"}}
+    return Picking(network, "logits"), {"input": torch.zeros(2, 8000)}, axes
+
+
+def sentiment(_path: Path) -> Recipe:
+    class Classifier(Calling):
+        def forward(self, tokens: Tensor, mask: Tensor) -> Any:
+            return self.network(tokens, mask).logits
+
+    network = transformers.AutoModelForSequenceClassification.from_pretrained(
+        "distilbert/distilbert-base-uncased-finetuned-sst-2-english", attn_implementation="eager"
+    )
+    example = {
+        name: torch.ones(2, 9, dtype=torch.int64) for name in ("input_ids", "attention_mask")
+    }
+    return Classifier(network), example, dict.fromkeys(example, SEQUENCES)
 
 
 def distilbert(_path: Path) -> Recipe:
