@@ -26,10 +26,15 @@ inline const Value& input_beside(const Node& node, const Value& known) {
 }
 
 // A product with a constant matrix on the right.
-inline bool is_dense_layer(const Node& node) {
+inline bool multiplies_by_weights(const Node& node) {
   if (node.op != STEPDOWN_OP_MATMUL) return false;
   const Value& right = node.inputs[1];
   return right.constant != 0 && right.shape.size() == 2;
+}
+
+// The same in float32, the only type in which a CPU's kernels add a bias and activate.
+inline bool is_dense_layer(const Node& node) {
+  return multiplies_by_weights(node) && node.output.type == STEPDOWN_FLOAT32;
 }
 
 // A constant with one number for each position along the last axis of `of`.

@@ -65,6 +65,7 @@ using LibraryLowering = View (*)(Compiler& compiler, const Group& group);
 // Null if the group is left to plugins/cpu.
 LibraryLowering library_lowering(const Group& group, const cpu::VectorKernels* kernels) {
   const Node& node = *group.head;
+  if (node.output.type != STEPDOWN_FLOAT32) return nullptr;
   if (!cpu::multiplies(node) || suits_integer_kernels(node, kernels)) return nullptr;
   if (cpu::is_quantised_layer(node)) return lower_quantised_layer;
   if (node.op == STEPDOWN_OP_CONV_WEIGHT_GRADIENT) return lower_weight_gradient;
@@ -80,6 +81,7 @@ std::optional<Reason> refusal(const Node& node, bool has_vector_kernels) {
   if (std::optional<Reason> reason = cpu::refuse_unknown_types(node)) return reason;
   switch (node.op) {
     case STEPDOWN_OP_MATMUL:
+      if (node.output.type != STEPDOWN_FLOAT32) return cpu::refusal(node);
       if (node.output.shape.size() > DNNL_MAX_NDIMS)
         return unsupported(shape_text(node.output.shape), "at most 12 axes");
       return refuse_primitive(node);
@@ -96,6 +98,7 @@ std::optional<Reason> refusal(const Node& node, bool has_vector_kernels) {
     case STEPDOWN_OP_ATTENTION:
     case STEPDOWN_OP_BLOCK_MATMUL:
     case STEPDOWN_OP_BLOCK_GATHER:
+    case STEPDOWN_OP_INTEGER_MATMUL:
       if (has_vector_kernels) return cpu::refusal(node);
       return unsupported("this op without the vector kernels", "its parts");
     default: return cpu::refusal(node);

@@ -139,11 +139,13 @@ Results one_hot(const Context& in) {
   const auto depth = plugin::convert<Size>(in.one_real(class_count));
   const Value classes =
       iota(in.builder(), within(depth, 1, kMaxElements, "depth"), labels.rank() - axis);
-  const Value indices = unsqueezed(cast(labels, STEPDOWN_INT64), axis);
-  Value is_hot = equal(indices, classes);
+  Value indices = unsqueezed(cast(labels, STEPDOWN_INT64), axis);
   const bool may_count_from_the_end = type_info(labels.type()).kind != 'u';
-  if (may_count_from_the_end)
-    is_hot = apply(STEPDOWN_OP_MAX, is_hot, equal(indices, classes - integer(in.builder(), depth)));
+  if (may_count_from_the_end) {
+    const Value from_the_end = indices + integer(in.builder(), depth);
+    indices = where(less(indices, scalar_like(indices, 0)), from_the_end, indices);
+  }
+  const Value is_hot = equal(indices, classes);
   require_shape(off_and_on, {2}, "Its pair of values");
   return {where(is_hot, as_scalar(slice_axis(off_and_on, 0, 1, 1)),
                 as_scalar(slice_axis(off_and_on, 0, 0, 1)))};

@@ -60,6 +60,12 @@ Results sample_grid(const Context& in) {
   return {reshape(rounded_to(samples, image.type()), shape)};
 }
 
+Value merge_last_axes(Value x) {
+  Shape shape(x.shape().begin(), x.shape().end() - 1);
+  shape.back() *= x.shape().back();
+  return reshape(x, shape);
+}
+
 Results affine_grid(const Context& in) {
   const Value matrices = in[0];
   const Value output_size = in[1];
@@ -76,15 +82,24 @@ Results affine_grid(const Context& in) {
   const auto coefficients = [&](std::size_t i) {
     return reshape(slice_axis(theta, 2, static_cast<Size>(i), 1), column);
   };
-  Value grid = coefficients(axes);
-  for (std::size_t i = 0; i < axes; ++i) {
+  // A row of the grid is one axis, its points' coordinates side by side, since a last axis of two
+  // or three would make each loop that short.
+  const auto along_rows = [&](Value each_point) {
+    Shape rows = each_point.shape();
+    rows.end()[-2] = shape.back();
+    return merge_last_axes(expand(each_point, rows));
+  };
+  const auto line = [&](std::size_t i, std::size_t later_axes) {
     const auto size = static_cast<double>(shape[axes - i]);
-    const Value pixels = cast(iota(in.builder(), shape[axes - i], i + 1), theta.type());
-    const Value line = in.flag("align_corners") ? pixels * (2 / std::max(size - 1, 1.0)) + -1
-                                                : (pixels + 0.5) * (2 / size) + -1;
-    grid = grid + line * coefficients(i);
-  }
-  return {cast(grid, matrices.type())};
+    const Value pixels = cast(iota(in.builder(), shape[axes - i], later_axes), theta.type());
+    return in.flag("align_corners") ? pixels * (2 / std::max(size - 1, 1.0)) + -1
+                                    : (pixels + 0.5) * (2 / size) + -1;
+  };
+  const Value offsets = coefficients(axes);
+  Value grid = along_rows(offsets + line(0, 1) * coefficients(0));
+  for (std::size_t i = 1; i < axes; ++i) grid = grid + line(i, i) * along_rows(coefficients(i));
+  shape.push_back(static_cast<Size>(axes));
+  return {cast(reshape(grid, shape), matrices.type())};
 }
 
 Results align_regions(const Context& in) {

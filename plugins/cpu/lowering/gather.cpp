@@ -2,10 +2,12 @@
 // axis, and a row is `inner` elements.
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "common/axes.hpp"
 #include "common/strides.hpp"
+#include "plugins/cpu/kernels/auxiliary/auxiliary.hpp"
 #include "plugins/cpu/lowering/lowering.hpp"
 #include "plugins/cpu/lowering/operands.hpp"
 
@@ -21,15 +23,44 @@ template <class RowBytes>
 void copy_picked_rows(const std::byte* table, Size size, std::span<const Size> indices,
                       RowBytes row_bytes, Range rows, std::byte* result) {
   const Size count = std::ssize(indices);
-  Size outer = rows.begin / count;
-  Size pick = rows.begin % count;
-  for (Size row = rows.begin; row < rows.end; ++row) {
-    const Size source = outer * size + from_the_start(indices[pick], size);
-    std::memcpy(result + row * row_bytes, table + source * row_bytes,
-                static_cast<std::size_t>(row_bytes));
-    if (++pick < count) continue;
-    pick = 0;
-    ++outer;
+  for (Size row = rows.begin; row < rows.end;) {
+    const std::byte* lines = table + row / count * size * row_bytes;
+    for (const Size index :
+         indices.subspan(row % count, std::min(count - row % count, rows.end - row))) {
+      std::memcpy(result + row * row_bytes, lines + from_the_start(index, size) * row_bytes,
+                  static_cast<std::size_t>(row_bytes));
+      ++row;
+    }
+  }
+}
+
+void copy_rows(const std::byte* table, Size size, std::span<const Size> indices, Size row_bytes,
+               Range rows, std::byte* result) {
+  if (row_bytes > 8 || !std::has_single_bit(static_cast<std::uint64_t>(row_bytes)))
+    return copy_picked_rows(table, size, indices, row_bytes, rows, result);
+  visit_width(row_bytes, [&]<class T>(T /*zero*/) {
+    constexpr std::integral_constant<Size, sizeof(T)> kRowBytes;
+    copy_picked_rows(table, size, indices, kRowBytes, rows, result);
+  });
+}
+
+// For rows of 32 bits, if enough lines share the indices to repay a look at those.
+constexpr Size kMinLinesToShuffle = 8;
+
+void pick_words(const AuxiliaryKernels& kernels, const std::byte* table, Size size,
+                std::span<const Size> indices, Range lines, std::byte* result) {
+  const Size count = std::ssize(indices);
+  std::array<Size, kMaxPicks> picks;
+  for (Size first = 0; first < count; first += kMaxPicks) {
+    const Size some = std::min(kMaxPicks, count - first);
+    for (Size i = 0; i < some; ++i) picks[i] = from_the_start(indices[first + i], size);
+    kernels.pick_from_lines({.x = reinterpret_cast<const float*>(table) + lines.begin * size,
+                             .size = size,
+                             .lines = lines.size(),
+                             .picks = picks.data(),
+                             .count = some,
+                             .y = reinterpret_cast<float*>(result) + lines.begin * count + first,
+                             .y_stride = count});
   }
 }
 
@@ -76,16 +107,23 @@ View lower_gather(Compiler& compiler, const Group& group) {
   const auto x = operands.add<std::byte>(table.place);
   const auto first_index = operands.add<const Size>(int64_indices(compiler, picks));
   const auto y = operands.add<std::byte>(result.place);
+  const AuxiliaryKernels* kernels = &auxiliary_kernels(compiler.kernels());
+  const bool shuffles =
+      table.width() == sizeof(float) && split.inner == 1 && split.outer >= kMinLinesToShuffle;
   compiler.add_kernel("gather", operands.places(), [=, id = node.id()](Addresses at) {
     const std::span indices(first_index(at), static_cast<std::size_t>(count));
     check_indices(indices, split.size, id);
+    if (shuffles) {
+      parallel_for(ceil_div(split.outer, kMinLinesToShuffle), kMinLinesToShuffle * count,
+                   [&](Size begin, Size end) {
+                     const Range lines{begin * kMinLinesToShuffle,
+                                       std::min(end * kMinLinesToShuffle, split.outer)};
+                     pick_words(*kernels, x(at), split.size, indices, lines, y(at));
+                   });
+      return;
+    }
     parallel_for(split.outer * count, split.inner, [&](Size begin, Size end) {
-      constexpr std::integral_constant<Size, sizeof(float)> kOneFloat;
-      if (row_bytes == kOneFloat) {
-        copy_picked_rows(x(at), split.size, indices, kOneFloat, {begin, end}, y(at));
-      } else {
-        copy_picked_rows(x(at), split.size, indices, row_bytes, {begin, end}, y(at));
-      }
+      copy_rows(x(at), split.size, indices, row_bytes, {begin, end}, y(at));
     });
   });
   return result;

@@ -22,7 +22,8 @@ std::optional<Reason> refuse_unary(const Node& node) {
 
 // The core then offers the node in float32.
 std::optional<Reason> refuse_halves(const Node& node) {
-  if (type_info(node.inputs[0].type).bytes > 2) return std::nullopt;
+  const Type type = node.inputs[0].type;
+  if (!is_float(type) || type_info(type).bytes > 2) return std::nullopt;
   return unsupported(input_type_name(node), "float32 or float64");
 }
 
@@ -60,6 +61,11 @@ std::optional<Reason> refuse_pooling(const Node& node) {
   return refuse_unless_float32(node);
 }
 
+View lower_any_matmul(Compiler& compiler, const Group& group) {
+  const bool is_float32 = group.head->output.type == STEPDOWN_FLOAT32;
+  return is_float32 ? lower_matmul(compiler, group) : lower_plain_matmul(compiler, group);
+}
+
 struct Lowering {
   plugin::Op first;  // A run of ops, as ops.h numbers them.
   plugin::Op last;
@@ -84,7 +90,7 @@ constexpr Lowering kLowerings[] = {
     {STEPDOWN_OP_GATHER, STEPDOWN_OP_GATHER, refuse_none, lower_gather},
     {STEPDOWN_OP_REDUCE_SUM, STEPDOWN_OP_REDUCE_MAX, refuse_none, lower_reduction},
     {STEPDOWN_OP_ARG_MIN, STEPDOWN_OP_CUMULATIVE_SUM, refuse_none, lower_scan},
-    {STEPDOWN_OP_MATMUL, STEPDOWN_OP_MATMUL, refuse_unless_float32, lower_matmul},
+    {STEPDOWN_OP_MATMUL, STEPDOWN_OP_MATMUL, refuse_halves, lower_any_matmul},
     {STEPDOWN_OP_CONV, STEPDOWN_OP_CONV, refuse_convolution, lower_convolution},
     {STEPDOWN_OP_CONV_TRANSPOSE, STEPDOWN_OP_CONV_TRANSPOSE, refuse_unless_2d,
      lower_conv_transpose},
@@ -123,6 +129,7 @@ constexpr Lowering kLowerings[] = {
     {STEPDOWN_OP_ATAN, STEPDOWN_OP_ATAN, refuse_unless_float32, lower_atan},
     {STEPDOWN_OP_FOURIER, STEPDOWN_OP_FOURIER, refuse_halves, lower_fourier},
     {STEPDOWN_OP_RANDOM, STEPDOWN_OP_RANDOM, refuse_none, lower_random},
+    {STEPDOWN_OP_INTEGER_MATMUL, STEPDOWN_OP_INTEGER_MATMUL, refuse_none, lower_integer_matmul},
 };
 
 const Lowering* find_lowering(plugin::Op op) {

@@ -31,6 +31,7 @@ View lower_block_gather(Compiler& compiler, const Group& group);
 
 std::optional<Reason> refuse_quantised_matmul(const plugin::Node& node);
 View lower_quantised_matmul(Compiler& compiler, const Group& group);
+View lower_integer_matmul(Compiler& compiler, const Group& group);
 View lower_recurrent(Compiler& compiler, const Group& group);
 
 View lower_convolution(Compiler& compiler, const Group& group);
@@ -85,7 +86,7 @@ void check_indices(std::span<const Size> indices, Size size, std::uint64_t node)
 View lower_gather(Compiler& compiler, const Group& group);
 View lower_gather_gradient(Compiler& compiler, const Group& group);
 
-// reductions.cpp
+// reductions.cpp and scans.cpp
 View lower_reduction(Compiler& compiler, const Group& group);
 View lower_scan(Compiler& compiler, const Group& group);
 
@@ -112,6 +113,7 @@ View lower_suppression(Compiler& compiler, const Group& group);
 View lower_resample(Compiler& compiler, const Group& group);
 View lower_sample(Compiler& compiler, const Group& group);
 View lower_roi_align(Compiler& compiler, const Group& group);
+View lower_plain_matmul(Compiler& compiler, const Group& group);  // Of any type but float32.
 View lower_fourier(Compiler& compiler, const Group& group);
 View lower_atan(Compiler& compiler, const Group& group);
 View lower_random(Compiler& compiler, const Group& group);

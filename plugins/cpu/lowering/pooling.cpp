@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "plugins/cpu/kernels/arithmetic.hpp"
+#include "plugins/cpu/kernels/auxiliary/auxiliary.hpp"
+#include "plugins/cpu/kernels/tuning.hpp"
 #include "plugins/cpu/lowering/lowering.hpp"
 #include "plugins/cpu/lowering/operands.hpp"
 
@@ -37,7 +39,55 @@ PoolKind pool_kind(const Node& node) {
   return counts_pads ? PoolKind::kAverageWithPads : PoolKind::kAverage;
 }
 
+// Vectors of channels are mostly full from here on.
+constexpr Size kManyPooledChannels = 8;
+constexpr Size kMaxSeparatedTaps = 256;
+
+// Its sums are plain ones, and it holds a row with all its padding.
+bool can_separate(const Window2d& window, Size width) {
+  return window.height <= kMaxSeparatedTaps && window.width <= kMaxSeparatedTaps &&
+         window.extent_x() <= width + kMaxSeparatedTaps;
+}
+
+bool is_faster_separated(const PoolGeometry& geometry) {
+  const Window2d& window = geometry.window;
+  // For each result: the columns under a stride, the sum along them, and storing both.
+  const Size separated_cost = window.height * window.stride_x + window.width + 2;
+  const bool saves_taps = geometry.out.width > 1 && separated_cost < window.height * window.width;
+  return saves_taps || geometry.in.channels < kManyPooledChannels;
+}
+
+void add_separable_kernel(Compiler& compiler, const PoolGeometry& geometry, Place input,
+                          Place result) {
+  const SeparablePooling pooling{.kind = geometry.kind,
+                                 .height = geometry.in.height,
+                                 .width = geometry.in.width,
+                                 .channels = geometry.in.channels,
+                                 .out_height = geometry.out.height,
+                                 .out_width = geometry.out.width,
+                                 .window = geometry.window};
+  const Size rows = geometry.out.batch * geometry.out.height;
+  const Size work_each = geometry.in.row_floats() * (pooling.window.height + pooling.window.width);
+  const Size threads = std::min<Size>(compiler.threads(), rows);
+  const Size workspace_floats = round_up(pooling.workspace_floats(), kCacheLineFloats);
+  Operands operands;
+  const auto x = operands.add(input);
+  const auto y = operands.add(result);
+  const auto workspaces = operands.add(compiler.scratch_floats(threads * workspace_floats));
+  const auto pool = auxiliary_kernels(compiler.kernels()).pool_separably;
+  compiler.add_kernel("pool", operands.places(), [=](Addresses at) {
+    SeparablePooling placed = pooling;
+    placed.x = x(at);
+    placed.y = y(at);
+    parallel_for(rows, work_each, [&](Size begin, Size end, int thread) {
+      pool(placed, {begin, end}, workspaces(at, thread * workspace_floats));
+    });
+  });
+}
+
 void add_pool_kernel(Compiler& compiler, const PoolGeometry& geometry, Place input, Place result) {
+  if (can_separate(geometry.window, geometry.in.width) && is_faster_separated(geometry))
+    return add_separable_kernel(compiler, geometry, input, result);
   const Size rows = geometry.out.batch * geometry.out.height;
   const Size work_each = geometry.out.row_floats() * geometry.window.height * geometry.window.width;
   Operands operands;
@@ -49,6 +99,23 @@ void add_pool_kernel(Compiler& compiler, const PoolGeometry& geometry, Place inp
       for (Size row = begin; row < end; ++row) pool(geometry.at_row(row, x(at), y(at)));
     });
   });
+}
+
+// Whether the planes of a row-major tensor are best pooled as they lie, each as an image of one
+// channel. Short rows would leave the vectors empty.
+bool stays_in_planes(const Layout& input, const Window& window) {
+  constexpr Size kMinWidth = 16;
+  constexpr Size kMaxStride = 4;
+  const Size width = input.shape.back();
+  const bool fills_vectors = width >= kMinWidth && window.strides.back() <= kMaxStride;
+  const bool is_short = std::ranges::max(window.kernel) <= kMaxSeparatedTaps;
+  return input.is_row_major() && is_short &&
+         (fills_vectors || input.shape[1] < kManyPooledChannels);
+}
+
+Shape as_planes(Shape shape) {
+  shape[0] *= std::exchange(shape[1], 1);
+  return shape;
 }
 
 // Finds the first maximum under a window, in a row-major tensor. It always works with three spatial
@@ -110,10 +177,13 @@ class MaximumSearch {
 }  // namespace
 
 View add_pooling(Compiler& compiler, const Node& node, PoolKind kind, const Window& window) {
-  const Shape& in = node.inputs[0].shape;
-  const Shape& out = node.output.shape;
-  const Place x = compiler.channels_last(node.inputs[0]).place;
-  View result = compiler.allocate(STEPDOWN_FLOAT32, Layout::channels_last(out));
+  const plugin::Value& input = node.inputs[0];
+  const bool has_planes = stays_in_planes(compiler.view(input).layout, window);
+  const auto layout_for = has_planes ? Layout::row_major : Layout::channels_last;
+  const Place x = compiler.view(input, layout_for(input.shape)).place;
+  View result = compiler.allocate(STEPDOWN_FLOAT32, layout_for(node.output.shape));
+  const Shape in = has_planes ? as_planes(input.shape) : input.shape;
+  const Shape out = has_planes ? as_planes(node.output.shape) : node.output.shape;
   if (window.kernel.size() < 3) {
     add_pool_kernel(compiler, {kind, Image(in), Image(out), window.in_2d()}, x, result.place);
     return result;

@@ -2,63 +2,14 @@
 // is a block of rows times a few strips of weights, as in gemm.cpp.
 
 #include <algorithm>
-#include <array>
-#include <cstring>
 
 #include "plugins/cpu/kernels/tuning.hpp"
 #include "plugins/cpu/lowering/lowering.hpp"
 #include "plugins/cpu/lowering/operands.hpp"
+#include "plugins/cpu/lowering/strips.hpp"
 
 namespace stepdown::cpu {
 namespace {
-
-// The weights, as IntegerProduct has them.
-struct Strips {
-  Strips(const VectorKernels& kernels, const Shape& weights)
-      : depth(weights[0]),
-        columns(weights[1]),
-        lanes(kernels.lanes),
-        words(round_up(ceil_div(depth, kTermsPerWord), kWordsPerPair)),
-        count(round_up(columns, kernels.max_panel_width) / lanes),
-        bytes_each(round_up((words + 1) * kTermsPerWord * lanes, kCacheLineBytes)) {}
-
-  void pack(const std::int8_t* plain, Size strip, std::uint8_t* packed) const {
-    std::fill_n(packed, bytes_each, 0);
-    std::array<std::int32_t, kMaxPanelWidth> sums{};
-    const Size used_lanes = std::min(lanes, columns - strip * lanes);
-    for (Size k = 0; k < depth && used_lanes > 0; ++k) {
-      const std::int8_t* from = plain + k * columns + strip * lanes;
-      std::uint8_t* to = packed + k / kTermsPerWord * kTermsPerWord * lanes + k % kTermsPerWord;
-      for (Size lane = 0; lane < used_lanes; ++lane) {
-        to[lane * kTermsPerWord] = static_cast<std::uint8_t>(from[lane] + kWeightShift);
-        sums[lane] += from[lane];
-      }
-    }
-    std::memcpy(packed + words * kTermsPerWord * lanes, sums.data(), lanes * sizeof(sums[0]));
-  }
-
-  [[nodiscard]] Packing packing() const {
-    const auto pack_all = [self = *this](const void* plain, void* packed) {
-      parallel_for(self.count, self.bytes_each, [&](Size begin, Size end) {
-        for (Size strip = begin; strip < end; ++strip) {
-          self.pack(static_cast<const std::int8_t*>(plain), strip,
-                    static_cast<std::uint8_t*>(packed) + strip * self.bytes_each);
-        }
-      });
-    };
-    return {.name = "strips",
-            .sizes = {depth, columns, lanes},
-            .bytes = static_cast<std::uint64_t>(count * bytes_each),
-            .pack = pack_all};
-  }
-
-  Size depth;
-  Size columns;
-  Size lanes;
-  Size words;
-  Size count;
-  Size bytes_each;
-};
 
 class QuantisedMatMulKernel {
  public:
@@ -67,7 +18,8 @@ class QuantisedMatMulKernel {
       : kernels_(compiler.kernels()->integers),
         activate_(group.activation != nullptr ? compiler.functions().activate : nullptr),
         activation_(activation_of(group)),
-        strips_(*compiler.kernels(), group.head->inputs[1].shape),
+        strips_(*compiler.kernels(), group.head->inputs[1].shape[0],
+                group.head->inputs[1].shape[1]),
         rows_(group.head->output.count() / strips_.columns),
         blocks_(ceil_div(rows_, std::max(kRowBlockFloats / strips_.words, kMinBlockRows))) {
     const std::vector<plugin::Value>& inputs = group.head->inputs;
@@ -119,7 +71,7 @@ class QuantisedMatMulKernel {
     kernels_.multiply({.rows = {left_(at, rows.begin), left_(at, rows.end)},
                        .words = strips_.words,
                        .zero_point = *zero_point_(at),
-                       .strips = weights_(at, columns.begin / strips_.lanes * strips_.bytes_each),
+                       .strips = weights_(at, strips_.offset_of(columns.begin)),
                        .strip_bytes = strips_.bytes_each,
                        .columns = columns.size(),
                        .scale = scale_(at, columns.begin),

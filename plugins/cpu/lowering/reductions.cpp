@@ -1,11 +1,13 @@
-// Ops that walk along an axis. A tensor is seen as [outer, size, inner] around it, and a line is
-// the `size` elements that give one result.
+// Reductions. Axes that lie next to each other are reduced in one pass, and a line is the elements
+// that give one of its results.
 
 #include <algorithm>
 
 #include "common/axes.hpp"
 #include "common/strides.hpp"
 #include "plugins/cpu/kernels/arithmetic.hpp"
+#include "plugins/cpu/kernels/auxiliary/auxiliary.hpp"
+#include "plugins/cpu/lowering/bundles.hpp"
 #include "plugins/cpu/lowering/lowering.hpp"
 #include "plugins/cpu/lowering/operands.hpp"
 
@@ -14,34 +16,6 @@ namespace {
 
 using plugin::AxisSplit;
 using plugin::Node;
-
-// Long sums of floats would drift.
-template <class T>
-using Total = std::conditional_t<std::is_same_v<T, float>, double, T>;
-
-// Neighbouring lines are walked together, so that memory is read in order.
-constexpr Size kBundleLines = 64;
-
-struct Bundle {
-  Size first_input;
-  Size first_output;
-  Size lines;
-};
-
-template <class Body>
-void for_each_bundle(const AxisSplit& split, const Body& body) {
-  const Size bundles = ceil_div(split.inner, kBundleLines);
-  const Size work_each = split.size * std::min(split.inner, kBundleLines);
-  parallel_for(split.outer * bundles, work_each, [&](Size begin, Size end) {
-    for (Size i = begin; i < end; ++i) {
-      const Size outer = i / bundles;
-      const Size inner = i % bundles * kBundleLines;
-      body(Bundle{.first_input = outer * split.size * split.inner + inner,
-                  .first_output = outer * split.inner + inner,
-                  .lines = std::min(kBundleLines, split.inner - inner)});
-    }
-  });
-}
 
 // ---- Kernels. The places of each are its input, then its output. ----
 
@@ -54,9 +28,34 @@ T* output_of(Addresses at) {
   return reinterpret_cast<T*>(at[1]);
 }
 
+// Several totals at once, so that none waits for the one before it.
+template <class T, class Function>
+Total<T> fold_run(const T* x, Size size, Function function) {
+  constexpr Size kTotals = 4;
+  Total<T> total = x[0];
+  Size done = 1;
+  if (size > 2 * kTotals) {
+    std::array<Total<T>, kTotals> totals;
+    std::copy_n(x + done, kTotals, totals.begin());
+    for (done += kTotals; done + kTotals <= size; done += kTotals) {
+      for (Size i = 0; i < kTotals; ++i) totals[i] = function(totals[i], Total<T>{x[done + i]});
+    }
+    for (const Total<T> each : totals) total = function(total, each);
+  }
+  for (; done < size; ++done) total = function(total, Total<T>{x[done]});
+  return total;
+}
+
 template <class T, class Function>
 Kernel fold_kernel(const AxisSplit& split, Function function, Size divisor = 1) {
   return [=](Addresses at) {
+    if (split.inner == 1) {
+      return for_each_run(split, [&](Size line) {
+        const Total<T> total = fold_run(input_of<T>(at) + line * split.size, split.size, function);
+        output_of<T>(at)[line] =
+            static_cast<T>(divisor == 1 ? total : total / static_cast<Total<T>>(divisor));
+      });
+    }
     for_each_bundle(split, [&](const Bundle& bundle) {
       const T* x = input_of<T>(at) + bundle.first_input;
       T* y = output_of<T>(at) + bundle.first_output;
@@ -73,63 +72,69 @@ Kernel fold_kernel(const AxisSplit& split, Function function, Size divisor = 1) 
   };
 }
 
-// `terms` went into each result. That is more than split.size if those are partial sums.
 template <class T>
-Kernel reduction_kernel(plugin::Op op, const AxisSplit& split, Size terms) {
+Kernel reduction_kernel(plugin::Op op, const AxisSplit& split, Size divisor) {
   switch (op) {
     case STEPDOWN_OP_REDUCE_PRODUCT: return fold_kernel<T>(split, arithmetic::kMul);
     case STEPDOWN_OP_REDUCE_MIN: return fold_kernel<T>(split, arithmetic::kMin);
     case STEPDOWN_OP_REDUCE_MAX: return fold_kernel<T>(split, arithmetic::kMax);
-    default:
-      return fold_kernel<T>(split, arithmetic::kAdd, op == STEPDOWN_OP_REDUCE_MEAN ? terms : 1);
+    default: return fold_kernel<T>(split, arithmetic::kAdd, divisor);
   }
 }
 
-// For float32 lines that each lie in one run.
-Kernel extreme_kernel(const FunctionKernels& kernels, const AxisSplit& split, bool largest) {
-  return [=, extremes = kernels.extremes](Addresses at) {
-    parallel_for(split.outer, split.size, [&](Size begin, Size end) {
-      for (Size i = begin; i < end; ++i) {
-        const Extremes found = extremes(input_of<float>(at) + i * split.size, split.size);
-        output_of<float>(at)[i] = largest ? found.largest : found.least;
-      }
+template <class T>
+void fold_bundle(const FoldKernels<T>& kernels, const T* x, const AxisSplit& split, Size lines,
+                 T* y) {
+  // A CPU fetches ahead in only so many places at once.
+  constexpr Size kRowsAtOnce = 8;
+  Size row = 1;
+  do {
+    const Size count = std::min(kRowsAtOnce, split.size - row);
+    kernels.fold_rows({.first = row == 1 ? x : y,
+                       .others = count > 0 ? x + row * split.inner : x,
+                       .other_count = count,
+                       .stride = split.inner,
+                       .columns = lines},
+                      y);
+    row += count;
+  } while (row < split.size);
+}
+
+template <class T>
+Kernel vector_kernel(const FoldKernels<T>& kernels, const AxisSplit& split, Size divisor) {
+  return [=](Addresses at) {
+    const T* x = input_of<T>(at);
+    T* y = output_of<T>(at);
+    const auto divide = [divisor](T* sums, Size count) {
+      for (Size i = 0; i < count && divisor != 1; ++i) sums[i] /= static_cast<T>(divisor);
+    };
+    if (split.inner == 1) {
+      return parallel_for(split.outer, split.size, [&](Size begin, Size end) {
+        kernels.fold_lines(x + begin * split.size, split.size, end - begin, y + begin);
+        divide(y + begin, end - begin);
+      });
+    }
+    for_each_bundle(split, [&](const Bundle& bundle) {
+      fold_bundle(kernels, x + bundle.first_input, split, bundle.lines, y + bundle.first_output);
+      divide(y + bundle.first_output, bundle.lines);
     });
   };
 }
 
-template <class T>
-Kernel cumulative_sum_kernel(const AxisSplit& split) {
-  return [=](Addresses at) {
-    for_each_bundle(split, [&](const Bundle& bundle) {
-      const T* x = input_of<T>(at) + bundle.first_input;
-      T* y = output_of<T>(at) + bundle.first_input;
-      std::array<Total<T>, kBundleLines> sums{};
-      for (Size i = 0; i < split.size; ++i) {
-        for (Size line = 0; line < bundle.lines; ++line) {
-          sums[line] = arithmetic::kAdd(sums[line], Total<T>{x[i * split.inner + line]});
-          y[i * split.inner + line] = static_cast<T>(sums[line]);
-        }
-      }
-    });
-  };
-}
-
-template <class T>
-Kernel arg_extreme_kernel(const AxisSplit& split, bool largest) {
-  return [=](Addresses at) {
-    for_each_bundle(split, [&](const Bundle& bundle) {
-      const T* x = input_of<T>(at) + bundle.first_input;
-      std::array<Size, kBundleLines> best{};
-      for (Size i = 0; i < split.size; ++i) {
-        for (Size line = 0; line < bundle.lines; ++line) {
-          const T challenger = x[i * split.inner + line];
-          const T leader = x[best[line] * split.inner + line];
-          if (arithmetic::beats(challenger, leader, largest)) best[line] = i;
-        }
-      }
-      std::copy_n(best.begin(), bundle.lines, output_of<Size>(at) + bundle.first_output);
-    });
-  };
+// Null for a reduction that the vector kernels don't have.
+Kernel vector_kernel_for(const AuxiliaryKernels& kernels, plugin::Op op, Type type,
+                         const AxisSplit& split, Size divisor) {
+  if (op == STEPDOWN_OP_REDUCE_PRODUCT) return nullptr;
+  Fold fold = Fold::kSum;
+  if (op == STEPDOWN_OP_REDUCE_MIN) fold = Fold::kMin;
+  if (op == STEPDOWN_OP_REDUCE_MAX) fold = Fold::kMax;
+  const auto index = static_cast<std::size_t>(fold);
+  switch (type) {
+    case STEPDOWN_FLOAT32: return vector_kernel(kernels.fold_float32[index], split, divisor);
+    case STEPDOWN_FLOAT64: return vector_kernel(kernels.fold_float64[index], split, divisor);
+    case STEPDOWN_INT32: return vector_kernel(kernels.fold_int32[index], split, divisor);
+    default: return nullptr;
+  }
 }
 
 // ---- Partial sums ----
@@ -138,8 +143,14 @@ Kernel arg_extreme_kernel(const AxisSplit& split, bool largest) {
 // chunks of rows in float32, and leaves one row for each chunk to add in float64. Short rows are
 // laid side by side, to fill the vectors.
 
-constexpr Size kMinRowsForPartialSums = 32;
 constexpr Size kTermsPerPartialSum = 64;
+constexpr Size kPartialSumsAbreast = 64;
+
+// A line that lies in one run is spread over the lanes of several vectors.
+bool needs_partial_sums(const AxisSplit& split) {
+  constexpr Size kMinLanes = 16;
+  return split.size > kTermsPerPartialSum * (split.inner == 1 ? kMinLanes : 1);
+}
 
 // Adds `count` floats into `width` totals, in turn.
 void add_in_turn(const float* x, Size count, float* __restrict totals, Size width) {
@@ -152,7 +163,7 @@ void add_in_turn(const float* x, Size count, float* __restrict totals, Size widt
 
 void sum_chunk(const float* x, Size rows, Size inner, Size rows_abreast, float* sums) {
   if (rows_abreast == 1) return add_in_turn(x, rows * inner, sums, inner);
-  std::array<float, kBundleLines> lanes;
+  std::array<float, kPartialSumsAbreast> lanes;
   add_in_turn(x, rows * inner, lanes.data(), rows_abreast * inner);
   for (Size k = 0; k < inner; ++k) {
     float sum = 0;
@@ -168,7 +179,7 @@ struct Lines {
 
 Lines add_partial_sums(Compiler& compiler, const Lines& terms) {
   const AxisSplit split = terms.split;
-  const Size rows_abreast = std::clamp<Size>(kBundleLines / split.inner, 1, split.size / 4);
+  const Size rows_abreast = std::clamp<Size>(kPartialSumsAbreast / split.inner, 1, split.size / 4);
   const Size chunk_rows = kTermsPerPartialSum * rows_abreast;
   const Size chunks = ceil_div(split.size, chunk_rows);
   const Place sums = compiler.scratch_floats(split.outer * chunks * split.inner);
@@ -188,22 +199,46 @@ Lines add_partial_sums(Compiler& compiler, const Lines& terms) {
 
 // ---- Layouts ----
 
-struct GroupedAxes {
-  strides::Order order;
-  Size outer;  // The elements of the axes before the reduced ones.
-};
+// The passes over a dense tensor, from the first, each as a view of what the one before it left.
+// Mostly the reduced axes lie together, and there is one.
+std::vector<AxisSplit> passes_over(const Layout& layout, const Shape& axes) {
+  Shape runs{
+      1};  // The sizes of runs of axes that are kept and reduced in turn, from the outermost.
+  for (const std::size_t axis : layout.order()) {
+    const bool is_reduced = std::ranges::count(axes, axis) > 0;
+    const bool last_is_reduced = runs.size() % 2 == 0;
+    if (layout.shape[axis] > 1 && is_reduced != last_is_reduced) runs.push_back(1);
+    runs.back() *= layout.shape[axis];
+  }
+  if (runs.size() == 1) runs.push_back(1);
+  std::vector<AxisSplit> passes;
+  for (std::size_t run = 1; run < runs.size(); run += 2) {
+    passes.emplace_back(runs, run);
+    runs[run] = 1;
+  }
+  return passes;
+}
 
-// Brings the reduced axes together, where the first of them lies. Mostly they are already.
-GroupedAxes group_reduced_axes(const Layout& layout, const Shape& axes) {
-  const auto is_reduced = [&](std::size_t axis) {
-    return std::ranges::count(axes, axis) > 0 && layout.shape[axis] > 1;
-  };
-  GroupedAxes grouped{layout.order(), 1};
-  const auto first_reduced = std::ranges::find_if(grouped.order, is_reduced);
-  std::stable_partition(first_reduced, grouped.order.end(), is_reduced);
-  for (auto axis = grouped.order.begin(); axis != first_reduced; ++axis)
-    grouped.outer *= layout.shape[*axis];
-  return grouped;
+// ---- One pass ----
+
+// Returns where its results lie.
+Place add_pass(Compiler& compiler, plugin::Op op, Type type, Lines lines, Size divisor) {
+  const Size results = lines.split.outer * lines.split.inner;
+  const Place place = compiler.scratch(results * type_info(type).bytes);
+  const bool adds = op == STEPDOWN_OP_REDUCE_SUM || op == STEPDOWN_OP_REDUCE_MEAN;
+  Kernel kernel;
+  if (type == STEPDOWN_FLOAT32 && adds && needs_partial_sums(lines.split)) {
+    lines = add_partial_sums(compiler, lines);
+  } else {
+    kernel =
+        vector_kernel_for(auxiliary_kernels(compiler.kernels()), op, type, lines.split, divisor);
+  }
+  if (!kernel) {
+    kernel = visit_computed(
+        type, [&]<class T>(T /*zero*/) { return reduction_kernel<T>(op, lines.split, divisor); });
+  }
+  compiler.add_kernel("reduce", {lines.place, place}, std::move(kernel));
+  return place;
 }
 
 // Whether it is the mean of each channel of small images whose channels are last. One thread pools
@@ -228,45 +263,19 @@ View lower_reduction(Compiler& compiler, const Group& group) {
     return add_pooling(compiler, node, PoolKind::kAverage,
                        Window::plain(spatial_sizes(input.shape)));
 
-  const Type type = computed_as(node.output.type);
+  const bool has_int32_kernel =
+      input.type == STEPDOWN_INT32 && node.op != STEPDOWN_OP_REDUCE_PRODUCT;
+  const Type type = has_int32_kernel ? input.type : computed_as(input.type);
   const View wide = compiler.converted(compiler.view(input), type);
-  const auto [order, outer] =
-      group_reduced_axes(wide.layout, node.attributes.list(STEPDOWN_ATTR_AXES));
-  const Size terms = input.count() / node.output.count();
-  Lines lines{compiler.converted(wide, Layout::ordered(input.shape, order)).place,
-              AxisSplit({outer, terms, node.output.count() / outer}, 1)};
-  const View result = compiler.allocate(type, Layout::ordered(node.output.shape, order));
+  const strides::Order order = wide.layout.order();
+  const View x = compiler.converted(wide, Layout::ordered(input.shape, order));
 
-  const bool adds = node.op == STEPDOWN_OP_REDUCE_SUM || node.op == STEPDOWN_OP_REDUCE_MEAN;
-  const bool compares = node.op == STEPDOWN_OP_REDUCE_MIN || node.op == STEPDOWN_OP_REDUCE_MAX;
-  if (type == STEPDOWN_FLOAT32 && adds && terms >= kMinRowsForPartialSums)
-    lines = add_partial_sums(compiler, lines);
-  if (type == STEPDOWN_FLOAT32 && compares && lines.split.inner == 1) {
-    const bool largest = node.op == STEPDOWN_OP_REDUCE_MAX;
-    compiler.add_kernel("extreme", {lines.place, result.place},
-                        extreme_kernel(compiler.functions(), lines.split, largest));
-  } else {
-    const auto kernel_for = [&]<class T>(T /*zero*/) {
-      return reduction_kernel<T>(node.op, lines.split, terms);
-    };
-    compiler.add_kernel("reduce", {lines.place, result.place}, visit_computed(type, kernel_for));
+  Place place = x.place;
+  for (const AxisSplit& pass : passes_over(x.layout, node.attributes.list(STEPDOWN_ATTR_AXES))) {
+    const Size divisor = node.op == STEPDOWN_OP_REDUCE_MEAN ? pass.size : 1;
+    place = add_pass(compiler, node.op, type, {place, pass}, divisor);
   }
-  return compiler.converted(result, node.output.type);
-}
-
-View lower_scan(Compiler& compiler, const Group& group) {
-  const Node& node = *group.head;
-  const plugin::Value& input = node.inputs[0];
-  const View wide = compiler.converted(compiler.view(input), computed_as(input.type));
-  const View x = compiler.converted(wide, Layout::row_major(input.shape));
-  const View result =
-      compiler.allocate(computed_as(node.output.type), Layout::row_major(node.output.shape));
-  const AxisSplit split(input.shape, node.attributes.axis());
-  const auto kernel_for = [&]<class T>(T /*zero*/) {
-    if (node.op == STEPDOWN_OP_CUMULATIVE_SUM) return cumulative_sum_kernel<T>(split);
-    return arg_extreme_kernel<T>(split, node.op == STEPDOWN_OP_ARG_MAX);
-  };
-  compiler.add_kernel("scan", {x.place, result.place}, visit_computed(x.type, kernel_for));
+  const View result{place, type, Layout::ordered(node.output.shape, order)};
   return compiler.converted(result, node.output.type);
 }
 

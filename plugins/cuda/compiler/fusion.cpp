@@ -103,7 +103,7 @@ void make_siblings(std::span<Group* const> groups) {
 void find_siblings(std::vector<Group>& groups) {
   std::vector<Group*> layers;
   for (Group& group : groups) {
-    if (plugin::is_dense_layer(*group.head)) layers.push_back(&group);
+    if (plugin::multiplies_by_weights(*group.head)) layers.push_back(&group);
   }
   for (std::span rest = layers; !rest.empty();) {
     std::size_t count = 1;

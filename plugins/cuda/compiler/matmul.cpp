@@ -80,7 +80,7 @@ View multiply(Builder& builder, View a, View b, const Shape& shape) {
 View lower_matmul(Builder& builder, const Node& node) {
   const View a = factor(builder, node, 0);
   const View b =
-      plugin::is_dense_layer(node) ? weights_of(builder, {&node}) : factor(builder, node, 1);
+      plugin::multiplies_by_weights(node) ? weights_of(builder, {&node}) : factor(builder, node, 1);
   return multiply(builder, a, b, node.output.shape);
 }
 

@@ -59,7 +59,34 @@ class SampleKernel {
     Operand<> coordinates;
   };
 
+  // The usual case, without a branch for each tap: four pixels that all lie inside a plane.
+  bool add_bilinear_point(float y, float x, TapTable& table) const {
+    const Size height = axes_[0].size;
+    const Size width = axes_[1].size;
+    const auto is_inside = [](double at, Size size) {
+      return at >= 0 && at < static_cast<double>(size - 1);
+    };
+    if (!is_inside(y, height) || !is_inside(x, width)) return false;
+    const auto row = static_cast<Size>(y);
+    const auto column = static_cast<Size>(x);
+    const float down = y - static_cast<float>(row);
+    const float across = x - static_cast<float>(column);
+    const Size corner = row * width + column;
+    table.start_point(4);
+    table.add(corner, (1 - down) * (1 - across));
+    table.add(corner + 1, (1 - down) * across);
+    table.add(corner + width, down * (1 - across));
+    table.add(corner + width + 1, down * across);
+    table.end_point();
+    return true;
+  }
+
   void add_point(Addresses at, Size point, TapTable& table) const {
+    const bool is_bilinear = axes_.size() == 2 && max_taps_ == 4;
+    if (is_bilinear && add_bilinear_point(*axes_[0].coordinates(at, point),
+                                          *axes_[1].coordinates(at, point), table))
+      return;
+
     std::array<plugin::AxisTaps, kMaxAxes> taps;
     bool is_nowhere = false;
     for (std::size_t i = 0; i < axes_.size(); ++i) {
