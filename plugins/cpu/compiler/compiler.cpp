@@ -1,27 +1,12 @@
 #include "plugins/cpu/compiler/compiler.hpp"
 
-#include <cstring>
 #include <map>
 
 #include "common/numbers.hpp"
+#include "plugins/cpu/compiler/copies.hpp"
 
 namespace stepdown::cpu {
 namespace {
-
-// Elements are moved as bytes: their real type is not the integer that stands in for it.
-template <std::size_t Width>
-void copy_row(const Row& row) {
-  if (row.step[0] == 1 && row.step[1] == 1) {
-    std::memcpy(row.data[0], row.data[1], static_cast<std::size_t>(row.count) * Width);
-    return;
-  }
-  const Row local = row;
-  constexpr auto kWidth = static_cast<std::int64_t>(Width);
-  for (std::int64_t i = 0; i < local.count; ++i) {
-    std::memcpy(local.data[0] + i * local.step[0] * kWidth,
-                local.data[1] + i * local.step[1] * kWidth, Width);
-  }
-}
 
 template <class To, class From>
 void convert_row(const Row& row) {
@@ -138,9 +123,7 @@ View Compiler::dense(const View& view) {
 }
 
 void Compiler::copy(const View& from, const View& to) {
-  const RowKernel kernel =
-      visit_width(to.width(), []<class T>(T /*zero*/) -> RowKernel { return copy_row<sizeof(T)>; });
-  add_loop("copy", kernel, std::array{to, from});
+  add_kernel("copy", {to.place, from.place}, copy_kernel(functions_, from, to));
 }
 
 bool Compiler::may_overwrite(const plugin::Value& value, const View& view) const {
@@ -149,6 +132,16 @@ bool Compiler::may_overwrite(const plugin::Value& value, const View& view) const
   return std::ranges::all_of(aliases_[view.place.storage], [&](std::uint64_t alias) {
     return reads_left_.at(alias) == (alias == value.id ? 1 : 0);
   });
+}
+
+bool Compiler::may_replace(const plugin::Value& value, const View& view) const {
+  // A part would keep the whole alive, and could not become an output.
+  const auto bytes = static_cast<std::uint64_t>(view.layout.count() * view.width());
+  return storages_[view.place.storage].bytes == bytes && may_overwrite(value, view);
+}
+
+View Compiler::room_for_result(const plugin::Value& value, const View& view) {
+  return may_replace(value, view) ? view : allocate(view.type, view.layout);
 }
 
 void Compiler::add_kernel(std::string name, std::vector<Place> places, Kernel kernel) {

@@ -47,10 +47,14 @@ class Compiler {
 
   // Whether the group being lowered may write over a value that it reads once, as this view.
   [[nodiscard]] bool may_overwrite(const plugin::Value& value, const View& view) const;
+  // The same, for a dense view that must also be all of its storage.
+  [[nodiscard]] bool may_replace(const plugin::Value& value, const View& view) const;
 
   // ---- Memory, which lives from the first step that uses it to the last ----
 
   View allocate(Type type, Layout layout);
+  // For a result that is like this dense view of an input: its own memory, if it may replace that.
+  View room_for_result(const plugin::Value& value, const View& view);
   Place scratch(std::uint64_t bytes) { return add_storage({.bytes = bytes}); }
   Place scratch_floats(Size count) { return scratch(count * sizeof(float)); }
 

@@ -6,33 +6,41 @@ namespace stepdown::cpu {
 
 // Goes through the axes in the output's order, and merges each into the one outside it if, in every
 // operand, a whole turn of the inner one is one step of the outer.
-Loop::Loop(std::span<const View> operands) {
-  for (std::size_t k = 0; k < operands.size(); ++k) widths_[k] = operands[k].width();
+std::vector<LoopAxis> merged_axes(std::span<const View> operands) {
+  std::vector<LoopAxis> axes;
   for (const std::size_t index : operands[0].layout.order()) {
-    Axis axis{operands[0].shape()[index], {}};
+    LoopAxis axis{operands[0].shape()[index], {}};
     if (axis.size == 1) continue;
-    bool merges = !outer_.empty();
+    bool merges = !axes.empty();
     for (std::size_t k = 0; k < operands.size(); ++k) {
       axis.strides[k] = operands[k].layout.strides[index];
-      merges = merges && outer_.back().strides[k] == axis.strides[k] * axis.size;
+      merges = merges && axes.back().strides[k] == axis.strides[k] * axis.size;
     }
     if (merges) {
-      axis.size *= outer_.back().size;
-      outer_.pop_back();
+      axis.size *= axes.back().size;
+      axes.pop_back();
     }
-    outer_.push_back(axis);
+    axes.push_back(axis);
   }
-  if (!outer_.empty()) {
-    inner_ = outer_.back();
-    outer_.pop_back();
-  }
-  for (const Axis& axis : outer_) rows_ *= axis.size;
+  return axes;
+}
+
+Loop::Loop(std::span<const View> operands, bool may_stride_output) : outer_(merged_axes(operands)) {
+  constexpr Size kMaxVeryShortRow = 4;
+  for (std::size_t k = 0; k < operands.size(); ++k) widths_[k] = operands[k].width();
+  if (outer_.empty()) return;
+  inner_ = outer_.back();
+  outer_.pop_back();
+  const bool is_very_short = inner_.size <= kMaxVeryShortRow;
+  if (may_stride_output && is_very_short && !outer_.empty() && outer_.back().size > inner_.size)
+    std::swap(inner_, outer_.back());
+  for (const LoopAxis& axis : outer_) rows_ *= axis.size;
 }
 
 // An odometer over the outer axes, which keeps each operand's offset up to date.
 class Loop::Cursor {
  public:
-  Cursor(const std::vector<Axis>& axes, Size row) : axes_(axes) {
+  Cursor(const std::vector<LoopAxis>& axes, Size row) : axes_(axes) {
     for (std::size_t axis = axes_.size(); axis-- > 0;) {
       move(axis, row % axes_[axis].size);
       row /= axes_[axis].size;
@@ -54,7 +62,7 @@ class Loop::Cursor {
     for (std::size_t k = 0; k < kMaxOperands; ++k) offsets_[k] += steps * axes_[axis].strides[k];
   }
 
-  const std::vector<Axis>& axes_;
+  const std::vector<LoopAxis>& axes_;
   std::array<Size, STEPDOWN_MAX_RANK> position_{};
   std::array<Size, kMaxOperands> offsets_{};
 };

@@ -26,24 +26,30 @@ struct Row {
 
 using RowKernel = void (*)(const Row&);
 
-// Visits strided views of one shape together, in rows that are as long as their layouts allow.
+struct LoopAxis {
+  Size size;
+  std::array<Size, kMaxOperands> strides;
+};
+
+// The axes of views of one shape, in the order of the first view, outermost first. They are as few
+// and as long as all the layouts allow.
+std::vector<LoopAxis> merged_axes(std::span<const View> operands);
+
+// Visits strided views of one shape together, in rows.
 class Loop {
  public:
-  explicit Loop(std::span<const View> operands);
+  // Rows go along the output's innermost axis. With `may_stride_output`, they go along the next
+  // one instead if they would be very short.
+  explicit Loop(std::span<const View> operands, bool may_stride_output = false);
 
   // `row` holds the kernel's parameters.
   void run(RowKernel kernel, std::span<std::byte* const> data, Row row = {}) const;
 
  private:
-  struct Axis {
-    std::int64_t size;
-    std::array<std::int64_t, kMaxOperands> strides;
-  };
-
   class Cursor;
 
-  std::vector<Axis> outer_;
-  Axis inner_{1, {}};
+  std::vector<LoopAxis> outer_;
+  LoopAxis inner_{1, {}};
   std::array<std::int64_t, kMaxOperands> widths_{};
   std::int64_t rows_ = 1;
 };

@@ -78,6 +78,17 @@ std::optional<Activation> vector_activation(const Node& node) {
     case STEPDOWN_OP_GELU_TANH: return Activation{Activation::kGeluTanh};
     case STEPDOWN_OP_SWISH: return Activation{Activation::kSwish};
     case STEPDOWN_OP_HARD_SWISH: return Activation{Activation::kHardSwish};
+    case STEPDOWN_OP_SOFTPLUS: return Activation{Activation::kSoftplus};
+    case STEPDOWN_OP_ERF: return Activation{Activation::kErf};
+    case STEPDOWN_OP_LOG: return Activation{Activation::kLog};
+    case STEPDOWN_OP_SIN: return Activation{Activation::kSin};
+    case STEPDOWN_OP_COS: return Activation{Activation::kCos};
+    case STEPDOWN_OP_SQRT: return Activation{Activation::kSqrt};
+    case STEPDOWN_OP_ABS: return Activation{Activation::kAbs};
+    case STEPDOWN_OP_NEG: return Activation{Activation::kNeg};
+    case STEPDOWN_OP_FLOOR: return Activation{Activation::kFloor};
+    case STEPDOWN_OP_CEIL: return Activation{Activation::kCeil};
+    case STEPDOWN_OP_ROUND: return Activation{Activation::kRound};
     default: return std::nullopt;
   }
 }

@@ -9,6 +9,7 @@
 #endif
 
 #include "plugins/cpu/kernels/activations-inl.hpp"
+#include "plugins/cpu/kernels/tuning.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace stepdown::cpu::HWY_NAMESPACE {
@@ -54,9 +55,12 @@ void depthwise_as(const DepthwiseRow& given) {
     }
   }
   if (!epilogue.needs_second_pass) return;
-  for (Size pixel = 0; pixel < row.pixels; ++pixel) {
-    float* out = row.out + pixel * row.out_pixel_stride;
-    activate(row.activation, out, out, row.channels);
+  constexpr Size kAtOnce = 16;
+  for (Size pixel = 0; pixel < row.pixels; pixel += kAtOnce) {
+    const Size count = std::min(kAtOnce, row.pixels - pixel);
+    std::array<float*, kAtOnce> pixels;
+    for (Size i = 0; i < count; ++i) pixels[i] = row.out + (pixel + i) * row.out_pixel_stride;
+    activate_rows<kAtOnce * kMaxPanelWidth>(row.activation, pixels.data(), count, 0, row.channels);
   }
 }
 

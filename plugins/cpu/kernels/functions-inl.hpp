@@ -6,6 +6,9 @@
 #define STEPDOWN_CPU_FUNCTIONS_INL
 #endif
 
+#include "plugins/cpu/kernels/columns-inl.hpp"
+#include "plugins/cpu/kernels/copies-inl.hpp"
+#include "plugins/cpu/kernels/line_winograd-inl.hpp"
 #include "plugins/cpu/kernels/integers-inl.hpp"
 #include "plugins/cpu/kernels/pooling-inl.hpp"
 #include "plugins/cpu/kernels/rows-inl.hpp"
@@ -18,7 +21,13 @@ inline constexpr FunctionKernels kFunctionKernels{.pool = pool,
                                                   .softmax = softmax,
                                                   .layer_norm = layer_norm,
                                                   .rms_norm = rms_norm,
-                                                  .extremes = extremes,
+                                                  .softmax_of_columns = softmax_of_columns,
+.layer_norm_of_columns = layer_norm_of_columns,
+.copy_matrix = copy_matrix,
+.transpose_matrix = transpose_matrix,
+.line_to_points = line_to_points,
+.points_to_line = points_to_line,
+.extremes = extremes,
                                                   .quantize = quantize,
                                                   .dequantize = dequantize,
                                                   .rescale = rescale};

@@ -20,7 +20,19 @@ struct Activation {
     kSwish,
     kHardSwish,
     kExp,
-    kElu
+    kElu,
+    kSoftplus,
+    kErf,
+    kLog,
+    kSin,
+    kCos,
+    kSqrt,
+    kAbs,
+    kNeg,
+    kFloor,
+    kCeil,
+    kRound,
+    kKindCount
   };
 
   Kind kind = kClamp;
@@ -82,6 +94,38 @@ struct Rescaling {
   const float* bias;
 };
 
+// Some neighbouring columns of a matrix, of which each is normalised by itself. `y` may be `x`.
+struct Columns {
+  static constexpr Size kMaxCount = 64;
+
+  const float* x;
+  float* y;
+  Size rows;
+  Size stride;
+  Size count;
+};
+
+// `rows` and `columns` are the source's.
+struct MatrixCopy {
+  const float* from;
+  Size from_stride;
+  float* to;
+  Size to_stride;
+  Size rows;
+  Size columns;
+};
+
+// A tile of Winograd's convolution along a line [width][channels].
+inline constexpr Size kLinePoints = 8;
+struct LineTile {
+  Size width;
+  Size channels;
+  Size first_pixel;  // An input's may lie in the padding.
+  Size dilation;
+  float* points;  // [kLinePoints][channels]
+  Size point_stride;
+};
+
 // Every CPU has them in some form. A NaN comes out of each as a NaN, but for `quantize`.
 struct FunctionKernels {
   void (*pool)(const PoolRow& row);
@@ -94,6 +138,15 @@ struct FunctionKernels {
   void (*layer_norm)(const float* x, float* y, Size count, const float* scale, const float* shift,
                      float epsilon);
   void (*rms_norm)(const float* x, float* y, Size count, const float* scale, float epsilon);
+  void (*softmax_of_columns)(const Columns& columns);
+  void (*layer_norm_of_columns)(const Columns& columns, const float* scale, const float* shift,
+                                float epsilon);
+  void (*copy_matrix)(const MatrixCopy& copy);
+  void (*transpose_matrix)(const MatrixCopy& copy);
+  // From 8 pixels to the tile's points, where a null line is all padding; and back to `size` pixels.
+  void (*line_to_points)(const LineTile& tile, const float* line);
+  void (*points_to_line)(const LineTile& tile, Size size, float* line, const float* bias,
+                         const float* residual, const Activation& activation);
   Extremes (*extremes)(const float* x, Size count);
   void (*quantize)(const float* x, std::uint8_t* y, Size count, const Quantisation& how);
   void (*dequantize)(const std::uint8_t* x, float* y, Size count, const Quantisation& how);

@@ -1,145 +1,143 @@
-// A transposed convolution spreads each input pixel over a window of the output. Seen from one tap
-// of that window, it is a dense layer from a run of input pixels to output pixels that lie a stride
-// apart. So a piece of an output row starts as the bias, and each tap that reaches it adds one
-// matrix product to it, in place. No im2col matrix is built, and no two threads add to one pixel.
+// A transposed convolution, as plain ones. Cut its full result into cells of stride x stride
+// pixels. An input pixel then reaches a few neighbouring cells, so each cell is an ordinary
+// convolution of the input, whose window has kernel / stride taps along each axis.
+//
+// With the channels last, one row of a cell is one run of memory. So there is a product for each
+// row of the result: it has a row for each cell, and a column for each pixel and channel of that.
 
 #include <algorithm>
 
+#include "plugins/cpu/lowering/convolutions.hpp"
+#include "plugins/cpu/lowering/gemm.hpp"
 #include "plugins/cpu/lowering/lowering.hpp"
-#include "plugins/cpu/lowering/operands.hpp"
-#include "plugins/cpu/lowering/panels.hpp"
+#include "plugins/cpu/lowering/padding.hpp"
 
 namespace stepdown::cpu {
 namespace {
 
-class ConvTransposeKernel {
- public:
-  ConvTransposeKernel(Compiler& compiler, const Group& group, Place result, Operands& operands)
-      : kernels_(*compiler.kernels()),
-        in_(group.head->inputs[0].shape),
-        out_(group.result().shape),
-        window_(Window::of(*group.head).in_2d()),
-        taps_(window_.height * window_.width),
-        groups_(group.head->attributes.integer(STEPDOWN_ATTR_GROUPS)),
-        panels_(kernels_, in_.channels / groups_, out_.channels / groups_),
-        segments_(segments_of({{0, panels_.depth}})),
-        // One tap reaches every stride-th pixel of a piece.
-        pieces_per_row_(ceil_div(ceil_div(out_.width, window_.stride_x), kMinBlockRows)) {
-    // From [input][output of the group][tap] to a matrix for each group and tap.
-    const Size input_step = panels_.columns * taps_;
-    const Packing packing =
-        panels_.packing({.matrices = {{groups_, panels_.depth * input_step}, {taps_, 1}},
-                         .terms = {{panels_.depth, input_step}},
-                         .column_step = taps_});
-    input_ = operands.add(compiler.channels_last(group.head->inputs[0]).place);
-    weights_ = operands.add(compiler.packed(group.head->inputs[1], packing));
-    bias_ = operands.add(bias_of(compiler, group));
-    result_ = operands.add(result);
-  }
+// Along one axis.
+struct Cells {
+  Cells(Size kernel, Size stride, Size pad, Size out_size)
+      : size(stride),
+        taps(kernel / size),
+        first(pad / size),
+        count(ceil_div(pad + out_size, size) - first),
+        skipped(pad % size) {}
 
-  void operator()(Addresses at) const {
-    const Size pieces_per_image = out_.height * pieces_per_row_;
-    const Size multiplies_per_pixel = taps_ * groups_ * panels_.floats() / kMultipliesPerWork;
-    const Size work_each =
-        ceil_div(in_.height * in_.width, pieces_per_image) * multiplies_per_pixel;
-    parallel_for(out_.batch * pieces_per_image, work_each, [&](Size begin, Size end) {
-      for (Size piece = begin; piece < end; ++piece) {
-        const Size row = piece / pieces_per_row_;
-        const Range pixels = part_of(out_.width, piece % pieces_per_row_, pieces_per_row_);
-        compute_piece(at, row / out_.height, row % out_.height, pixels);
+  // What the first cell's window has before the input.
+  [[nodiscard]] Size padding() const { return taps - 1 - first; }
+  [[nodiscard]] Size padded_size() const { return count + taps - 1; }
+
+  Size size;
+  Size taps;
+  Size first;  // These two are of the cells that the result overlaps.
+  Size count;
+  Size skipped;  // The first one's pixels that are not in the result.
+};
+
+struct CellGrid {
+  CellGrid(const Window2d& window, const Image& out)
+      : y(window.height, window.stride_y, window.pad_top, out.height),
+        x(window.width, window.stride_x, window.pad_left, out.width) {}
+
+  Cells y;
+  Cells x;
+};
+
+// From [input][output][kernel y][kernel x] to a matrix for each row of a cell, whose terms are
+// [tap y][tap x][input], and whose columns are [pixel][output].
+Packing cell_weights(const Panels& panels, const CellGrid& cells, Size inputs, Size outputs) {
+  const Cells y = cells.y;
+  const Cells x = cells.x;
+  const Size filter = y.taps * y.size * x.taps * x.size;
+  const auto pack = [=](const float* plain, float* packed) {
+    // The first tap of a window has the last weights.
+    const Size kernel_width = x.taps * x.size;
+    const Size first = (y.taps - 1) * y.size * kernel_width + (x.taps - 1) * x.size;
+    const Shape terms = offsets_of(
+        {{y.taps, -y.size * kernel_width}, {x.taps, -x.size}, {inputs, outputs * filter}});
+    const Shape columns = offsets_of({{x.size, 1}, {outputs, filter}});
+    parallel_for(y.size * panels.depth, 4 * panels.columns, [&](Size begin, Size end) {
+      for (Size i = begin; i < end; ++i) {
+        const Size row = i / panels.depth;
+        const Size term = i % panels.depth;
+        const float* from = plain + first + row * kernel_width + terms[term];
+        for (Size panel = 0; panel < panels.count(); ++panel) {
+          float* to = packed + row * panels.floats() + panels.offset(panel) + term * panels.width;
+          const Size* offsets = &columns[panels.first_column(panel)];
+          const Size used = panels.columns_in(panel);
+          for (Size n = 0; n < panels.width; ++n) to[n] = n < used ? from[offsets[n]] : 0;
+        }
       }
     });
-  }
+  };
+  const Shape sizes{panels.width, inputs, outputs, y.taps, x.taps, y.size, x.size};
+  return float_packing("cells", sizes, y.size * panels.floats(), pack);
+}
 
- private:
-  void compute_piece(Addresses at, Size image, Size out_y, Range pixels) const {
-    float* out_row = result_(at, image * out_.floats() + out_y * out_.row_floats());
-    for (Size x = pixels.begin; x < pixels.end; ++x) {
-      float* pixel = out_row + x * out_.channels;
-      if (bias_.is_present()) {
-        std::copy_n(bias_(at), out_.channels, pixel);
-      } else {
-        std::fill_n(pixel, out_.channels, 0.0F);
-      }
-    }
+std::optional<Place> cell_bias(Compiler& compiler, const Group& group, Size pixels) {
+  if (group.bias == nullptr) return std::nullopt;
+  return compiler.packed(*group.bias, repeated_floats(group.bias->count(), pixels));
+}
 
-    for (Size tap_y = 0; tap_y < window_.height; ++tap_y) {
-      const Size window_top = out_y + window_.pad_top - tap_y * window_.dilation_y;
-      const Size in_y = window_top / window_.stride_y;
-      if (window_top < 0 || window_top % window_.stride_y != 0 || in_y >= in_.height) continue;
-      const float* in_row = input_(at, image * in_.floats() + in_y * in_.row_floats());
-      for (Size tap_x = 0; tap_x < window_.width; ++tap_x)
-        add_tap(at, tap_y, tap_x, in_row, out_row, pixels);
-    }
-  }
+View lower_by_cells(Compiler& compiler, const Group& group, const CellGrid& cells) {
+  const plugin::Node& node = *group.head;
+  const std::size_t rank = node.output.shape.size();
+  const Image in(node.inputs[0].shape);
+  const Image out(node.output.shape);
+  const Cells y = cells.y;
+  const Cells x = cells.x;
 
-  // Input pixel x reaches output pixel x * stride + shift.
-  void add_tap(Addresses at, Size tap_y, Size tap_x, const float* in_row, float* out_row,
-               Range pixels) const {
-    const Size stride = window_.stride_x;
-    const Size shift = tap_x * window_.dilation_x - window_.pad_left;
-    const auto first_input_from = [&](Size out_x) {
-      return std::min(ceil_div(std::max<Size>(out_x - shift, 0), stride), in_.width);
-    };
-    const Range inputs{first_input_from(pixels.begin), first_input_from(pixels.end)};
-    if (inputs.size() == 0) return;
+  const View input = padded_with_zeros(
+      compiler, compiler.view(node.inputs[0]), for_rank(rank, {0, 0, y.padding(), x.padding()}),
+      Layout::channels_last(
+          for_rank(rank, {in.batch, in.channels, y.padded_size(), x.padded_size()})));
+  const Image padded(input.shape());
+  const View all_cells = compiler.allocate(
+      STEPDOWN_FLOAT32, Layout::channels_last(for_rank(
+                            rank, {out.batch, out.channels, y.count * y.size, x.count * x.size})));
+  const Image whole(all_cells.shape());
 
-    const float* first_input = in_row + inputs.begin * in_.channels;
-    float* first_output = out_row + (inputs.begin * stride + shift) * out_.channels;
-    RowPointers<const float> left;
-    RowPointers<float> sums;
-    for (Size g = 0; g < groups_; ++g) {
-      point_at_rows(left, inputs.size(), first_input + g * panels_.depth, in_.channels);
-      point_at_rows(sums, inputs.size(), first_output + g * panels_.columns,
-                    stride * out_.channels);
-      const Size matrix = g * taps_ + tap_y * window_.width + tap_x;
-      accumulate(std::span(left).first(inputs.size()), weights_(at, matrix * panels_.floats()),
-                 sums.data());
-    }
-  }
-
-  // The sums are their own residual. That is right only for a product of one pass, so each segment
-  // is a product of its own.
-  void accumulate(std::span<const float* const> rows, const float* weights,
-                  float* const* sums) const {
-    for (Size panel = 0; panel < panels_.count(); ++panel) {
-      for (const Segment& segment : segments_) {
-        kernels_.multiply(
-            {.rows = rows,
-             .segments = {&segment, 1},
-             .panel = weights + panels_.offset(panel) + segment.offset * panels_.width,
-             .width = panels_.width,
-             .columns = panels_.columns_in(panel),
-             .out = sums,
-             .first_column = panels_.first_column(panel),
-             .residual = sums});
-      }
-    }
-  }
-
-  const VectorKernels& kernels_;
-  Image in_;
-  Image out_;
-  Window2d window_;
-  Size taps_;
-  Size groups_;
-  Panels panels_;  // Of one group and tap.
-  std::vector<Segment> segments_;
-  Size pieces_per_row_;
-  Operand<> input_;
-  Operand<> weights_;
-  Operand<> bias_;
-  Operand<> result_;
-};
+  std::vector<Segment> runs;
+  for (Size tap = 0; tap < y.taps; ++tap)
+    runs.push_back({tap * padded.row_floats(), x.taps * in.channels});
+  const Panels panels(*compiler.kernels(), y.taps * x.taps * in.channels, x.size * out.channels);
+  const auto item_of_row = [=](Size i) {
+    const Size image = i / out.height;
+    const Size row = i % out.height + y.skipped;
+    return GemmItem{.left_offset = image * padded.floats() + row / y.size * padded.row_floats(),
+                    .right_matrix = row % y.size,
+                    .result_offset = image * whole.floats() + row * whole.row_floats()};
+  };
+  const Packing packing = cell_weights(panels, cells, in.channels, out.channels);
+  add_gemm(compiler, {.left = input.place,
+                      .grid = RowGrid::of_matrix(x.count, in.channels),
+                      .segments = segments_of(runs),
+                      .right = compiler.packed(node.inputs[1], packing),
+                      .panels = panels,
+                      .result = all_cells.place,
+                      .result_stride = panels.columns,
+                      .bias = cell_bias(compiler, group, x.size),
+                      .batch = out.batch * out.height,
+                      .item = item_of_row,
+                      .name = "transposed convolution"});
+  return all_cells.part(for_rank(rank, {0, 0, y.skipped, x.skipped}), node.output.shape);
+}
 
 }  // namespace
 
 View lower_conv_transpose(Compiler& compiler, const Group& group) {
-  View result = compiler.allocate(STEPDOWN_FLOAT32, Layout::channels_last(group.result().shape));
-  Operands operands;
-  ConvTransposeKernel kernel(compiler, group, result.place, operands);
-  compiler.add_kernel("transposed convolution", operands.places(), std::move(kernel));
-  return result;
+  // A row of fewer cells would not repay reading the weights.
+  constexpr Size kMinCellsPerRow = 12;
+  const plugin::Node& node = *group.head;
+  const Window2d window = Window::of(node).in_2d();
+  const CellGrid cells(window, Image(node.output.shape));
+  const bool is_plain = node.attributes.integer(STEPDOWN_ATTR_GROUPS) == 1 &&
+                        window.dilation_y == 1 && window.dilation_x == 1;
+  const bool fills_cells = window.height % window.stride_y == 0 && window.width % window.stride_x == 0;
+  const bool has_long_rows = cells.x.count >= kMinCellsPerRow || cells.y.count == 1;
+  if (is_plain && fills_cells && has_long_rows) return lower_by_cells(compiler, group, cells);
+  return lower_by_taps(compiler, group);
 }
 
 }  // namespace stepdown::cpu

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "plugins/cpu/kernels/arithmetic.hpp"
+#include "plugins/cpu/kernels/tuning.hpp"
 #include "plugins/cpu/lowering/lowering.hpp"
 #include "plugins/cpu/lowering/operands.hpp"
 
@@ -14,6 +15,10 @@ using plugin::Node;
 namespace math = arithmetic;
 
 // ---- Kernels. The output's row is always contiguous. ----
+
+// Steps that the compiler can see let it use vector instructions.
+constexpr std::integral_constant<Size, 0> kStays;
+constexpr std::integral_constant<Size, 1> kMoves;
 
 template <class T, class Function>
 void unary_row(const Row& row) {
@@ -36,13 +41,11 @@ void binary_row(const Row& row) {
   const T* a = row.as<T>(1);
   const T* b = row.as<T>(2);
   const std::int64_t count = row.count;
-  // Steps that the compiler can see let it use vector instructions.
   const auto with_steps = [&](auto step_a, auto step_b) {
+#pragma GCC ivdep  // The result may be in the place of an input, but overlaps none otherwise.
     for (std::int64_t i = 0; i < count; ++i) y[i] = Function()(a[i * step_a], b[i * step_b]);
   };
   if constexpr (std::is_same_v<T, float>) {
-    constexpr std::integral_constant<std::int64_t, 0> kStays;
-    constexpr std::integral_constant<std::int64_t, 1> kMoves;
     if (row.step[1] == 1 && row.step[2] == 1) return with_steps(kMoves, kMoves);
     if (row.step[1] == 1 && row.step[2] == 0) return with_steps(kMoves, kStays);
     if (row.step[1] == 0 && row.step[2] == 1) return with_steps(kStays, kMoves);
@@ -50,24 +53,34 @@ void binary_row(const Row& row) {
   with_steps(row.step[1], row.step[2]);
 }
 
-template <std::int64_t Width>
-void where_row(const Row& shared) {
-  const Row row = shared;
-  if constexpr (Width == sizeof(float)) {  // As a ReLU's gradient has it.
-    if (row.step[1] == 1 && row.step[2] == 1 && row.step[3] == 0) {
-      const float otherwise = *row.as<float>(3);
-      float* __restrict y = row.as<float>(0);
-      for (std::int64_t i = 0; i < row.count; ++i) {
-        const float x = row.as<float>(2)[i];
-        y[i] = row.as<std::uint8_t>(1)[i] != 0 ? x : otherwise;
-      }
-      return;
+// Elements are moved as bytes: their real type is not the integer that stands in for it. Both are
+// read before one is chosen, so that nothing branches.
+template <class Bits>
+void where_row(const Row& row) {
+  constexpr Size kWidth = sizeof(Bits);
+  std::byte* y = row.data[0];
+  const std::uint8_t* condition = row.as<std::uint8_t>(1);
+  const std::byte* a = row.data[2];
+  const std::byte* b = row.data[3];
+  const Size count = row.count;
+  const auto with_steps = [=](auto step, auto step_a, auto step_b) {
+#pragma GCC ivdep
+    for (Size i = 0; i < count; ++i) {
+      Bits if_true = 0;
+      Bits if_false = 0;
+      std::memcpy(&if_true, a + i * step_a * kWidth, kWidth);
+      std::memcpy(&if_false, b + i * step_b * kWidth, kWidth);
+      const auto mask = static_cast<Bits>(Bits{0} - Bits{condition[i * step] != 0});
+      const auto chosen = static_cast<Bits>((if_true & mask) | (if_false & ~mask));
+      std::memcpy(y + i * kWidth, &chosen, kWidth);
     }
+  };
+  if (kWidth == sizeof(float) && row.step[1] == 1) {
+    if (row.step[2] == 1 && row.step[3] == 1) return with_steps(kMoves, kMoves, kMoves);
+    if (row.step[2] == 1 && row.step[3] == 0) return with_steps(kMoves, kMoves, kStays);
+    if (row.step[2] == 0 && row.step[3] == 1) return with_steps(kMoves, kStays, kMoves);
   }
-  for (std::int64_t i = 0; i < row.count; ++i) {
-    const std::size_t chosen = row.as<std::uint8_t>(1)[i * row.step[1]] != 0 ? 2 : 3;
-    std::memcpy(row.data[0] + i * Width, row.data[chosen] + i * row.step[chosen] * Width, Width);
-  }
+  with_steps(row.step[1], row.step[2], row.step[3]);
 }
 
 template <class T>
@@ -151,12 +164,31 @@ Layout result_layout(std::span<const View> inputs, const Shape& shape) {
   return Layout::ordered(shape, leader->layout.order());
 }
 
+// An input that lies across the result's rows is read far faster by a copy than by a loop.
+View beside(Compiler& compiler, const View& input, const Layout& result) {
+  constexpr Size kMinElements = 1024;
+  if (input.shape() != result.shape || result.count() < kMinElements) return input;
+  const View output{.type = input.type, .layout = result};
+  const Size step = merged_axes(std::array{output, input}).back().strides[1];
+  return std::abs(step) >= kCacheLineFloats ? compiler.converted(input, result) : input;
+}
+
+// `inputs` are views of the node's inputs. The result takes the place of one, if it may.
 template <std::size_t Count>
-View map_elements(Compiler& compiler, const char* name, RowKernel kernel,
-                  const std::array<View, Count>& inputs, Type type, const Shape& shape,
-                  Row row = {}) {
-  std::array<View, Count + 1> operands{compiler.allocate(type, result_layout(inputs, shape))};
-  for (std::size_t i = 0; i < Count; ++i) operands[i + 1] = inputs[i].broadcast(shape);
+View map_elements(Compiler& compiler, const char* name, RowKernel kernel, const Node& node,
+                  const std::array<View, Count>& inputs, Type type, Row row = {}) {
+  const Shape& shape = node.output.shape;
+  const Layout layout = result_layout(inputs, shape);
+  std::array<View, Count + 1> operands;
+  std::optional<View> result;
+  for (std::size_t i = 0; i < Count; ++i) {
+    const View input = beside(compiler, inputs[i], layout);
+    const bool is_like_result = input.type == type && input.layout.same_as(layout);
+    if (!result && is_like_result && compiler.may_replace(node.inputs[i], input))
+      result = input.with(layout);
+    operands[i + 1] = input.broadcast(shape);
+  }
+  operands[0] = result ? *result : compiler.allocate(type, layout);
   compiler.add_loop(name, kernel, operands, row);
   return std::move(operands[0]);
 }
@@ -169,7 +201,7 @@ View map_unary(Compiler& compiler, const Node& node, const View& x) {
   const std::optional<Activation> activation = vector_activation(node);
   if (activation && x.type == STEPDOWN_FLOAT32) {
     const View dense = compiler.dense(x);
-    View result = compiler.allocate(STEPDOWN_FLOAT32, dense.layout);
+    View result = compiler.room_for_result(node.inputs[0], dense);
     add_activation(compiler, *activation, dense, result.place);
     return result;
   }
@@ -180,7 +212,7 @@ View map_unary(Compiler& compiler, const Node& node, const View& x) {
   if (node.op == STEPDOWN_OP_CLIP) row.beta = node.attributes.real(STEPDOWN_ATTR_BETA);
   const RowKernel kernel =
       visit_computed(x.type, [&]<class T>(T /*zero*/) { return unary_kernel<T>(node.op); });
-  return map_elements(compiler, "unary", kernel, std::array{x}, x.type, x.shape(), row);
+  return map_elements(compiler, "unary", kernel, node, std::array{x}, x.type, row);
 }
 
 }  // namespace
@@ -218,7 +250,7 @@ View lower_binary(Compiler& compiler, const Group& group) {
       visit_computed(computed, [&]<class T>(T /*zero*/) { return binary_kernel<T>(node.op); });
   // The least and greatest of 0s and 1s are bools as they are.
   const Type type = node.output.type == STEPDOWN_BOOL ? STEPDOWN_BOOL : computed;
-  View result = map_elements(compiler, "binary", kernel, inputs, type, node.output.shape);
+  View result = map_elements(compiler, "binary", kernel, node, inputs, type);
   return compiler.converted(std::move(result), node.output.type);
 }
 
@@ -227,8 +259,8 @@ View lower_where(Compiler& compiler, const Group& group) {
   const std::array inputs{compiler.view(node.inputs[0]), compiler.view(node.inputs[1]),
                           compiler.view(node.inputs[2])};
   const RowKernel kernel = visit_width(
-      inputs[1].width(), []<class T>(T /*zero*/) -> RowKernel { return where_row<sizeof(T)>; });
-  return map_elements(compiler, "where", kernel, inputs, node.output.type, node.output.shape);
+      inputs[1].width(), []<class T>(T /*zero*/) -> RowKernel { return where_row<T>; });
+  return map_elements(compiler, "where", kernel, node, inputs, node.output.type);
 }
 
 }  // namespace stepdown::cpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "plugins/cpu/lowering/lowering.hpp"
+#include "plugins/cpu/lowering/padding.hpp"
 
 namespace stepdown::cpu {
 
@@ -53,11 +54,8 @@ View lower_concat(Compiler& compiler, const Group& group) {
 View lower_pad(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
   const View x = compiler.view(node.inputs[0]);
-  View result = compiler.allocate(x.type, Layout::ordered(node.output.shape, x.layout.order()));
-  const View filling = compiler.view(node.inputs[1]);
-  compiler.copy(filling.broadcast(result.shape()), result);
-  compiler.copy(x, result.part(node.attributes.list(STEPDOWN_ATTR_PADS_BEFORE), x.shape()));
-  return result;
+  return padded(compiler, x, node.attributes.list(STEPDOWN_ATTR_PADS_BEFORE),
+                Layout::ordered(node.output.shape, x.layout.order()), compiler.view(node.inputs[1]));
 }
 
 }  // namespace stepdown::cpu

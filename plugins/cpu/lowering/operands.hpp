@@ -6,6 +6,8 @@
 //   compiler.add_kernel("name", operands.places(), [=](Addresses at) { use(x(at)); });
 #pragma once
 
+#include <algorithm>
+
 #include "plugins/cpu/compiler/compiler.hpp"
 
 namespace stepdown::cpu {
@@ -47,6 +49,13 @@ class Operands {
 inline std::optional<Place> bias_of(Compiler& compiler, const Group& group) {
   if (group.bias == nullptr) return std::nullopt;
   return compiler.row_major(*group.bias).place;
+}
+
+// For the bias of a layer that computes several pixels as one.
+inline Packing repeated_floats(Size count, Size times) {
+  return float_packing("repeated", {count, times}, count * times, [=](const float* plain, float* packed) {
+    for (Size i = 0; i < times; ++i) std::copy_n(plain, count, packed + i * count);
+  });
 }
 
 inline std::optional<Place> residual_of(Compiler& compiler, const Group& group,

@@ -45,6 +45,12 @@ struct Image {
   Size width;
 };
 
+// A list for [batch, channels, y, x], without y if the tensor is a line.
+inline Shape for_rank(std::size_t rank, Shape four) {
+  if (rank == 3) four.erase(four.begin() + 2);
+  return four;
+}
+
 inline Shape spatial_sizes(const Shape& shape) { return {shape.begin() + 2, shape.end()}; }
 
 }  // namespace stepdown::cpu
