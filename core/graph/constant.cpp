@@ -73,6 +73,13 @@ ConstantPtr Constant::deferred(TensorType type, std::uint64_t identity, Source s
       recipe(std::move(type), identity, std::move(source), ingredients));
 }
 
+ConstantPtr Constant::unread(TensorType type, std::uint64_t identity, Source source,
+                             FileRange range) {
+  Constant made = recipe(std::move(type), identity, std::move(source), {});
+  made.unread_range_ = std::make_shared<const FileRange>(std::move(range));
+  return std::make_shared<Constant>(std::move(made));
+}
+
 ConstantPtr Constant::reshaped(const ConstantPtr& constant, Shape shape) {
   const ConstantPtr& original = constant->unshaped_ ? constant->unshaped_ : constant;
   if (shape == original->type_.shape) return original;

@@ -5,10 +5,16 @@
 #include <optional>
 
 #include "core/graph/tensor.hpp"
+#include "core/os/file.hpp"
 
 namespace stepdown::core {
 
 std::uint64_t hash_bytes(const void* data, std::size_t bytes, std::uint64_t seed = 0);
+
+struct FileRange {
+  std::shared_ptr<const os::File> file;
+  std::uint64_t offset;
+};
 
 class Constant;
 using ConstantPtr = std::shared_ptr<const Constant>;
@@ -25,6 +31,11 @@ class Constant {
   static ConstantPtr deferred(TensorType type, std::uint64_t identity, Source source,
                               std::span<const ConstantPtr> ingredients = {});
 
+  // A large one that lies in a file, and that nobody has read yet. So `identity` says where it
+  // lies.
+  static ConstantPtr unread(TensorType type, std::uint64_t identity, Source source,
+                            FileRange range);
+
   // The same elements in another shape. Its id doesn't depend on the shapes that it had on the way,
   // so a weight that two nodes read through different reshapes is still held once.
   static ConstantPtr reshaped(const ConstantPtr& constant, Shape shape);
@@ -39,6 +50,9 @@ class Constant {
 
   // The contents if there are at most STEPDOWN_INLINE_ELEMENTS, else null.
   [[nodiscard]] const Tensor* tiny() const;
+
+  // Null unless it is an unread one.
+  [[nodiscard]] const FileRange* unread_range() const { return unread_range_.get(); }
 
   [[nodiscard]] Tensor load() const;
   void read(std::byte* destination) const;
@@ -55,6 +69,7 @@ class Constant {
   std::uint64_t id_;
   std::optional<Tensor> resident_;
   Source source_;
+  std::shared_ptr<const FileRange> unread_range_;
   ConstantPtr unshaped_;    // What it is a reshape of, if anything.
   std::size_t effort_ = 0;  // The reads and ops that `source_` takes.
   std::size_t stored_;      // The size of the largest stored weight behind it.

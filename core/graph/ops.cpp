@@ -253,6 +253,12 @@ TensorType recurrent(const Signature& in) {
   return out;
 }
 
+TensorType quantized_lstm(const Signature& in) {
+  TensorType out = in[4];
+  out.shape[0] += in[0].shape[0];
+  return out;
+}
+
 TensorType as_wanted(const Signature& in) { return in.wanted; }
 
 constexpr std::string_view kIntegers = "iu";
@@ -362,6 +368,8 @@ constexpr OpInfo kOps[] = {
     {STEPDOWN_OP_RANDOM, "Random", kIntegers, as_wanted, OpClass::kCheap, decompose_random},
     {STEPDOWN_OP_INTEGER_MATMUL, "IntegerMatMul", kIntegers, integer_matmul, OpClass::kHeavy,
      decompose_integer_matmul},
+    {STEPDOWN_OP_QUANTIZED_LSTM, "QuantizedLSTM", kIntegers, quantized_lstm, OpClass::kHeavy,
+     decompose_quantized_lstm},
 };
 
 constexpr OpInfo kRareOps[] = {

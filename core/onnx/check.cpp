@@ -15,6 +15,8 @@
 #include "core/onnx/quantised.hpp"
 #include "core/onnx/remedies.hpp"
 #include "core/onnx/sequences.hpp"
+#include "core/onnx/stored_tables.hpp"
+#include "core/onnx/tensor_reader.hpp"
 
 namespace stepdown::core::onnx {
 namespace {
@@ -249,7 +251,7 @@ void separate_initializers_from_inputs(Model& model) {
   }
 }
 
-Model check(Model model) {
+Model check(Model model, Tables tables) {
   if (model.opset > kNewestOpset) {
     throw Error(
         {.code = "model.unsupported",
@@ -296,6 +298,8 @@ Model check(Model model) {
   }
   std::erase_if(model.initializers,
                 [&](const Initializer& weight) { return !needed.tensors[weight.slot]; });
+  if (tables == Tables::kMayStayInFiles) link_stored_tables(model);
+  for (Initializer& weight : model.initializers) weight.constant = with_hash(weight.constant);
   inline_sequences(model);
   find_uses(model);
   mark_sequences(model);

@@ -5,9 +5,12 @@
 
 namespace stepdown::core::onnx {
 
+// A training step must be one segment, so it holds its tables whole. See stored_tables.hpp.
+enum class Tables { kMayStayInFiles, kWhole };
+
 // Throws `model.invalid` or `model.unsupported`. In the model that it returns, nodes are named,
 // sorted and all needed, and weights are not among the inputs.
-Model check(Model model);
+Model check(Model model, Tables tables = Tables::kMayStayInFiles);
 
 // One of its steps. Before IR version 4, every initializer had to be listed as an input. Since
 // then, one that is listed is a default, which a caller may override.

@@ -36,12 +36,6 @@ Value spread(Value given, const Quantised& x, Type type) {
   return reshape(given, shape);
 }
 
-// The same numbers, moved by 128 into the other 8-bit type if they aren't in this one.
-Value shifted(Value x, Type type) {
-  if (x.type() == type) return x;
-  return cast(cast(x, STEPDOWN_UINT8) + 128, type);
-}
-
 Value zero_in(const Quantised& x, Type type) {
   if (x.zero && x.zero.type() != x.values.type())
     fail_invalid("A zero point is not of its tensor's type.");
@@ -121,6 +115,11 @@ std::optional<std::array<Quantised, 2>> linked(const Context& in) {
 }
 
 }  // namespace
+
+Value shifted(Value x, Type type) {
+  if (x.type() == type) return x;
+  return cast(cast(x, STEPDOWN_UINT8) + 128, type);
+}
 
 Value dequantise(const Quantised& x, Type type) {
   Builder& builder = x.values.builder();

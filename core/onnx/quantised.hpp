@@ -41,6 +41,20 @@ Value convolve(const Quantised& x, const Quantised& w, Value bias, const Attribu
 // In int32, for operands without scales. Empty unless they suit STEPDOWN_OP_INTEGER_MATMUL.
 Value integer_product_of_matrices(const Quantised& a, const Quantised& b);
 
+// What STEPDOWN_OP_QUANTIZED_LSTM has in place of an LSTM's first three inputs.
+struct QuantisedLstmInputs {
+  Quantised x;
+  Value input_weights;
+  Value recurrent_weights;
+  Value scales;
+  Value zeros;
+};
+// `in` has an LSTM's inputs, which the quantised ones stand for. They serve a layer that has no op.
+Results quantised_lstm(const Context& in, const QuantisedLstmInputs& quantised);
+
+// The same numbers, moved by 128 into the other 8-bit type if they aren't in this one.
+Value shifted(Value x, Type type);
+
 // Gives a Conv, Gemm or MatMul between DequantizeLinear nodes the inputs of those too, and marks an
 // integer product that is only cast to float32.
 void link_quantised(Model& model, const std::vector<Node*>& nodes);

@@ -9,6 +9,7 @@
 
 #include "core/base/errors.hpp"
 #include "core/graph/hasher.hpp"
+#include "core/onnx/stored_tables.hpp"
 
 namespace stepdown::core::onnx {
 
@@ -132,14 +133,6 @@ constexpr std::size_t kLargestResident = std::size_t{16} * 1024;
                          "and rename it over the old one."});
 }
 
-void read_or_fail(const os::File& file, std::uint64_t offset, std::span<std::byte> into) {
-  try {
-    if (!file.read(offset, into)) fail_changed(file, "a shorter file");
-  } catch (const std::system_error& error) {
-    fail_changed(file, error.code().message());
-  }
-}
-
 // Hubs' caches make the model and its weights both links into one other folder.
 bool lies_with(const os::Path& model, const os::Path& weights) {
   std::error_code ignored;
@@ -162,6 +155,25 @@ ConstantPtr in_file(std::shared_ptr<const os::File> file, std::uint64_t offset,
     read_or_fail(*file, offset, {destination, bytes});
     if (hash_bytes(destination, bytes) != hash) fail_changed(*file, "other weights");
   });
+}
+
+ConstantPtr hashed_in_file(const FileRange& range, const TensorType& type) {
+  const Tensor contents(type);
+  read_or_fail(*range.file, range.offset, {contents.data(), type.bytes()});
+  // Any number of tensors may name the same bytes, so none stays in memory.
+  return in_file(range.file, range.offset, type, contents.data(), 0);
+}
+
+ConstantPtr unread_in_file(const FileRange& range, const TensorType& type) {
+  std::error_code ignored;
+  const os::Path& path = range.file->path();
+  Hasher place(range.offset);
+  place.add(os::utf8(canonical(path, ignored)));
+  place.add(last_write_time(path, ignored).time_since_epoch().count());
+  const auto source = [range, bytes = type.bytes()](std::byte* destination) {
+    read_or_fail(*range.file, range.offset, {destination, bytes});
+  };
+  return Constant::unread(type, place.value(), source, range);
 }
 
 // Where a sparse tensor's values go among the dense one's elements. `indices` is either that, or
@@ -191,6 +203,19 @@ Shape dense_offsets(const std::string& name, const Tensor& indices, std::int64_t
 }
 
 }  // namespace
+
+void read_or_fail(const os::File& file, std::uint64_t offset, std::span<std::byte> into) {
+  try {
+    if (!file.read(offset, into)) fail_changed(file, "a shorter file");
+  } catch (const std::system_error& error) {
+    fail_changed(file, error.code().message());
+  }
+}
+
+ConstantPtr with_hash(const ConstantPtr& constant) {
+  const FileRange* range = constant ? constant->unread_range() : nullptr;
+  return range != nullptr ? hashed_in_file(*range, constant->type()) : constant;
+}
 
 std::shared_ptr<const os::File> open_file(const os::Path& path, const std::string& what) {
   try {
@@ -223,6 +248,7 @@ StoredTensor TensorReader::read(Bytes message) {
   ConstantPtr& contents = has_four_bits ? stored.packed : stored.constant;
   if (proto.is_external) {
     contents = external(proto, type);
+    if (has_four_bits) contents = with_hash(contents);
   } else {
     contents = proto.raw ? raw(proto, type) : Constant::of(proto.typed_values(type));
   }
@@ -252,7 +278,7 @@ StoredTensor TensorReader::read_sparse(Bytes message) {
   const Tensor places = indices.constant ? indices.constant->load() : Tensor({STEPDOWN_INT64, {0}});
   const Shape offsets = dense_offsets(values.name, places, values.constant->type().count(), shape);
 
-  const auto source = [type, offsets, given = values.constant](std::byte* dense) {
+  const auto source = [type, offsets, given = with_hash(values.constant)](std::byte* dense) {
     const std::size_t width = type_info(type.type).bytes;
     const Tensor elements = given->load();
     std::fill_n(dense, type.bytes(), std::byte{0});
@@ -306,10 +332,9 @@ ConstantPtr TensorReader::external(const Proto& proto, const TensorType& type) {
                  fmt::format("{} bytes", file->size()),
                  fmt::format("{} bytes at offset {}, for '{}'", type.bytes(), offset, proto.name));
   }
-  const Tensor contents(type);
-  read_or_fail(*file, offset, {contents.data(), type.bytes()});
-  // Any number of tensors may name the same bytes, so none stays in memory.
-  return in_file(file, offset, type, contents.data(), 0);
+  const bool may_stay_unread = type.bytes() >= kMinStoredTableBytes;
+  return may_stay_unread ? unread_in_file({file, offset}, type)
+                         : hashed_in_file({file, offset}, type);
 }
 
 }  // namespace stepdown::core::onnx

@@ -12,6 +12,13 @@ namespace stepdown::core::onnx {
 // Throws `file.unreadable`. `what` is "The model", or the like.
 std::shared_ptr<const os::File> open_file(const os::Path& path, const std::string& what);
 
+// Throws `model.changed` if the file no longer has these bytes.
+void read_or_fail(const os::File& file, std::uint64_t offset, std::span<std::byte> into);
+
+// Reads an unread constant once, for the hash that each later reading is checked against. Any other
+// comes back as it is.
+ConstantPtr with_hash(const ConstantPtr& constant);
+
 inline constexpr std::int64_t kOnnxUint4 = 21;
 inline constexpr std::int64_t kOnnxInt4 = 22;
 

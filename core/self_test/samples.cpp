@@ -203,6 +203,33 @@ class SampleMaker {
     return builder_.emit(op_, operands, attributes);
   }
 
+  // It has one step, from an h of 0 and 1, which rounding to 8 bits leaves as it is.
+  Value quantised_lstm() {
+    const Size batch = pick(3, 1, 1, 3);
+    const Size features = size(5, 16);
+    const Size hidden = size(7, 16);
+    const Shape backwards = chance(true, false, 40) ? Shape{0, 1} : Shape{pick(0, 0, 0, 1)};
+    const Size directions = std::ssize(backwards);
+    const Shape each_column{2, directions, 4 * hidden};
+    const auto whole_numbers = [&](Shape shape, double least, double most) {
+      const Tensor numbers = random_tensor({STEPDOWN_INT8, std::move(shape)}, least, most, inputs_);
+      const Tensor reals = Tensor::of({STEPDOWN_FLOAT32, numbers.type().shape}, numbers.reals());
+      return builder_.input(sample_.inputs.emplace_back(reals).type());
+    };
+
+    std::vector<Value> operands{bytes({1, batch, features})};
+    operands.push_back(bytes({directions, features, 4 * hidden}, STEPDOWN_INT8));
+    operands.push_back(bytes({directions, hidden, 4 * hidden}, STEPDOWN_INT8));
+    operands.push_back(operand({directions, 4 * hidden}, STEPDOWN_FLOAT32, -0.5, 0.5));
+    operands.push_back(whole_numbers({2, directions, batch, hidden}, 0, 2));
+    operands.push_back(operand({}, STEPDOWN_FLOAT32, 0.005, 0.01));
+    operands.push_back(bytes({}));
+    operands.push_back(operand(each_column, STEPDOWN_FLOAT32, 1e-3, 2e-3));
+    operands.push_back(whole_numbers(each_column, -8, 9));
+    if (chance(false, false, 40)) operands.push_back(operand({batch}, STEPDOWN_INT32, 0, 3));
+    return builder_.emit(op_, operands, {{STEPDOWN_ATTR_BACKWARDS, backwards}});
+  }
+
   Value rotated() {
     const Size batch = pick(2, 1, 1, 3);
     const Size tokens = size(3, 4);
@@ -485,6 +512,7 @@ class SampleMaker {
     if (op_ == STEPDOWN_OP_FOURIER) return transformed();
     if (op_ == STEPDOWN_OP_RANDOM) return noise();
     if (op_ == STEPDOWN_OP_INTEGER_MATMUL) return integer_product();
+    if (op_ == STEPDOWN_OP_QUANTIZED_LSTM) return quantised_lstm();
     const Shape shape = any_shape();
     const bool stretches = (is_binary(op_) || op_ == STEPDOWN_OP_WHERE) && chance(false, false, 30);
     const Shape own = stretches ? stretchable(shape) : shape;
@@ -576,8 +604,8 @@ Tensor random_tensor(TensorType type, double least, double most, std::minstd_ran
 }
 
 bool takes_type(Op op, Type type) {
-  const bool has_fixed_types =
-      is_quantised(op) || op == STEPDOWN_OP_RANDOM || op == STEPDOWN_OP_INTEGER_MATMUL;
+  const bool has_fixed_types = is_quantised(op) || op == STEPDOWN_OP_RANDOM ||
+                               op == STEPDOWN_OP_INTEGER_MATMUL || op == STEPDOWN_OP_QUANTIZED_LSTM;
   if (has_fixed_types) return type == STEPDOWN_FLOAT32;
   if (op == STEPDOWN_OP_BLOCK_GATHER) return is_float(type);
   return op == STEPDOWN_OP_WHERE ||

@@ -190,7 +190,7 @@ Trainable::Trainable(onnx::Model model, const Recipe& recipe) {
   untie(model);
   stored = model.initializers;
   if (model.outputs.size() > 1) model.outputs.resize(1);
-  training = onnx::check(std::move(model));
+  training = onnx::check(std::move(model), onnx::Tables::kWhole);
   training.overridable.clear();  // They are weights like the others.
   exported_batch = free_batch(training);
   targets = new_slot(training, "targets");

@@ -99,6 +99,7 @@ std::optional<Reason> refusal(const Node& node, bool has_vector_kernels) {
     case STEPDOWN_OP_BLOCK_MATMUL:
     case STEPDOWN_OP_BLOCK_GATHER:
     case STEPDOWN_OP_INTEGER_MATMUL:
+    case STEPDOWN_OP_QUANTIZED_LSTM:
       if (has_vector_kernels) return cpu::refusal(node);
       return unsupported("this op without the vector kernels", "its parts");
     default: return cpu::refusal(node);

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import detector_cases
 import exporter_cases
 import numpy as np
 import onnx
@@ -504,6 +505,7 @@ FAMILIES: list[Callable[[], None]] = [
     block_quantisation,
     *onnxruntime_tool_cases.FAMILIES,
     *exporter_cases.FAMILIES,
+    *detector_cases.FAMILIES,
 ]
 
 

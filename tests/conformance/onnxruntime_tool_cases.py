@@ -97,7 +97,7 @@ def quantised_transformers() -> None:
 
 
 def quantised_lstm() -> None:
-    """After its first step Stepdown keeps h in float32, which ONNX Runtime rounds to 8 bits.
+    """After its first step a backend may keep h in float32, which ONNX Runtime rounds to 8 bits.
 
     It does so for each thread's part of the batch, so the cases with an initial h have one item.
     """

@@ -1,5 +1,6 @@
 // Reading models, sound and otherwise.
 
+#include <fstream>
 #include <random>
 
 #include "tests/support/random_models.hpp"
@@ -138,6 +139,34 @@ class StoredWeights : public testing::Test {
 TEST_F(StoredWeights, ExternalDataIsReadAtAnyOffset) {
   write_file(folder / "inner/data/w.bin", "abc" + bytes_of(weights));
   EXPECT_TRUE(close(run(Session(model_with_data_at("data/w.bin")), zero)[0], weights, 0));
+}
+
+// The file has holes, so it takes no room. Reading the whole table would exceed the memory limit.
+TEST_F(StoredWeights, AGatherFromAHugeTableReadsOnlyItsRows) {
+  constexpr std::int64_t kRows = 600'000;
+  const Tensor row = noise({1024}, 2);
+  const std::size_t row_bytes = row.type().bytes();
+  const Path table = write_file(folder / "table.bin", "abc" + bytes_of(row));
+  std::filesystem::resize_file(table, 3 + (kRows - 1) * row_bytes);
+  std::ofstream(table, std::ios::binary | std::ios::app) << bytes_of(row);
+  ModelWriter model;
+  const std::string rows = model.external("w", {STEPDOWN_FLOAT32, {kRows, 1024}}, "table.bin", 3);
+  const std::string picked = model.node("Gather", {rows, model.input("i", {-1}, STEPDOWN_INT64)});
+  model.output(model.node("Sum", {picked, picked}));
+  const Session session(write_file(folder / "model.onnx", model.bytes()),
+                        {{"memory_limit", "16777216"}});
+
+  std::vector<double> expected;
+  for (const double factor : {2, 0, 2}) {
+    for (const double value : row.reals()) expected.push_back(factor * value);
+  }
+  EXPECT_TRUE(close(run(session, {{"i", list({-1, 5, 0})}})[0], floats({3, 1024}, expected), 0));
+  const auto failure_at = [&](std::int64_t index) {
+    return failure_of([&] { run(session, {{"i", list({index})}}); }).code;
+  };
+  EXPECT_EQ(failure_at(kRows), "input.index");
+  std::filesystem::resize_file(table, row_bytes);
+  EXPECT_EQ(failure_at(7), "model.changed");
 }
 
 TEST_F(StoredWeights, ExternalDataThatIsMissingShortOrElsewhereIsRefused) {

@@ -193,5 +193,18 @@ TEST_P(Operators, OutputsThatAreInputsConstantsOrEachOther) {
     EXPECT_THAT(outputs[negated].reals(), ElementsAre(-1, -2, -3, -4));
 }
 
+TEST(Compress, PicksAFewFloatsFromALongList) {
+  constexpr std::int64_t kLength = 70'000;
+  const Tensor x = noise({kLength}, 1);
+  Shape flags(kLength, 0);
+  flags[7] = flags[kLength - 1] = 1;
+  ModelWriter model;
+  model.output(
+      model.node("Compress", {model.input("x", {-1}), model.input("flags", {-1}, STEPDOWN_BOOL)}));
+  const Tensor picked =
+      result_of(model, {{"x", x}, {"flags", integers({kLength}, flags, STEPDOWN_BOOL)}});
+  EXPECT_THAT(picked.reals(), testing::ElementsAre(x.reals()[7], x.reals().back()));
+}
+
 }  // namespace
 }  // namespace stepdown::test

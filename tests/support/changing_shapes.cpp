@@ -25,6 +25,10 @@ class BlockWriter {
         {"convolution", &BlockWriter::convolution},
         {"pooling", &BlockWriter::pooling},
         {"resize", &BlockWriter::resize},
+        {"best", &BlockWriter::best},
+        {"sample", &BlockWriter::sample},
+        {"spectrum", &BlockWriter::spectrum},
+        {"suppress", &BlockWriter::suppress},
         {"halve", &BlockWriter::halve},
         {"positions", &BlockWriter::positions},
         {"scale by length", &BlockWriter::scale_by_length},
@@ -171,6 +175,35 @@ class BlockWriter {
     const Name scales = model_.weight(floats({3}, {1, 1.3, 1}));
     return op("Resize", {x, "", scales},
               {{"mode", Name(one_of({0, 1}) == 1 ? "linear" : "nearest")}});
+  }
+
+  // Doubles the three largest of each row.
+  Name best(const Name& x) {
+    const Name name = "top" + std::to_string(++seeds_);
+    model_.node(name, "TopK", {x, numbers({3})}, {name + " values", name + " indices"}, {});
+    return op("ScatterElements", {x, name + " indices", name + " values"},
+              {{"axis", 2}, {"reduction", Name("add")}});
+  }
+
+  // Each item is an image of one channel, and its own numbers are the coordinates.
+  Name sample(const Name& x) {
+    const Name image = op("Unsqueeze", {x, numbers({1})});
+    const Name coordinate = op("Unsqueeze", {op("Tanh", {x}), numbers({3})});
+    const Name grid = op("Concat", {coordinate, op("Neg", {coordinate})}, {{"axis", 3}});
+    return op("Squeeze", {op("GridSample", {image, grid}), numbers({1})});
+  }
+
+  Name spectrum(const Name& x) {
+    const Name terms = op("DFT", {op("Unsqueeze", {x, numbers({3})})}, {{"axis", one_of({1, 2})}});
+    return op("Atan", {op("ReduceMax", {terms}, {{"axes", Shape{3}}, {"keepdims", 0}})});
+  }
+
+  // Adds a number that depends on which boxes were kept.
+  Name suppress(const Name& x) {
+    const Name boxes = op("Slice", {x, numbers({0}), numbers({4}), numbers({2})});
+    const Name kept = op("NonMaxSuppression",
+                         {boxes, transposed(x, {0, 2, 1}), numbers({5}), model_.scalar(0.2)});
+    return op("Add", {x, op("Sin", {op("ReduceSum", {cast(kept, STEPDOWN_FLOAT32)})})});
   }
 
   Name halve(const Name& x) {

@@ -143,6 +143,30 @@ Value unrolled(const RecurrentLayer& layer) {
   return concat(directions, 1);
 }
 
+Value decompose_quantized_lstm(Value value) {
+  const Value x = value.input(0);
+  const Value bias = value.input(3);
+  const Value state = value.input(4);
+  const Value x_scale = value.input(5);
+  const Value x_zero = value.input(6);
+  const Value scales = value.input(7);
+  const Value zeros = value.input(8);
+  const auto real_weights = [&](std::int64_t number) {
+    const auto of_rows = [&](Value both) {
+      return moved_axis(slice_axis(both, 0, number, 1), 0, 2);
+    };
+    const Value bytes = transpose(value.input(1 + number), {0, 2, 1});
+    const Value centred = cast(bytes, STEPDOWN_FLOAT32) - of_rows(zeros);
+    return centred * of_rows(scales);
+  };
+
+  Builder& builder = value.builder();
+  std::vector<Value> operands{builder.emit(STEPDOWN_OP_DEQUANTIZE, {x, x_scale, x_zero}),
+                              real_weights(0), real_weights(1), bias, state};
+  if (value.input_count() > 9) operands.push_back(value.input(9));
+  return builder.emit(STEPDOWN_OP_LSTM, operands, value.attributes());
+}
+
 Value decompose_recurrent(Value value) {
   const bool is_gru = value.op() == STEPDOWN_OP_GRU;
   const Attributes& attributes = value.attributes();

@@ -33,5 +33,6 @@ Value unrolled(const RecurrentLayer& layer);
 
 // Of an LSTM or a GRU.
 Value decompose_recurrent(Value value);
+Value decompose_quantized_lstm(Value value);
 
 }  // namespace stepdown::core

@@ -134,8 +134,34 @@ Value lstm_weights(Quantised weights) {
 
 Value rounded_to_bytes(Value x) { return dequantise(quantise_dynamically(x)); }
 
+// A scale or a zero point that lstm_weights has checked, as float32 [1, directions, 4 * hidden].
+Value for_each_column(Value given, Value weights) {
+  const Size directions = weights.shape()[0];
+  const Value numbers = cast(given, STEPDOWN_FLOAT32);
+  return expand(reshape(numbers, {1, directions, given.count() / directions}),
+                {1, directions, weights.shape()[2]});
+}
+
+bool has_bytes(const Quantised& weights) {
+  const Type type = weights.values.type();
+  return (type == STEPDOWN_INT8 || type == STEPDOWN_UINT8) && !weights.values.is_empty() &&
+         (!weights.zero || weights.zero.type() == type);
+}
+
+QuantisedLstmInputs in_bytes(const Quantised& x, const std::array<Quantised, 2>& both) {
+  Results bytes, scales, zeros;
+  for (const Quantised& each : both) {
+    const Value zero =
+        each.zero ? each.zero : expand(scalar_like(each.values, 0), each.scale.shape());
+    bytes.push_back(shifted(each.values, STEPDOWN_INT8));
+    scales.push_back(for_each_column(each.scale, each.values));
+    zeros.push_back(for_each_column(shifted(zero, STEPDOWN_INT8), each.values));
+  }
+  return {x, bytes[0], bytes[1], concat(scales, 0), concat(zeros, 0)};
+}
+
 // ONNX Runtime rounds both sides of each product to 8 bits. So does this for the input and for the
-// initial h. The h of later steps stays in float32, since it never leaves the LSTM kernel.
+// initial h. Whether the h of later steps is rounded is up to the backend.
 Results dynamic_lstm(const Context& in) {
   const Value x = in[0];
   const Quantised input_weights{.values = in[1], .scale = in[8], .zero = in[9]};
@@ -154,10 +180,21 @@ Results dynamic_lstm(const Context& in) {
       each_direction.push_back(rounded_to_bytes(slice_axis(initial_hidden, 0, i, 1)));
     initial_hidden = concat(each_direction, 0);
   }
-  return translate_as(
-      "LSTM", in,
-      {rounded_to_bytes(x), lstm_weights(input_weights), lstm_weights(recurrent_weights), bias,
-       lengths, initial_hidden, initial_cell, peepholes});
+  const Quantised rounded_x = quantise_dynamically(x);
+  Results inputs{dequantise(rounded_x),
+                 lstm_weights(input_weights),
+                 lstm_weights(recurrent_weights),
+                 bias,
+                 lengths,
+                 initial_hidden,
+                 initial_cell,
+                 peepholes};
+  const auto is_float32 = [](Value given) { return !given || given.type() == STEPDOWN_FLOAT32; };
+  if (!has_bytes(input_weights) || !has_bytes(recurrent_weights) || !is_float32(bias) ||
+      !is_float32(initial_cell) || !is_float32(peepholes))
+    return translate_as("LSTM", in, std::move(inputs));
+  return quantised_lstm(in.for_part(in.node(), std::move(inputs)),
+                        in_bytes(rounded_x, {input_weights, recurrent_weights}));
 }
 
 constexpr std::string_view kWindow = "auto_pad dilations group kernel_shape pads strides";

@@ -6,7 +6,7 @@
 #include "core/base/errors.hpp"
 #include "core/base/text.hpp"
 #include "core/graph/passes/recurrence.hpp"
-#include "core/onnx/operators.hpp"
+#include "core/onnx/quantised.hpp"
 
 namespace stepdown::core::onnx {
 namespace {
@@ -194,8 +194,17 @@ Value as_one_op(const RecurrentLayer& layer) {
   return layer.x.builder().emit(is_gru ? STEPDOWN_OP_GRU : STEPDOWN_OP_LSTM, operands, attributes);
 }
 
-// h after each step, and then the last state.
-Value run_layer(const Context& in, RecurrentLayer layer) {
+Value as_quantised_op(const RecurrentLayer& layer, const QuantisedLstmInputs& given) {
+  std::vector<Value> operands{given.x.values, given.input_weights, given.recurrent_weights,
+                              layer.bias,     layer.state,         given.x.scale,
+                              given.x.zero,   given.scales,        given.zeros};
+  if (layer.lengths) operands.push_back(layer.lengths);
+  return layer.x.builder().emit(STEPDOWN_OP_QUANTIZED_LSTM, operands,
+                                {{STEPDOWN_ATTR_BACKWARDS, layer.backwards}});
+}
+
+// h after each step, and then the last state. `quantised` may be null.
+Value run_layer(const Context& in, RecurrentLayer layer, const QuantisedLstmInputs* quantised) {
   const std::vector<std::string> defaults = default_activations(layer.kind);
   const Size functions_each = std::ssize(defaults);
   const Activations functions(in, defaults, std::ssize(layer.backwards));
@@ -203,17 +212,18 @@ Value run_layer(const Context& in, RecurrentLayer layer) {
 
   const bool has_an_op = layer.kind != RecurrentLayer::kRnn && functions.are_usual() &&
                          !layer.peepholes && !layer.couples_input_and_forget;
-  if (has_an_op) return as_one_op(layer);
+  if (has_an_op)
+    return quantised != nullptr ? as_quantised_op(layer, *quantised) : as_one_op(layer);
   layer.activation = [&](Size direction, RecurrentLayer::Role role, Value x) {
     return functions(direction * functions_each + role, x, /*clips=*/role != RecurrentLayer::kCell);
   };
   return unrolled(layer);
 }
 
-template <RecurrentLayer::Kind Kind>
-Results layer(const Context& in) {
-  const RecurrentLayer read = read_layer(in, Kind);
-  const Value all = run_layer(in, read);
+Results results_of_layer(const Context& in, RecurrentLayer::Kind kind,
+                         const QuantisedLstmInputs* quantised) {
+  const RecurrentLayer read = read_layer(in, kind);
+  const Value all = run_layer(in, read, quantised);
   const Size steps = read.x.shape()[0];
   const Shape each{all.shape().begin() + 1, all.shape().end()};
 
@@ -223,6 +233,11 @@ Results layer(const Context& in) {
   if (!in.flag("layout")) return results;
   for (Value& result : results) result = moved_axis(result, result.rank() - 2, 0);
   return results;
+}
+
+template <RecurrentLayer::Kind Kind>
+Results layer(const Context& in) {
+  return results_of_layer(in, Kind, nullptr);
 }
 
 constexpr Operator kRecurrentOperators[] = {
@@ -238,6 +253,10 @@ constexpr Operator kRecurrentOperators[] = {
 };
 
 }  // namespace
+
+Results quantised_lstm(const Context& in, const QuantisedLstmInputs& quantised) {
+  return results_of_layer(in, RecurrentLayer::kLstm, &quantised);
+}
 
 std::span<const Operator> recurrent_operators() { return kRecurrentOperators; }
 

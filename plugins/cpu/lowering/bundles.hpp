@@ -6,6 +6,7 @@
 
 #include "common/axes.hpp"
 #include "plugins/cpu/compiler/program.hpp"
+#include "plugins/cpu/kernels/auxiliary/auxiliary.hpp"
 
 namespace stepdown::cpu {
 
@@ -40,6 +41,24 @@ void for_each_bundle(const plugin::AxisSplit& split, const Body& body) {
                   .lines = std::min(width, split.inner - inner)});
     }
   });
+}
+
+template <class T>
+void fold_bundle(const FoldKernels<T>& kernels, const T* x, const plugin::AxisSplit& split,
+                 Size lines, T* y) {
+  // A CPU fetches ahead in only so many places at once.
+  constexpr Size kRowsAtOnce = 8;
+  Size row = 1;
+  do {
+    const Size count = std::min(kRowsAtOnce, split.size - row);
+    kernels.fold_rows({.first = row == 1 ? x : y,
+                       .others = count > 0 ? x + row * split.inner : x,
+                       .other_count = count,
+                       .stride = split.inner,
+                       .columns = lines},
+                      y);
+    row += count;
+  } while (row < split.size);
 }
 
 // For lines that each lie in one run: calls body(line).

@@ -130,6 +130,8 @@ constexpr Lowering kLowerings[] = {
     {STEPDOWN_OP_FOURIER, STEPDOWN_OP_FOURIER, refuse_halves, lower_fourier},
     {STEPDOWN_OP_RANDOM, STEPDOWN_OP_RANDOM, refuse_none, lower_random},
     {STEPDOWN_OP_INTEGER_MATMUL, STEPDOWN_OP_INTEGER_MATMUL, refuse_none, lower_integer_matmul},
+    {STEPDOWN_OP_QUANTIZED_LSTM, STEPDOWN_OP_QUANTIZED_LSTM, refuse_quantised_lstm,
+     lower_recurrent},
 };
 
 const Lowering* find_lowering(plugin::Op op) {

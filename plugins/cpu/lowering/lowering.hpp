@@ -32,6 +32,7 @@ View lower_block_gather(Compiler& compiler, const Group& group);
 std::optional<Reason> refuse_quantised_matmul(const plugin::Node& node);
 View lower_quantised_matmul(Compiler& compiler, const Group& group);
 View lower_integer_matmul(Compiler& compiler, const Group& group);
+std::optional<Reason> refuse_quantised_lstm(const plugin::Node& node);
 View lower_recurrent(Compiler& compiler, const Group& group);
 
 View lower_convolution(Compiler& compiler, const Group& group);

@@ -107,14 +107,10 @@ class QuantisedMatMulKernel {
 }  // namespace
 
 std::optional<Reason> refuse_quantised_matmul(const plugin::Node& node) {
-  // So many products of 255 and -128 still fit in 32 bits.
-  constexpr Size kMaxDepth = 65536;
   const plugin::Value& weights = node.inputs[1];
   if (weights.constant == 0)
     return plugin::unsupported("weights that are computed", "constant ones");
-  if (weights.shape[0] <= kMaxDepth) return std::nullopt;
-  return plugin::unsupported("sums of " + std::to_string(weights.shape[0]) + " terms",
-                             "at most " + std::to_string(kMaxDepth));
+  return refuse_long_sums(weights.shape[0]);
 }
 
 View lower_quantised_matmul(Compiler& compiler, const Group& group) {

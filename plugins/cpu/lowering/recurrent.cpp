@@ -1,12 +1,14 @@
-// LSTM and GRU. A task is one direction of a few sequences, since those never meet. It takes the
-// inputs of many steps in one product, and then does those steps one by one, each with a product of
-// the state. The state lies where the op's result has the last one, and is updated in place.
+// LSTM, in float32 or quantised, and GRU. A task is one direction of a few sequences, since those
+// never meet. It takes the inputs of many steps in one product, and then does those steps one by
+// one, each with a product of the state. The state lies where the op's result has the last one, and
+// is updated in place.
 
 #include <algorithm>
 
 #include "plugins/cpu/lowering/lowering.hpp"
 #include "plugins/cpu/lowering/operands.hpp"
 #include "plugins/cpu/lowering/panels.hpp"
+#include "plugins/cpu/lowering/quantised_gates.hpp"
 
 namespace stepdown::cpu {
 namespace {
@@ -56,31 +58,40 @@ class RecurrentKernel {
   RecurrentKernel(Compiler& compiler, const plugin::Node& node, Place result, Operands& operands)
       : kernels_(*compiler.kernels()),
         activate_(compiler.functions().activate),
-        is_lstm_(node.op == STEPDOWN_OP_LSTM),
+        is_lstm_(node.op != STEPDOWN_OP_GRU),
         resets_after_(!is_lstm_ && node.attributes.integer(STEPDOWN_ATTR_RESET_AFTER) != 0),
         backwards_(node.attributes.list(STEPDOWN_ATTR_BACKWARDS)),
         steps_(node.inputs[0].shape[0]),
         batch_(node.inputs[0].shape[1]),
+        features_(node.inputs[0].shape[2]),
         hidden_(node.output.shape[3]),
-        blocks_(count_blocks(compiler.threads())),
-        input_weights_(compiler, node.inputs[1], hidden_, operands),
-        recurrent_weights_(compiler, node.inputs[2], hidden_, operands) {
-    x_ = operands.add(compiler.row_major(node.inputs[0]).place);
-    bias_ = operands.add(compiler.row_major(node.inputs[3]).place);
-    if (node.inputs.size() > 5)
-      lengths_ = operands.add<std::int32_t>(compiler.row_major(node.inputs[5]).place);
+        blocks_(count_blocks(compiler.threads())) {
     const Size threads = std::min<Size>(compiler.threads(), directions() * blocks_);
+    const bool is_quantised = node.op == STEPDOWN_OP_QUANTIZED_LSTM;
+    if (is_quantised) {
+      quantised_ =
+          std::make_unique<QuantisedGates>(compiler, node, threads, input_rows(), operands);
+    } else {
+      input_weights_ = std::make_unique<GateWeights>(compiler, node.inputs[1], hidden_, operands);
+      recurrent_weights_ =
+          std::make_unique<GateWeights>(compiler, node.inputs[2], hidden_, operands);
+      x_ = operands.add(compiler.row_major(node.inputs[0]).place);
+    }
+    bias_ = operands.add(compiler.row_major(node.inputs[3]).place);
+    const std::size_t required_inputs = is_quantised ? 9 : 5;
+    if (node.inputs.size() > required_inputs)
+      lengths_ = operands.add<std::int32_t>(compiler.row_major(node.inputs.back()).place);
     workspaces_ = operands.add(compiler.scratch_floats(threads * workspace_floats()));
     result_ = operands.add(result);
   }
 
   // `steps` count from wherever a direction starts.
   void run(Addresses at, Range steps) const {
-    const Size weights = input_weights_.panels.floats() + recurrent_weights_.panels.floats();
+    const Size weights = (features_ + hidden_) * hidden_;
     const Size work_each = steps.size() * ceil_div(batch_, blocks_) * weights;
     parallel_for(directions() * blocks_, work_each, [&](Size begin, Size end, int thread) {
       for (Size index = begin; index < end; ++index) {
-        const Task task{at, index / blocks_, part_of(batch_, index % blocks_, blocks_),
+        const Task task{at, thread, index / blocks_, part_of(batch_, index % blocks_, blocks_),
                         workspaces_(at, thread * workspace_floats())};
         const Size stride = kRecurrentRows / task.items.size();
         for (Size step = steps.begin; step < steps.end; step += stride)
@@ -92,6 +103,7 @@ class RecurrentKernel {
  private:
   struct Task {
     Addresses at;
+    int thread;
     Size direction;
     Range items;
     float* workspace;  // A row of sums for each item, and then one for each step's input of each.
@@ -99,9 +111,11 @@ class RecurrentKernel {
 
   [[nodiscard]] Size directions() const { return std::ssize(backwards_); }
   [[nodiscard]] Size sums_stride() const { return odd_cache_lines(kGateSlots * hidden_); }
+  [[nodiscard]] Size input_rows() const {
+    return std::min(kRecurrentRows, ceil_div(batch_, blocks_) * steps_);
+  }
   [[nodiscard]] Size workspace_floats() const {
-    const Size items = ceil_div(batch_, blocks_);
-    return (items + std::min(kRecurrentRows, items * steps_)) * sums_stride();
+    return (ceil_div(batch_, blocks_) + input_rows()) * sums_stride();
   }
 
   // Of sequences. Each reads all the weights, so there are only as many as the threads need.
@@ -126,37 +140,59 @@ class RecurrentKernel {
   void run_steps(const Task& task, Range steps) const {
     const Size items = task.items.size();
     const Size count = steps.size() * items;
-    RowPointers<const float> inputs;
-    RowPointers<float> projected;
+    std::array<Size, kRecurrentRows> rows_of_x;
     for (Size row = 0; row < count; ++row) {
       const Size time = time_of(task, steps.begin + row / items);
-      const Size item = task.items.begin + row % items;
-      inputs[row] = x_(task.at, (time * batch_ + item) * input_weights_.panels.depth);
+      rows_of_x[row] = time * batch_ + task.items.begin + row % items;
     }
+    RowPointers<float> projected;
     point_at_rows(projected, count, task.workspace + items * sums_stride(), sums_stride());
-    multiply(task.at, {.weights = input_weights_,
-                       .direction = task.direction,
-                       .gates = {0, input_weights_.gates},
-                       .rows = std::span(inputs).first(count),
-                       .out = projected.data(),
-                       .bias = bias_from(task, 0)});
+    multiply_inputs(task, std::span(rows_of_x).first(count), projected.data());
     for (Size i = 0; i < steps.size(); ++i) run_step(task, steps.begin + i, &projected[i * items]);
+  }
+
+  void multiply_inputs(const Task& task, std::span<const Size> rows_of_x, float* const* out) const {
+    if (quantised_) {
+      return quantised_->multiply_inputs({task.at, task.thread, task.direction}, rows_of_x,
+                                         bias_from(task, 0), out[0], sums_stride());
+    }
+    RowPointers<const float> inputs;
+    for (std::size_t i = 0; i < rows_of_x.size(); ++i)
+      inputs[i] = x_(task.at, rows_of_x[i] * features_);
+    multiply(task.at, {.weights = *input_weights_,
+                       .direction = task.direction,
+                       .gates = {0, input_weights_->gates},
+                       .rows = std::span(inputs).first(rows_of_x.size()),
+                       .out = out,
+                       .bias = bias_from(task, 0)});
+  }
+
+  void multiply_state(const Task& task, Size step, float* const* from_input,
+                      float* const* sums) const {
+    const Size items = task.items.size();
+    RowPointers<const float> hidden;
+    point_at_rows(hidden, items, result_row(task, steps_, task.items.begin), hidden_);
+    if (quantised_) {
+      for (Size i = 0; i < items; ++i)
+        quantised_->multiply_state({task.at, task.thread, task.direction}, hidden[i], from_input[i],
+                                   sums[i]);
+      return;
+    }
+    multiply(task.at, {.weights = *recurrent_weights_,
+                       .direction = task.direction,
+                       .gates = {0, is_lstm_ ? 4 : 2},
+                       .rows = std::span(hidden).first(items),
+                       .out = sums,
+                       .addend = from_input,
+                       .is_reversed = step % 2 != 0});
   }
 
   // `from_input` has a row for each item.
   void run_step(const Task& task, Size step, float* const* from_input) const {
     const Size items = task.items.size();
-    RowPointers<const float> hidden;
     RowPointers<float> sums;
-    point_at_rows(hidden, items, result_row(task, steps_, task.items.begin), hidden_);
     point_at_rows(sums, items, task.workspace, sums_stride());
-    multiply(task.at, {.weights = recurrent_weights_,
-                       .direction = task.direction,
-                       .gates = {0, is_lstm_ ? 4 : 2},
-                       .rows = std::span(hidden).first(items),
-                       .out = sums.data(),
-                       .addend = from_input,
-                       .is_reversed = step % 2 != 0});
+    multiply_state(task, step, from_input, sums.data());
     for (Size i = 0; i < items; ++i)
       activate_({Activation::kSigmoid}, sums[i], sums[i], (is_lstm_ ? 3 : 2) * hidden_);
     if (!is_lstm_) recall_for_candidate(task);
@@ -204,7 +240,7 @@ class RecurrentKernel {
       for (Size i = 0; i < hidden_; ++i) let_through[i] = reset[i] * seen[item][i];
       seen[item] = let_through;
     }
-    multiply(task.at, {.weights = recurrent_weights_,
+    multiply(task.at, {.weights = *recurrent_weights_,
                        .direction = task.direction,
                        .gates = {2, 3},
                        .rows = std::span(seen).first(items),
@@ -281,10 +317,13 @@ class RecurrentKernel {
   Shape backwards_;
   Size steps_;
   Size batch_;
+  Size features_;
   Size hidden_;
   Size blocks_;
-  GateWeights input_weights_;
-  GateWeights recurrent_weights_;
+  // Either the first is there, or the other two are.
+  std::unique_ptr<QuantisedGates> quantised_;
+  std::unique_ptr<GateWeights> input_weights_;
+  std::unique_ptr<GateWeights> recurrent_weights_;
   Operand<> x_;
   Operand<> bias_;
   Operand<std::int32_t> lengths_;
@@ -293,6 +332,10 @@ class RecurrentKernel {
 };
 
 }  // namespace
+
+std::optional<Reason> refuse_quantised_lstm(const plugin::Node& node) {
+  return refuse_long_sums(std::max(node.inputs[1].shape[1], node.inputs[2].shape[1]));
+}
 
 View lower_recurrent(Compiler& compiler, const Group& group) {
   const plugin::Node& node = *group.head;
@@ -304,7 +347,7 @@ View lower_recurrent(Compiler& compiler, const Group& group) {
   Operands operands;
   const auto kernel =
       std::make_shared<const RecurrentKernel>(compiler, node, result.place, operands);
-  const char* name = node.op == STEPDOWN_OP_LSTM ? "lstm" : "gru";
+  const char* name = node.op == STEPDOWN_OP_GRU ? "gru" : "lstm";
   for (Size first = 0; first < steps; first += kStepsPerKernel) {
     const Range some{first, std::min(first + kStepsPerKernel, steps)};
     compiler.add_kernel(name, operands.places(), [=](Addresses at) { kernel->run(at, some); });

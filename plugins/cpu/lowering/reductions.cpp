@@ -83,24 +83,6 @@ Kernel reduction_kernel(plugin::Op op, const AxisSplit& split, Size divisor) {
 }
 
 template <class T>
-void fold_bundle(const FoldKernels<T>& kernels, const T* x, const AxisSplit& split, Size lines,
-                 T* y) {
-  // A CPU fetches ahead in only so many places at once.
-  constexpr Size kRowsAtOnce = 8;
-  Size row = 1;
-  do {
-    const Size count = std::min(kRowsAtOnce, split.size - row);
-    kernels.fold_rows({.first = row == 1 ? x : y,
-                       .others = count > 0 ? x + row * split.inner : x,
-                       .other_count = count,
-                       .stride = split.inner,
-                       .columns = lines},
-                      y);
-    row += count;
-  } while (row < split.size);
-}
-
-template <class T>
 Kernel vector_kernel(const FoldKernels<T>& kernels, const AxisSplit& split, Size divisor) {
   return [=](Addresses at) {
     const T* x = input_of<T>(at);
@@ -128,11 +110,10 @@ Kernel vector_kernel_for(const AuxiliaryKernels& kernels, plugin::Op op, Type ty
   Fold fold = Fold::kSum;
   if (op == STEPDOWN_OP_REDUCE_MIN) fold = Fold::kMin;
   if (op == STEPDOWN_OP_REDUCE_MAX) fold = Fold::kMax;
-  const auto index = static_cast<std::size_t>(fold);
   switch (type) {
-    case STEPDOWN_FLOAT32: return vector_kernel(kernels.fold_float32[index], split, divisor);
-    case STEPDOWN_FLOAT64: return vector_kernel(kernels.fold_float64[index], split, divisor);
-    case STEPDOWN_INT32: return vector_kernel(kernels.fold_int32[index], split, divisor);
+    case STEPDOWN_FLOAT32: return vector_kernel(kernels.along_float32.of(fold), split, divisor);
+    case STEPDOWN_FLOAT64: return vector_kernel(kernels.along_float64.of(fold), split, divisor);
+    case STEPDOWN_INT32: return vector_kernel(kernels.along_int32.of(fold), split, divisor);
     default: return nullptr;
   }
 }

@@ -16,32 +16,24 @@ void sum_along_run(const T* x, Size size, T* y) {
   }
 }
 
-// The compiler turns a block of a fixed size into vector code.
-template <Size Count, class T>
-void add_to_sums(const T* __restrict x, Total<T>* __restrict sums, T* __restrict y) {
-  for (Size i = 0; i < Count; ++i) {
-    sums[i] = arithmetic::kAdd(sums[i], Total<T>{x[i]});
-    y[i] = static_cast<T>(sums[i]);
-  }
-}
-
 template <class T>
-void sum_along_bundle(const T* x, const plugin::AxisSplit& split, Size lines, T* y) {
-  constexpr Size kBlock = 8;
+void sum_along_bundle(const AuxiliaryKernels& kernels, const T* x, const plugin::AxisSplit& split,
+                      Size lines, T* y) {
   std::array<Total<T>, kBundleLines> sums;
   std::fill_n(sums.begin(), lines, 0);
   for (Size row = 0, end = split.size * split.inner; row < end; row += split.inner) {
-    Size line = 0;
-    for (; line + kBlock <= lines; line += kBlock)
-      add_to_sums<kBlock>(x + row + line, &sums[line], y + row + line);
-    for (; line < lines; ++line) add_to_sums<1>(x + row + line, &sums[line], y + row + line);
+    if constexpr (std::is_same_v<T, float>) {
+      kernels.add_to_running_sums(x + row, lines, sums.data(), y + row);
+    } else {
+      for (Size i = 0; i < lines; ++i) y[row + i] = sums[i] = arithmetic::kAdd(sums[i], x[row + i]);
+    }
   }
 }
 
-// The places of both kernels are the input, then the output.
+// The places of all these kernels are the input, then the output.
 template <class T>
-Kernel cumulative_sum_kernel(const plugin::AxisSplit& split) {
-  return [=](Addresses at) {
+Kernel cumulative_sum_kernel(const AuxiliaryKernels& kernels, const plugin::AxisSplit& split) {
+  return [=, &kernels](Addresses at) {
     const auto* x = reinterpret_cast<const T*>(at[0]);
     auto* y = reinterpret_cast<T*>(at[1]);
     if (split.inner == 1) {
@@ -50,59 +42,73 @@ Kernel cumulative_sum_kernel(const plugin::AxisSplit& split) {
       });
     }
     for_each_bundle(split, [&](const Bundle& bundle) {
-      sum_along_bundle(x + bundle.first_input, split, bundle.lines, y + bundle.first_input);
+      sum_along_bundle(kernels, x + bundle.first_input, split, bundle.lines,
+                       y + bundle.first_input);
     });
   };
 }
 
-// The leader changes too often for a branch to be predicted, so only a NaN takes one.
-template <bool Largest, class T>
-Size position_of_extreme(const T* x, Size size, Size stride) {
-  T leader = x[0];
-  Size best = 0;
-  for (Size i = 0; i < size; ++i) {
-    const T challenger = x[i * stride];
-    if (arithmetic::is_nan(challenger)) return i;
-    const Size wins = (Largest ? challenger > leader : challenger < leader) ? -1 : 0;
-    best += (i - best) & wins;
-    leader = Largest ? std::max(leader, challenger) : std::min(leader, challenger);
-  }
-  return best;
+template <class T>
+Kernel plain_search_kernel(const plugin::AxisSplit& split, bool largest) {
+  return [=](Addresses at) {
+    for_each_bundle(split, [&](const Bundle& bundle) {
+      const T* x = reinterpret_cast<const T*>(at[0]) + bundle.first_input;
+      Size* best = reinterpret_cast<Size*>(at[1]) + bundle.first_output;
+      std::array<T, kBundleLines> leaders;
+      std::copy_n(x, bundle.lines, leaders.begin());
+      std::fill_n(best, bundle.lines, 0);
+      for (Size i = 1; i < split.size; ++i) {
+        const T* row = x + i * split.inner;
+        for (Size line = 0, lines = bundle.lines; line < lines; ++line) {
+          if (!arithmetic::beats(row[line], leaders[line], largest)) continue;
+          leaders[line] = row[line];
+          best[line] = i;
+        }
+      }
+    });
+  };
 }
 
-// Neighbouring lines share their cache lines, so a bundle of them takes a few rows at a time.
-template <bool Largest, class T>
-void find_extremes_of_bundle(const T* x, const plugin::AxisSplit& split, Size lines, Size* best) {
-  constexpr Size kRowsAtOnce = 32;
-  std::fill_n(best, lines, 0);
-  for (Size row = 0; row < split.size; row += kRowsAtOnce) {
-    const Size rows = std::min(kRowsAtOnce, split.size - row);
-    for (Size line = 0; line < lines; ++line) {
-      const T* column = x + line;
-      const Size found =
-          row + position_of_extreme<Largest>(column + row * split.inner, rows, split.inner);
-      const bool wins =
-          arithmetic::beats(column[found * split.inner], column[best[line] * split.inner], Largest);
-      best[line] = wins ? found : best[line];
+// Folds some lines, and then looks for their extremes while they are still in the cache.
+template <class T>
+Kernel vector_search_kernel(const AxisKernels<T>& kernels, const plugin::AxisSplit& split,
+                            bool largest) {
+  const FoldKernels<T> fold = kernels.of(largest ? Fold::kMax : Fold::kMin);
+  const auto of_runs = [=](const T* x, Size* y, Size begin, Size end) {
+    constexpr Size kCachedElements = 4096;
+    const Size lines_at_once = std::clamp<Size>(kCachedElements / split.size, 1, kBundleLines);
+    std::array<T, kBundleLines> extremes;
+    for (Size line = begin; line < end; line += lines_at_once) {
+      const Size lines = std::min(lines_at_once, end - line);
+      fold.fold_lines(x + line * split.size, split.size, lines, extremes.data());
+      kernels.find_in_lines(x + line * split.size, split.size, lines, extremes.data(), y + line);
     }
-  }
-}
-
-template <bool Largest, class T>
-Kernel arg_extreme_kernel(const plugin::AxisSplit& split) {
+  };
+  const auto of_bundle = [=](const T* x, Size* y, Size lines) {
+    std::array<T, kBundleLines> extremes;
+    fold_bundle(fold, x, split, lines, extremes.data());
+    kernels.find_in_columns({x, split.inner, 1}, split.size, lines, extremes.data(), y);
+  };
   return [=](Addresses at) {
     const auto* x = reinterpret_cast<const T*>(at[0]);
     auto* y = reinterpret_cast<Size*>(at[1]);
-    if (split.inner == 1) {
-      return for_each_run(split, [&](Size line) {
-        y[line] = position_of_extreme<Largest>(x + line * split.size, split.size, 1);
-      });
-    }
+    if (split.inner == 1)
+      return parallel_for(split.outer, split.size,
+                          [&](Size begin, Size end) { of_runs(x, y, begin, end); });
     for_each_bundle(split, [&](const Bundle& bundle) {
-      find_extremes_of_bundle<Largest>(x + bundle.first_input, split, bundle.lines,
-                                       y + bundle.first_output);
+      of_bundle(x + bundle.first_input, y + bundle.first_output, bundle.lines);
     });
   };
+}
+
+Kernel search_kernel(const AuxiliaryKernels& kernels, Type type, const plugin::AxisSplit& split,
+                     bool largest) {
+  if (type == STEPDOWN_INT32) return vector_search_kernel(kernels.along_int32, split, largest);
+  if (type == STEPDOWN_FLOAT64) return vector_search_kernel(kernels.along_float64, split, largest);
+  if (type == STEPDOWN_FLOAT32 && split.size <= INT32_MAX)
+    return vector_search_kernel(kernels.along_float32, split, largest);
+  return visit_computed(
+      type, [&]<class T>(T /*zero*/) { return plain_search_kernel<T>(split, largest); });
 }
 
 }  // namespace
@@ -110,16 +116,23 @@ Kernel arg_extreme_kernel(const plugin::AxisSplit& split) {
 View lower_scan(Compiler& compiler, const Group& group) {
   const plugin::Node& node = *group.head;
   const plugin::Value& input = node.inputs[0];
-  const View wide = compiler.converted(compiler.view(input), computed_as(input.type));
-  const AxisLines x = lines_along(compiler, wide, node.attributes.axis());
+  const std::size_t axis = node.attributes.axis();
+  const bool searches = node.op != STEPDOWN_OP_CUMULATIVE_SUM;
+  const bool stays_int32 =
+      searches && input.type == STEPDOWN_INT32 && input.shape[axis] <= INT32_MAX;
+  const Type type = stays_int32 ? input.type : computed_as(input.type);
+  const AxisLines x = lines_along(compiler, compiler.converted(compiler.view(input), type), axis);
   const View result =
       compiler.allocate(computed_as(node.output.type), x.layout_for(node.output.shape));
-  const auto kernel_for = [&]<class T>(T /*zero*/) {
-    if (node.op == STEPDOWN_OP_ARG_MAX) return arg_extreme_kernel<true, T>(x.split);
-    if (node.op == STEPDOWN_OP_ARG_MIN) return arg_extreme_kernel<false, T>(x.split);
-    return cumulative_sum_kernel<T>(x.split);
+
+  const AuxiliaryKernels& kernels = auxiliary_kernels(compiler.kernels());
+  const auto sum_kernel = [&]<class T>(T /*zero*/) {
+    return cumulative_sum_kernel<T>(kernels, x.split);
   };
-  compiler.add_kernel("scan", {x.view.place, result.place}, visit_computed(wide.type, kernel_for));
+  compiler.add_kernel("scan", {x.view.place, result.place},
+                      searches
+                          ? search_kernel(kernels, type, x.split, node.op == STEPDOWN_OP_ARG_MAX)
+                          : visit_computed(type, sum_kernel));
   return compiler.converted(result, node.output.type);
 }
 

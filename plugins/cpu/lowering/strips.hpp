@@ -8,6 +8,15 @@
 
 namespace stepdown::cpu {
 
+// So many products of 255 and -128 still fit in 32 bits.
+inline constexpr Size kMaxIntegerDepth = 65536;
+
+inline std::optional<Reason> refuse_long_sums(Size depth) {
+  if (depth <= kMaxIntegerDepth) return std::nullopt;
+  return plugin::unsupported("sums of " + std::to_string(depth) + " terms",
+                             "at most " + std::to_string(kMaxIntegerDepth));
+}
+
 struct Strips {
   Strips(const VectorKernels& kernels, Size term_count, Size column_count)
       : depth(term_count),

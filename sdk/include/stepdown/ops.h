@@ -230,11 +230,16 @@ enum {
    * is (((x * x + z) >> 41) + 0.5) / 2^23. A composite. */
   STEPDOWN_OP_RANDOM = 182,
 
-  /* Exact products of 8-bit integers: a composite. */
+  /* More composites on 8-bit integers. */
   /* (a[..., m, k], b[..., k, n], a_zero, b_zero) gives int32 MATMUL(a - a_zero, b - b_zero), which
    * wraps. Each factor is int8 or uint8. Its zero has its type and its rank, and broadcasts to its
    * shape from a size of 1 along k. */
-  STEPDOWN_OP_INTEGER_MATMUL = 190
+  STEPDOWN_OP_INTEGER_MATMUL = 190,
+  /* (uint8 x, int8 w[d, k, 4 * n], int8 r[d, n, 4 * n], bias, state, x_scale, x_zero, scales[2, d, 4 *
+   * n], zeros like scales, optional lengths): LSTM in float32, of DEQUANTIZE(x, x_scale, x_zero).
+   * Its weights are the transposes of (w - zeros[0]) * scales[0] and (r - zeros[1]) * scales[1].
+   * Before its product, each sequence's h may be rounded to uint8 by QUANTIZATION_PARAMETERS. */
+  STEPDOWN_OP_QUANTIZED_LSTM = 191
 };
 
 /* What STEPDOWN_OP_SAMPLE sees outside an image. */

@@ -19,6 +19,7 @@
 #include "plugins/cpu/kernels/auxiliary/interpolation-inl.hpp"
 #include "plugins/cpu/kernels/auxiliary/picking-inl.hpp"
 #include "plugins/cpu/kernels/auxiliary/plain_products-inl.hpp"
+#include "plugins/cpu/kernels/auxiliary/scans-inl.hpp"
 #include "plugins/cpu/kernels/auxiliary/separable_pooling-inl.hpp"
 #include "plugins/cpu/kernels/auxiliary/strips-inl.hpp"
 
@@ -29,15 +30,17 @@ constexpr AuxiliaryKernels kAuxiliaryKernels{.interpolate_channels_last = interp
                                              .overlaps_any = overlaps_any,
                                              .atan = arc_tangents,
                                              .pick_from_lines = pick_from_lines,
-                                             .fold_float32 = kFoldKernels<float>,
-                                             .fold_float64 = kFoldKernels<double>,
-                                             .fold_int32 = kFoldKernels<std::int32_t>,
+                                             .along_float32 = kAxisKernels<float>,
+                                             .along_float64 = kAxisKernels<double>,
+                                             .along_int32 = kAxisKernels<std::int32_t>,
+                                             .add_to_running_sums = add_to_running_sums,
                                              .pool_separably = pool_separably,
                                              .multiply_float64 = multiply_plainly<double>,
                                              .multiply_uint32 = multiply_plainly<std::uint32_t>,
                                              .multiply_uint64 = multiply_plainly<std::uint64_t>,
                                              .pack_strips = pack_strips,
-                                             .add_exact_sums = add_exact_sums};
+                                             .add_exact_sums = add_exact_sums,
+                                             .finish_gate_sums = finish_gate_sums};
 
 }  // namespace stepdown::cpu::HWY_NAMESPACE
 

@@ -11,6 +11,13 @@
 
 namespace stepdown::cpu {
 
+template <class T>
+struct StridedMatrix {
+  const T* numbers;
+  Size row_stride;
+  Size column_stride;
+};
+
 // ---- Interpolation ----
 
 // Each point is a weighted sum of some pixels, its taps, which are the same for all channels.
@@ -80,6 +87,20 @@ struct FoldKernels {
   void (*fold_rows)(const RowsToFold<T>& rows, T* y);
 };
 
+template <class T>
+struct AxisKernels {
+  [[nodiscard]] const FoldKernels<T>& of(Fold fold) const {
+    return folds[static_cast<std::size_t>(fold)];
+  }
+
+  std::array<FoldKernels<T>, 3> folds;  // In the order of Fold.
+  // Where each line, or each dense column, first has the extreme that folding it gave. There are
+  // fewer than 2^31 rows.
+  void (*find_in_lines)(const T* x, Size size, Size lines, const T* extremes, Size* positions);
+  void (*find_in_columns)(const StridedMatrix<T>& x, Size rows, Size columns, const T* extremes,
+                          Size* positions);
+};
+
 // Of images [height][width][channels]. Every window must see some of its image.
 struct SeparablePooling {
   PoolKind kind;
@@ -100,13 +121,6 @@ struct SeparablePooling {
 };
 
 // ---- Products ----
-
-template <class T>
-struct StridedMatrix {
-  const T* numbers;
-  Size row_stride;
-  Size column_stride;
-};
 
 // Some rows and columns of out = left x right.
 template <class T>
@@ -145,6 +159,17 @@ struct ExactSums {
   std::int32_t* out;
 };
 
+// sums = (sums - zeros * scales * row_sum) * row_scale + addends, where the sums have their scales.
+struct GateSums {
+  float* sums;
+  Size count;
+  const float* scales;
+  const float* zeros;
+  const float* addends;
+  float row_sum;
+  float row_scale;
+};
+
 struct AuxiliaryKernels {
   void (*interpolate_channels_last)(const Interpolation& interpolation);
   void (*interpolate_planes)(const Interpolation& interpolation);
@@ -152,10 +177,11 @@ struct AuxiliaryKernels {
   bool (*overlaps_any)(const plugin::Box<float>& box, const BoxList& others, float limit);
   void (*atan)(const float* x, float* y, Size count);
   void (*pick_from_lines)(const Picking& picking);
-  // These three are in the order of Fold.
-  std::array<FoldKernels<float>, 3> fold_float32;
-  std::array<FoldKernels<double>, 3> fold_float64;
-  std::array<FoldKernels<std::int32_t>, 3> fold_int32;
+  AxisKernels<float> along_float32;
+  AxisKernels<double> along_float64;
+  AxisKernels<std::int32_t> along_int32;
+  // Adds a row to the sums, and rounds those into y.
+  void (*add_to_running_sums)(const float* x, Size count, double* sums, float* y);
   // `rows` count through the results of all the images.
   void (*pool_separably)(const SeparablePooling& pooling, Range rows, float* workspace);
   void (*multiply_float64)(const PlainProduct<double>& product);
@@ -165,6 +191,7 @@ struct AuxiliaryKernels {
   void (*pack_strips)(const ByteMatrix& matrix, const StripLayout& layout, Range strips,
                       std::uint8_t* packed);
   void (*add_exact_sums)(const ExactSums& sums);
+  void (*finish_gate_sums)(const GateSums& sums);
 };
 
 // For the same instruction set as `layers`, which may be null.

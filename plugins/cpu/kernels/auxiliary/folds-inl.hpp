@@ -16,11 +16,19 @@ namespace stepdown::cpu::HWY_NAMESPACE {
 template <class T>
 inline constexpr auto kLanesOf = static_cast<Size>(hn::MaxLanes(hn::ScalableTag<T>()));
 
+// Without vectors. Only a NaN takes a branch, since no other could be predicted.
 template <Fold How, class T>
-HWY_INLINE T fold_two(T a, T b) {
-  if constexpr (How == Fold::kSum) return arithmetic::kAdd(a, b);
-  if constexpr (How == Fold::kMin) return arithmetic::kMin(a, b);
-  return arithmetic::kMax(a, b);
+HWY_INLINE T fold_few(T total, const T* terms, Size count, Size stride) {
+  for (Size i = 0; i < count; ++i) {
+    const T term = terms[i * stride];
+    if constexpr (How == Fold::kSum) {
+      total = arithmetic::kAdd(total, term);
+    } else {
+      if (HWY_UNLIKELY(arithmetic::is_nan(term))) return term;
+      total = How == Fold::kMin ? std::min(total, term) : std::max(total, term);
+    }
+  }
+  return total;
 }
 
 // One vector's totals. Min and Max can lose a NaN, so those are tracked apart.
@@ -103,8 +111,7 @@ HWY_INLINE T fold_line(const T* x, Size size) {
     for (; done + kStep <= size; done += kStep) totals[0].add(x + done);
     total = totals[0].of_all_lanes();
   }
-  for (; done < size; ++done) total = fold_two<How>(total, x[done]);
-  return total;
+  return fold_few<How>(total, x + done, size - done, 1);
 }
 
 template <Fold How, class T>
@@ -136,12 +143,9 @@ HWY_INLINE void fold_rows_inline(RowsToFold<T> rows, T* y) {
   // The last vector does some columns again, unless their first terms are gone.
   if (column > 0 && column < rows.columns && rows.first != y)
     return fold_vectors<How, 1>(rows, rows.columns - kStep, y);
-  for (; column < rows.columns; ++column) {
-    T total = rows.first[column];
-    for (Size row = 0; row < rows.other_count; ++row)
-      total = fold_two<How>(total, rows.others[row * rows.stride + column]);
-    y[column] = total;
-  }
+  for (; column < rows.columns; ++column)
+    y[column] =
+        fold_few<How>(rows.first[column], rows.others + column, rows.other_count, rows.stride);
 }
 
 template <Fold How, class T>

@@ -1,4 +1,4 @@
-// Around the products of 8-bit integers: packing their weights, and making their sums exact.
+// Around the products of 8-bit integers: packing their weights, and finishing their sums.
 #if defined(STEPDOWN_CPU_STRIPS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef STEPDOWN_CPU_STRIPS_INL
 #undef STEPDOWN_CPU_STRIPS_INL
@@ -17,19 +17,34 @@ namespace stepdown::cpu::HWY_NAMESPACE {
 inline constexpr hn::RebindToSigned<Floats> kInt32s;
 using Int32s = hn::Vec<decltype(kInt32s)>;
 
-// One term of a strip's columns, as unsigned numbers. Those past the matrix are 0.
+// One term of a strip's columns, as unsigned numbers. Those past the matrix are 0, and the caller
+// may know that there are none.
+template <bool IsInside>
 HWY_INLINE Int32s load_shifted_weights(const ByteMatrix& matrix, Size term, Size column) {
   const hn::Rebind<std::uint8_t, Floats> bytes;
-  if (term >= matrix.depth || column >= matrix.columns) return hn::Zero(kInt32s);
+  if (!IsInside && (term >= matrix.depth || column >= matrix.columns)) return hn::Zero(kInt32s);
   const std::uint8_t* from = matrix.bytes + term * matrix.columns + column;
   const Int32s flip = hn::Set(kInt32s, matrix.is_signed ? kWeightShift : 0);
-  if (HWY_LIKELY(column + kLanes <= matrix.columns))
+  if (IsInside || column + kLanes <= matrix.columns)
     return hn::Xor(hn::PromoteTo(kInt32s, hn::LoadU(bytes, from)), flip);
 
   std::array<std::uint8_t, kLanes> tail;
   tail.fill(matrix.is_signed ? kWeightShift : 0);
   std::copy(from, from + (matrix.columns - column), tail.begin());
   return hn::Xor(hn::PromoteTo(kInt32s, hn::LoadU(bytes, tail.data())), flip);
+}
+
+// Returns the sum of its terms.
+template <bool IsInside>
+HWY_INLINE Int32s pack_word(const ByteMatrix& matrix, Size word, Size column, std::int32_t* to) {
+  Int32s terms[kTermsPerWord];
+#pragma GCC unroll 4
+  for (Size i = 0; i < kTermsPerWord; ++i)
+    terms[i] = load_shifted_weights<IsInside>(matrix, word * kTermsPerWord + i, column);
+  const Int32s low = hn::Or(terms[0], hn::ShiftLeft<8>(terms[1]));
+  const Int32s high = hn::Or(hn::ShiftLeft<16>(terms[2]), hn::ShiftLeft<24>(terms[3]));
+  hn::StoreU(hn::Or(low, high), kInt32s, to + word * kLanes);
+  return (terms[0] + terms[1]) + (terms[2] + terms[3]);
 }
 
 // A few words of each strip at a time, so that the matrix is read nearly in order.
@@ -45,15 +60,14 @@ inline void pack_strips(const ByteMatrix& given, const StripLayout& layout, Rang
       std::int32_t* sums = to + words * kLanes;
       const auto all_shifts = static_cast<std::int32_t>(kWeightShift * matrix.depth);
       Int32s sum = first == 0 ? hn::Set(kInt32s, -all_shifts) : hn::LoadU(kInt32s, sums);
-      for (Size word = first; word < std::min(first + kWordsAtOnce, words); ++word) {
-        Int32s terms[kTermsPerWord];
-#pragma GCC unroll 4
-        for (Size i = 0; i < kTermsPerWord; ++i)
-          terms[i] = load_shifted_weights(matrix, word * kTermsPerWord + i, strip * kLanes);
-        sum += (terms[0] + terms[1]) + (terms[2] + terms[3]);
-        const Int32s low = hn::Or(terms[0], hn::ShiftLeft<8>(terms[1]));
-        const Int32s high = hn::Or(hn::ShiftLeft<16>(terms[2]), hn::ShiftLeft<24>(terms[3]));
-        hn::StoreU(hn::Or(low, high), kInt32s, to + word * kLanes);
+      const Size column = strip * kLanes;
+      const Size end = std::min(first + kWordsAtOnce, words);
+      if (end * kTermsPerWord <= matrix.depth && column + kLanes <= matrix.columns) {
+        for (Size word = first; word < end; ++word)
+          sum += pack_word<true>(matrix, word, column, to);
+      } else {
+        for (Size word = first; word < end; ++word)
+          sum += pack_word<false>(matrix, word, column, to);
       }
       hn::StoreU(sum, kInt32s, sums);
     }
@@ -75,6 +89,17 @@ inline void add_exact_sums(const ExactSums& given) {
     const Size zero = how.zero_points[i] - how.zero_shift;
     const Size sum = static_cast<Size>(how.sums[i]) - zero * how.row_sum;
     how.out[i] = static_cast<std::int32_t>(how.is_first ? sum : sum + how.out[i]);
+  }
+}
+
+inline void finish_gate_sums(const GateSums& given) {
+  const GateSums how = given;
+  for (Size i = 0; i < how.count; i += kLanes) {
+    const Size lanes = how.count - i;
+    const Vector offsets = load(how.zeros + i, lanes) * load(how.scales + i, lanes);
+    const Vector centred = hn::NegMulAdd(offsets, splat(how.row_sum), load(how.sums + i, lanes));
+    store(hn::MulAdd(centred, splat(how.row_scale), load(how.addends + i, lanes)), how.sums + i,
+          lanes);
   }
 }
 
