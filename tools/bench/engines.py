@@ -9,7 +9,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from models import Feed, generate
+from models import Feed
 
 NAMES = ("Stepdown", "ONNX Runtime", "OpenVINO")  # Those that run ONNX files.
 MODULES = dict(zip(NAMES, ("stepdown", "onnxruntime", "openvino"), strict=True))
@@ -24,6 +24,15 @@ def load(engine: str) -> Any:
     return importlib.import_module(MODULES[engine])
 
 
+def versions() -> str:
+    """The CPU, and what is timed on it."""
+    backends = load("Stepdown").backends()["backends"]
+    device = next(each for each in backends if each["name"] == "onednn")["devices"][0]
+    peers = [f"{name} {load(name).__version__.split('-')[0]}" for name in NAMES[1:]]
+    onednn = f"oneDNN {device['libraries'][0]['version']}"
+    return "; ".join([f"{device['name']}, {device['facts']}", onednn, *peers])
+
+
 def exact_settings() -> Any:
     """For ONNX Runtime as the judge of answers. Without VNNI, its faster int8 products saturate."""
     settings = load("ONNX Runtime").SessionOptions()
@@ -32,10 +41,7 @@ def exact_settings() -> Any:
 
 
 def open_model(engine: str, path: Path, threads: int | None, **options: object) -> Runner:
-    """Fully optimised, in float32. Without `threads`, each chooses."""
-    if count := options.pop("generating", None):
-        step = open_model(engine, path, threads, **options)
-        return lambda feed: generate(step, feed, int(str(count)))
+    """Fully optimised, in float32 unless `precision` is "fast". Without `threads`, each chooses."""
     exact = options.pop("exact", False)
     module = load(engine)
     if engine == "Stepdown":
@@ -46,11 +52,9 @@ def open_model(engine: str, path: Path, threads: int | None, **options: object) 
         settings.intra_op_num_threads = threads or 0
         theirs = module.InferenceSession(path, settings, providers=["CPUExecutionProvider"])
         return lambda feed: theirs.run(None, feed)
-    hints = {
-        "INFERENCE_PRECISION_HINT": "f32",
-        "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_NUM_THREADS": threads or 0,
-    }
+    hints = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": threads or 0}
+    if options.get("precision") != "fast":  # Its default is bfloat16, on a CPU that has it.
+        hints["INFERENCE_PRECISION_HINT"] = "f32"
     core = module.Core()
     requests: list[Any] = []
 

@@ -6,7 +6,7 @@ from itertools import product
 
 from engines import Engine
 from models import RESNET50, batches
-from speed import heading, table_row
+from tables import heading, table_row
 
 TARGET = 1.03
 

@@ -1,5 +1,6 @@
 """The real models: where each comes from, and the inputs that it is tried with."""
 
+from argparse import ArgumentTypeError
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
@@ -219,5 +220,9 @@ MODELS = [
 ]
 
 
-def named(name: str) -> Model:
-    return next(model for model in MODELS if model.name.lower() == name.lower())
+def named(name: str, among: list[Model] = MODELS) -> Model:
+    for model in among:
+        if model.name.lower() == name.lower():
+            return model
+    known = "; ".join(model.name for model in among)
+    raise ArgumentTypeError(f"there is no model '{name}'. These are known: {known}")

@@ -14,7 +14,7 @@ import numpy as np
 
 from engines import NAMES, Runner, load, open_model, peak_mebibytes, status_mebibytes
 from models import Feed
-from speed import heading, table_row, target
+from tables import heading, table_row, target
 from streams import STREAMS, WHISPER, Requests, Stream, many_shapes
 
 TURN = 10  # The requests that one engine serves before the other does.

@@ -23,7 +23,7 @@ from language_models import (
     gguf_file,
     unrounded,
 )
-from speed import heading, table_row, target
+from tables import heading, table_row, target
 
 ENGINES = tuple(CONVERSATIONS)
 MIN_SPEED_RATIO = 1.5

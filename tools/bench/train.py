@@ -18,7 +18,7 @@ import torchvision
 
 import stepdown
 from exports import FOLDER
-from speed import Row, heading, target
+from tables import Row, heading, target
 
 sys.path.append(str(Path(__file__).parents[1] / "demo"))
 
