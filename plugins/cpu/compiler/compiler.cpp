@@ -2,22 +2,10 @@
 
 #include <map>
 
-#include "common/numbers.hpp"
+#include "plugins/cpu/compiler/conversions.hpp"
 #include "plugins/cpu/compiler/copies.hpp"
 
 namespace stepdown::cpu {
-namespace {
-
-template <class To, class From>
-void convert_row(const Row& row) {
-  To* to = row.as<To>(0);
-  const From* from = row.as<From>(1);
-  for (std::int64_t i = 0, count = row.count; i < count; ++i) {
-    to[i * row.step[0]] = plugin::convert<To>(from[i * row.step[1]]);
-  }
-}
-
-}  // namespace
 
 std::unique_ptr<Program> Compiler::compile(const plugin::Subgraph& subgraph,
                                            const std::vector<Group>& groups, Slices slices) {
@@ -110,11 +98,9 @@ View Compiler::converted(const View& view, const Layout& layout) {
 View Compiler::converted(View from, Type type) {
   if (from.type == type) return from;
   View to = allocate(type, Layout::ordered(from.shape(), from.layout.order()));
-  const RowKernel kernel = plugin::visit_type(type, [&]<class To>(To /*zero*/) {
-    return plugin::visit_type(
-        from.type, []<class From>(From /*zero*/) -> RowKernel { return convert_row<To, From>; });
-  });
-  add_loop("convert", kernel, std::array{to, from});
+  // The fast kernel for float16 takes only dense views.
+  if (from.type == STEPDOWN_FLOAT16 && !from.layout.is_dense()) from = converted(from, to.layout);
+  add_kernel("convert", {to.place, from.place}, conversion_kernel(functions_, from, to));
   return to;
 }
 
@@ -122,8 +108,8 @@ View Compiler::dense(const View& view) {
   return view.layout.is_dense() ? view : converted(view, Layout::row_major(view.shape()));
 }
 
-void Compiler::copy(const View& from, const View& to) {
-  add_kernel("copy", {to.place, from.place}, copy_kernel(functions_, from, to));
+void Compiler::copy(const View& from, const View& to, const char* name) {
+  add_kernel(name, {to.place, from.place}, copy_kernel(functions_, from, to));
 }
 
 bool Compiler::may_overwrite(const plugin::Value& value, const View& view) const {

@@ -63,7 +63,7 @@ class Compiler {
   View converted(const View& view, const Layout& layout);
   View converted(View from, Type type);
   View dense(const View& view);
-  void copy(const View& from, const View& to);
+  void copy(const View& from, const View& to, const char* name = "copy");
 
   void add_kernel(std::string name, std::vector<Place> places, Kernel kernel);
   // `operands` are of one shape, the output first.

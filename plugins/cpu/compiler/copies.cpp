@@ -5,6 +5,7 @@
 #include "plugins/cpu/compiler/copies.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 #include "plugins/cpu/compiler/loop.hpp"
@@ -31,6 +32,8 @@ void copy_row(const Row& row) {
     Bits element = 0;
     std::memcpy(&element, from, kWidth);
     for (Size i = 0; i < count; ++i) std::memcpy(to + i * kWidth, &element, kWidth);
+  } else if (to_step == 1 && from_step == -1) {
+    for (Size i = 0; i < count; ++i) std::memcpy(to + i * kWidth, from - i * kWidth, kWidth);
   } else {
 #pragma GCC unroll 4
     for (Size i = 0; i < count; ++i)
@@ -44,14 +47,16 @@ class MatrixCopies {
   using Function = void (*)(const MatrixCopy& copy);
 
   // The source's elements follow each other along `columns`.
-  MatrixCopies(Function function, std::vector<LoopAxis> others, const LoopAxis& rows,
+  MatrixCopies(Function function, Size width, std::vector<LoopAxis> others, const LoopAxis& rows,
                const LoopAxis& columns, Size block_columns)
       : function_(function),
+        width_(width),
         others_(std::move(others)),
         rows_(rows),
         columns_(columns),
-        block_columns_(even_piece(columns.size, block_columns)),
-        block_rows_(std::min(round_up(kBlockFloats / block_columns_, kCacheLineFloats), rows.size)) {
+        block_columns_(std::min(columns.size, block_columns)),
+        block_rows_(
+            std::min(round_up(kBlockElements / block_columns_, kCacheLineBytes), rows.size)) {
     for (const LoopAxis& axis : others_) matrices_ *= axis.size;
   }
 
@@ -68,7 +73,7 @@ class MatrixCopies {
   }
 
  private:
-  static constexpr Size kBlockFloats = 8192;
+  static constexpr Size kBlockElements = 8192;
 
   void copy_block(Addresses at, Size matrix, Size row, Size column) const {
     Size from = row * rows_.strides[kFrom] + column;
@@ -79,15 +84,16 @@ class MatrixCopies {
       matrix /= axis->size;
     }
     const bool transposes = columns_.strides[kTo] != 1;
-    function_({.from = reinterpret_cast<const float*>(at[kFrom]) + from,
+    function_({.from = reinterpret_cast<const std::uint8_t*>(at[kFrom]) + from * width_,
                .from_stride = rows_.strides[kFrom],
-               .to = reinterpret_cast<float*>(at[kTo]) + to,
+               .to = reinterpret_cast<std::uint8_t*>(at[kTo]) + to * width_,
                .to_stride = transposes ? columns_.strides[kTo] : rows_.strides[kTo],
                .rows = std::min(block_rows_, rows_.size - row),
                .columns = std::min(block_columns_, columns_.size - column)});
   }
 
   Function function_;
+  Size width_;  // Of an element.
   std::vector<LoopAxis> others_;
   LoopAxis rows_;
   LoopAxis columns_;
@@ -97,7 +103,7 @@ class MatrixCopies {
 };
 
 // Nothing unless the copy is made of matrices that repay a call each.
-std::optional<MatrixCopies> as_matrices(const FunctionKernels& functions,
+std::optional<MatrixCopies> as_matrices(const FunctionKernels& functions, Size width,
                                         std::vector<LoopAxis> axes) {
   constexpr Size kMinElements = 16;
   constexpr Size kMaxShortRun = 256;
@@ -106,11 +112,16 @@ std::optional<MatrixCopies> as_matrices(const FunctionKernels& functions,
   const LoopAxis written = axes.back();
   axes.pop_back();
 
+  const MatrixKernels& kernels = functions.matrices[std::countr_zero(static_cast<unsigned>(width))];
   if (written.strides[kFrom] == 1) {
+    constexpr Size kFewRows = 8;
+    const bool takes_next_axis = axes.back().size < kFewRows && axes.size() > 1;
+    if (takes_next_axis && axes.end()[-2].size > axes.back().size)
+      std::swap(axes.back(), axes.end()[-2]);
     const LoopAxis rows = axes.back();
     axes.pop_back();
     if (written.size > kMaxShortRun || rows.size * written.size < kMinElements) return std::nullopt;
-    return MatrixCopies(functions.copy_matrix, std::move(axes), rows, written, written.size);
+    return MatrixCopies(kernels.copy, width, std::move(axes), rows, written, written.size);
   }
   const auto is_read_in_order = [](const LoopAxis& axis) { return axis.strides[kFrom] == 1; };
   const auto found = std::ranges::find_if(axes, is_read_in_order);
@@ -118,20 +129,22 @@ std::optional<MatrixCopies> as_matrices(const FunctionKernels& functions,
   const LoopAxis read = *found;
   axes.erase(found);
   if (read.size * written.size < kMinElements) return std::nullopt;
-  const Size block_columns = kTransposedColumns * std::max<Size>(kCacheLineFloats / written.size, 1);
-  return MatrixCopies(functions.transpose_matrix, std::move(axes), written, read, block_columns);
+  const Size block_columns =
+      kTransposedColumns * std::max<Size>(kCacheLineFloats / written.size, 1);
+  return MatrixCopies(kernels.transpose, width, std::move(axes), written, read, block_columns);
 }
 
 }  // namespace
 
 Kernel copy_kernel(const FunctionKernels& functions, const View& from, const View& to) {
   const std::array operands{to, from};
-  if (to.width() == sizeof(float)) {
-    if (auto matrices = as_matrices(functions, merged_axes(operands))) return std::move(*matrices);
-  }
+  if (auto matrices = as_matrices(functions, to.width(), merged_axes(operands)))
+    return std::move(*matrices);
   const RowKernel kernel =
       visit_width(to.width(), []<class T>(T /*zero*/) -> RowKernel { return copy_row<T>; });
-  return [loop = Loop(operands, /*may_stride_output=*/true), kernel](Addresses at) { loop.run(kernel, at); };
+  return [loop = Loop(operands, /*may_stride_output=*/true), kernel](Addresses at) {
+    loop.run(kernel, at);
+  };
 }
 
 }  // namespace stepdown::cpu

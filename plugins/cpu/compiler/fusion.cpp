@@ -84,11 +84,24 @@ class Fuser {
     return true;
   }
 
+  // A scale and a shift, as after a norm, take one pass over the data.
+  void absorb_addition(Group& group) {
+    const Value& product = group.result();
+    const Node* next = dataflow_.free_sole_reader(product);
+    if (product.type != STEPDOWN_FLOAT32 || next == nullptr || next->op != STEPDOWN_OP_ADD ||
+        next->output.shape != product.shape)
+      return;
+    group.residual = &input_beside(*next, product);
+    group.nodes.push_back(next);
+    dataflow_.take(next);
+  }
+
   Group layer_from(const Node& head) {
     Group group{.head = &head, .nodes = {&head}};
     const bool is_convolution =
         head.op == STEPDOWN_OP_CONV || head.op == STEPDOWN_OP_CONV_TRANSPOSE;
     if (is_convolution && head.inputs.size() > 2) group.bias = &head.inputs[2];
+    if (head.op == STEPDOWN_OP_MUL) absorb_addition(group);
     if (!is_vector_layer(head) && !is_library_layer(head)) return group;
 
     const Node* next = dataflow_.free_sole_reader(group.result());

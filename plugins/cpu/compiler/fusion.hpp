@@ -11,8 +11,8 @@ namespace stepdown::cpu {
 // activation(head + bias + residual) * scale + shift. Parts that are absent are null.
 struct Group {
   const plugin::Node* head;
-  const plugin::Value* bias = nullptr;  // A convolution's own third input, too.
-  const plugin::Value* residual = nullptr;
+  const plugin::Value* bias = nullptr;      // A convolution's own third input, too.
+  const plugin::Value* residual = nullptr;  // After a MUL, it may broadcast.
   const plugin::Node* activation = nullptr;
   float scale = 1;
   float shift = 0;

@@ -49,7 +49,14 @@ class Loop::Cursor {
 
   [[nodiscard]] Size offset(std::size_t operand) const { return offsets_[operand]; }
 
-  void next_row() {
+  // The rows from this one to the end of the innermost of the outer axes.
+  [[nodiscard]] Size rows_in_line() const {
+    return axes_.empty() ? 1 : axes_.back().size - position_[axes_.size() - 1];
+  }
+
+  // By `rows_in_line` at most.
+  void advance(Size rows) {
+    if (rows > 1) move(axes_.size() - 1, rows - 1);
     for (std::size_t axis = axes_.size(); axis-- > 0;) {
       if (position_[axis] + 1 < axes_[axis].size) return move(axis, 1);
       move(axis, -position_[axis]);
@@ -69,17 +76,20 @@ class Loop::Cursor {
 
 void Loop::run(RowKernel kernel, std::span<std::byte* const> data, Row row) const {
   row.step = inner_.strides;
+  if (!outer_.empty()) row.line_step = outer_.back().strides;
   // Pieces are counted in elements, so that one long row is shared out too.
   parallel_for(rows_ * inner_.size, 1, [&](Size begin, Size end) {
     Row part = row;
     Cursor cursor(outer_, begin / inner_.size);
     Size first_column = begin % inner_.size;
-    for (Size done = begin; done < end; done += part.count) {
+    for (Size done = begin; done < end; done += part.count * part.lines) {
       part.count = std::min(inner_.size - first_column, end - done);
+      const bool has_lines = row.takes_lines && part.count == inner_.size;
+      part.lines = has_lines ? std::min(cursor.rows_in_line(), (end - done) / inner_.size) : 1;
       for (std::size_t k = 0; k < data.size(); ++k)
         part.data[k] = data[k] + (cursor.offset(k) + first_column * inner_.strides[k]) * widths_[k];
       kernel(part);
-      cursor.next_row();
+      cursor.advance(part.lines);
       first_column = 0;
     }
   });

@@ -15,12 +15,16 @@ struct Row {
   std::array<std::byte*, kMaxOperands> data{};
   std::array<std::int64_t, kMaxOperands> step{};  // In elements.
   std::int64_t count = 0;
+  // Only for a kernel that asks for it, the run is the first of so many, which lie evenly apart.
+  bool takes_lines = false;
+  std::int64_t lines = 1;
+  std::array<std::int64_t, kMaxOperands> line_step{};
   double alpha = 0;  // The op's attributes.
   double beta = 0;
 
   template <class T>
-  [[nodiscard]] T* as(std::size_t operand) const {
-    return reinterpret_cast<T*>(data[operand]);
+  [[nodiscard]] T* as(std::size_t operand, Size line = 0) const {
+    return reinterpret_cast<T*>(data[operand]) + line * line_step[operand];
   }
 };
 

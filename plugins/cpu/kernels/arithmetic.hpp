@@ -38,10 +38,10 @@ inline constexpr auto kMul = []<class T>(T a, T b) { return static_cast<T>(bits(
 inline constexpr auto kMin = []<class T>(T a, T b) { return a <= b || is_nan(a) ? a : b; };
 inline constexpr auto kMax = []<class T>(T a, T b) { return a >= b || is_nan(a) ? a : b; };
 
-// A divisor of 0 traps, and so does -1 under the smallest int64.
+// A divisor of 0 traps, and so does -1 under the smallest signed integer.
 inline constexpr auto kDiv = []<class T>(T a, T b) -> T {
   if (!kReal<T> && b == 0) return 0;
-  if (std::is_same_v<T, std::int64_t> && b == static_cast<T>(-1)) return kSub(T{0}, a);
+  if (!kReal<T> && std::is_signed_v<T> && b == static_cast<T>(-1)) return kSub(T{0}, a);
   return static_cast<T>(a / b);
 };
 

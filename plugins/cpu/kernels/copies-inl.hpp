@@ -1,5 +1,4 @@
-// Copies of matrices whose elements have 4 bytes. They are moved as floats, but never computed
-// with, so any bits survive.
+// Copies of matrices. Elements are moved as the unsigned integers of their width.
 #if defined(STEPDOWN_CPU_COPIES_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef STEPDOWN_CPU_COPIES_INL
 #undef STEPDOWN_CPU_COPIES_INL
@@ -15,71 +14,109 @@
 HWY_BEFORE_NAMESPACE();
 namespace stepdown::cpu::HWY_NAMESPACE {
 
-inline void copy_matrix(const MatrixCopy& given) {
+template <class Bits>
+void copy_matrix(const MatrixCopy& given) {
   const MatrixCopy copy = given;  // A copy, which no store can change.
+  const hn::ScalableTag<std::uint8_t> bytes;
+  constexpr auto kVectorBytes = static_cast<Size>(hn::MaxLanes(bytes));
+  constexpr Size kWidth = sizeof(Bits);
+  const Size row_bytes = copy.columns * kWidth;
   // A call to memcpy costs more than a short row does.
-  const bool has_short_rows = kLanes > 1 && copy.columns >= kLanes && copy.columns <= 32 * kLanes;
+  const bool uses_vectors = kVectorBytes > 1 && row_bytes >= kVectorBytes;
   for (Size row = 0; row < copy.rows; ++row) {
-    const float* from = copy.from + row * copy.from_stride;
-    float* to = copy.to + row * copy.to_stride;
-    if (!has_short_rows) {
-      std::memcpy(to, from, static_cast<std::size_t>(copy.columns) * sizeof(float));
+    const std::uint8_t* from = copy.from + row * copy.from_stride * kWidth;
+    std::uint8_t* to = copy.to + row * copy.to_stride * kWidth;
+    if (!uses_vectors) {
+      std::memcpy(to, from, static_cast<std::size_t>(row_bytes));
       continue;
     }
     // The last vector may overlap the one before it.
-    const Size last = copy.columns - kLanes;
-    for (Size column = 0; column < last; column += kLanes) store(load(from + column), to + column);
-    store(load(from + last), to + last);
+    const Size last = row_bytes - kVectorBytes;
+    for (Size i = 0; i < last; i += kVectorBytes)
+      hn::StoreU(hn::LoadU(bytes, from + i), bytes, to + i);
+    hn::StoreU(hn::LoadU(bytes, from + last), bytes, to + last);
   }
 }
 
-inline void transpose_one_by_one(const MatrixCopy& copy, Range rows, Range columns) {
-  for (Size row = rows.begin; row < rows.end; ++row) {
+// Along the longer side.
+template <class Bits>
+void transpose_one_by_one(const MatrixCopy& given, Range rows, Range columns) {
+  const MatrixCopy copy = given;
+  const auto move = [&](Size row, Size column) {
+    std::memcpy(copy.to + (column * copy.to_stride + row) * Size{sizeof(Bits)},
+                copy.from + (row * copy.from_stride + column) * Size{sizeof(Bits)}, sizeof(Bits));
+  };
+  if (rows.size() > columns.size()) {
     for (Size column = columns.begin; column < columns.end; ++column) {
-      std::memcpy(copy.to + column * copy.to_stride + row,
-                  copy.from + row * copy.from_stride + column, sizeof(float));
+      for (Size row = rows.begin; row < rows.end; ++row) move(row, column);
+    }
+    return;
+  }
+  for (Size row = rows.begin; row < rows.end; ++row) {
+    for (Size column = columns.begin; column < columns.end; ++column) move(row, column);
+  }
+}
+
+// The elements in 128 bits.
+template <class Bits>
+inline constexpr Size kSquareSide = 16 / sizeof(Bits);
+
+// Interleaving the upper half of the rows with the lower half moves the top bit of an element's row
+// number to the bottom of its column number, and the other way round. After one such round for each
+// bit, the two numbers have changed places.
+template <class Bits>
+HWY_INLINE void transpose_square(const MatrixCopy& copy, Size row, Size column) {
+  constexpr Size kSide = kSquareSide<Bits>;
+#if HWY_TARGET == HWY_SCALAR
+  transpose_one_by_one<Bits>(copy, {row, row + kSide}, {column, column + kSide});
+#else
+  constexpr Size kWidth = sizeof(Bits);
+  const hn::FixedTag<std::uint8_t, 16> bytes;
+  const hn::FixedTag<Bits, kSide> elements;
+  std::array<hn::Vec<decltype(elements)>, kSide> rows;
+#pragma GCC unroll 16
+  for (Size i = 0; i < kSide; ++i) {
+    const std::uint8_t* from = copy.from + ((row + i) * copy.from_stride + column) * kWidth;
+    rows[i] = hn::BitCast(elements, hn::LoadU(bytes, from));
+  }
+#pragma GCC unroll 4
+  for (Size bit = 1; bit < kSide; bit *= 2) {
+    const auto before = rows;
+#pragma GCC unroll 8
+    for (Size i = 0; i < kSide / 2; ++i) {
+      rows[2 * i] = hn::InterleaveLower(elements, before[i], before[i + kSide / 2]);
+      rows[2 * i + 1] = hn::InterleaveUpper(elements, before[i], before[i + kSide / 2]);
     }
   }
-}
-
-// Of the 4x4 elements from this one on.
-HWY_INLINE void transpose_square(const MatrixCopy& copy, Size row, Size column) {
-#if HWY_TARGET == HWY_SCALAR
-  transpose_one_by_one(copy, {row, row + 4}, {column, column + 4});
-#else
-  const hn::FixedTag<float, 4> four;
-  const float* from = copy.from + row * copy.from_stride + column;
-  const auto row_0 = hn::LoadU(four, from);
-  const auto row_1 = hn::LoadU(four, from + copy.from_stride);
-  const auto row_2 = hn::LoadU(four, from + 2 * copy.from_stride);
-  const auto row_3 = hn::LoadU(four, from + 3 * copy.from_stride);
-  const auto left_02 = hn::InterleaveLower(four, row_0, row_2);
-  const auto left_13 = hn::InterleaveLower(four, row_1, row_3);
-  const auto right_02 = hn::InterleaveUpper(four, row_0, row_2);
-  const auto right_13 = hn::InterleaveUpper(four, row_1, row_3);
-  float* to = copy.to + column * copy.to_stride + row;
-  hn::StoreU(hn::InterleaveLower(four, left_02, left_13), four, to);
-  hn::StoreU(hn::InterleaveUpper(four, left_02, left_13), four, to + copy.to_stride);
-  hn::StoreU(hn::InterleaveLower(four, right_02, right_13), four, to + 2 * copy.to_stride);
-  hn::StoreU(hn::InterleaveUpper(four, right_02, right_13), four, to + 3 * copy.to_stride);
+#pragma GCC unroll 16
+  for (Size i = 0; i < kSide; ++i) {
+    std::uint8_t* to = copy.to + ((column + i) * copy.to_stride + row) * kWidth;
+    hn::StoreU(hn::BitCast(bytes, rows[i]), bytes, to);
+  }
 #endif
 }
 
 // In strips that are a cache line wide, so that each line on either side is fetched once.
-inline void transpose_matrix(const MatrixCopy& given) {
+template <class Bits>
+void transpose_matrix(const MatrixCopy& given) {
+  constexpr Size kSide = kSquareSide<Bits>;
+  constexpr Size kStripRows = kCacheLineBytes / sizeof(Bits);
   const MatrixCopy copy = given;
-  const Size whole_rows = copy.rows / 4 * 4;
-  const Size whole_columns = copy.columns / 4 * 4;
-  for (Size top = 0; top < whole_rows; top += kCacheLineFloats) {
-    const Size bottom = std::min(top + kCacheLineFloats, whole_rows);
-    for (Size column = 0; column < whole_columns; column += 4) {
-      for (Size row = top; row < bottom; row += 4) transpose_square(copy, row, column);
+  const Size whole_rows = copy.rows / kSide * kSide;
+  const Size whole_columns = copy.columns / kSide * kSide;
+  for (Size top = 0; top < whole_rows; top += kStripRows) {
+    const Size bottom = std::min(top + kStripRows, whole_rows);
+    for (Size column = 0; column < whole_columns; column += kSide) {
+      for (Size row = top; row < bottom; row += kSide) transpose_square<Bits>(copy, row, column);
     }
   }
-  for (Size column = whole_columns; column < copy.columns; ++column)
-    transpose_one_by_one(copy, {0, whole_rows}, {column, column + 1});
-  transpose_one_by_one(copy, {whole_rows, copy.rows}, {0, copy.columns});
+  transpose_one_by_one<Bits>(copy, {0, whole_rows}, {whole_columns, copy.columns});
+  transpose_one_by_one<Bits>(copy, {whole_rows, copy.rows}, {0, copy.columns});
 }
+
+template <class Bits>
+inline constexpr MatrixKernels kMatrixKernels{.copy = copy_matrix<Bits>,
+                                              .transpose = transpose_matrix<Bits>};
 
 }  // namespace stepdown::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

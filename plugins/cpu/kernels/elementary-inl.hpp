@@ -79,7 +79,7 @@ HWY_INLINE Vector exponential(Vector x) {
 
 // With e = exp(-2|x|), its size is (1 - e) / (1 + e). Near 0 that cancels, so the series is used.
 HWY_INLINE Vector hyperbolic_tangent(Vector x) {
-  const Vector e = exp_of_negative(hn::Abs(x) * splat(-2));
+  const Vector e = two_to_the(at_least(hn::Abs(x) * splat(-2 * kLog2E), kMinExponent));
   const Vector quotient = hn::CopySignToAbs((splat(1) - e) / (splat(1) + e), x);
   const Vector series =
       x * polynomial(x * x, 1, -1.0F / 3, 2.0F / 15, -17.0F / 315, 62.0F / 2835, -1382.0F / 155925);
@@ -115,13 +115,13 @@ HWY_INLINE Vector logarithm(Vector x) {
 
 // With P(x^2) fitted below 1, and the logarithm of the tail above.
 HWY_INLINE Vector error_function(Vector x) {
-  const Vector near = x * polynomial(x * x, 1.12837917F, -0.376126271F, 0.112836002F,
-                                     -0.0268544446F, 0.00518953545F, -0.000802084225F,
-                                     7.88912279e-05F);
+  const Vector near =
+      x * polynomial(x * x, 1.12837917F, -0.376126271F, 0.112836002F, -0.0268544446F,
+                     0.00518953545F, -0.000802084225F, 7.88912279e-05F);
   const Vector size = at_most(hn::Abs(x), 4);
-  const Vector log_of_tail = polynomial(size, -0.000510308301F, -1.62597508F, -0.920765012F,
-                                        -0.148651508F, 0.0314584279F, -0.00424095772F,
-                                        0.000267726792F);
+  const Vector log_of_tail =
+      polynomial(size, -0.000510308301F, -1.62597508F, -0.920765012F, -0.148651508F, 0.0314584279F,
+                 -0.00424095772F, 0.000267726792F);
   const Vector far = hn::CopySignToAbs(splat(1) - two_to_the(log_of_tail), x);
   return hn::IfThenElse(size >= splat(1), far, near);
 }

@@ -8,29 +8,33 @@
 
 #include "plugins/cpu/kernels/columns-inl.hpp"
 #include "plugins/cpu/kernels/copies-inl.hpp"
-#include "plugins/cpu/kernels/line_winograd-inl.hpp"
+#include "plugins/cpu/kernels/halves-inl.hpp"
 #include "plugins/cpu/kernels/integers-inl.hpp"
+#include "plugins/cpu/kernels/line_winograd-inl.hpp"
 #include "plugins/cpu/kernels/pooling-inl.hpp"
 #include "plugins/cpu/kernels/rows-inl.hpp"
 
 namespace stepdown::cpu::HWY_NAMESPACE {
 
-inline constexpr FunctionKernels kFunctionKernels{.pool = pool,
-                                                  .unpool = unpool,
-                                                  .activate = activate,
-                                                  .softmax = softmax,
-                                                  .layer_norm = layer_norm,
-                                                  .rms_norm = rms_norm,
-                                                  .softmax_of_columns = softmax_of_columns,
-.layer_norm_of_columns = layer_norm_of_columns,
-.copy_matrix = copy_matrix,
-.transpose_matrix = transpose_matrix,
-.line_to_points = line_to_points,
-.points_to_line = points_to_line,
-.extremes = extremes,
-                                                  .quantize = quantize,
-                                                  .dequantize = dequantize,
-                                                  .rescale = rescale};
+inline constexpr FunctionKernels kFunctionKernels{
+    .pool = pool,
+    .unpool = unpool,
+    .activate = activate,
+    .softmax = softmax,
+    .layer_norm = layer_norm,
+    .rms_norm = rms_norm,
+    .softmax_of_columns = softmax_of_columns,
+    .layer_norm_of_columns = layer_norm_of_columns,
+    .matrices = {kMatrixKernels<std::uint8_t>, kMatrixKernels<std::uint16_t>,
+                 kMatrixKernels<std::uint32_t>, kMatrixKernels<std::uint64_t>},
+    .widen_halves = widen_halves,
+    .round_to_halves = round_to_halves,
+    .line_to_points = line_to_points,
+    .points_to_line = points_to_line,
+    .extremes = extremes,
+    .quantize = quantize,
+    .dequantize = dequantize,
+    .rescale = rescale};
 
 }  // namespace stepdown::cpu::HWY_NAMESPACE
 

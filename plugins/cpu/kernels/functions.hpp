@@ -2,6 +2,7 @@
 // thread's piece of work. Sizes and strides count floats.
 #pragma once
 
+#include <array>
 #include <cmath>
 
 #include "plugins/cpu/kernels/sizes.hpp"
@@ -105,14 +106,20 @@ struct Columns {
   Size count;
 };
 
-// `rows` and `columns` are the source's.
+// `rows` and `columns` are the source's. They and the strides count elements.
 struct MatrixCopy {
-  const float* from;
+  const std::uint8_t* from;
   Size from_stride;
-  float* to;
+  std::uint8_t* to;
   Size to_stride;
   Size rows;
   Size columns;
+};
+
+// For elements of one width.
+struct MatrixKernels {
+  void (*copy)(const MatrixCopy& copy);
+  void (*transpose)(const MatrixCopy& copy);
 };
 
 // A tile of Winograd's convolution along a line [width][channels].
@@ -141,9 +148,11 @@ struct FunctionKernels {
   void (*softmax_of_columns)(const Columns& columns);
   void (*layer_norm_of_columns)(const Columns& columns, const float* scale, const float* shift,
                                 float epsilon);
-  void (*copy_matrix)(const MatrixCopy& copy);
-  void (*transpose_matrix)(const MatrixCopy& copy);
-  // From 8 pixels to the tile's points, where a null line is all padding; and back to `size` pixels.
+  std::array<MatrixKernels, 4> matrices;  // For elements of 1, 2, 4 and 8 bytes.
+  void (*widen_halves)(const std::uint16_t* x, float* y, Size count);
+  void (*round_to_halves)(const float* x, std::uint16_t* y, Size count);
+  // From 8 pixels to the tile's points, where a null line is all padding; and back to `size`
+  // pixels.
   void (*line_to_points)(const LineTile& tile, const float* line);
   void (*points_to_line)(const LineTile& tile, Size size, float* line, const float* bias,
                          const float* residual, const Activation& activation);

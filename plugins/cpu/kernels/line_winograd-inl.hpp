@@ -33,7 +33,7 @@ HWY_INLINE void transform_eight_pixels(const Vector (&d)[kLinePoints], Vector (&
 }
 
 inline void line_to_points(const LineTile& given, const float* line) {
-  const LineTile tile = given;  // A copy, which no store can change.
+  const LineTile tile = given;                     // A copy, which no store can change.
   std::array<const float*, kLinePoints> pixels{};  // Null in the padding.
   for (Size i = 0; i < kLinePoints; ++i) {
     const Size x = tile.first_pixel + i * tile.dilation;

@@ -134,7 +134,8 @@ View lower_conv_transpose(Compiler& compiler, const Group& group) {
   const CellGrid cells(window, Image(node.output.shape));
   const bool is_plain = node.attributes.integer(STEPDOWN_ATTR_GROUPS) == 1 &&
                         window.dilation_y == 1 && window.dilation_x == 1;
-  const bool fills_cells = window.height % window.stride_y == 0 && window.width % window.stride_x == 0;
+  const bool fills_cells =
+      window.height % window.stride_y == 0 && window.width % window.stride_x == 0;
   const bool has_long_rows = cells.x.count >= kMinCellsPerRow || cells.y.count == 1;
   if (is_plain && fills_cells && has_long_rows) return lower_by_cells(compiler, group, cells);
   return lower_by_taps(compiler, group);

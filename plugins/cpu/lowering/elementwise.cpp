@@ -35,22 +35,49 @@ void unary_row(const Row& row) {
   }
 }
 
+// In these two, the result may be in the place of an input, but overlaps none otherwise.
 template <class T, class Function>
-void binary_row(const Row& row) {
-  auto* y = row.as<std::invoke_result_t<Function, T, T>>(0);
-  const T* a = row.as<T>(1);
-  const T* b = row.as<T>(2);
-  const std::int64_t count = row.count;
+void binary_row(const Row& shared) {
+  using Result = std::invoke_result_t<Function, T, T>;
+  const Row row = shared;  // A copy, which no store can change.
   const auto with_steps = [&](auto step_a, auto step_b) {
-#pragma GCC ivdep  // The result may be in the place of an input, but overlaps none otherwise.
-    for (std::int64_t i = 0; i < count; ++i) y[i] = Function()(a[i * step_a], b[i * step_b]);
+    for (Size line = 0; line < row.lines; ++line) {
+      Result* y = row.as<Result>(0, line);
+      const T* a = row.as<T>(1, line);
+      const T* b = row.as<T>(2, line);
+#pragma GCC ivdep
+      for (Size i = 0; i < row.count; ++i) y[i] = Function()(a[i * step_a], b[i * step_b]);
+    }
   };
-  if constexpr (std::is_same_v<T, float>) {
+  // Without AVX, vectors do little for 64-bit integers.
+  if constexpr (math::kReal<T> || sizeof(T) < sizeof(std::int64_t)) {
     if (row.step[1] == 1 && row.step[2] == 1) return with_steps(kMoves, kMoves);
     if (row.step[1] == 1 && row.step[2] == 0) return with_steps(kMoves, kStays);
     if (row.step[1] == 0 && row.step[2] == 1) return with_steps(kStays, kMoves);
   }
   with_steps(row.step[1], row.step[2]);
+}
+
+void multiply_add_row(const Row& shared) {
+  const Row row = shared;
+  const auto with_steps = [&](auto step_a, auto step_b, auto step_c) {
+    for (Size line = 0; line < row.lines; ++line) {
+      auto* y = row.as<float>(0, line);
+      const float* a = row.as<float>(1, line);
+      const float* b = row.as<float>(2, line);
+      const float* c = row.as<float>(3, line);
+#pragma GCC ivdep
+      for (Size i = 0; i < row.count; ++i) y[i] = a[i * step_a] * b[i * step_b] + c[i * step_c];
+    }
+  };
+  const auto [step_y, step_a, step_b, step_c] = row.step;
+  if (step_a == 1 && step_b == 1 && step_c == 1) return with_steps(kMoves, kMoves, kMoves);
+  if (step_a == 1 && step_b == 1 && step_c == 0) return with_steps(kMoves, kMoves, kStays);
+  if (step_a == 1 && step_b == 0 && step_c == 1) return with_steps(kMoves, kStays, kMoves);
+  if (step_a == 1 && step_b == 0 && step_c == 0) return with_steps(kMoves, kStays, kStays);
+  if (step_a == 0 && step_b == 1 && step_c == 1) return with_steps(kStays, kMoves, kMoves);
+  if (step_a == 0 && step_b == 1 && step_c == 0) return with_steps(kStays, kMoves, kStays);
+  with_steps(step_a, step_b, step_c);
 }
 
 // Elements are moved as bytes: their real type is not the integer that stands in for it. Both are
@@ -98,7 +125,12 @@ RowKernel real_kernel(plugin::Op op) {
     case STEPDOWN_OP_ERF: return kernel([](T x) { return std::erf(x); });
     case STEPDOWN_OP_SIN: return kernel([](T x) { return std::sin(x); });
     case STEPDOWN_OP_COS: return kernel([](T x) { return std::cos(x); });
-    case STEPDOWN_OP_TANH: return kernel([](T x) { return std::tanh(x); });
+    case STEPDOWN_OP_TANH:  // Where nothing cancels, exp is several times as fast as tanh.
+      return kernel([](T x) {
+        if (!(std::fabs(x) > T{0.125})) return std::tanh(x);
+        const T e = std::exp(-2 * std::fabs(x));
+        return std::copysign((1 - e) / (1 + e), x);
+      });
     case STEPDOWN_OP_SOFTPLUS:
       return kernel(
           [](T x) { return x > 0 ? x + std::log1p(std::exp(-x)) : std::log1p(std::exp(x)); });
@@ -173,18 +205,18 @@ View beside(Compiler& compiler, const View& input, const Layout& result) {
   return std::abs(step) >= kCacheLineFloats ? compiler.converted(input, result) : input;
 }
 
-// `inputs` are views of the node's inputs. The result takes the place of one, if it may.
+// `inputs` are views of `values`. The result takes the place of one, if it may.
 template <std::size_t Count>
-View map_elements(Compiler& compiler, const char* name, RowKernel kernel, const Node& node,
-                  const std::array<View, Count>& inputs, Type type, Row row = {}) {
-  const Shape& shape = node.output.shape;
+View map_elements(Compiler& compiler, const char* name, RowKernel kernel,
+                  std::span<const plugin::Value> values, const std::array<View, Count>& inputs,
+                  Type type, const Shape& shape, Row row = {}) {
   const Layout layout = result_layout(inputs, shape);
   std::array<View, Count + 1> operands;
   std::optional<View> result;
   for (std::size_t i = 0; i < Count; ++i) {
     const View input = beside(compiler, inputs[i], layout);
     const bool is_like_result = input.type == type && input.layout.same_as(layout);
-    if (!result && is_like_result && compiler.may_replace(node.inputs[i], input))
+    if (!result && is_like_result && compiler.may_replace(values[i], input))
       result = input.with(layout);
     operands[i + 1] = input.broadcast(shape);
   }
@@ -212,7 +244,16 @@ View map_unary(Compiler& compiler, const Node& node, const View& x) {
   if (node.op == STEPDOWN_OP_CLIP) row.beta = node.attributes.real(STEPDOWN_ATTR_BETA);
   const RowKernel kernel =
       visit_computed(x.type, [&]<class T>(T /*zero*/) { return unary_kernel<T>(node.op); });
-  return map_elements(compiler, "unary", kernel, node, std::array{x}, x.type, row);
+  return map_elements(compiler, "unary", kernel, node.inputs, std::array{x}, x.type, x.shape(),
+                      row);
+}
+
+View lower_multiply_add(Compiler& compiler, const Group& group) {
+  const std::array values{group.head->inputs[0], group.head->inputs[1], *group.residual};
+  const std::array inputs{compiler.view(values[0]), compiler.view(values[1]),
+                          compiler.view(values[2])};
+  return map_elements(compiler, "multiply and add", multiply_add_row, values, inputs,
+                      STEPDOWN_FLOAT32, group.result().shape, {.takes_lines = true});
 }
 
 }  // namespace
@@ -243,14 +284,19 @@ View lower_cast(Compiler& compiler, const Group& group) {
 }
 
 View lower_binary(Compiler& compiler, const Group& group) {
+  if (group.residual != nullptr) return lower_multiply_add(compiler, group);
   const Node& node = *group.head;
-  const std::array inputs{widened(compiler, node.inputs[0]), widened(compiler, node.inputs[1])};
-  const Type computed = inputs[0].type;
+  const bool is_int32 = node.inputs[0].type == STEPDOWN_INT32;  // Too common to widen.
+  const Type computed = is_int32 ? STEPDOWN_INT32 : computed_as(node.inputs[0].type);
+  const std::array inputs{compiler.converted(compiler.view(node.inputs[0]), computed),
+                          compiler.converted(compiler.view(node.inputs[1]), computed)};
+  const auto kernel_for = [&]<class T>(T /*zero*/) { return binary_kernel<T>(node.op); };
   const RowKernel kernel =
-      visit_computed(computed, [&]<class T>(T /*zero*/) { return binary_kernel<T>(node.op); });
+      is_int32 ? kernel_for(std::int32_t{}) : visit_computed(computed, kernel_for);
   // The least and greatest of 0s and 1s are bools as they are.
   const Type type = node.output.type == STEPDOWN_BOOL ? STEPDOWN_BOOL : computed;
-  View result = map_elements(compiler, "binary", kernel, node, inputs, type);
+  View result = map_elements(compiler, "binary", kernel, node.inputs, inputs, type,
+                             node.output.shape, {.takes_lines = true});
   return compiler.converted(std::move(result), node.output.type);
 }
 
@@ -258,9 +304,10 @@ View lower_where(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
   const std::array inputs{compiler.view(node.inputs[0]), compiler.view(node.inputs[1]),
                           compiler.view(node.inputs[2])};
-  const RowKernel kernel = visit_width(
-      inputs[1].width(), []<class T>(T /*zero*/) -> RowKernel { return where_row<T>; });
-  return map_elements(compiler, "where", kernel, node, inputs, node.output.type);
+  const RowKernel kernel =
+      visit_width(inputs[1].width(), []<class T>(T /*zero*/) -> RowKernel { return where_row<T>; });
+  return map_elements(compiler, "where", kernel, node.inputs, inputs, node.output.type,
+                      node.output.shape);
 }
 
 }  // namespace stepdown::cpu

@@ -47,7 +47,8 @@ TapFactors tap_factors(Size taps) {
   TapFactors factors{};
   for (std::size_t point = 0; point < kFinite.size(); ++point) {
     double factor = 1;
-    for (const double other : kFinite) factor /= other == kFinite[point] ? 1 : kFinite[point] - other;
+    for (const double other : kFinite)
+      factor /= other == kFinite[point] ? 1 : kFinite[point] - other;
     for (Size tap = 0; tap < taps; ++tap) {
       factors[point][tap] = static_cast<float>(factor);
       factor *= kFinite[point];
@@ -128,7 +129,8 @@ class LineWinogradKernel {
         in_point_stride_(odd_cache_lines(ceil_div(tiles_, blocks_) * panels_.depth)),
         out_point_stride_(odd_cache_lines(ceil_div(tiles_, blocks_) * out_.channels)) {
     const Packing packing = float_packing(
-        "line winograd", {panels_.depth, panels_.columns, panels_.width, window_.height, window_.width},
+        "line winograd",
+        {panels_.depth, panels_.columns, panels_.width, window_.height, window_.width},
         kLinePoints * panels_.floats(), LineWeights(panels_, window_, tiling_));
     input_ = operands.add(compiler.channels_last(group.head->inputs[0]).place);
     weights_ = operands.add(compiler.packed(group.head->inputs[1], packing));

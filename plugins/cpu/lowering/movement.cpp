@@ -55,7 +55,8 @@ View lower_pad(Compiler& compiler, const Group& group) {
   const Node& node = *group.head;
   const View x = compiler.view(node.inputs[0]);
   return padded(compiler, x, node.attributes.list(STEPDOWN_ATTR_PADS_BEFORE),
-                Layout::ordered(node.output.shape, x.layout.order()), compiler.view(node.inputs[1]));
+                Layout::ordered(node.output.shape, x.layout.order()),
+                compiler.view(node.inputs[1]));
 }
 
 }  // namespace stepdown::cpu

@@ -53,9 +53,11 @@ inline std::optional<Place> bias_of(Compiler& compiler, const Group& group) {
 
 // For the bias of a layer that computes several pixels as one.
 inline Packing repeated_floats(Size count, Size times) {
-  return float_packing("repeated", {count, times}, count * times, [=](const float* plain, float* packed) {
-    for (Size i = 0; i < times; ++i) std::copy_n(plain, count, packed + i * count);
-  });
+  return float_packing("repeated", {count, times}, count * times,
+                       [=](const float* plain, float* packed) {
+                         for (Size i = 0; i < times; ++i)
+                           std::copy_n(plain, count, packed + i * count);
+                       });
 }
 
 inline std::optional<Place> residual_of(Compiler& compiler, const Group& group,

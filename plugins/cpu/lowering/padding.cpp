@@ -27,7 +27,8 @@ std::vector<View> copy_inside(Compiler& compiler, const View& x, const Shape& be
     sizes[axis] = end - begin;
     cut[axis] = begin - before[axis];
   }
-  if (element_count(sizes) > 0) compiler.copy(x.part(cut, sizes), result.part(starts, sizes));
+  if (element_count(sizes) > 0)
+    compiler.copy(x.part(cut, sizes), result.part(starts, sizes), "pad");
   return border;
 }
 
@@ -46,7 +47,7 @@ View padded(Compiler& compiler, const View& x, const Shape& before, const Layout
   if (needs_no_border(x, before, layout)) return compiler.converted(x, layout);
   View result = compiler.allocate(x.type, layout);
   for (const View& slab : copy_inside(compiler, x, before, result))
-    compiler.copy(filling.broadcast(slab.shape()), slab);
+    compiler.copy(filling.broadcast(slab.shape()), slab, "border");
   return result;
 }
 
@@ -55,7 +56,7 @@ View padded_with_zeros(Compiler& compiler, const View& x, const Shape& before,
   if (needs_no_border(x, before, layout)) return compiler.converted(x, layout);
   View result = compiler.allocate(STEPDOWN_FLOAT32, layout);
   for (const View& slab : copy_inside(compiler, x, before, result))
-    compiler.add_loop("zeros", zero_row, std::array{slab});
+    compiler.add_loop("border", zero_row, std::array{slab});
   return result;
 }
 

@@ -10,6 +10,7 @@ namespace stepdown::cpu {
 View padded(Compiler& compiler, const View& x, const Shape& before, const Layout& layout,
             const View& filling);
 // For float32.
-View padded_with_zeros(Compiler& compiler, const View& x, const Shape& before, const Layout& layout);
+View padded_with_zeros(Compiler& compiler, const View& x, const Shape& before,
+                       const Layout& layout);
 
 }  // namespace stepdown::cpu

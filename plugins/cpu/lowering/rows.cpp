@@ -97,7 +97,8 @@ View lower_norm(Compiler& compiler, const Group& group) {
   compiler.add_kernel(is_rms ? "RMS norm" : "layer norm", operands.places(), [=](Addresses at) {
     for_each_line(split, x(at), y(at), [&](const Columns& part) {
       if (is_rms) return kernels->rms_norm(part.x, part.y, split.size, scale(at), epsilon);
-      if (split.inner > 1) return kernels->layer_norm_of_columns(part, scale(at), shift(at), epsilon);
+      if (split.inner > 1)
+        return kernels->layer_norm_of_columns(part, scale(at), shift(at), epsilon);
       kernels->layer_norm(part.x, part.y, split.size, scale(at), shift(at), epsilon);
     });
   });
