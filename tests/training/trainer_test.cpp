@@ -126,10 +126,10 @@ TEST(Trainer, AnOpWithoutAGradientIsNamedAtOnceUnlessNoWeightLiesBeforeIt) {
   ModelWriter model;
   const auto inner = model.node("Mul", {model.input("x", {-1, 2}), model.weight(noise({2}, 1))});
   model.output(model.node(
-      "Add", {model.node("Atan", {model.node("Sinh", {inner})}), model.weight(noise({2}, 2))}));
+      "Add", {model.node("Asinh", {model.node("Sinh", {inner})}), model.weight(noise({2}, 2))}));
   EXPECT_THAT(failure_of([&] { trainer_of(model); }).line(),
               AllOf(HasSubstr("train.no_gradient"),
-                    HasSubstr("Sinh at node 'sinh1'; Atan at node 'atan2'")));
+                    HasSubstr("Sinh at node 'sinh1'; Asinh at node 'asinh2'")));
   EXPECT_THAT(learnt_by(trainer_of(model, {.frozen = {"weight0"}})), ElementsAre("weight1"));
 }
 

@@ -84,10 +84,10 @@ TEST(OneDnn, AResidualThatIsReadLaterIsNotOverwritten) {
 
 TEST(OneDnn, WhatItDeclinesRunsOnReferenceWithTheReason) {
   ModelWriter model;
-  const auto x = model.input("x", {1, 2}, STEPDOWN_FLOAT64);
-  model.output(model.node(
-      "Neg", {model.node("MatMul", {x, model.weight(floats({2, 1}, {3, 4}, STEPDOWN_FLOAT64))})}));
-  const Feeds feeds{{"x", floats({1, 2}, {1, 2}, STEPDOWN_FLOAT64)}};
+  const auto x = model.input("x", {1, 1, 2}, STEPDOWN_FLOAT64);
+  const auto weights = model.weight(floats({1, 1, 2}, {3, 4}, STEPDOWN_FLOAT64));
+  model.output(model.node("Neg", {model.node("Conv", {x, weights})}));
+  const Feeds feeds{{"x", floats({1, 1, 2}, {1, 2}, STEPDOWN_FLOAT64)}};
   const Session session = open(model.bytes(), {{"backends", "onednn"}});
   EXPECT_THAT(run(session, feeds)[0].reals(), testing::ElementsAre(-11));
 
@@ -100,7 +100,7 @@ TEST(OneDnn, WhatItDeclinesRunsOnReferenceWithTheReason) {
 
   const Reason strict = failure_of([&] { result_of(model, feeds, only("onednn")); });
   EXPECT_EQ(strict.code, "op.unsupported");
-  EXPECT_THAT(strict.message, HasSubstr("'matmul0' (MatMul)"));
+  EXPECT_THAT(strict.message, HasSubstr("'conv0' (Conv)"));
 }
 
 }  // namespace
