@@ -1,4 +1,4 @@
-"""Cases of the ops around a detector's or a speech model's layers, and of exact integer products."""
+"""Cases of the ops around the layers of detectors and speech models, and of integer products."""
 
 from itertools import product
 
@@ -71,7 +71,8 @@ def integer_products() -> None:
             a_zero = whole(*a_shape, high=256).view(left)
             b_zero = whole(*b_shape, high=256).view(right)
             expected = (a.astype("i4") - a_zero) @ (b.astype("i4") - b_zero)
-            name = f"MatMulInteger: {a.dtype} by {b.dtype}, zeros for {'rows' if a_shape else 'columns'}"
+            side = "rows" if a_shape else "columns"
+            name = f"MatMulInteger: {a.dtype} by {b.dtype}, zeros for {side}"
             case(name, [a, b, a_zero, b_zero], source="NumPy", expected=[expected], tolerance=0)
 
     weights = [whole(2, depth, 36, kind="i1", low=-64, high=64) for depth in (5, 9)]

@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from statistics import geometric_mean
 
 import numpy as np
+
 from engines import load
 from ops_case import Array, Case, Feed, to_channels_first, to_channels_last
 from ops_cases import FAMILIES

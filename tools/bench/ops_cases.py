@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from onnx import TensorProto
+
 from ops_case import Case, Weight, case, in_both_layouts, real, tensor, whole
 
 Cases = Iterator[Case]
@@ -127,6 +128,7 @@ def indexing() -> Cases:
 
 
 def searching() -> Cases:
+    shape: tuple[int, ...]
     for shape, axis, counts in (
         ((1, 120000), 1, (1, 100, 2000)),
         ((64, 1000), 1, (1, 5, 1000)),

@@ -7,13 +7,26 @@
 namespace stepdown::cpu {
 namespace {
 
-template <class T>
-void sum_along_run(const T* x, Size size, T* y) {
-  Total<T> sum = 0;
+// Several lines at once, so that no addition waits for the one before it.
+template <Size Lines, class T>
+void sum_along_runs(const T* x, Size size, T* y) {
+  std::array<Total<T>, Lines> sums{};
   for (Size i = 0; i < size; ++i) {
-    sum = arithmetic::kAdd(sum, Total<T>{x[i]});
-    y[i] = static_cast<T>(sum);
+#pragma GCC unroll 4
+    for (Size line = 0; line < Lines; ++line) {
+      sums[line] = arithmetic::kAdd(sums[line], Total<T>{x[line * size + i]});
+      y[line * size + i] = static_cast<T>(sums[line]);
+    }
   }
+}
+
+template <class T>
+void sum_along_each_run(const T* x, Size size, Range lines, T* y) {
+  constexpr Size kAtOnce = 4;
+  Size line = lines.begin;
+  for (; line + kAtOnce <= lines.end; line += kAtOnce)
+    sum_along_runs<kAtOnce>(x + line * size, size, y + line * size);
+  for (; line < lines.end; ++line) sum_along_runs<1>(x + line * size, size, y + line * size);
 }
 
 template <class T>
@@ -37,8 +50,8 @@ Kernel cumulative_sum_kernel(const AuxiliaryKernels& kernels, const plugin::Axis
     const auto* x = reinterpret_cast<const T*>(at[0]);
     auto* y = reinterpret_cast<T*>(at[1]);
     if (split.inner == 1) {
-      return for_each_run(split, [&](Size line) {
-        sum_along_run(x + line * split.size, split.size, y + line * split.size);
+      return parallel_for(split.outer, split.size, [&](Size begin, Size end) {
+        sum_along_each_run(x, split.size, {begin, end}, y);
       });
     }
     for_each_bundle(split, [&](const Bundle& bundle) {
@@ -69,12 +82,37 @@ Kernel plain_search_kernel(const plugin::AxisSplit& split, bool largest) {
   };
 }
 
+// For lines that fill no vector. The leader changes too often for a branch to be predicted, so only
+// a NaN takes one.
+template <bool Largest, class T>
+Size position_in_short_line(const T* x, Size size) {
+  T leader = x[0];
+  Size best = 0;
+  for (Size i = 0; i < size; ++i) {
+    if (arithmetic::is_nan(x[i])) return i;
+    const Size wins = (Largest ? x[i] > leader : x[i] < leader) ? -1 : 0;
+    best += (i - best) & wins;
+    leader = Largest ? std::max(leader, x[i]) : std::min(leader, x[i]);
+  }
+  return best;
+}
+
+template <class T>
+void search_short_lines(const T* x, Size size, Range lines, bool largest, Size* y) {
+  for (Size line = lines.begin; line < lines.end; ++line) {
+    y[line] = largest ? position_in_short_line<true>(x + line * size, size)
+                      : position_in_short_line<false>(x + line * size, size);
+  }
+}
+
 // Folds some lines, and then looks for their extremes while they are still in the cache.
 template <class T>
 Kernel vector_search_kernel(const AxisKernels<T>& kernels, const plugin::AxisSplit& split,
                             bool largest) {
   const FoldKernels<T> fold = kernels.of(largest ? Fold::kMax : Fold::kMin);
   const auto of_runs = [=](const T* x, Size* y, Size begin, Size end) {
+    constexpr Size kShortLine = 8;
+    if (split.size < kShortLine) return search_short_lines(x, split.size, {begin, end}, largest, y);
     constexpr Size kCachedElements = 4096;
     const Size lines_at_once = std::clamp<Size>(kCachedElements / split.size, 1, kBundleLines);
     std::array<T, kBundleLines> extremes;
