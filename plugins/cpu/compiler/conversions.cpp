@@ -25,6 +25,8 @@ To convert_element(From from) {
     return static_cast<std::int32_t>(fitting) | above | below;
   } else if constexpr (std::is_arithmetic_v<From> && std::is_same_v<To, plugin::Bool>) {
     return {static_cast<std::uint8_t>(from != 0)};
+  } else if constexpr (std::is_same_v<From, plugin::Bool> && std::is_arithmetic_v<To>) {
+    return static_cast<To>(std::min<std::uint8_t>(from.byte, 1));
   } else if constexpr (std::is_same_v<From, plugin::BFloat16> && std::is_same_v<To, float>) {
     return std::bit_cast<float>(std::uint32_t{from.bits} << 16U);
   } else if constexpr (kIsFromFloat && std::is_same_v<To, plugin::BFloat16>) {
@@ -72,6 +74,8 @@ Kernel conversion_kernel(const FunctionKernels& functions, const View& from, con
       return dense_conversion(functions.widen_halves, to.layout.count());
     if (from.type == STEPDOWN_FLOAT32 && to.type == STEPDOWN_FLOAT16)
       return dense_conversion(functions.round_to_halves, to.layout.count());
+    if (from.type == STEPDOWN_FLOAT32 && to.type == STEPDOWN_UINT8)
+      return dense_conversion(functions.truncate_to_bytes, to.layout.count());
   }
   const RowKernel kernel = plugin::visit_type(to.type, [&]<class To>(To /*zero*/) {
     return plugin::visit_type(

@@ -5,7 +5,6 @@
 #include "plugins/cpu/compiler/copies.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "plugins/cpu/compiler/loop.hpp"
@@ -112,7 +111,7 @@ std::optional<MatrixCopies> as_matrices(const FunctionKernels& functions, Size w
   const LoopAxis written = axes.back();
   axes.pop_back();
 
-  const MatrixKernels& kernels = functions.matrices[std::countr_zero(static_cast<unsigned>(width))];
+  const MatrixKernels& kernels = functions.matrices_of(width);
   if (written.strides[kFrom] == 1) {
     constexpr Size kFewRows = 8;
     const bool takes_next_axis = axes.back().size < kFewRows && axes.size() > 1;
@@ -128,7 +127,8 @@ std::optional<MatrixCopies> as_matrices(const FunctionKernels& functions, Size w
   if (found == axes.end() || written.strides[kFrom] == 0) return std::nullopt;
   const LoopAxis read = *found;
   axes.erase(found);
-  if (read.size * written.size < kMinElements) return std::nullopt;
+  const bool has_squares = std::min(read.size, written.size) >= 4;
+  if (!has_squares && read.size * written.size < kMaxShortRun) return std::nullopt;
   const Size block_columns =
       kTransposedColumns * std::max<Size>(kCacheLineFloats / written.size, 1);
   return MatrixCopies(kernels.transpose, width, std::move(axes), written, read, block_columns);

@@ -52,6 +52,13 @@ HWY_INLINE Vector gelu_tanh(Vector x) {
   return x / sigmoid_divisor(x * polynomial(x * x, 1.59576912F, 0.0713548163F));
 }
 
+HWY_INLINE Vector hard_swish(Vector x) { return x * clamp(polynomial(x, 0.5F, 1.0F / 6), 0, 1); }
+
+// Cheap enough for a layer's kernel to do on its sums, while they are in registers.
+HWY_INLINE Vector scaled_hard_swish(Vector x, const Activation& activation) {
+  return hn::MulAdd(hard_swish(x), splat(activation.scale), splat(activation.shift));
+}
+
 template <Activation::Kind Kind>
 HWY_INLINE Vector evaluate(Vector x, float alpha, float beta) {
   if constexpr (Kind == Activation::kClamp) return clamp(x, alpha, beta);
@@ -75,7 +82,7 @@ HWY_INLINE Vector evaluate(Vector x, float alpha, float beta) {
   if constexpr (Kind == Activation::kFloor) return hn::Floor(x);
   if constexpr (Kind == Activation::kCeil) return hn::Ceil(x);
   if constexpr (Kind == Activation::kRound) return hn::Round(x);
-  return x * clamp(polynomial(x, 0.5F, 1.0F / 6), 0, 1);  // kHardSwish
+  return hard_swish(x);
 }
 
 template <Activation::Kind Kind>

@@ -38,10 +38,16 @@ inline constexpr auto kMul = []<class T>(T a, T b) { return static_cast<T>(bits(
 inline constexpr auto kMin = []<class T>(T a, T b) { return a <= b || is_nan(a) ? a : b; };
 inline constexpr auto kMax = []<class T>(T a, T b) { return a >= b || is_nan(a) ? a : b; };
 
-// A divisor of 0 traps, and so does -1 under the smallest signed integer.
+// A divisor of 0 traps, and so does -1 under the smallest int64.
 inline constexpr auto kDiv = []<class T>(T a, T b) -> T {
+  if constexpr (std::is_same_v<T, std::int32_t>) {
+    // Exact, and unlike a division of integers it becomes vector code.
+    const double quotient = static_cast<double>(a) / (b == 0 ? 1 : b);
+    const auto wrapped = static_cast<T>(quotient < 0x1p31 ? quotient : -0x1p31);
+    return b == 0 ? 0 : wrapped;
+  }
   if (!kReal<T> && b == 0) return 0;
-  if (!kReal<T> && std::is_signed_v<T> && b == static_cast<T>(-1)) return kSub(T{0}, a);
+  if (std::is_same_v<T, std::int64_t> && b == static_cast<T>(-1)) return kSub(T{0}, a);
   return static_cast<T>(a / b);
 };
 

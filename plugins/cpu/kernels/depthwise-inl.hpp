@@ -8,53 +8,115 @@
 #define STEPDOWN_CPU_DEPTHWISE_INL
 #endif
 
-#include "plugins/cpu/kernels/activations-inl.hpp"
+#include "plugins/cpu/kernels/products-inl.hpp"
 #include "plugins/cpu/kernels/tuning.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace stepdown::cpu::HWY_NAMESPACE {
 
-// A Width of 0 stands for any window. With a known Width and Stride, the compiler sees that
-// neighbouring pixels load the same inputs, and loads them once.
+// The sizes that a kernel is compiled for. With them, the compiler sees that neighbouring pixels
+// load the same inputs, loads them once, and needs no register for their addresses.
 template <Size Width, Size Stride>
-void depthwise_as(const DepthwiseRow& given) {
+struct KnownWindow {
+  explicit KnownWindow(const DepthwiseRow& /*row*/) {}
+  static constexpr Size width = Width;
+  static constexpr Size stride = Stride;
+  static constexpr Size dilation = 1;
+  static constexpr Size pixel_stride = kMaxVectors * kLanes;
+};
+
+struct AnyWindow {
+  explicit AnyWindow(const DepthwiseRow& row)
+      : width(row.window.width),
+        stride(row.window.stride_x),
+        dilation(row.window.dilation_x),
+        pixel_stride(row.in_pixel_stride) {}
+  Size width;
+  Size stride;
+  Size dilation;
+  Size pixel_stride;
+};
+
+// For a panel that is narrower than the widest.
+template <Size Width, Size Stride>
+struct KnownWindowOfFewChannels {
+  explicit KnownWindowOfFewChannels(const DepthwiseRow& row) : pixel_stride(row.in_pixel_stride) {}
+  static constexpr Size width = Width;
+  static constexpr Size stride = Stride;
+  static constexpr Size dilation = 1;
+  Size pixel_stride;
+};
+
+// One vector of channels, for all the pixels of the row.
+template <class Window>
+void depthwise_as(const DepthwiseRow& given, Size channel) {
   const DepthwiseRow row = given;  // A copy, which no store can change.
-  const Size width = Width != 0 ? Width : row.window.width;
-  const Size stride = Width != 0 ? Stride : row.window.stride_x;
-  const Size dilation = Width != 0 ? 1 : row.window.dilation_x;
+  const Window window(row);
   const Epilogue epilogue(row.activation);
+  const Size lanes = row.channels - channel;
+  const Vector bias = row.bias != nullptr ? load(row.bias + channel, lanes) : splat(0);
   for (Size pixel = 0; pixel < row.pixels; pixel += kDepthwisePixels) {
-    for (Size channel = 0; channel < row.channels; channel += kLanes) {
-      const Size left = row.channels - channel;
-      const Vector bias = row.bias != nullptr ? load(row.bias + channel, left) : splat(0);
-      Vector sums[kDepthwisePixels];
+    Vector sums[kDepthwisePixels];
 #pragma GCC unroll 8
-      for (Vector& sum : sums) sum = bias;
+    for (Vector& sum : sums) sum = bias;
 
-      const float* weights = row.weights + channel;
-      const float* in = row.in + pixel * stride * row.in_pixel_stride + channel;
-      for (Size y = 0; y < row.window.height; ++y) {
+    const float* weights = row.weights + channel;
+    const float* in = row.in + pixel * window.stride * window.pixel_stride + channel;
+    for (Size y = 0; y < row.window.height; ++y) {
 #pragma GCC unroll 7
-        for (Size x = 0; x < width; ++x) {
+      for (Size x = 0; x < window.width; ++x) {
 #pragma GCC unroll 8
-          for (Size i = 0; i < kDepthwisePixels; ++i) {
-            const Vector input = load(in + (i * stride + x * dilation) * row.in_pixel_stride);
-            sums[i] = hn::MulAdd(input, load(weights), sums[i]);
-          }
-          weights += row.in_pixel_stride;
+        for (Size i = 0; i < kDepthwisePixels; ++i) {
+          const Size tap = i * window.stride + x * window.dilation;
+          sums[i] = hn::MulAdd(load(in + tap * window.pixel_stride), load(weights), sums[i]);
         }
-        in += row.window.dilation_y * row.in_row_stride;
+        weights += window.pixel_stride;
       }
+      in += row.window.dilation_y * row.in_row_stride;
+    }
 
+    if (row.activation.kind == Activation::kHardSwish) {
 #pragma GCC unroll 8
-      for (Size i = 0; i < kDepthwisePixels; ++i) {
-        if (pixel + i >= row.pixels) continue;
-        float* out = row.out + (pixel + i) * row.out_pixel_stride + channel;
-        store(clamp(sums[i], epilogue.low, epilogue.high), out, left);
-      }
+      for (Vector& sum : sums) sum = scaled_hard_swish(sum, row.activation);
+    } else {
+#pragma GCC unroll 8
+      for (Vector& sum : sums) sum = clamp(sum, epilogue.low, epilogue.high);
+    }
+    float* out = row.out + pixel * row.out_pixel_stride + channel;
+    if (HWY_LIKELY(lanes >= kLanes && pixel + kDepthwisePixels <= row.pixels)) {
+#pragma GCC unroll 8
+      for (Size i = 0; i < kDepthwisePixels; ++i) store(sums[i], out + i * row.out_pixel_stride);
+      continue;
+    }
+#pragma GCC unroll 8
+    for (Size i = 0; i < kDepthwisePixels; ++i) {
+      if (pixel + i < row.pixels) store(sums[i], out + i * row.out_pixel_stride, lanes);
     }
   }
-  if (!epilogue.needs_second_pass) return;
+}
+
+using DepthwiseFunction = void (*)(const DepthwiseRow& row, Size channel);
+
+template <template <Size, Size> class Known>
+DepthwiseFunction depthwise_kernel(const Window2d& window) {
+  if (window.dilation_x == 1) {
+    if (window.width == 3 && window.stride_x == 1) return depthwise_as<Known<3, 1>>;
+    if (window.width == 3 && window.stride_x == 2) return depthwise_as<Known<3, 2>>;
+    if (window.width == 5 && window.stride_x == 1) return depthwise_as<Known<5, 1>>;
+    if (window.width == 5 && window.stride_x == 2) return depthwise_as<Known<5, 2>>;
+    if (window.width == 7 && window.stride_x == 1) return depthwise_as<Known<7, 1>>;
+  }
+  return depthwise_as<AnyWindow>;
+}
+
+inline void depthwise(const DepthwiseRow& row) {
+  const DepthwiseFunction kernel = row.in_pixel_stride == kMaxVectors * kLanes
+                                       ? depthwise_kernel<KnownWindow>(row.window)
+                                       : depthwise_kernel<KnownWindowOfFewChannels>(row.window);
+  for (Size channel = 0; channel < row.channels; channel += kLanes) kernel(row, channel);
+
+  const Activation::Kind kind = row.activation.kind;
+  if (kind == Activation::kClamp || kind == Activation::kHardSwish) return;
   constexpr Size kAtOnce = 16;
   for (Size pixel = 0; pixel < row.pixels; pixel += kAtOnce) {
     const Size count = std::min(kAtOnce, row.pixels - pixel);
@@ -62,18 +124,6 @@ void depthwise_as(const DepthwiseRow& given) {
     for (Size i = 0; i < count; ++i) pixels[i] = row.out + (pixel + i) * row.out_pixel_stride;
     activate_rows<kAtOnce * kMaxPanelWidth>(row.activation, pixels.data(), count, 0, row.channels);
   }
-}
-
-inline void depthwise(const DepthwiseRow& row) {
-  const Size width = row.window.width;
-  const Size stride = row.window.stride_x;
-  if (row.window.dilation_x == 1) {
-    if (width == 3 && stride == 1) return depthwise_as<3, 1>(row);
-    if (width == 3 && stride == 2) return depthwise_as<3, 2>(row);
-    if (width == 5 && stride == 1) return depthwise_as<5, 1>(row);
-    if (width == 7 && stride == 1) return depthwise_as<7, 1>(row);
-  }
-  depthwise_as<0, 0>(row);
 }
 
 }  // namespace stepdown::cpu::HWY_NAMESPACE

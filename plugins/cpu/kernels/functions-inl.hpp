@@ -6,9 +6,9 @@
 #define STEPDOWN_CPU_FUNCTIONS_INL
 #endif
 
+#include "plugins/cpu/kernels/casts-inl.hpp"
 #include "plugins/cpu/kernels/columns-inl.hpp"
 #include "plugins/cpu/kernels/copies-inl.hpp"
-#include "plugins/cpu/kernels/halves-inl.hpp"
 #include "plugins/cpu/kernels/integers-inl.hpp"
 #include "plugins/cpu/kernels/line_winograd-inl.hpp"
 #include "plugins/cpu/kernels/pooling-inl.hpp"
@@ -29,6 +29,7 @@ inline constexpr FunctionKernels kFunctionKernels{
                  kMatrixKernels<std::uint32_t>, kMatrixKernels<std::uint64_t>},
     .widen_halves = widen_halves,
     .round_to_halves = round_to_halves,
+    .truncate_to_bytes = truncate_to_bytes,
     .line_to_points = line_to_points,
     .points_to_line = points_to_line,
     .extremes = extremes,

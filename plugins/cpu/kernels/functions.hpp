@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cmath>
 
 #include "plugins/cpu/kernels/sizes.hpp"
@@ -151,6 +152,7 @@ struct FunctionKernels {
   std::array<MatrixKernels, 4> matrices;  // For elements of 1, 2, 4 and 8 bytes.
   void (*widen_halves)(const std::uint16_t* x, float* y, Size count);
   void (*round_to_halves)(const float* x, std::uint16_t* y, Size count);
+  void (*truncate_to_bytes)(const float* x, std::uint8_t* y, Size count);  // As CAST does.
   // From 8 pixels to the tile's points, where a null line is all padding; and back to `size`
   // pixels.
   void (*line_to_points)(const LineTile& tile, const float* line);
@@ -161,6 +163,10 @@ struct FunctionKernels {
   void (*dequantize)(const std::uint8_t* x, float* y, Size count, const Quantisation& how);
   // In place. The residual may be null.
   void (*rescale)(const Rescaling& how, float* y, const float* residual);
+
+  [[nodiscard]] const MatrixKernels& matrices_of(std::uint64_t width) const {
+    return matrices[std::countr_zero(width)];
+  }
 };
 
 }  // namespace stepdown::cpu

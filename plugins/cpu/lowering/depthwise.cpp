@@ -31,6 +31,7 @@ class DepthwiseKernel {
  public:
   DepthwiseKernel(Compiler& compiler, const Group& group, Place result, Operands& operands)
       : kernels_(*compiler.kernels()),
+        copy_floats_(compiler.functions().matrices_of(sizeof(float)).copy),
         in_(group.head->inputs[0].shape),
         out_(group.result().shape),
         window_(window_of(*group.head)),
@@ -132,6 +133,7 @@ class DepthwiseKernel {
   // kernel gets many at once, even from short rows.
   void fill_band(Addresses at, Size image, Range rows, Size panel, float* band) const {
     const Size width = panels_.width;
+    const Size source_channels = source_channels_;
     // Lanes past the last channel are computed with too, and garbage there could be slow.
     const bool has_spare_lanes = panels_.columns_in(panel) % kernels_.lanes != 0;
     RowPointers<const float> from;
@@ -143,37 +145,50 @@ class DepthwiseKernel {
       float* data = line + window_.pad_left * width;
       std::fill(line, data, 0.0F);
       std::fill(has_spare_lanes ? data : data + pixels * width, line + band_row_floats_, 0.0F);
-      for (Size x = 0; x < pixels; ++x) {
-        from[queued] = source_(at, ((image * in_.height + row) * in_.width + x) * source_channels_);
-        to[queued] = data + x * width;
-        if (++queued < kMaxRows) continue;
-        fetch_pixels(at, from, to.data(), panel);
-        queued = 0;
+      if (pixels == 0) continue;
+      const float* source = source_(at, (image * in_.height + row) * in_.width * source_channels_);
+      if (!expansion_) {
+        copy_channels(source, data, panel);
+        continue;
+      }
+      for (Size x = 0; x < pixels;) {
+        const Size count = std::min(pixels - x, kMaxRows - queued);
+        for (Size i = 0; i < count; ++i) from[queued + i] = source + (x + i) * source_channels;
+        for (Size i = 0; i < count; ++i) to[queued + i] = data + (x + i) * width;
+        x += count;
+        queued += count;
+        if (queued == kMaxRows)
+          expand(at, std::span(from).first(std::exchange(queued, 0)), to.data(), panel);
       }
     }
-    if (queued > 0) fetch_pixels(at, std::span(from).first(queued), to.data(), panel);
+    if (queued > 0) expand(at, std::span(from).first(queued), to.data(), panel);
   }
 
-  // Copies one panel's channels of these pixels, or computes them.
-  void fetch_pixels(Addresses at, std::span<const float* const> from, float* const* to,
-                    Size panel) const {
-    const Size channel = panels_.first_column(panel);
-    const Size channels = panels_.columns_in(panel);
-    if (!expansion_) {
-      for (std::size_t i = 0; i < from.size(); ++i) std::copy_n(from[i] + channel, channels, to[i]);
-      return;
-    }
+  // One panel's channels of a row of pixels.
+  void copy_channels(const float* from, float* to, Size panel) const {
+    copy_floats_({.from = reinterpret_cast<const std::uint8_t*>(from + panels_.first_column(panel)),
+                  .from_stride = source_channels_,
+                  .to = reinterpret_cast<std::uint8_t*>(to),
+                  .to_stride = panels_.width,
+                  .rows = in_.width,
+                  .columns = panels_.columns_in(panel)});
+  }
+
+  // Computes one panel's channels of these pixels.
+  void expand(Addresses at, std::span<const float* const> from, float* const* to,
+              Size panel) const {
     kernels_.multiply({.rows = from,
                        .segments = expansion_->segments,
                        .panel = expansion_->weights(at, expansion_->panels.offset(panel)),
                        .width = panels_.width,
-                       .columns = channels,
+                       .columns = panels_.columns_in(panel),
                        .out = to,
-                       .bias = expansion_->bias(at, channel),
+                       .bias = expansion_->bias(at, panels_.first_column(panel)),
                        .activation = expansion_->activation});
   }
 
   const VectorKernels& kernels_;
+  decltype(MatrixKernels::copy) copy_floats_;
   Image in_;
   Image out_;
   Window2d window_;
