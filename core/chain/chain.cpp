@@ -206,6 +206,7 @@ void Chain::open_chosen_device(std::size_t position, const ProbedDevice& info) {
   const PluginEntry& entry = candidates_[position].entry;
   plugin::Settings settings = settings_for(entry.name, options_);
   settings.memory_bytes = memory_allowance(link, info, options_);
+  if (!info.has_fast_tier()) settings.precision = STEPDOWN_PRECISION_EXACT;
   const DeviceOpener::Opened opened = opener_.open(entry, link.id, info, settings);
   if (opened.clash) notices_.push_back({Notice::kMovedToWorker, position, link.id, *opened.clash});
   opened.device->decline_failed_types(info.tiers);

@@ -68,12 +68,13 @@ struct Response {
   Id made = 0;
   std::uint64_t weight_bytes = 0;
   std::uint64_t scratch_bytes = 0;
+  std::vector<std::uint64_t> fast_nodes{};
   std::uint64_t wanted_constant = 0;  // If it isn't 0, this only asks for that constant.
   std::vector<Span> spans{};
 
   auto fields() {
-    return std::tie(status, reason, node, made, weight_bytes, scratch_bytes, wanted_constant,
-                    spans);
+    return std::tie(status, reason, node, made, weight_bytes, scratch_bytes, fast_nodes,
+                    wanted_constant, spans);
   }
 };
 

@@ -32,6 +32,7 @@ struct RemoteProgram : Remote {
   std::size_t inputs = 0;
   std::size_t outputs = 0;
   std::map<std::uint64_t, std::uint64_t> constant_bytes;
+  std::vector<std::uint64_t> fast_nodes;
 };
 
 // Nothing is sent before `wait`, so a run takes one exchange.
@@ -89,6 +90,9 @@ stepdown_status compile(stepdown_device* device, const stepdown_subgraph* subgra
     }
     cost->weight_bytes = response.weight_bytes;
     cost->scratch_bytes = response.scratch_bytes;
+    made->fast_nodes = response.fast_nodes;
+    cost->fast_node_count = made->fast_nodes.size();
+    cost->fast_nodes = made->fast_nodes.data();
     *program = reinterpret_cast<stepdown_program*>(made.release());
   });
 }

@@ -89,7 +89,8 @@ class Servant {
     } else if (request.kind == Request::kCompile) {
       Program program = device.compile(FlatSubgraph(request.subgraph).get());
       response_ = {.weight_bytes = program.cost().weight_bytes,
-                   .scratch_bytes = program.cost().scratch_bytes};
+                   .scratch_bytes = program.cost().scratch_bytes,
+                   .fast_nodes = program.fast_nodes()};
       response_.made =
           objects_.add({target.device, std::move(program), request.subgraph.inputs.size()});
     } else if (request.kind == Request::kPrepare && target.program) {

@@ -44,6 +44,13 @@ bool parse_switch(std::string_view text) {
   throw Malformed{"on or off"};
 }
 
+stepdown_precision parse_precision(std::string_view text) {
+  const std::string word = normalised(text);
+  if (word == "exact") return STEPDOWN_PRECISION_EXACT;
+  if (word == "fast") return STEPDOWN_PRECISION_FAST;
+  throw Malformed{"exact or fast"};
+}
+
 // Made absolute now: the host may change its directory before they are used.
 os::Path parse_folder(std::string_view text) {
   std::error_code error;
@@ -120,6 +127,8 @@ constexpr Setting kSettings[] = {
      [](Options& o, std::string_view text) { o.cpu_only = parse_switch(text); }},
     {"strict", nullptr, [](Options& o, std::string_view text) { o.strict = parse_switch(text); }},
     {"backend_options", nullptr, add_backend_options},
+    {"precision", "STEPDOWN_PRECISION",
+     [](Options& o, std::string_view text) { o.precision = parse_precision(text); }},
     {"threads", "STEPDOWN_THREADS",
      [](Options& o, std::string_view text) { o.threads = parse_count(text, 1); }},
     {"isolate", "STEPDOWN_ISOLATE",

@@ -6,6 +6,7 @@
 #include <optional>
 #include <set>
 
+#include <stepdown/plugin.h>
 #include <stepdown/types.hpp>
 
 #include "core/os/file.hpp"
@@ -28,6 +29,7 @@ struct Options {
   bool cpu_only = false;
   bool strict = false;
   std::map<std::string, std::map<std::string, std::string>> backend_options{};
+  stepdown_precision precision = STEPDOWN_PRECISION_EXACT;
   int threads = 0;  // 0 until resolved.
   bool isolate = false;
   double hang_timeout = 0;  // 0 until resolved.

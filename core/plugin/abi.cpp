@@ -133,8 +133,9 @@ FlatSettings::FlatSettings(const plugin::Settings& settings)
     options_.push_back({sizeof(stepdown_option), name.c_str(), value.c_str()});
     pointers_.push_back(&options_.back());
   }
-  settings_ = {sizeof(stepdown_settings), settings.threads, pointers_.size(),     pointers_.data(),
-               folders_.size(),           folders_.data(),  settings.memory_bytes};
+  settings_ = {sizeof(stepdown_settings), settings.threads,  pointers_.size(),
+               pointers_.data(),          folders_.size(),   folders_.data(),
+               settings.memory_bytes,     settings.precision};
 }
 
 }  // namespace stepdown::core

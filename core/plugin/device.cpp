@@ -212,10 +212,12 @@ Program Device::compile(const FlatGraph& graph, const Subgraph& subgraph) const 
 
 Program Device::compile(const stepdown_subgraph& subgraph) const {
   stepdown_program* program = nullptr;
-  stepdown_cost cost{sizeof(stepdown_cost), 0, 0};
+  stepdown_cost cost{sizeof(stepdown_cost), 0, 0, 0, nullptr};
   call(table_.compile, get(), &subgraph, &program, &cost);
   const auto destroy = [this](void* made) { table_.destroy(static_cast<stepdown_program*>(made)); };
-  return {*this, handle_for(program, destroy), {cost.weight_bytes, cost.scratch_bytes}};
+  Handle handle = handle_for(program, destroy);
+  std::vector<std::uint64_t> fast_nodes(cost.fast_nodes, cost.fast_nodes + cost.fast_node_count);
+  return {*this, std::move(handle), {cost.weight_bytes, cost.scratch_bytes}, std::move(fast_nodes)};
 }
 
 Handle Device::allocate(std::uint64_t bytes) const {

@@ -24,10 +24,16 @@ class Device;
 
 class Program {
  public:
-  Program(const Device& device, Handle handle, plugin::Cost cost)
-      : device_(&device), handle_(std::move(handle)), cost_(cost) {}
+  Program(const Device& device, Handle handle, plugin::Cost cost,
+          std::vector<std::uint64_t> fast_nodes)
+      : device_(&device),
+        handle_(std::move(handle)),
+        cost_(cost),
+        fast_nodes_(std::move(fast_nodes)) {}
 
   [[nodiscard]] const plugin::Cost& cost() const { return cost_; }
+  // The ids of the nodes that use the device's `fast_format`.
+  [[nodiscard]] const std::vector<std::uint64_t>& fast_nodes() const { return fast_nodes_; }
 
   // If a constant can't be read, throws what its source threw.
   void prepare(const Graph& graph, const Subgraph& subgraph, const SymbolValues& values = {});
@@ -39,6 +45,7 @@ class Program {
   const Device* device_;
   Handle handle_;
   plugin::Cost cost_;
+  std::vector<std::uint64_t> fast_nodes_;
 };
 
 class Device : public std::enable_shared_from_this<Device> {

@@ -178,7 +178,7 @@ os::Path worker_file() {
 }
 
 plugin::Settings settings_for(const std::string& backend, const Options& options) {
-  plugin::Settings settings{.threads = options.threads};
+  plugin::Settings settings{.threads = options.threads, .precision = options.precision};
   if (options.backend_options.contains(backend)) {
     settings.options = options.backend_options.at(backend);
   }

@@ -113,6 +113,8 @@ class TaskContext {
     info.token = text(from->token);
     info.overhead_bytes = from->overhead_bytes;
     info.machine_count = from->machine_count;
+    if (from->struct_size > offsetof(stepdown_device_info, fast_format))
+      info.fast_format = text(from->fast_format);
     for (const stepdown_library* each : std::span(from->libraries, from->library_count)) {
       info.libraries.push_back({text(each->name), text(each->version), text(each->path)});
     }
@@ -138,9 +140,14 @@ Verdict absorb(const TaskRecord& record, Verdict& whole) {
   return record.crash ? Verdict{.reason = record.crash} : result;
 }
 
+std::string tier_name(Type type) {
+  return std::string(type == kFastFloat32 ? kFastTier : type_info(type).name);
+}
+
 void turn_off(ProbedDevice& device, Type type, Reason reason) {
-  const std::string name(type_info(type).name);
-  reason.message = fmt::format("This backend's {} is turned off. {}", name, reason.message);
+  const std::string name = tier_name(type);
+  const std::string what = type == kFastFloat32 ? "fast precision" : name;
+  reason.message = fmt::format("This backend's {} is turned off. {}", what, reason.message);
   device.tiers.push_back({name, std::move(reason)});
 }
 
@@ -150,7 +157,10 @@ void turn_off(ProbedDevice& device, Type type, Reason reason) {
 // type is to blame, as when it doesn't open.
 class DeviceTest {
  public:
-  explicit DeviceTest(ProbedDevice& device) : device_(&device) {}
+  DeviceTest(ProbedDevice& device, stepdown_precision precision) : device_(&device) {
+    if (precision == STEPDOWN_PRECISION_FAST && !device.fast_format.empty())
+      untested_.push_back(kFastFloat32);
+  }
 
   [[nodiscard]] bool is_done() const { return done_; }
   [[nodiscard]] Task next_task(const ProbeRequest& request) const {
@@ -186,8 +196,7 @@ class DeviceTest {
       const auto [type, state] = *progress.self_test;
       std::erase(untested_, type);
       current = state == TypeProgress::kBegun ? type : 0;
-      if (state == TypeProgress::kPassed)
-        device_->tiers.push_back({std::string(type_info(type).name)});
+      if (state == TypeProgress::kPassed) device_->tiers.push_back({tier_name(type)});
     }
     return current;
   }
@@ -201,7 +210,7 @@ class DeviceTest {
 void test_devices(const ProbeRequest& request, const TaskRunner& perform, Verdict& verdict) {
   std::vector<DeviceTest> tests;
   for (ProbedDevice& device : verdict.devices) {
-    if (!device.reason) tests.emplace_back(device);
+    if (!device.reason) tests.emplace_back(device, request.settings.precision);
   }
   while (!tests.empty()) {
     std::vector<Task> tasks;
@@ -212,6 +221,19 @@ void test_devices(const ProbeRequest& request, const TaskRunner& perform, Verdic
       tests[i].take_result(records[i], absorb(records[i], verdict).reason);
     std::erase_if(tests, [](const DeviceTest& test) { return test.is_done(); });
   }
+}
+
+// Opens the device at this precision, and calls body(its self-test).
+template <class Body>
+void with_self_test(TaskContext& context, const stepdown_plugin& table, plugin::DeviceInfo device,
+                    plugin::Settings settings, stepdown_precision precision, const Body& body) {
+  settings.precision = precision;
+  if (precision == STEPDOWN_PRECISION_FAST) device.precision = kFastTolerance;
+  context.step("opening the device");
+  const Device opened(table, "", std::move(device), settings);
+  SelfTest test(opened, [&](const std::string& doing) { context.step(doing); });
+  body(test);
+  context.step("closing the device");
 }
 
 std::vector<TaskRecord> perform_in_this_process(const std::vector<Task>& tasks) {
@@ -227,20 +249,33 @@ std::vector<TaskRecord> perform_in_this_process(const std::vector<Task>& tasks) 
 void Task::perform(const Observer& observer) const {
   TaskContext context(request, observer);
   if (!device) return context.step("exiting", context.list());
+  const auto test_tier = [&](Type type, const auto& passes) {
+    observer({.self_test = TypeProgress{type, TypeProgress::kBegun}});
+    const auto state = passes() ? TypeProgress::kPassed : TypeProgress::kNotClaimed;
+    observer({.self_test = TypeProgress{type, state}});
+  };
+  std::vector<Type> element_types = types;
+  const bool tests_fast = std::erase(element_types, kFastFloat32) > 0;
+
   Verdict result;
   try {
     const stepdown_plugin& table = context.load();
-    context.step("opening the device");
-    const Device opened(table, "", *device, request.settings);
-    SelfTest test(opened, [&](const std::string& doing) { context.step(doing); });
-    for (const Type type : types) {
-      observer({.self_test = TypeProgress{type, TypeProgress::kBegun}});
-      const auto state = test.run(type) ? TypeProgress::kPassed : TypeProgress::kNotClaimed;
-      observer({.self_test = TypeProgress{type, state}});
+    with_self_test(context, table, *device, request.settings, STEPDOWN_PRECISION_EXACT,
+                   [&](SelfTest& test) {
+                     for (const Type type : element_types)
+                       test_tier(type, [&] { return test.run(type); });
+                     // A task for only some types follows one in which something passed.
+                     if (element_types == types_to_test()) test.require_a_pass();
+                   });
+    // Opening and closing are part of this tier, since the device has done both without it.
+    if (tests_fast) {
+      test_tier(kFastFloat32, [&] {
+        bool has_passed = false;
+        with_self_test(context, table, *device, request.settings, STEPDOWN_PRECISION_FAST,
+                       [&](SelfTest& test) { has_passed = test.run(STEPDOWN_FLOAT32); });
+        return has_passed;
+      });
     }
-    // A task for only some types follows one in which something passed.
-    if (types == types_to_test()) test.require_a_pass();
-    context.step("closing the device");
   } catch (const Error& error) {
     result.reason = error.reason();
   }

@@ -21,6 +21,9 @@ struct ProbeRequest {
   auto fields() { return std::tie(plugin, settings, loaded, timeout); }
 };
 
+// Among the types to test, it stands for float32 with `precision=fast`.
+inline constexpr Type kFastFloat32 = -1;
+
 // How far the self-test has come with one element type.
 struct TypeProgress {
   enum State : std::int32_t { kBegun, kPassed, kNotClaimed };

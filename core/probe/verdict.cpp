@@ -33,6 +33,11 @@ std::string Consulted::current_state(const std::vector<std::string>& loaded) con
   return matches.empty() ? "none" : join(matches);
 }
 
+bool ProbedDevice::has_fast_tier() const {
+  const auto tier = std::ranges::find(tiers, kFastTier, &Tier::name);
+  return tier != tiers.end() && !tier->reason;
+}
+
 void Verdict::add(const Consulted& source) {
   const auto known = std::find_if(consulted.begin(), consulted.end(), [&](const Consulted& each) {
     return each.source == source.source && each.name == source.name;

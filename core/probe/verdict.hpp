@@ -21,6 +21,9 @@ struct Consulted {
 // What the plugin says of a device, and what the self-test adds.
 struct ProbedDevice : plugin::DeviceInfo {
   std::vector<Tier> tiers{};
+
+  // Whether it was probed with `precision=fast`, has a `fast_format`, and computed rightly in it.
+  [[nodiscard]] bool has_fast_tier() const;
 };
 
 struct Verdict {

@@ -1,6 +1,7 @@
 #include "core/session/report.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "core/base/json.hpp"
 #include "core/base/text.hpp"
@@ -35,9 +36,26 @@ Json declined_json(const Assignment& assignment, const std::vector<Decline>& cha
   return all;
 }
 
-// One entry for each of the model's nodes and each backend that does some of its work.
+// One of the model's nodes, and a backend that does some of its work.
+using Work = std::pair<Origin, std::string>;
+
+std::set<Work> work_in_fast_formats(const Snapshot& snapshot) {
+  std::set<Work> all;
+  for (const auto& plan : snapshot.plans) {
+    for (std::size_t part = 0; part < plan->programs.size(); ++part) {
+      const CompiledPart& compiled = *plan->programs[part];
+      for (const std::uint64_t id : compiled.program.fast_nodes()) {
+        const PlacedNode* node = plan->node_named(id, part);
+        if (node == nullptr) continue;
+        for (const Origin origin : node->origins) all.emplace(origin, compiled.device->id());
+      }
+    }
+  }
+  return all;
+}
+
 Json placement_json(const onnx::Model& model, const Snapshot& snapshot) {
-  std::map<std::pair<Origin, std::string>, const Assignment*> entries;
+  std::map<Work, const Assignment*> entries;
   for (const auto& plan : snapshot.plans) {
     for (const PlacedNode& node : plan->provenance->nodes) {
       if (node.assignment.device == nullptr) continue;
@@ -46,11 +64,15 @@ Json placement_json(const onnx::Model& model, const Snapshot& snapshot) {
       }
     }
   }
+  const std::set<Work> fast_work = work_in_fast_formats(snapshot);
   Json::Array all;
   for (const auto& [key, assignment] : entries) {
+    const std::string format =
+        fast_work.contains(key) ? assignment->device->info().fast_format : "";
     all.push_back(Json::object({{"node", model.nodes[key.first].name},
                                 {"op", model.nodes[key.first].op_type},
                                 {"backend", key.second},
+                                {"fast_format", text_or_null(format)},
                                 {"declined", declined_json(*assignment, snapshot.chain)}}));
   }
   return all;
@@ -143,6 +165,7 @@ Json backend_json(const PluginEntry& entry, const Verdict& verdict) {
                                     {"reason", reason_json(device.reason)},
                                     {"kind", device.kind},
                                     {"facts", device.facts},
+                                    {"fast_format", text_or_null(device.fast_format)},
                                     {"libraries", libraries_json(device.libraries)},
                                     {"tiers", tiers_json(device.tiers)}}));
     for (const plugin::Library& each : device.libraries) {
@@ -170,6 +193,7 @@ Json::Members report_of(const onnx::Model& model, const Snapshot& snapshot,
   }
   const Plan* plan = snapshot.plans.empty() ? nullptr : snapshot.plans[0].get();
   return {{"placement", placement_json(model, snapshot)},
+          {"precision", options.precision == STEPDOWN_PRECISION_FAST ? "fast" : "exact"},
           {"events", events},
           {"sharing", sharing_json(options, plan)}};
 }

@@ -18,7 +18,7 @@ int main(int argc, char** argv) try {
   testing::InitGoogleMock(&argc, argv);
   check_filter();
   for (const char* variable : {"STEPDOWN_BACKENDS", "STEPDOWN_THREADS", "STEPDOWN_PLUGIN_PATH",
-                               "STEPDOWN_PROBE_IN_HOST"}) {
+                               "STEPDOWN_PROBE_IN_HOST", "STEPDOWN_PRECISION"}) {
     ::unsetenv(variable);
   }
   const Machine machine(name.empty() || name == "real" ? Json::object()

@@ -44,6 +44,8 @@ void CommonFlags::add_to(CLI::App& app) {
   app.add_flag("--json", json, "Print one JSON document");
   app.add_option("--backends", backends, "The chain, in order: cudnn:1,onednn")->type_name("LIST");
   app.add_flag("--strict", strict, "Fail rather than use a second backend");
+  app.add_option("--precision", precision, "With fast, float32 products may use a shorter format")
+      ->type_name("exact|fast");
   app.add_option("--threads", threads, "CPU threads for one run")->type_name("N");
   app.add_flag("--isolate", isolate, "Run plugins in a worker process");
   app.add_option("--workers", workers, "Processes that share this machine")->type_name("N");
@@ -58,6 +60,7 @@ void CommonFlags::add_to(CLI::App& app) {
 std::vector<std::pair<std::string, std::string>> CommonFlags::settings() const {
   std::vector<std::pair<std::string, std::string>> all;
   if (backends) all.emplace_back("backends", *backends);
+  if (precision) all.emplace_back("precision", *precision);
   if (threads) all.emplace_back("threads", *threads);
   if (workers) all.emplace_back("workers", *workers);
   if (rank) all.emplace_back("rank", *rank);

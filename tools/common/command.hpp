@@ -20,6 +20,7 @@ struct CommonFlags {
   bool strict = false;
   bool isolate = false;
   std::optional<std::string> backends;
+  std::optional<std::string> precision;
   std::optional<std::string> threads;
   std::optional<std::string> workers;
   std::optional<std::string> rank;

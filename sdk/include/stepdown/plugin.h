@@ -115,6 +115,13 @@ typedef struct stepdown_option {
   const char* value;
 } stepdown_option;
 
+/* How float32 products and convolutions may be computed. Take an unknown value for EXACT. */
+typedef int32_t stepdown_precision;
+enum {
+  STEPDOWN_PRECISION_EXACT = 0,
+  STEPDOWN_PRECISION_FAST = 1 /* Their factors may be rounded to the device's `fast_format`. */
+};
+
 /* What the user chose. */
 typedef struct stepdown_settings {
   size_t struct_size;
@@ -125,6 +132,8 @@ typedef struct stepdown_settings {
   const char* const* library_folders; /* Where to look first for vendor libraries. */
   /* In `open`: this session's share of the device's memory, to size workspaces by. 0 is all. */
   uint64_t memory_bytes;
+  /* Added after 0.1. `open` gets FAST only for a device that was listed with a `fast_format`. */
+  stepdown_precision precision;
 } stepdown_settings;
 
 /* A vendor's library that a device would use, for rtinfo. */
@@ -160,6 +169,9 @@ typedef struct stepdown_device_info {
   uint64_t overhead_bytes;
   /* How many such devices the machine has, those hidden from this process included. May be 0. */
   uint64_t machine_count;
+  /* Added after 0.1. What its float32 products would use at STEPDOWN_PRECISION_FAST: "bfloat16",
+   * "float16" or "tf32". NULL if nothing would change. The self-test holds that to 2e-2. */
+  const char* fast_format;
 } stepdown_device_info;
 
 /* What the `name` given to `consulted` is. */
@@ -201,11 +213,15 @@ typedef struct stepdown_buffer {
  * host's are aligned to their element size at least. */
 #define STEPDOWN_ALIGNMENT 64
 
-/* Comes zeroed, but for its size. Both are in the device's domain. */
+/* Comes zeroed, but for its size. The bytes are in the device's domain. */
 typedef struct stepdown_cost {
   size_t struct_size;
   uint64_t weight_bytes;  /* What `prepare` will add to what the device already holds. */
   uint64_t scratch_bytes; /* What each run needs from the core. */
+  /* Added after 0.1, so write them only if struct_size covers them. For the report: the ids of the
+   * nodes that use the device's `fast_format`. The list must live as long as the program. */
+  size_t fast_node_count;
+  const uint64_t* fast_nodes;
 } stepdown_cost;
 
 /* The core's side of `prepare`. */

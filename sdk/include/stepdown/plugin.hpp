@@ -88,6 +88,11 @@ inline stepdown_status compile(stepdown_device* device, const stepdown_subgraph*
     const Cost stated = compiled->cost();
     cost->weight_bytes = stated.weight_bytes;
     cost->scratch_bytes = stated.scratch_bytes;
+    if (cost->struct_size > offsetof(stepdown_cost, fast_nodes)) {
+      const std::span<const std::uint64_t> fast_nodes = compiled->fast_nodes();
+      cost->fast_node_count = fast_nodes.size();
+      cost->fast_nodes = fast_nodes.data();
+    }
     *program = reinterpret_cast<stepdown_program*>(compiled.release());
   });
 }

@@ -24,6 +24,9 @@ using gpusim::own_file;
 
 bool is(const std::string& manner) { return own_file().stem() == "lib" + manner; }
 
+// The manners that end in "_fast" round to float16 if they may.
+bool has_fast_format() { return own_file().stem().string().ends_with("_fast"); }
+
 void note(const std::string& suffix, long id) {
   std::ofstream(own_file() += suffix, std::ios::app) << id << '\n';
 }
@@ -70,15 +73,21 @@ void obey(float order, const Run& run) {
 
 class Relu final : public Program {
  public:
-  explicit Relu(std::int64_t count) : count_(count) {}
+  Relu(const Value& output, bool is_fast)
+      : count_(output.count()), id_(output.id), is_fast_(is_fast) {}
+
+  [[nodiscard]] std::span<const std::uint64_t> fast_nodes() const override {
+    return {&id_, is_fast_ ? 1U : 0U};
+  }
 
   void run(const Run& run) const override {
     misbehave("running");
     if (touchy_) obey(*host_address<float>(run.input(0)), run);
     if (is("failing")) throw std::runtime_error("no code can be generated");
     if (is("lazy")) return;
-    const bool wrong = is("wrong");
-    const bool rounds = is("imprecise") || is("frank");
+    if (is_fast_) misbehave("fast");
+    const bool wrong = is("wrong") || (is_fast_ && is("wrong_fast"));
+    const bool rounds = is("imprecise") || is("imprecise_fast") || is("frank") || is_fast_;
     for (std::int64_t i = 0; i < count_; ++i) {
       const float y = std::max(host_address<float>(run.input(0))[i], wrong ? -1.0F : 0.0F);
       host_address<float>(run.output(0))[i] = rounds ? convert<Float16>(y).value() : y;
@@ -87,6 +96,8 @@ class Relu final : public Program {
 
  private:
   std::int64_t count_;
+  std::uint64_t id_;
+  bool is_fast_;
   bool touchy_ = is("touchy");
 };
 
@@ -119,10 +130,14 @@ class Rogue final : public Device {
       throw Failure(STEPDOWN_FAILED, {.code = code, .message = "Told to fail."});
     }
     if (is("segv_first")) probe.add({.name = "Bad", .token = "first"});
-    probe.add({.name = "Rogue", .precision = is("frank") ? 1e-3 : 1e-6, .token = "opening"});
+    probe.add({.name = "Rogue",
+               .precision = is("frank") ? 1e-3 : 1e-6,
+               .token = "opening",
+               .fast_format = has_fast_format() ? "float16" : ""});
   }
 
-  Rogue(const std::string& token, const Settings& /*settings*/) {
+  Rogue(const std::string& token, const Settings& settings)
+      : is_fast_(settings.precision == STEPDOWN_PRECISION_FAST) {
     misbehave(token);
     if (is("clashing") && program_name() != "stepdown-worker") {
       throw Failure(STEPDOWN_FAILED, {.code = "library.mixed", .message = "The host has another."});
@@ -143,8 +158,11 @@ class Rogue final : public Device {
     if (subgraph.nodes.size() > 1) throw Failure(STEPDOWN_UNSUPPORTED, unsupported("two nodes"));
     if (subgraph.outputs[0].type != STEPDOWN_FLOAT32)
       return std::make_unique<HalfRelu>(subgraph.outputs[0]);
-    return std::make_unique<Relu>(subgraph.outputs[0].count());
+    return std::make_unique<Relu>(subgraph.outputs[0], is_fast_);
   }
+
+ private:
+  bool is_fast_;
 };
 
 }  // namespace

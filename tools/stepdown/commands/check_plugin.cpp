@@ -95,6 +95,7 @@ int check_plugin(const CheckFlags& flags) {
   const core::PluginEntry entry{"plugin", 0, std::filesystem::absolute(path_from_utf8(flags.file))};
   core::Options given;
   given.set("cache_dir", "");
+  given.set("precision", "exact");  // The checks hold a device to the error that it declares.
   // The option's backend can only be this one, so it needn't be named.
   for (const std::string& each : flags.options)
     given.set("backend_options",

@@ -86,6 +86,8 @@ class Verifier {
       options_.plugin_path.push_back(core::os::path_from_utf8(folder["path"].get<std::string>()));
     }
     options_.given.insert("plugin_path");
+    if (!tolerance_ && options_.resolved().precision == STEPDOWN_PRECISION_FAST)
+      tolerance_ = core::kFastTolerance;
     for (std::size_t i = 0; i < model_.nodes.size(); ++i) {
       i += model_.nodes[i].nested;  // What lies inside an If or a loop may not be there at the end.
       const onnx::Node& node = model_.nodes[i];
@@ -247,8 +249,9 @@ Command add_verify(CLI::App& parent) {
       *parent.add_subcommand("verify", "Find the first node at which backends disagree");
   app.add_option("model", flags->model, "An ONNX file")->required()->type_name("FILE");
   flags->inputs.add_with_shapes_to(app);
-  app.add_option("--tolerance", flags->tolerance,
-                 "Of a tensor's largest value; default 1e-4, or 2e-2 in a model with 16-bit floats")
+  app.add_option(
+         "--tolerance", flags->tolerance,
+         "Of a tensor's largest value; default 1e-4, or 2e-2 with 16-bit floats or fast precision")
       ->check(CLI::Range(0.0, 1e9).description(""))
       ->type_name("T");
   flags->common.add_to(app);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <chrono>
+#include <cstddef>
 #include <map>
 #include <memory>
 #include <optional>
@@ -25,12 +26,15 @@ struct Settings {
   std::map<std::string, std::string> options{};
   std::vector<std::string> library_folders{};
   std::uint64_t memory_bytes = 0;
+  stepdown_precision precision = STEPDOWN_PRECISION_EXACT;
 
   static Settings from_c(const stepdown_settings& from) {
     Settings settings{
         .threads = from.threads,
         .library_folders = {from.library_folders, from.library_folders + from.library_folder_count},
         .memory_bytes = from.memory_bytes};
+    if (from.struct_size > offsetof(stepdown_settings, precision))
+      settings.precision = from.precision;
     for (const stepdown_option* option : std::span(from.options, from.option_count)) {
       settings.options[option->name] = option->value;
     }
@@ -60,6 +64,7 @@ struct DeviceInfo {
   std::optional<Reason> reason{};
   std::uint64_t overhead_bytes = 0;
   std::uint64_t machine_count = 0;
+  std::string fast_format{};
 };
 
 // See stepdown_probe. Valid only during `list`.
@@ -101,7 +106,8 @@ class Probe {
                                     .token = device.token.c_str(),
                                     .reason = device.reason ? &reason : nullptr,
                                     .overhead_bytes = device.overhead_bytes,
-                                    .machine_count = device.machine_count};
+                                    .machine_count = device.machine_count,
+                                    .fast_format = device.fast_format.c_str()};
     probe_.add_device(probe_.context, &info);
   }
 
@@ -175,6 +181,8 @@ class Program {
 
   // Asked once, straight after `compile`.
   [[nodiscard]] virtual Cost cost() const { return {}; }
+  // Likewise. The ids of the nodes that use the device's `fast_format`, in a list that it keeps.
+  [[nodiscard]] virtual std::span<const std::uint64_t> fast_nodes() const { return {}; }
   // Reads the weights. Comes once before the first run, or never.
   virtual void prepare(const Constants& /*constants*/) {}
   // May come on several threads at once.
