@@ -36,6 +36,11 @@ else()
     add_compile_options($<$<COMPILE_LANGUAGE:C,CXX>:-Werror>)
   endif()
 endif()
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  # Or GCC would fuse a * b + c, and so round an index or a quantised value otherwise than on x86-64.
+  # The kernels ask for fused multiply-adds by name. The second hides notes on the ABI of GCC 9.
+  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-ffp-contract=off;-Wno-psabi>")
+endif()
 if(WIN32)
   add_compile_definitions(NOMINMAX WIN32_LEAN_AND_MEAN _WIN32_WINNT=0x0A00)
   set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")

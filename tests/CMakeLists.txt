@@ -113,6 +113,7 @@ stepdown_add_suite(docs docs)
 stepdown_add_suite(conformance conformance)
 target_compile_definitions(conformance_tests PRIVATE STEPDOWN_NODE_TESTS="${STEPDOWN_NODE_TESTS}")
 stepdown_add_program(cpu plugins/cpu)
+target_link_libraries(cpu_tests PRIVATE stepdown_cpu)
 stepdown_add_test(simd cpu_tests --gtest_filter=*/simd*)
 stepdown_add_test(onednn_kernels cpu_tests --gtest_filter=*/onednn)
 stepdown_add_suite(onednn plugins/onednn)
@@ -121,7 +122,10 @@ target_include_directories(onednn_faults PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(onednn_tests PRIVATE onednn_faults OpenMP::OpenMP_CXX)
 
 # oneDNN chooses other layouts and kernels for each instruction set.
-foreach(isa AVX2 AVX2_VNNI SSE41)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set(instruction_sets AVX2 AVX2_VNNI SSE41)
+endif()
+foreach(isa IN LISTS instruction_sets)
   stepdown_add_test(onednn_${isa} onednn_tests)
   stepdown_add_test(onednn_kernels_${isa} cpu_tests --gtest_filter=*/onednn)
   set_property(TEST onednn_${isa} onednn_kernels_${isa} APPEND PROPERTY ENVIRONMENT ONEDNN_MAX_CPU_ISA=${isa})
@@ -136,6 +140,10 @@ stepdown_add_test(c_host c_host "${PROJECT_SOURCE_DIR}/tools/demo/lenet.onnx"
                   "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}")
 set_property(TEST c_host APPEND PROPERTY ENVIRONMENT
              "STEPDOWN_CACHE_DIR=${PROJECT_BINARY_DIR}/tests/cache")
+
+if(CMAKE_CROSSCOMPILING)
+  include(emulated.cmake)
+endif()
 
 if(NOT STEPDOWN_CUDA)
   set(why_no_gpu_tests "STEPDOWN_CUDA is OFF")

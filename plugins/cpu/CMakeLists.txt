@@ -19,3 +19,8 @@ set_source_files_properties(
   lowering/reductions.cpp lowering/winograd.cpp lowering/attention_in_place.cpp
   lowering/block_weights.cpp lowering/rotary.cpp
   PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<BOOL:${MSVC}>>:$<$<CONFIG:Release>:-O3>;-fno-math-errno;-fno-trapping-math>")
+
+# On Arm, GCC would move all of a tile's loads to the front, and so spill its sums.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set_property(SOURCE kernels/kernels.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-schedule-insns)
+endif()

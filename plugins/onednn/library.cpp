@@ -172,6 +172,7 @@ plugin::Library loaded_library() {
 }
 
 std::string instruction_set_name() {
+  if (instruction_set() == cpu::InstructionSet::kNeon) return "NEON";
   if (will_use(dnnl_cpu_isa_avx512_core)) return "AVX-512";
   if (will_use(dnnl_cpu_isa_avx2)) return "AVX2";
   if (will_use(dnnl_cpu_isa_avx)) return "AVX";
@@ -180,6 +181,9 @@ std::string instruction_set_name() {
 }
 
 cpu::InstructionSet instruction_set() {
+  // oneDNN names only x86's.
+  if (cpu::widest_instruction_set() == cpu::InstructionSet::kNeon)
+    return cpu::InstructionSet::kNeon;
   if (will_use(dnnl_cpu_isa_avx512_core)) return cpu::InstructionSet::kAvx512;
   if (will_use(dnnl_cpu_isa_avx2)) return cpu::InstructionSet::kAvx2;
   return cpu::InstructionSet::kNone;

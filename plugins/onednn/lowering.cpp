@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "plugins/cpu/lowering/bfloat16.hpp"
 #include "plugins/cpu/lowering/lowering.hpp"
 #include "plugins/onednn/openmp.hpp"
 
@@ -70,6 +71,7 @@ LibraryLowering library_lowering(const Group& group, const cpu::VectorKernels* k
   if (cpu::is_quantised_layer(node)) return lower_quantised_layer;
   if (node.op == STEPDOWN_OP_CONV_WEIGHT_GRADIENT) return lower_weight_gradient;
   if (kernels != nullptr && suits_vector_kernels(node)) return nullptr;
+  if (kernels != nullptr && cpu::uses_bfloat16(node, *kernels)) return nullptr;
   if (kernels != nullptr && is_plain_transposed_convolution(node)) return nullptr;
   if (node.op != STEPDOWN_OP_MATMUL) return lower_convolution;
   return cpu::is_dense_layer(node) ? lower_dense_layer : lower_matmul;

@@ -12,7 +12,7 @@
 #include "plugins/cpu/kernels/rows-inl.hpp"
 #include "plugins/cpu/kernels/tuning.hpp"
 
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#if STEPDOWN_CPU_HAS_VECTORS
 HWY_BEFORE_NAMESPACE();
 namespace stepdown::cpu::HWY_NAMESPACE {
 
@@ -30,6 +30,17 @@ HWY_INLINE void fetch_row(const StoredRows& rows, Size row) {
     prefetch_to_l2(rows.first + row * rows.stride + at);
 }
 
+// Adds the halves of a vector until four lanes are left.
+template <class Tag>
+HWY_INLINE void store_folded(Tag tag, hn::Vec<Tag> x, float* out) {
+  if constexpr (hn::MaxLanes(Tag()) == 4) {
+    hn::StoreU(x, tag, out);
+  } else {
+    const hn::Half<Tag> half;
+    store_folded(half, hn::LowerHalf(half, x) + hn::UpperHalf(half, x), out);
+  }
+}
+
 // Writes the sum of each vector's lanes. Together they take a third of the shuffles that they would
 // one by one.
 HWY_INLINE void store_four_sums(const Vector (&x)[4], float* out) {
@@ -37,14 +48,7 @@ HWY_INLINE void store_four_sums(const Vector (&x)[4], float* out) {
     return hn::InterleaveLower(kFloats, a, b) + hn::InterleaveUpper(kFloats, a, b);
   };
   const Vector all = paired(paired(x[0], x[2]), paired(x[1], x[3]));
-  const hn::Half<Floats> half;
-  const auto folded = hn::LowerHalf(half, all) + hn::UpperHalf(half, all);
-#if HWY_TARGET == HWY_AVX3
-  const hn::Half<decltype(half)> quarter;
-  hn::StoreU(hn::LowerHalf(quarter, folded) + hn::UpperHalf(quarter, folded), quarter, out);
-#else
-  hn::StoreU(folded, half, out);
-#endif
+  store_folded(kFloats, all, out);
 }
 
 // Four keys at a time. Past the last, that one is scored again.
@@ -101,7 +105,7 @@ HWY_INLINE void mix_columns(const float* weights, Size weight_stride, const Stor
 template <bool IsFloat16, Size Queries>
 void mix_values(const float* weights, Size weight_stride, const StoredRows& values,
                 const StoredRows& next, float* const* out) {
-  constexpr Size kVectors = HWY_TARGET == HWY_AVX3 || Queries < 3 ? 4 : 2;
+  constexpr Size kVectors = kHas32Registers || Queries < 3 ? 4 : 2;
   Size column = 0;
   for (; column + kVectors * kLanes <= values.length; column += kVectors * kLanes)
     mix_columns<IsFloat16, Queries, kVectors>(weights, weight_stride, values, next, column, out);

@@ -16,14 +16,15 @@
 
 #include "plugins/cpu/kernels/integer_products-inl.hpp"
 
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#if STEPDOWN_CPU_HAS_VECTORS
 HWY_BEFORE_NAMESPACE();
 namespace stepdown::cpu::HWY_NAMESPACE {
 
 // Each row has a sum in integers and one in floats, and both stay in registers.
-inline constexpr Size kRoundedTileRows = HWY_TARGET == HWY_AVX3 ? 12 : 6;
+inline constexpr Size kRoundedTileRows = kHas32Registers ? 12 : 6;
 // How many of a single row's strips are unrolled. With AVX-512, that row waits for memory. With
-// AVX2 it waits for the arithmetic, and unrolled strips share the broadcasts of its terms.
+// narrower vectors it waits for the arithmetic, and unrolled strips share the broadcasts of its
+// terms.
 inline constexpr int kUnrolledStrips = HWY_TARGET == HWY_AVX3 ? 1 : kBlockStreams;
 inline constexpr Size kWordsPerRun = RoundedRun::kTerms / kTermsPerWord;  // Of a row's.
 
@@ -129,11 +130,6 @@ HWY_INLINE Words weights_for(const std::uint8_t* run, Size word) {
   return hn::And(hn::ShiftRight<4>(load_words(run, word / 2)), low_halves);
 }
 
-// Adds four products to each lane, which has two sums of 16 bits.
-HWY_INLINE Shorts add_four_products(Shorts sums, Words weights, Words terms) {
-  return accumulate(sums, multiply_bytes(weights, terms));
-}
-
 // For each row, the sum over one run of (weight - default zero) * (term + centre). Multiplied out:
 //
 //   sum(weight * term) + centre * sum(weight) - default zero * sum(term + centre)
@@ -141,8 +137,8 @@ HWY_INLINE Shorts add_four_products(Shorts sums, Words weights, Words terms) {
 // The first part is the dot product of bytes, the sum of the weights serves all the rows, and the
 // last part is the run's `offset`.
 template <class Dot, Size Bits, Size Rows>
-HWY_INLINE void multiply_run_with_vnni(const std::uint8_t* weights, const RoundedRun* rows,
-                                       Vector (&products)[Rows]) {
+HWY_INLINE void multiply_run_in_words(const std::uint8_t* weights, const RoundedRun* rows,
+                                      Vector (&products)[Rows]) {
   const Words ones = hn::Set(kWords, 0x01010101);
   Words sums[Rows];
   Words weight_sums = hn::Zero(kWords);
@@ -158,7 +154,7 @@ HWY_INLINE void multiply_run_with_vnni(const std::uint8_t* weights, const Rounde
     for (Size r = 0; r < Rows; ++r)
       sums[r] = Dot::add_products(sums[r], bytes, splat_word(rows[r].terms, word));
   }
-  if constexpr (Bits == 4) weight_sums = add_halves(multiply_bytes(weight_sums, ones));
+  if constexpr (Bits == 4) weight_sums = Dot::add_products(hn::Zero(kWords), weight_sums, ones);
 
   const Vector weight_totals = hn::ConvertTo(kFloats, weight_sums);
 #pragma GCC unroll 12
@@ -166,8 +162,15 @@ HWY_INLINE void multiply_run_with_vnni(const std::uint8_t* weights, const Rounde
     products[r] = hn::MulAdd(weight_totals, splat(rows[r].centre), hn::ConvertTo(kFloats, sums[r]));
 }
 
-// The same for weights of 4 bits, with all three parts in a lane's two sums of 16 bits. Those may
-// wrap around on the way, but end within range: each has 16 products of at most 8 * 255.
+#if STEPDOWN_CPU_HAS_AVX
+// Adds four products to each lane, which has two sums of 16 bits.
+HWY_INLINE Shorts add_four_products(Shorts sums, Words weights, Words terms) {
+  return accumulate(sums, multiply_bytes(weights, terms));
+}
+
+// As multiply_run_in_words, for weights of 4 bits, with all three parts in a lane's two sums of 16
+// bits. Those may wrap around on the way, but end within range: each has 16 products of at most 8 *
+// 255.
 template <Size Rows>
 HWY_INLINE void multiply_run_in_shorts(const std::uint8_t* weights, const RoundedRun* rows,
                                        Vector (&products)[Rows]) {
@@ -190,17 +193,17 @@ HWY_INLINE void multiply_run_in_shorts(const std::uint8_t* weights, const Rounde
     products[r] = hn::ConvertTo(kFloats, add_halves(sums[r]));
   }
 }
+#endif
 
 template <class Dot, Size Bits, Size Rows>
 HWY_INLINE void add_run(const BlockStrips& weights, Size strip, Size block, Size run,
                         const RoundedRun* rows, Vector (&sums)[Rows]) {
   const std::uint8_t* numbers = numbers_of(weights, strip) + run * Bits * kWordStride;
   Vector products[Rows];
-  if constexpr (Dot::kHasVnni) {
-    multiply_run_with_vnni<Dot, Bits>(numbers, rows, products);
-  } else {
-    multiply_run_in_shorts(numbers, rows, products);
-  }
+  if constexpr (Dot::kSumsInWords) multiply_run_in_words<Dot, Bits>(numbers, rows, products);
+#if STEPDOWN_CPU_HAS_AVX
+  if constexpr (!Dot::kSumsInWords) multiply_run_in_shorts(numbers, rows, products);
+#endif
   const Vector scales = load_scales(weights, strip, block);
 #pragma GCC unroll 12
   for (Size r = 0; r < Rows; ++r)
@@ -272,9 +275,13 @@ void multiply_rounded_strips(const BlockProduct& product, const RoundedRun* tile
   }
 }
 
+// Numbers of 8 bits would overflow a sum of 16, and on Arm they would be taken for signed.
+template <class Dot>
+constexpr Size kMaxRoundedBits = (STEPDOWN_CPU_HAS_AVX && Dot::kSumsInWords) ? 8 : 4;
+
 template <class Dot>
 void multiply_rounded(const BlockProduct& product, const RoundedRun* tiles) {
-  if constexpr (Dot::kHasVnni) {
+  if constexpr (kMaxRoundedBits<Dot> == 8) {
     if (product.weights.bits == 8) return multiply_rounded_strips<Dot, 8>(product, tiles);
   }
   multiply_rounded_strips<Dot, 4>(product, tiles);
@@ -362,7 +369,7 @@ inline void dequantise_strip(const BlockStrips& weights, Size strip, Size depth,
 
 template <class Dot>
 constexpr BlockKernels kBlockKernels{.tile_rows = kRoundedTileRows,
-                                     .max_rounded_bits = Dot::kHasVnni ? 8 : 4,
+                                     .max_rounded_bits = kMaxRoundedBits<Dot>,
                                      .round_row = round_row,
                                      .multiply_rounded = multiply_rounded<Dot>,
                                      .multiply_floats = multiply_floats,

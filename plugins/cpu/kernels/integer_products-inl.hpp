@@ -2,9 +2,10 @@
 // tile of the result stays in registers. Each step multiplies a word of each row, which holds four
 // terms, into a vector of columns.
 //
-// The instructions take one factor unsigned and the other signed. Here the weights are made
+// x86's instructions take one factor unsigned and the other signed. Here the weights are made
 // unsigned, by adding 128, and the rows signed, by taking off a centre. Both shifts are undone at
-// the end, from the sums of each row and of each column.
+// the end, from the sums of each row and of each column. Arm's take both signed, so there the
+// weights' shift is undone as they are loaded.
 //
 // Why that way round: without VNNI, four products are first added in 16 bits, two from each of two
 // neighbouring words. That overflows if their positive terms, or their negative ones, add up to
@@ -19,163 +20,21 @@
 #define STEPDOWN_CPU_INTEGER_PRODUCTS_INL
 #endif
 
-#include <cstring>
-
+#include "plugins/cpu/kernels/byte_dots-inl.hpp"
 #include "plugins/cpu/kernels/products-inl.hpp"
 
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#if STEPDOWN_CPU_HAS_VECTORS
 HWY_BEFORE_NAMESPACE();
 namespace stepdown::cpu::HWY_NAMESPACE {
-
-inline constexpr hn::RebindToSigned<Floats> kWords;
-using Words = hn::Vec<decltype(kWords)>;
-
-inline constexpr hn::Repartition<std::int16_t, Floats> kShorts;
-using Shorts = hn::Vec<decltype(kShorts)>;
-
-// Each adds two neighbouring products, into a lane that is twice as wide.
-#if HWY_TARGET == HWY_AVX3
-HWY_INLINE Shorts multiply_bytes(Words unsigned_bytes, Words signed_bytes) {
-  return Shorts{_mm512_maddubs_epi16(unsigned_bytes.raw, signed_bytes.raw)};
-}
-HWY_INLINE Words multiply_shorts(Shorts a, Shorts b) {
-  return Words{_mm512_madd_epi16(a.raw, b.raw)};
-}
-#else
-HWY_INLINE Shorts multiply_bytes(Words unsigned_bytes, Words signed_bytes) {
-  return Shorts{_mm256_maddubs_epi16(unsigned_bytes.raw, signed_bytes.raw)};
-}
-HWY_INLINE Words multiply_shorts(Shorts a, Shorts b) {
-  return Words{_mm256_madd_epi16(a.raw, b.raw)};
-}
-#endif
-
-HWY_INLINE Words add_halves(Shorts sums) { return multiply_shorts(sums, hn::Set(kShorts, 1)); }
-
-inline constexpr hn::Repartition<std::uint8_t, Floats> kBytes;
-using Bytes = hn::Vec<decltype(kBytes)>;
-
-inline constexpr Size kWordStride = kLanes * kTermsPerWord;  // In a strip.
-
-HWY_INLINE Words load_words(const std::uint8_t* strip, Size word) {
-  return hn::BitCast(kWords, hn::LoadU(kBytes, strip + word * kWordStride));
-}
-
-HWY_INLINE Words splat_word(const void* row, Size word) {
-  std::int32_t terms = 0;
-  std::memcpy(&terms, static_cast<const std::byte*>(row) + word * sizeof terms, sizeof terms);
-  return hn::Set(kWords, terms);
-}
-
-HWY_INLINE Shorts even_bytes(Words words) {
-  return hn::And(hn::BitCast(kShorts, words), hn::Set(kShorts, UINT8_MAX));
-}
-
-HWY_INLINE Shorts odd_bytes(Words words) {
-  const hn::Repartition<std::uint16_t, Floats> pairs;
-  return hn::BitCast(kShorts, hn::ShiftRight<8>(hn::BitCast(pairs, words)));
-}
-
-HWY_INLINE Words accumulate(Words sum, Words addend) {
-#if HWY_COMPILER_MSVC
-  return sum + addend;
-#else
-  // Given the intrinsic, GCC 12 keeps two copies of each sum, and runs out of registers.
-  asm("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(addend.raw));
-  return sum;
-#endif
-}
-
-HWY_INLINE Shorts accumulate(Shorts sum, Shorts addend) {
-#if HWY_COMPILER_MSVC
-  return sum + addend;
-#else
-  // Given the intrinsic, GCC 12 puts off all the additions, and spills their addends.
-  asm("vpaddw %1, %0, %0" : "+v"(sum.raw) : "v"(addend.raw));
-  return sum;
-#endif
-}
-
-// ---- Three ways to multiply ----
-
-// Each takes `kStep` words at a time, and has registers for a tile of `kMaxHeight` rows.
-
-struct InShorts {
-  static constexpr bool kHasVnni = false;
-  static constexpr Size kStep = kWordsPerPair;
-  static constexpr Size kMaxHeight = 4;
-  struct Factor {
-    Words first;
-    Words second;
-  };
-
-  static HWY_INLINE Factor weights(const std::uint8_t* strip, Size word) {
-    return {load_words(strip, word), load_words(strip, word + 1)};
-  }
-  static HWY_INLINE Factor terms(const IntegerRow& row, Size word) {
-    return {splat_word(row.terms, word), splat_word(row.terms, word + 1)};
-  }
-  static HWY_INLINE Words add_products(Words sum, const Factor& w, const Factor& x) {
-    const Shorts fours = multiply_bytes(w.first, x.first) + multiply_bytes(w.second, x.second);
-    return accumulate(sum, add_halves(fours));
-  }
-};
-
-struct Widened {
-  static constexpr bool kHasVnni = false;
-  static constexpr Size kStep = 1;
-  static constexpr Size kMaxHeight = 4;
-  struct Factor {
-    Shorts even;
-    Shorts odd;
-  };
-
-  static HWY_INLINE Factor weights(const std::uint8_t* strip, Size word) {
-    const Words words = load_words(strip, word);
-    return {even_bytes(words), odd_bytes(words)};
-  }
-  static HWY_INLINE Factor terms(const IntegerRow& row, Size word) {
-    return {hn::BitCast(kShorts, splat_word(row.even_terms, word)),
-            hn::BitCast(kShorts, splat_word(row.odd_terms, word))};
-  }
-  static HWY_INLINE Words add_products(Words sum, const Factor& w, const Factor& x) {
-    sum = accumulate(sum, multiply_shorts(w.even, x.even));
-    return accumulate(sum, multiply_shorts(w.odd, x.odd));
-  }
-};
-
-#if HWY_TARGET == HWY_AVX3
-struct WithVnni {
-  static constexpr bool kHasVnni = true;
-  static constexpr Size kStep = 1;
-  static constexpr Size kMaxHeight = 6;
-  using Factor = Words;
-
-  static HWY_INLINE Factor weights(const std::uint8_t* strip, Size word) {
-    return load_words(strip, word);
-  }
-  static HWY_INLINE Factor terms(const IntegerRow& row, Size word) {
-    return splat_word(row.terms, word);
-  }
-  static HWY_INLINE Words add_products(Words sum, Factor w, Factor x) {
-#if HWY_COMPILER_MSVC
-    return Words{_mm512_dpbusd_epi32(sum.raw, w.raw, x.raw)};
-#else
-    // The intrinsic would need all its callers compiled for VNNI.
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(w.raw), "v"(x.raw));
-    return sum;
-#endif
-  }
-};
-#endif
 
 // ---- The rows ----
 
 template <class Dot>
 std::int32_t centre_for(std::int32_t zero_point) {
-  return Dot::kHasVnni ? 128 : zero_point;
+  return Dot::kSumsInWords ? 128 : zero_point;
 }
 
+#if STEPDOWN_CPU_HAS_AVX
 // For each word: whether a sum of it and its neighbour could overflow, or a term is no int8. A
 // saturated difference keeps the sizes of the terms on one side of the centre. Those are added in
 // twos, and then to the same two of the neighbouring word, just as InShorts adds their products.
@@ -205,6 +64,7 @@ HWY_INLINE void set_outliers_aside(Bytes x, std::int32_t centre, Size first_word
     outliers = hn::AndNot(hn::FirstN(kWords, static_cast<std::size_t>(lane + 1)), outliers);
   }
 }
+#endif
 
 template <class Dot>
 void prepare_row(const std::uint8_t* x, Size depth, std::int32_t zero_point, IntegerRow& row) {
@@ -227,15 +87,18 @@ void prepare_row(const std::uint8_t* x, Size depth, std::int32_t zero_point, Int
     const Bytes bytes = hn::LoadU(kBytes, from);
     hn::StoreU(bytes - centres, kBytes, terms + k);
     sums += hn::SumsOf8(bytes);
-    if (!Dot::kHasVnni) set_outliers_aside(bytes, centre, k / kTermsPerWord, row);
+#if STEPDOWN_CPU_HAS_AVX
+    if (!Dot::kSumsInWords) set_outliers_aside(bytes, centre, k / kTermsPerWord, row);
+#endif
   }
   const auto total = static_cast<Size>(hn::GetLane(hn::SumOfLanes(longs, sums)));
   const Size sum = total - centre * round_up(depth, kVectorBytes);
-  row.shifted_sum = static_cast<std::int32_t>(sum * kWeightShift);
+  row.shifted_sum = static_cast<std::int32_t>(sum * kLoadedWeightShift);
 }
 
 // ---- The product ----
 
+#if STEPDOWN_CPU_HAS_AVX
 template <Size Strips>
 HWY_INLINE void add_outliers(const IntegerRow& row, const std::uint8_t* strips, Size strip_bytes,
                              Words* sums) {
@@ -247,6 +110,7 @@ HWY_INLINE void add_outliers(const IntegerRow& row, const std::uint8_t* strips, 
     }
   }
 }
+#endif
 
 // From a tile's raw sums, [rows][Strips], to real numbers.
 template <class Dot, Size Strips>
@@ -254,11 +118,13 @@ HWY_NOINLINE void finish_tile(const IntegerProduct& given, Range rows, Size firs
                               Words* sums) {
   const IntegerProduct product = given;  // A copy, which no store can change.
   const std::uint8_t* strips = product.strips + first_strip * product.strip_bytes;
+#if STEPDOWN_CPU_HAS_AVX
   if constexpr (std::is_same_v<Dot, InShorts>) {
     for (Size r = 0; r < rows.size(); ++r)
       add_outliers<Strips>(product.rows[rows.begin + r], strips, product.strip_bytes,
                            sums + r * Strips);
   }
+#endif
 
   const Words shift = hn::Set(kWords, centre_for<Dot>(product.zero_point) - product.zero_point);
   for (Size s = 0; s < Strips; ++s) {
@@ -345,6 +211,11 @@ void multiply_integers(const IntegerProduct& product) {
   }
 }
 
+template <class Dot>
+constexpr IntegerKernels kIntegerKernels{
+    .has_vnni = true, .prepare_row = prepare_row<Dot>, .multiply = multiply_integers<Dot>};
+
+#if STEPDOWN_CPU_HAS_AVX
 inline void multiply_without_vnni(const IntegerProduct& product) {
   Size outliers = 0;
   for (const IntegerRow& row : product.rows) outliers += row.outlier_count;
@@ -353,11 +224,10 @@ inline void multiply_without_vnni(const IntegerProduct& product) {
   multiply_all(product);
 }
 
-template <class Dot>
-constexpr IntegerKernels kIntegerKernels{
-    .has_vnni = Dot::kHasVnni,
-    .prepare_row = prepare_row<Dot>,
-    .multiply = Dot::kHasVnni ? multiply_integers<Dot> : multiply_without_vnni};
+template <>
+inline constexpr IntegerKernels kIntegerKernels<InShorts>{
+    .has_vnni = false, .prepare_row = prepare_row<InShorts>, .multiply = multiply_without_vnni};
+#endif
 
 }  // namespace stepdown::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

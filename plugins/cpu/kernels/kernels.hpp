@@ -1,6 +1,6 @@
 // The vector kernels: float32 arithmetic on tensors whose channels are last. Each call is one
 // thread's piece of work. They are written once, with Highway, and compiled ahead of time for AVX2
-// and for AVX-512. Sizes and strides count floats.
+// and AVX-512, or for NEON. Sizes and strides count floats.
 #pragma once
 
 #include <span>
@@ -58,7 +58,8 @@ struct IntegerRow {
   std::int16_t* odd_terms;
   std::int32_t* outliers;  // Indices of words.
   std::uint32_t outlier_count = 0;
-  std::int32_t shifted_sum = 0;  // Of its terms, times kWeightShift.
+  std::int32_t shifted_sum =
+      0;  // Of its terms, times the shift that the weights are multiplied with.
 };
 
 // out[r] = (rows[r] - zero_point) x weights * scale + bias + residual[r]
@@ -110,9 +111,21 @@ struct WinogradTile {
 };
 
 struct IntegerKernels {
-  bool has_vnni;
+  bool has_vnni;  // Or another way to add products of bytes that never saturates.
   void (*prepare_row)(const std::uint8_t* x, Size depth, std::int32_t zero_point, IntegerRow& row);
   void (*multiply)(const IntegerProduct& product);
+};
+
+// For `precision=fast`. Both factors are rounded to bfloat16, and each two neighbouring terms are
+// held in the place of one float. Depths and segments of the two products count such pairs.
+struct Bfloat16Kernels {
+  // Joins each row's segments into one run of pairs. `stride` must leave a vector to spare.
+  void (*round_rows)(std::span<const float* const> rows, std::span<const Segment> segments,
+                     float* pairs, Size stride);
+  // From [depth][width] to [pair][width], where `width` is whole vectors.
+  void (*round_panel)(const float* panel, Size depth, Size width, float* pairs);
+  void (*multiply)(const Product& product);
+  void (*multiply_row)(const RowProduct& product);
 };
 
 // The kernels of layers, which need wide vectors to be of use.
@@ -129,11 +142,17 @@ struct VectorKernels {
   void (*winograd_input)(const WinogradTile& tile, const float* image);
   void (*winograd_output)(const WinogradTile& tile, float* image, const float* bias,
                           const float* residual, const Activation& activation);
+  // A device sets it in its own copy of this table, if its products may be rounded.
+  const Bfloat16Kernels* bfloat16 = nullptr;
 };
 
-// Both give the widest that this machine can run, up to `limit`. Without AVX2, the first gives null
-// and the second plain code.
+// All give the widest that this machine can run, up to `limit`. Without AVX2 or NEON, the first
+// gives null and the second plain code.
 const VectorKernels* vector_kernels(InstructionSet limit);
 const FunctionKernels& function_kernels(InstructionSet limit);
+// These go with the first. Null if the CPU lacks the instructions, which the emulation doesn't
+// need.
+const Bfloat16Kernels* bfloat16_kernels(InstructionSet limit);
+const Bfloat16Kernels* emulated_bfloat16_kernels(InstructionSet limit);
 
 }  // namespace stepdown::cpu

@@ -5,6 +5,9 @@
 // A deep product is done in passes over some of its terms, so that their part of the panel stays in
 // the cache for all the tiles. Between passes, the sums wait in the output. Each pass sums its own
 // terms first: added one by one to a large total, they would lose their digits.
+//
+// A `Dot` says how a term is multiplied into the sums. bfloat16-inl.hpp has those for which a term
+// is a pair of shorter numbers.
 #if defined(STEPDOWN_CPU_PRODUCTS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef STEPDOWN_CPU_PRODUCTS_INL
 #undef STEPDOWN_CPU_PRODUCTS_INL
@@ -23,10 +26,16 @@ HWY_BEFORE_NAMESPACE();
 namespace stepdown::cpu::HWY_NAMESPACE {
 
 // The tile's sums fill the registers, but for one for each vector of the panel and one for the
-// element on the left: 6x4 + 4 + 1 of AVX-512's 32, and 6x2 + 2 + 1 of AVX2's 16.
-inline constexpr Size kMaxVectors = HWY_TARGET == HWY_AVX3 ? 4 : 2;
+// element on the left: 6x4 + 4 + 1 of AVX-512's or NEON's 32, and 6x2 + 2 + 1 of AVX2's 16.
+inline constexpr Size kMaxVectors = kHas32Registers ? 4 : 2;
 inline constexpr Size kMaxTileRows = 8;
 constexpr Size max_tile_rows(Size vectors) { return 2 * vectors > kMaxVectors ? 6 : kMaxTileRows; }
+
+struct InFloat32 {
+  static HWY_INLINE Vector add_products(Vector sum, Vector x, Vector weights) {
+    return hn::MulAdd(x, weights, sum);
+  }
+};
 
 struct Pass {
   const Product& product;
@@ -41,7 +50,7 @@ struct Pass {
 };
 
 // All loops over the tile must be unrolled, or its sums would lie in memory.
-template <Size Rows, Size Vectors>
+template <class Dot, Size Rows, Size Vectors>
 void multiply_tile(const Pass& pass, Size first_row) {
   const Product& product = pass.product;
   const Size columns = product.columns;
@@ -83,7 +92,8 @@ void multiply_tile(const Pass& pass, Size first_row) {
       for (Size r = 0; r < Rows; ++r) {
         const Vector element = splat(ends[r][k]);
 #pragma GCC unroll 4
-        for (Size v = 0; v < Vectors; ++v) sums[r][v] = hn::MulAdd(element, weights[v], sums[r][v]);
+        for (Size v = 0; v < Vectors; ++v)
+          sums[r][v] = Dot::add_products(sums[r][v], element, weights[v]);
       }
       panel += width;
       prefetch += prefetch_step;
@@ -115,23 +125,25 @@ void multiply_tile(const Pass& pass, Size first_row) {
 using TileKernel = void (*)(const Pass& pass, Size first_row);
 
 // For tiles of this width, by their rows less 1. Those that are too high are never asked for.
-template <Size Vectors, Size... Index>
+template <class Dot, Size Vectors, Size... Index>
 constexpr std::array<TileKernel, kMaxTileRows> by_height(
     std::integer_sequence<Size, Index...> /*unused*/) {
-  return {multiply_tile<std::min(Index + 1, max_tile_rows(Vectors)), Vectors>...};
+  return {multiply_tile<Dot, std::min(Index + 1, max_tile_rows(Vectors)), Vectors>...};
 }
 
-template <Size... Index>
+template <class Dot, Size... Index>
 constexpr auto by_width(std::integer_sequence<Size, Index...> /*unused*/) {
-  return std::array{by_height<Index + 1>(std::make_integer_sequence<Size, kMaxTileRows>())...};
+  return std::array{by_height<Dot, Index + 1>(std::make_integer_sequence<Size, kMaxTileRows>())...};
 }
 
-inline TileKernel tile_kernel(Size rows, Size vectors) {
-  static constexpr auto kKernels = by_width(std::make_integer_sequence<Size, kMaxVectors>());
+template <class Dot>
+TileKernel tile_kernel(Size rows, Size vectors) {
+  static constexpr auto kKernels = by_width<Dot>(std::make_integer_sequence<Size, kMaxVectors>());
   return kKernels[vectors - 1][rows - 1];
 }
 
-inline void multiply(const Product& product) {
+template <class Dot>
+void multiply(const Product& product) {
   const Size vectors = ceil_div(product.columns, kLanes);
   const Size rows = std::ssize(product.rows);
   // Tiles are all of nearly one height, since a low one would wait for its own sums.
@@ -163,7 +175,7 @@ inline void multiply(const Product& product) {
     Size row = 0;
     for (Size tile = 0; tile < tiles; ++tile) {
       const Size height = tile < higher_tiles ? low_height + 1 : low_height;
-      tile_kernel(height, vectors)(pass, row);
+      tile_kernel<Dot>(height, vectors)(pass, row);
       row += height;
       pass.prefetch += prefetch_step * depth;
     }

@@ -16,7 +16,7 @@ namespace stepdown::cpu::HWY_NAMESPACE {
 
 // Some terms, for `Vectors` vectors of columns from `first_column` on. Past the last column, the
 // last vector is computed again, and not stored.
-template <Size Vectors>
+template <class Dot, Size Vectors>
 void multiply_row_by(const RowProduct& product, Size first_column, Range terms) {
   const Size width = product.width;
   const Size last_column = (product.columns - 1) / kLanes * kLanes;
@@ -37,7 +37,7 @@ void multiply_row_by(const RowProduct& product, Size first_column, Range terms) 
     const Vector element = splat(product.row[k]);
 #pragma GCC unroll 8
     for (Size v = 0; v < Vectors; ++v)
-      sums[v] = hn::MulAdd(element, load(weights[v] + k * width), sums[v]);
+      sums[v] = Dot::add_products(sums[v], element, load(weights[v] + k * width));
   }
 
 #pragma GCC unroll 8
@@ -53,10 +53,12 @@ void multiply_row_by(const RowProduct& product, Size first_column, Range terms) 
 }
 
 // In passes, for the reason that products-inl.hpp gives.
-inline void multiply_row(const RowProduct& product) {
+template <class Dot>
+void multiply_row(const RowProduct& product) {
   for (Size column = 0; column < product.columns; column += kRowVectors * kLanes) {
     const bool is_narrow = product.columns - column <= kRowVectors / 2 * kLanes;
-    const auto pass = is_narrow ? multiply_row_by<kRowVectors / 2> : multiply_row_by<kRowVectors>;
+    const auto pass =
+        is_narrow ? multiply_row_by<Dot, kRowVectors / 2> : multiply_row_by<Dot, kRowVectors>;
     for (Size term = 0; term < product.depth; term += kMaxPassDepth)
       pass(product, column, {term, std::min(term + kMaxPassDepth, product.depth)});
   }

@@ -45,6 +45,12 @@ inline constexpr Size kPanelCostInRows = 16;
 // multipliers busy, if each takes four cycles.
 inline constexpr Size kRowVectors = 8;
 
+// Products in bfloat16 are taken to do this many multiply-adds in the time of one in float32.
+inline constexpr Size kBfloat16Gain = 2;
+// With fewer columns, or shorter runs of terms, rounding the rows takes the time that this saves.
+inline constexpr Size kMinBfloat16Columns = 16;
+inline constexpr Size kMinBfloat16Run = 16;
+
 // An outlier in an integer product costs what widening so many words does.
 inline constexpr Size kWordsPerOutlier = 12;
 
@@ -72,6 +78,9 @@ inline constexpr Size kMaxWinogradBlockTiles = 96;
 // With more weights than this for each point, reading them costs more than overrunning L2 does, and
 // blocks are twice as large.
 inline constexpr Size kManyWinogradWeights = kL2Floats / 4;
+
+// Transforming one channel of a tile, in or out, takes about as long as so many multiply-adds.
+inline constexpr Size kWinogradTransformCost = 400;
 
 // The queries whose scores are held at once: eight full tiles of the product kernel.
 inline constexpr Size kAttentionQueries = 48;

@@ -13,6 +13,15 @@
 
 #include "plugins/cpu/kernels/kernels.hpp"
 
+// These two follow the instruction set that is being compiled. The kernels of layers exist only
+// where the second holds.
+#define STEPDOWN_CPU_HAS_AVX (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3)
+#define STEPDOWN_CPU_HAS_VECTORS (STEPDOWN_CPU_HAS_AVX || HWY_ARCH_ARM_A64)
+
+// Goes before an Arm instruction that not every CPU has, so that the assembler takes it. It holds
+// for the rest of the file, so it also names what the compiler may have been allowed to use.
+#define STEPDOWN_CPU_ARM_EXTENSIONS ".arch armv8.6-a+crypto+sha3+fp16+sve2\n\t"
+
 HWY_BEFORE_NAMESPACE();
 namespace stepdown::cpu::HWY_NAMESPACE {
 
@@ -22,6 +31,7 @@ using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 inline constexpr Floats kFloats;
 inline constexpr auto kLanes = static_cast<Size>(hn::MaxLanes(kFloats));
+inline constexpr bool kHas32Registers = HWY_TARGET == HWY_AVX3 || HWY_ARCH_ARM_A64;
 
 HWY_INLINE Vector splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Vector load(const float* from) { return hn::LoadU(kFloats, from); }
@@ -31,6 +41,7 @@ HWY_INLINE auto first_lanes(Size count) {
 }
 
 // These touch no more than `count` floats. The other lanes are read as 0.
+#if STEPDOWN_CPU_HAS_AVX
 HWY_INLINE Vector load(const float* from, Size count) {
   if (HWY_LIKELY(count >= kLanes)) return load(from);
   return hn::MaskedLoad(first_lanes(count), kFloats, from);
@@ -39,13 +50,31 @@ HWY_INLINE void store(Vector value, float* to, Size count) {
   if (HWY_LIKELY(count >= kLanes)) return store(value, to);
   hn::BlendedStore(value, first_lanes(count), kFloats, to);
 }
+#else
+// Without masks in hardware, Highway's MaskedLoad reads a whole vector, which may cross the end of
+// a page. Its BlendedStore may write one back, over another thread's results.
+HWY_INLINE Vector load(const float* from, Size count) {
+  if (HWY_LIKELY(count >= kLanes)) return load(from);
+  Vector value = splat(0);
+  for (Size lane = 0; lane < kLanes - 1; ++lane) {
+    if (lane < count) value = hn::InsertLane(value, lane, from[lane]);
+  }
+  return value;
+}
+HWY_INLINE void store(Vector value, float* to, Size count) {
+  if (HWY_LIKELY(count >= kLanes)) return store(value, to);
+  for (Size lane = 0; lane < kLanes - 1; ++lane) {
+    if (lane < count) to[lane] = hn::ExtractLane(value, lane);
+  }
+}
+#endif
 
 // Adding it rounds a float to the nearest integer, ties to even, and leaves that in the lowest
 // bits.
 inline constexpr float kRounder = 0x1.8p23F;
 
-// The first two keep a NaN in x.
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+// The first two keep a NaN in x. Min and Max don't: what they do with one depends on the CPU.
+#if STEPDOWN_CPU_HAS_AVX
 // x86 gives the second operand if either is NaN.
 HWY_INLINE Vector at_least(Vector x, float low) { return hn::Max(splat(low), x); }
 HWY_INLINE Vector at_most(Vector x, float high) { return hn::Min(splat(high), x); }
@@ -62,8 +91,13 @@ HWY_INLINE Vector at_least(Vector x, float low) {
 HWY_INLINE Vector at_most(Vector x, float high) {
   return hn::IfThenElse(x > splat(high), splat(high), x);
 }
+#if HWY_ARCH_ARM_A64
+HWY_INLINE void prefetch_to_l1(const void* at) { __builtin_prefetch(at, 0, 3); }
+HWY_INLINE void prefetch_to_l2(const void* at) { __builtin_prefetch(at, 0, 2); }
+#else
 HWY_INLINE void prefetch_to_l1(const void* /*at*/) {}
 HWY_INLINE void prefetch_to_l2(const void* /*at*/) {}
+#endif
 #endif
 
 HWY_INLINE Vector clamp(Vector x, float low, float high) { return at_most(at_least(x, low), high); }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "plugins/cpu/lowering/bfloat16.hpp"
 #include "plugins/cpu/lowering/gemm.hpp"
 #include "plugins/cpu/lowering/lowering.hpp"
 
@@ -187,7 +188,8 @@ View lower_as_product(Compiler& compiler, const Group& group) {
 
   const Size pixels = groups == 1 ? pixels_to_merge(window, in, out, compiler.kernels()->lanes) : 1;
   const Window2d merged = merged_window(window, pixels);
-  const Panels panels(*compiler.kernels(), merged.height * merged.width * inputs, outputs * pixels);
+  const Panels panels(*compiler.kernels(), merged.height * merged.width * inputs, outputs * pixels,
+                      uses_bfloat16(node, *compiler.kernels()));
   const Packing packing = pixels > 1 ? merged_weights(panels, window, inputs, pixels)
                                      : grouped_weights(panels, groups, inputs);
   const RowGrid grid{.rows = out.batch * out.height * out.width / pixels,
@@ -222,6 +224,7 @@ View lower_as_product(Compiler& compiler, const Group& group) {
 }  // namespace
 
 View lower_convolution(Compiler& compiler, const Group& group) {
+  if (uses_bfloat16(*group.head, *compiler.kernels())) return lower_as_product(compiler, group);
   if (is_depthwise(*group.head)) return lower_depthwise(compiler, group);
   if (suits_winograd(*group.head, *compiler.kernels())) return lower_winograd(compiler, group);
   return lower_as_product(compiler, group);

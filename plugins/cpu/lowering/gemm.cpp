@@ -1,5 +1,8 @@
 // A task is one block of rows times one panel of one item. Tasks are in the order block, item,
 // panel, so a block stays in the cache while all the panels go by.
+//
+// With panels in bfloat16, a thread first rounds the block's rows into memory of its own, where
+// each is one run of pairs. That serves all the panels that it goes on to take.
 
 #include "plugins/cpu/lowering/gemm.hpp"
 
@@ -30,7 +33,9 @@ void point_at_grid(RowPointers<const float>& starts, const RowGrid& grid, const 
 Size count_row_blocks(const Gemm& gemm, Size threads) {
   const Size rows = gemm.grid.rows;
   // Windows overlap, so a further row adds less to a block than its whole depth.
-  const Size floats_per_row = std::clamp<Size>(2 * gemm.grid.x_stride, 1, gemm.panels.depth);
+  const Size floats_in_place = std::clamp<Size>(2 * gemm.grid.x_stride, 1, gemm.panels.depth);
+  const bool is_rounded = gemm.panels.bfloat16 != nullptr;
+  const Size floats_per_row = is_rounded ? gemm.panels.stored_depth() : floats_in_place;
   const Size rows_per_block = std::clamp(kRowBlockFloats / floats_per_row, kMinBlockRows, kMaxRows);
   const Size blocks = ceil_div(rows, rows_per_block);
 
@@ -44,7 +49,7 @@ Size count_row_blocks(const Gemm& gemm, Size threads) {
 
 class GemmKernel {
  public:
-  GemmKernel(const Compiler& compiler, Gemm gemm, Operands& operands)
+  GemmKernel(Compiler& compiler, Gemm gemm, Operands& operands)
       : kernels_(*compiler.kernels()),
         gemm_(std::move(gemm)),
         blocks_(count_row_blocks(gemm_, compiler.threads())),
@@ -52,50 +57,71 @@ class GemmKernel {
         right_(operands.add(gemm_.right)),
         bias_(operands.add(gemm_.bias)),
         residual_(operands.add(gemm_.residual)),
-        result_(operands.add(gemm_.result)) {}
+        result_(operands.add(gemm_.result)) {
+    if (gemm_.panels.bfloat16 == nullptr) return;
+    const Size pairs = gemm_.panels.stored_depth();
+    pair_segments_ = segments_of({{0, pairs}});
+    pair_stride_ = odd_cache_lines(pairs + kernels_.lanes);
+    rounded_floats_ = ceil_div(gemm_.grid.rows, blocks_) * pair_stride_;
+    rounding_threads_ = compiler.threads();
+    rounded_ = operands.add(compiler.scratch_floats(rounding_threads_ * rounded_floats_));
+  }
 
   void operator()(Addresses at) const {
     const Size panels = gemm_.panels.count();
     const Size rows_each = gemm_.grid.rows / blocks_ + kPanelCostInRows;
-    const Size work_each = rows_each * gemm_.panels.depth * gemm_.panels.width / kMultipliesPerWork;
-    parallel_for(blocks_ * gemm_.batch * panels, work_each, [&](Size begin, Size end) {
-      // Neighbouring tasks with one block and item share their row pointers.
-      for (Size pair = begin / panels; pair * panels < end; ++pair) {
-        const Size first_task = pair * panels;
+    const Size work_each = rows_each * gemm_.panels.offset(1) / kMultipliesPerWork;
+    std::vector<Size> last_rounded(rounding_threads_, -1);  // By thread: a left factor, as below.
+    parallel_for(blocks_ * gemm_.batch * panels, work_each, [&](Size begin, Size end, int thread) {
+      // Neighbouring tasks with one block and item share their left factor.
+      for (Size factor = begin / panels; factor * panels < end; ++factor) {
+        const Size first_task = factor * panels;
         const Range some_panels{std::max<Size>(begin - first_task, 0),
                                 std::min(end - first_task, panels)};
-        multiply(at, pair / gemm_.batch, gemm_.item(pair % gemm_.batch), some_panels);
+        const Range rows = part_of(gemm_.grid.rows, factor / gemm_.batch, blocks_);
+        const GemmItem item = gemm_.item(factor % gemm_.batch);
+        RowPointers<const float> starts;
+        const auto left = std::span(starts).first(rows.size());
+        point_at_grid(starts, gemm_.grid, left_(at, item.left_offset), rows);
+        if (rounded_.is_present()) {
+          float* pairs = rounded_(at, thread * rounded_floats_);
+          if (last_rounded[thread] != factor)
+            gemm_.panels.bfloat16->round_rows(left, gemm_.segments, pairs, pair_stride_);
+          last_rounded[thread] = factor;
+          point_at_rows(starts, rows.size(), pairs, pair_stride_);
+        }
+        multiply(at, left, rows, item, some_panels);
       }
     });
   }
 
  private:
-  void multiply(Addresses at, Size block, const GemmItem& item, Range some_panels) const {
-    const Range rows = part_of(gemm_.grid.rows, block, blocks_);
+  void multiply(Addresses at, std::span<const float* const> left, Range rows, const GemmItem& item,
+                Range some_panels) const {
     const Size stride = gemm_.result_stride;
     const Size first_result = item.result_offset + rows.begin * stride;
-    RowPointers<const float> left;
     RowPointers<const float> residual;
     RowPointers<float> result;
-    point_at_grid(left, gemm_.grid, left_(at, item.left_offset), rows);
     point_at_rows(result, rows.size(), result_(at, first_result), stride);
     if (residual_.is_present())
       point_at_rows(residual, rows.size(), residual_(at, first_result), stride);
 
     const Panels& panels = gemm_.panels;
     const float* right = right_(at, item.right_matrix * panels.floats());
+    const bool is_rounded = panels.bfloat16 != nullptr;
+    const auto multiply_panel = is_rounded ? panels.bfloat16->multiply : kernels_.multiply;
     for (Size panel = some_panels.begin; panel < some_panels.end; ++panel) {
       const Size column = panels.first_column(panel);
-      kernels_.multiply({.rows = std::span(left).first(rows.size()),
-                         .segments = gemm_.segments,
-                         .panel = right + panels.offset(panel),
-                         .width = panels.width,
-                         .columns = panels.columns_in(panel),
-                         .out = result.data(),
-                         .first_column = column,
-                         .bias = bias_(at, item.bias_offset + column),
-                         .residual = residual_.is_present() ? residual.data() : nullptr,
-                         .activation = gemm_.activation});
+      multiply_panel({.rows = left,
+                      .segments = is_rounded ? pair_segments_ : gemm_.segments,
+                      .panel = right + panels.offset(panel),
+                      .width = panels.width,
+                      .columns = panels.columns_in(panel),
+                      .out = result.data(),
+                      .first_column = column,
+                      .bias = bias_(at, item.bias_offset + column),
+                      .residual = residual_.is_present() ? residual.data() : nullptr,
+                      .activation = gemm_.activation});
     }
   }
 
@@ -107,6 +133,13 @@ class GemmKernel {
   Operand<> bias_;
   Operand<> residual_;
   Operand<> result_;
+
+  // The rest is for bfloat16.
+  std::vector<Segment> pair_segments_;
+  Size pair_stride_ = 0;
+  Size rounded_floats_ = 0;  // Of one block.
+  Size rounding_threads_ = 0;
+  Operand<> rounded_;  // A block for each thread.
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include "common/axes.hpp"
 #include "common/strides.hpp"
+#include "plugins/cpu/lowering/bfloat16.hpp"
 #include "plugins/cpu/lowering/gemm.hpp"
 #include "plugins/cpu/lowering/lowering.hpp"
 
@@ -51,15 +52,32 @@ void split_into_batch(Gemm& gemm, const Node& node) {
   };
 }
 
-// For a product whose left factor is one row.
-void add_row_product(Compiler& compiler, const Gemm& gemm, bool activates) {
+Place rounded_row(Compiler& compiler, const Gemm& gemm) {
+  const Size floats = gemm.panels.stored_depth() + compiler.kernels()->lanes;
+  const Place place = compiler.scratch_floats(floats);
   Operands operands;
   const auto row = operands.add(gemm.left);
+  const auto pairs = operands.add(place);
+  const auto round_rows = gemm.panels.bfloat16->round_rows;
+  const Segment whole{0, gemm.panels.depth};
+  compiler.add_kernel("round", operands.places(), [=](Addresses at) {
+    const float* start = row(at);
+    round_rows({&start, 1}, {&whole, 1}, pairs(at), floats);
+  });
+  return place;
+}
+
+// For a product whose left factor is one row.
+void add_row_product(Compiler& compiler, const Gemm& gemm, bool activates) {
+  const Bfloat16Kernels* bfloat16 = gemm.panels.bfloat16;
+  Operands operands;
+  const auto row = operands.add(bfloat16 != nullptr ? rounded_row(compiler, gemm) : gemm.left);
   const auto weights = operands.add(gemm.right);
   const auto bias = operands.add(gemm.bias);
   const auto residual = operands.add(gemm.residual);
   const auto result = operands.add(gemm.result);
-  const auto multiply_row = compiler.kernels()->multiply_row;
+  const auto multiply_row =
+      bfloat16 != nullptr ? bfloat16->multiply_row : compiler.kernels()->multiply_row;
   const auto activate = activates ? compiler.functions().activate : nullptr;
   const Activation activation = gemm.activation;
   const Panels panels = gemm.panels;
@@ -71,7 +89,7 @@ void add_row_product(Compiler& compiler, const Gemm& gemm, bool activates) {
       const Size columns =
           std::min(panels.first_column(end * panels_each), panels.columns) - column;
       multiply_row({.row = row(at),
-                    .depth = panels.depth,
+                    .depth = panels.stored_depth(),
                     .panels = weights(at, panels.offset(begin * panels_each)),
                     .width = panels.width,
                     .columns = columns,
@@ -91,7 +109,8 @@ View lower_matmul(Compiler& compiler, const Group& group) {
   const View left = left_factor(compiler, node);
   const Size depth = left.shape().back();
   const Size columns = node.output.shape.back();
-  const Panels panels(*compiler.kernels(), depth, columns);
+  const Panels panels(*compiler.kernels(), depth, columns,
+                      uses_bfloat16(node, *compiler.kernels()));
   View result = compiler.allocate(STEPDOWN_FLOAT32, Layout::row_major(node.output.shape));
 
   // With one matrix on the right, the left factor's batch is just more rows.

@@ -41,6 +41,21 @@ void pack_panel(const float* from, std::span<const Size> term_offsets, Size colu
                    width);
 }
 
+// A few terms at a time, which wait as floats in L1.
+void pack_rounded_panel(const Bfloat16Kernels& kernels, const float* from,
+                        std::span<const Size> term_offsets, Size column_step, Size columns,
+                        float* to, Size width) {
+  constexpr Size kTermsAtOnce = 64;
+  std::array<float, kTermsAtOnce * kMaxPanelWidth> floats;
+  const Size depth = std::ssize(term_offsets);
+  for (Size first = 0; first < depth; first += kTermsAtOnce) {
+    const Size terms = std::min(kTermsAtOnce, depth - first);
+    pack_panel(from, term_offsets.subspan(first, terms), column_step, columns, floats.data(),
+               width);
+    kernels.round_panel(floats.data(), terms, width, to + first / 2 * width);
+  }
+}
+
 }  // namespace
 
 Shape offsets_of(const Walk& walk) {
@@ -66,17 +81,24 @@ Size offset_at(Size index, std::span<const Size> shape, std::span<const Size> st
 }
 
 // All of nearly one width, since a narrow panel is slower for each column.
-Panels::Panels(const VectorKernels& kernels, Size term_count, Size column_count)
+Panels::Panels(const VectorKernels& kernels, Size term_count, Size column_count, bool in_bfloat16)
     : depth(term_count),
       columns(column_count),
-      width(round_up(even_piece(columns, kernels.max_panel_width), kernels.lanes)) {}
+      width(round_up(even_piece(columns, kernels.max_panel_width), kernels.lanes)),
+      bfloat16(in_bfloat16 ? kernels.bfloat16 : nullptr) {}
 
 void Panels::pack(const float* plain, std::span<const Size> term_offsets, Size column_step,
                   float* packed) const {
   parallel_for(count(), kPackingWork * depth * width, [&](Size begin, Size end) {
     for (Size panel = begin; panel < end; ++panel) {
       const float* from = plain + first_column(panel) * column_step;
-      pack_panel(from, term_offsets, column_step, columns_in(panel), packed + offset(panel), width);
+      float* to = packed + offset(panel);
+      if (bfloat16 != nullptr) {
+        pack_rounded_panel(*bfloat16, from, term_offsets, column_step, columns_in(panel), to,
+                           width);
+      } else {
+        pack_panel(from, term_offsets, column_step, columns_in(panel), to, width);
+      }
     }
   });
 }
@@ -99,7 +121,8 @@ Packing Panels::packing(const MatrixSource& source) const {
                     packed + i * panels.floats());
     });
   };
-  return float_packing("panels", std::move(sizes), matrices * floats(), pack_all);
+  const char* name = bfloat16 != nullptr ? "bfloat16 panels" : "panels";
+  return float_packing(name, std::move(sizes), matrices * floats(), pack_all);
 }
 
 std::vector<Segment> segments_of(const std::vector<Segment>& runs) {

@@ -30,16 +30,23 @@ struct MatrixSource {
 };
 
 // The right factor, [depth][columns], is cut into panels of columns. Each is stored as
-// [depth][width], so that the kernel reads it from start to end.
+// [depth][width], so that the kernel reads it from start to end. In bfloat16, a panel has a row
+// for each pair of terms; `add_gemm` takes either form.
 struct Panels {
-  Panels(const VectorKernels& kernels, Size term_count, Size column_count);
+  Panels(const VectorKernels& kernels, Size term_count, Size column_count,
+         bool in_bfloat16 = false);
+
+  // The rows of a panel as it is stored.
+  [[nodiscard]] Size stored_depth() const {
+    return bfloat16 != nullptr ? ceil_div(depth, 2) : depth;
+  }
 
   [[nodiscard]] Size count() const { return ceil_div(columns, width); }
   [[nodiscard]] Size first_column(Size panel) const { return panel * width; }
   [[nodiscard]] Size columns_in(Size panel) const {
     return std::min(width, columns - first_column(panel));
   }
-  [[nodiscard]] Size offset(Size panel) const { return panel * depth * width; }
+  [[nodiscard]] Size offset(Size panel) const { return panel * stored_depth() * width; }
   [[nodiscard]] Size floats() const { return offset(count()); }
   // The panels that a single row is best multiplied by at once.
   [[nodiscard]] Size for_one_row(const VectorKernels& kernels) const {
@@ -55,6 +62,7 @@ struct Panels {
   Size depth;
   Size columns;
   Size width;
+  const Bfloat16Kernels* bfloat16;  // Null in float32.
 };
 
 // The left factor's terms, with long runs cut so that a pass can end between them.

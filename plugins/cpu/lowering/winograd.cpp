@@ -224,6 +224,17 @@ class WinogradKernel {
   Operand<> result_;
 };
 
+// Its transforms would magnify bfloat16's errors past what `precision=fast` allows, so it stays in
+// float32. These are the times of both ways for one image, in multiply-adds of float32.
+bool beats_direct_bfloat16(const Image& in, const Image& out) {
+  const Size tiles = ceil_div(out.height, kTileSide) * ceil_div(out.width, kTileSide);
+  const Size filters = in.channels * out.channels;
+  const Size products = (tiles + kPanelCostInRows) * kWinogradPoints * filters;
+  const Size transforms = tiles * (in.channels + out.channels) * kWinogradTransformCost;
+  const Size direct = (out.height * out.width + kPanelCostInRows) * kTaps * filters / kBfloat16Gain;
+  return products + transforms < direct;
+}
+
 }  // namespace
 
 // The batch has no say, so that the weights are held in one form.
@@ -244,7 +255,8 @@ bool suits_winograd(const plugin::Node& convolution, const VectorKernels& kernel
   const bool pays = std::min(in.channels, out.channels) >= kMinChannels &&
                     std::min(out.height, out.width) >= kMinSide &&
                     in.channels * out.channels <= kMaxFilters;
-  return is_plain_3x3 && has_whole_vectors && pays;
+  if (!is_plain_3x3 || !has_whole_vectors || !pays) return false;
+  return kernels.bfloat16 == nullptr || beats_direct_bfloat16(in, out);
 }
 
 View lower_winograd(Compiler& compiler, const Group& group) {

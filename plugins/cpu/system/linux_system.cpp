@@ -1,5 +1,6 @@
 #include <dlfcn.h>
 #include <pthread.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 
 #include <csignal>
@@ -19,7 +20,8 @@ std::string cpu_name() {
     const std::size_t colon = line.find(": ");
     if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
   }
-  return "CPU";
+  // Arm's kernel gives only numbers.
+  return widest_instruction_set() == InstructionSet::kNeon ? "64-bit Arm" : "CPU";
 }
 
 std::shared_ptr<std::byte> allocate_large(std::uint64_t bytes) {
@@ -43,13 +45,27 @@ InstructionSet widest_instruction_set() {
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
                           __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
   if (has_avx2) return has_avx512 ? InstructionSet::kAvx512 : InstructionSet::kAvx2;
+#elif defined(__aarch64__)
+  return InstructionSet::kNeon;
 #endif
   return InstructionSet::kNone;
 }
 
-bool has_avx512_vnni() {
+bool has_byte_dot_products() {
 #if defined(__x86_64__)
   return __builtin_cpu_supports("avx512vnni");
+#elif defined(__aarch64__)
+  return (::getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
+}
+
+bool has_bfloat16_dot_products() {
+#if defined(__x86_64__)
+  return __builtin_cpu_supports("avx512bf16");
+#elif defined(__aarch64__)
+  return (::getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
 #else
   return false;
 #endif

@@ -17,13 +17,14 @@ std::shared_ptr<std::byte> allocate_large(std::uint64_t bytes);
 std::string file_containing(const void* address);
 
 // Those that the vector kernels are compiled for, narrowest first. kAvx2 includes FMA and BMI2, and
-// kAvx512 is the F, BW, DQ and VL parts on top of that.
-enum class InstructionSet { kNone, kAvx2, kAvx512 };
+// kAvx512 is the F, BW, DQ and VL parts on top of that. kNeon is any 64-bit Arm.
+enum class InstructionSet { kNone, kNeon, kAvx2, kAvx512 };
 
 // The widest that both the CPU and the operating system support.
 InstructionSet widest_instruction_set();
-// For a CPU that has AVX-512: whether it has the instructions for dot products of bytes too.
-bool has_avx512_vnni();
+// These two are extensions of AVX-512 or of NEON, so ask only if that is the widest.
+bool has_byte_dot_products();      // AVX512_VNNI, or SDOT.
+bool has_bfloat16_dot_products();  // AVX512_BF16, or BFDOT.
 
 // Those that the process's threads may run on.
 int cpu_count();

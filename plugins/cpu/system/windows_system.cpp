@@ -11,9 +11,9 @@
 namespace stepdown::cpu {
 namespace {
 
-std::array<int, 4> cpuid(unsigned leaf) {
+std::array<int, 4> cpuid(unsigned leaf, int subleaf = 0) {
   std::array<int, 4> registers{};
-  __cpuidex(registers.data(), static_cast<int>(leaf), 0);
+  __cpuidex(registers.data(), static_cast<int>(leaf), subleaf);
   return registers;
 }
 
@@ -64,9 +64,15 @@ InstructionSet widest_instruction_set() {
   return has_avx512 ? InstructionSet::kAvx512 : InstructionSet::kAvx2;
 }
 
-bool has_avx512_vnni() {
+bool has_byte_dot_products() {
   constexpr unsigned kVnni = 1U << 11;  // Leaf 7, ECX.
   return (static_cast<unsigned>(cpuid(7)[2]) & kVnni) != 0;
+}
+
+bool has_bfloat16_dot_products() {
+  constexpr unsigned kBfloat16 = 1U << 5;  // Leaf 7, subleaf 1, EAX.
+  const int last_subleaf = cpuid(7)[0];
+  return last_subleaf >= 1 && (static_cast<unsigned>(cpuid(7, 1)[0]) & kBfloat16) != 0;
 }
 
 int cpu_count() { return static_cast<int>(std::thread::hardware_concurrency()); }

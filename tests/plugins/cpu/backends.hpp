@@ -5,14 +5,20 @@
 
 namespace stepdown::test {
 
+#if defined(__aarch64__)
+inline constexpr bool kIsArm = true;
+#else
+inline constexpr bool kIsArm = false;
+#endif
+
 // The parameter is a backend's name, or "simd_avx2" for `simd` kept to AVX2. Such a test is skipped
-// on a CPU that has no vector kernels.
+// on a CPU that has no vector kernels, and "simd_avx2" also on Arm.
 class CpuBackendTest : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
     const std::string facts = backend_in(Json::parse(backends()), backend())["devices"][0]["facts"];
-    if (facts.find("AVX2") == std::string::npos && facts.find("AVX-512") == std::string::npos)
-      GTEST_SKIP() << facts;
+    const bool has_avx = facts.ends_with("AVX2") || facts.ends_with("AVX-512");
+    if (kIsArm ? GetParam() == "simd_avx2" : !has_avx) GTEST_SKIP() << facts;
   }
 
   static std::string backend() { return GetParam() == "simd_avx2" ? "simd" : GetParam(); }
