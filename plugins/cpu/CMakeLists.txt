@@ -15,9 +15,10 @@ target_compile_definitions(stepdown_cpu PRIVATE HWY_IS_DEBUG_BUILD=0)
 
 # The files whose loops the compiler is to turn into vector code.
 set_source_files_properties(
-  kernels/kernels.cpp lowering/elementwise.cpp lowering/panels.cpp lowering/recurrent.cpp
-  lowering/reductions.cpp lowering/winograd.cpp lowering/attention_in_place.cpp
-  lowering/block_weights.cpp lowering/rotary.cpp
+  kernels/kernels.cpp compiler/conversions.cpp compiler/copies.cpp lowering/attention_in_place.cpp
+  lowering/block_weights.cpp lowering/elementwise.cpp lowering/line_winograd.cpp lowering/padding.cpp
+  lowering/panels.cpp lowering/quantised_convolution.cpp lowering/recurrent.cpp
+  lowering/reductions.cpp lowering/rotary.cpp lowering/winograd.cpp
   PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<BOOL:${MSVC}>>:$<$<CONFIG:Release>:-O3>;-fno-math-errno;-fno-trapping-math>")
 
 # On Arm, GCC would move all of a tile's loads to the front, and so spill its sums.

@@ -48,11 +48,12 @@ bool is_finished_by_vector_kernels(const Node& node) {
          node.op == STEPDOWN_OP_BLOCK_MATMUL;
 }
 
-// They generate no code for a new shape. But only oneDNN has VNNI without AVX-512.
+// They generate no code for a new shape. But only oneDNN has VNNI without AVX-512, and with VNNI it
+// convolves without gathering the windows.
 bool suits_integer_kernels(const Node& node, const cpu::VectorKernels* kernels) {
-  if (kernels == nullptr || node.op != STEPDOWN_OP_QUANTIZED_MATMUL || cpu::refusal(node))
-    return false;
-  return kernels->integers.has_vnni || !has_exact_integer_products();
+  if (kernels == nullptr || !cpu::is_quantised_layer(node) || cpu::refusal(node)) return false;
+  const bool is_dense = node.op == STEPDOWN_OP_QUANTIZED_MATMUL;
+  return (is_dense && kernels->integers.has_vnni) || !has_exact_integer_products();
 }
 
 // oneDNN is no faster at these, and generates and keeps code for each size of image or sound.

@@ -48,7 +48,7 @@ cpu::VectorKernels required_kernels(const plugin::Settings& settings) {
 }
 
 bool is_layer(const plugin::Node& node) {
-  return node.op == STEPDOWN_OP_CONV || node.op == STEPDOWN_OP_QUANTIZED_MATMUL ||
+  return node.op == STEPDOWN_OP_CONV || cpu::is_quantised_layer(node) ||
          node.op == STEPDOWN_OP_BLOCK_MATMUL || cpu::is_dense_layer(node);
 }
 

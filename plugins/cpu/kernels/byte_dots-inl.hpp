@@ -1,5 +1,6 @@
 // The ways in which a CPU multiplies bytes. Each is a `Dot`, which adds the products of a word of
-// terms with a vector of words of weights to a vector of sums. The terms are signed.
+// terms with a vector of words of weights to a vector of sums. The terms are signed, unless
+// its name says otherwise.
 //
 // A Dot takes `kStep` words at a time, and has registers for a tile of `kMaxHeight` rows. Unless it
 // `kSumsInWords`, it adds some products in 16 bits first.
@@ -112,6 +113,29 @@ struct InShorts {
   static HWY_INLINE Words add_products(Words sum, const Factor& w, const Factor& x) {
     const Shorts fours = multiply_bytes(w.first, x.first) + multiply_bytes(w.second, x.second);
     return accumulate(sum, add_halves(fours));
+  }
+};
+
+// For rows whose zero point is 0, as after a ReLU. Here the terms are the unsigned factor, and the
+// weights the signed one, so terms can be twice as large before a 16-bit sum overflows.
+struct UnsignedTerms : InShorts {
+  static HWY_INLINE Factor weights(const std::uint8_t* strip, Size word) {
+    const Words top_bits = hn::BitCast(kWords, hn::Set(kBytes, kWeightShift));
+    return {hn::Xor(load_words(strip, word), top_bits),
+            hn::Xor(load_words(strip, word + 1), top_bits)};
+  }
+};
+
+struct UnsignedInFours : UnsignedTerms {
+  static HWY_INLINE Words add_products(Words sum, const Factor& w, const Factor& x) {
+    return InShorts::add_products(sum, x, w);
+  }
+};
+
+struct UnsignedInTwos : UnsignedTerms {
+  static HWY_INLINE Words add_products(Words sum, const Factor& w, const Factor& x) {
+    sum = accumulate(sum, add_halves(multiply_bytes(x.first, w.first)));
+    return accumulate(sum, add_halves(multiply_bytes(x.second, w.second)));
   }
 };
 

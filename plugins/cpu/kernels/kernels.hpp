@@ -31,6 +31,8 @@ struct Product {
   const float* bias = nullptr;             // Of these columns.
   const float* const* residual = nullptr;  // May be null, like `bias`.
   Activation activation{};
+  bool adds_to_out = false;         // `out` has the sums of earlier terms, with the bias.
+  const float* upcoming = nullptr;  // The panel that is read next, unless that follows this one.
 };
 
 // out = row x panels + bias + residual, for all the columns of some panels that follow each other.
@@ -58,8 +60,8 @@ struct IntegerRow {
   std::int16_t* odd_terms;
   std::int32_t* outliers;  // Indices of words.
   std::uint32_t outlier_count = 0;
-  std::int32_t shifted_sum =
-      0;  // Of its terms, times the shift that the weights are multiplied with.
+  bool is_in_twos = false;  // Its other words are safe only if two products are added in 16 bits.
+  std::int32_t shifted_sum = 0;  // Of its terms, times the weights' shift.
 };
 
 // out[r] = (rows[r] - zero_point) x weights * scale + bias + residual[r]

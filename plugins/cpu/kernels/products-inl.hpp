@@ -100,26 +100,36 @@ void multiply_tile(const Pass& pass, Size first_row) {
     }
   }
 
-  // Store them. Only the last pass adds the residual, and activates.
-  const Epilogue epilogue(pass.is_last ? product.activation : Activation());
-  const bool is_first = pass.is_first;
-  const float* const* residual = pass.is_last ? product.residual : nullptr;
+  // Only the last pass adds the residual, and activates.
+  const auto add_rows = [&](const float* const* addends) HWY_ATTR {
+#pragma GCC unroll 8
+    for (Size r = 0; r < Rows; ++r) {
+#pragma GCC unroll 4
+      for (Size v = 0; v < Vectors; ++v) {
+        const Size lanes = v + 1 < Vectors ? kLanes : columns - v * kLanes;
+        sums[r][v] += load(addends[r] + first_column + v * kLanes, lanes);
+      }
+    }
+  };
+  if (!pass.is_first) add_rows(out);
+  if (pass.is_last && product.residual != nullptr) add_rows(product.residual + first_row);
+
+  const Activation activation = pass.is_last ? product.activation : Activation();
+  const bool is_hard_swish = activation.kind == Activation::kHardSwish;
+  const Epilogue epilogue(activation);
 #pragma GCC unroll 8
   for (Size r = 0; r < Rows; ++r) {
     float* to = out[r] + first_column;
 #pragma GCC unroll 4
     for (Size v = 0; v < Vectors; ++v) {
       const Size lanes = v + 1 < Vectors ? kLanes : columns - v * kLanes;
-      Vector sum = sums[r][v];
-      if (!is_first) sum += load(to + v * kLanes, lanes);
-      if (residual != nullptr)
-        sum += load(residual[first_row + r] + first_column + v * kLanes, lanes);
-      store(clamp(sum, epilogue.low, epilogue.high), to + v * kLanes, lanes);
+      const Vector result = is_hard_swish ? scaled_hard_swish(sums[r][v], activation)
+                                          : clamp(sums[r][v], epilogue.low, epilogue.high);
+      store(result, to + v * kLanes, lanes);
     }
   }
-  if (!epilogue.needs_second_pass) return;
-  for (Size r = 0; r < Rows; ++r)
-    activate(product.activation, out[r] + first_column, out[r] + first_column, columns);
+  if (!epilogue.needs_second_pass || is_hard_swish) return;
+  activate_rows<kMaxTileRows * kMaxPanelWidth>(activation, out, Rows, first_column, columns);
 }
 
 using TileKernel = void (*)(const Pass& pass, Size first_row);
@@ -164,12 +174,14 @@ void multiply(const Product& product) {
       ++taken;
     }
     const float* next_panel = panel + depth * product.width;
+    const bool is_last = taken == remaining.size();
+    const float* upcoming = is_last && product.upcoming != nullptr ? product.upcoming : next_panel;
     Pass pass{.product = product,
               .segments = remaining.first(taken),
               .panel = panel,
-              .is_first = panel == product.panel,
-              .is_last = taken == remaining.size(),
-              .prefetch = reinterpret_cast<const char*>(next_panel),
+              .is_first = panel == product.panel && !product.adds_to_out,
+              .is_last = is_last,
+              .prefetch = reinterpret_cast<const char*>(upcoming),
               .prefetch_step = prefetch_step};
 
     Size row = 0;

@@ -5,8 +5,10 @@
 #include <algorithm>
 
 #include "plugins/cpu/lowering/bfloat16.hpp"
+#include "plugins/cpu/lowering/convolutions.hpp"
 #include "plugins/cpu/lowering/gemm.hpp"
 #include "plugins/cpu/lowering/lowering.hpp"
+#include "plugins/cpu/lowering/padding.hpp"
 
 namespace stepdown::cpu {
 namespace {
@@ -21,56 +23,6 @@ struct PaddedImage {
   Image size;
 };
 
-// One row of pixels from any strided layout.
-void copy_pixels(const float* from, Size pixel_stride, Size channel_stride, float* to, Size pixels,
-                 Size channels) {
-  if ((channel_stride == 1 || channels == 1) && pixel_stride == channels) {
-    std::copy_n(from, pixels * channels, to);
-    return;
-  }
-  for (Size channel = 0; channel < channels; ++channel) {
-    for (Size x = 0; x < pixels; ++x)
-      to[x * channels + channel] = from[x * pixel_stride + channel * channel_stride];
-  }
-}
-
-// Copies the input into `to`, below and to the right of the window's padding. The rest is zeros,
-// and what doesn't fit is under no window.
-Place add_border(Compiler& compiler, const plugin::Value& input, const Image& to,
-                 const Window2d& window) {
-  const View view = compiler.view(input);
-  const Image from(input.shape);
-  const Shape& strides = view.layout.strides;
-  const Size image_stride = strides[0];
-  const Size channel_stride = strides[1];
-  const Size row_stride = strides[strides.size() - 2];  // A line has only row 0.
-  const Size pixel_stride = strides.back();
-  const Size margin = std::min(window.pad_left, to.width);
-  const Size pixels = std::min(to.width - margin, from.width);
-
-  const Place place = compiler.scratch_floats(to.batch * to.floats());
-  Operands operands;
-  const auto x = operands.add(view.place);
-  const auto y = operands.add(place);
-  compiler.add_kernel("border", operands.places(), [=](Addresses at) {
-    parallel_for(to.batch * to.height, 2 * to.row_floats(), [&](Size begin, Size end) {
-      for (Size i = begin; i < end; ++i) {
-        const Size image = i / to.height;
-        const Size row = i % to.height - window.pad_top;
-        const Size copied = row >= 0 && row < from.height ? pixels : 0;
-        float* line = y(at, i * to.row_floats());
-        float* data = line + margin * to.channels;
-        std::fill(line, data, 0.0F);
-        std::fill(data + copied * to.channels, line + to.row_floats(), 0.0F);
-        if (copied == 0) continue;
-        const float* source = x(at, image * image_stride + row * row_stride);
-        copy_pixels(source, pixel_stride, channel_stride, data, copied, to.channels);
-      }
-    });
-  });
-  return place;
-}
-
 PaddedImage padded_input(Compiler& compiler, const Node& node, const Window2d& window) {
   const plugin::Value& input = node.inputs[0];
   const Image out(node.output.shape);
@@ -83,7 +35,10 @@ PaddedImage padded_input(Compiler& compiler, const Node& node, const Window2d& w
   const bool sees_padding = window.pad_top != 0 || window.pad_left != 0 ||
                             covered.height > in.height || covered.width > in.width;
   if (!sees_padding && view.layout.is_channels_last()) return {view.place, in};
-  return {add_border(compiler, input, covered, window), covered};
+  const std::size_t rank = input.shape.size();
+  const Shape before = for_rank(rank, {0, 0, window.pad_top, window.pad_left});
+  const Shape shape = for_rank(rank, {in.batch, in.channels, covered.height, covered.width});
+  return {padded_with_zeros(compiler, view, before, Layout::channels_last(shape)).place, covered};
 }
 
 // The runs of memory under a window, of which a group takes `channels` from each pixel.
@@ -158,12 +113,7 @@ Packing merged_weights(const Panels& panels, const Window2d& window, Size inputs
 
 std::optional<Place> merged_bias(Compiler& compiler, const Group& group, Size pixels) {
   if (pixels == 1 || group.bias == nullptr) return bias_of(compiler, group);
-  const Size count = group.bias->count();
-  const auto repeat = [=](const float* plain, float* packed) {
-    for (Size pixel = 0; pixel < pixels; ++pixel) std::copy_n(plain, count, packed + pixel * count);
-  };
-  return compiler.packed(*group.bias,
-                         float_packing("repeated", {count, pixels}, count * pixels, repeat));
+  return compiler.packed(*group.bias, repeated_floats(group.bias->count(), pixels));
 }
 
 // ---- The product ----
@@ -227,6 +177,8 @@ View lower_convolution(Compiler& compiler, const Group& group) {
   if (uses_bfloat16(*group.head, *compiler.kernels())) return lower_as_product(compiler, group);
   if (is_depthwise(*group.head)) return lower_depthwise(compiler, group);
   if (suits_winograd(*group.head, *compiler.kernels())) return lower_winograd(compiler, group);
+  if (sees_mostly_padding(*group.head)) return lower_by_taps(compiler, group);
+  if (suits_line_winograd(*group.head)) return lower_line_winograd(compiler, group);
   return lower_as_product(compiler, group);
 }
 

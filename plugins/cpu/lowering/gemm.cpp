@@ -1,5 +1,6 @@
 // A task is one block of rows times one panel of one item. Tasks are in the order block, item,
-// panel, so a block stays in the cache while all the panels go by.
+// panel, so a block stays in the cache while all the panels go by. If its rows are too long for
+// that, the panels go by once for each stretch of the terms.
 //
 // With panels in bfloat16, a thread first rounds the block's rows into memory of its own, where
 // each is one run of pairs. That serves all the panels that it goes on to take.
@@ -29,14 +30,17 @@ void point_at_grid(RowPointers<const float>& starts, const RowGrid& grid, const 
   }
 }
 
+// What a further row adds to a block. Windows overlap, so that can be less than its whole depth.
+Size floats_per_row(const Gemm& gemm) {
+  if (gemm.panels.bfloat16 != nullptr) return gemm.panels.stored_depth();
+  return std::clamp<Size>(2 * gemm.grid.x_stride, 1, gemm.panels.depth);
+}
+
 // As few blocks as fit the cache, unless more are needed to give the threads equal shares.
 Size count_row_blocks(const Gemm& gemm, Size threads) {
   const Size rows = gemm.grid.rows;
-  // Windows overlap, so a further row adds less to a block than its whole depth.
-  const Size floats_in_place = std::clamp<Size>(2 * gemm.grid.x_stride, 1, gemm.panels.depth);
-  const bool is_rounded = gemm.panels.bfloat16 != nullptr;
-  const Size floats_per_row = is_rounded ? gemm.panels.stored_depth() : floats_in_place;
-  const Size rows_per_block = std::clamp(kRowBlockFloats / floats_per_row, kMinBlockRows, kMaxRows);
+  const Size rows_per_block =
+      std::clamp(kRowBlockFloats / floats_per_row(gemm), kMinBlockRows, kMaxRows);
   const Size blocks = ceil_div(rows, rows_per_block);
 
   const Size panels = gemm.batch * gemm.panels.count();
@@ -47,12 +51,37 @@ Size count_row_blocks(const Gemm& gemm, Size threads) {
   return round_up(blocks, threads);
 }
 
+// Consecutive segments, and the first of their terms.
+struct DepthBlock {
+  Size first_term;
+  std::vector<Segment> segments;
+};
+
+// All the terms, unless a block of rows would then overrun the cache.
+std::vector<DepthBlock> cut_depth(const Gemm& gemm) {
+  const bool is_rounded = gemm.panels.bfloat16 != nullptr;
+  const std::vector<Segment> segments =
+      is_rounded ? segments_of({{0, gemm.panels.stored_depth()}}) : gemm.segments;
+  const Size rows = std::min(gemm.grid.rows, kMinBlockRows);
+  if (rows * floats_per_row(gemm) <= kRowBlockFloats) return {{0, segments}};
+  std::vector<DepthBlock> blocks{{0, {}}};
+  Size term = 0;
+  for (const Segment& segment : segments) {
+    const bool fits = term + segment.length - blocks.back().first_term <= kMaxPassDepth;
+    if (!fits && !blocks.back().segments.empty()) blocks.push_back({term, {}});
+    blocks.back().segments.push_back(segment);
+    term += segment.length;
+  }
+  return blocks;
+}
+
 class GemmKernel {
  public:
   GemmKernel(Compiler& compiler, Gemm gemm, Operands& operands)
       : kernels_(*compiler.kernels()),
         gemm_(std::move(gemm)),
         blocks_(count_row_blocks(gemm_, compiler.threads())),
+        depth_blocks_(cut_depth(gemm_)),
         left_(operands.add(gemm_.left)),
         right_(operands.add(gemm_.right)),
         bias_(operands.add(gemm_.bias)),
@@ -60,7 +89,6 @@ class GemmKernel {
         result_(operands.add(gemm_.result)) {
     if (gemm_.panels.bfloat16 == nullptr) return;
     const Size pairs = gemm_.panels.stored_depth();
-    pair_segments_ = segments_of({{0, pairs}});
     pair_stride_ = odd_cache_lines(pairs + kernels_.lanes);
     rounded_floats_ = ceil_div(gemm_.grid.rows, blocks_) * pair_stride_;
     rounding_threads_ = compiler.threads();
@@ -110,24 +138,32 @@ class GemmKernel {
     const float* right = right_(at, item.right_matrix * panels.floats());
     const bool is_rounded = panels.bfloat16 != nullptr;
     const auto multiply_panel = is_rounded ? panels.bfloat16->multiply : kernels_.multiply;
-    for (Size panel = some_panels.begin; panel < some_panels.end; ++panel) {
-      const Size column = panels.first_column(panel);
-      multiply_panel({.rows = left,
-                      .segments = is_rounded ? pair_segments_ : gemm_.segments,
-                      .panel = right + panels.offset(panel),
-                      .width = panels.width,
-                      .columns = panels.columns_in(panel),
-                      .out = result.data(),
-                      .first_column = column,
-                      .bias = bias_(at, item.bias_offset + column),
-                      .residual = residual_.is_present() ? residual.data() : nullptr,
-                      .activation = gemm_.activation});
+    for (const DepthBlock& terms : depth_blocks_) {
+      const bool is_last = &terms == &depth_blocks_.back();
+      for (Size panel = some_panels.begin; panel < some_panels.end; ++panel) {
+        const Size column = panels.first_column(panel);
+        const float* weights = right + panels.offset(panel) + terms.first_term * panels.width;
+        const bool has_next = panel + 1 < panels.count();
+        multiply_panel({.rows = left,
+                        .segments = terms.segments,
+                        .panel = weights,
+                        .width = panels.width,
+                        .columns = panels.columns_in(panel),
+                        .out = result.data(),
+                        .first_column = column,
+                        .bias = bias_(at, item.bias_offset + column),
+                        .residual = is_last && residual_.is_present() ? residual.data() : nullptr,
+                        .activation = is_last ? gemm_.activation : Activation(),
+                        .adds_to_out = terms.first_term > 0,
+                        .upcoming = has_next ? weights + panels.offset(1) : nullptr});
+      }
     }
   }
 
   const VectorKernels& kernels_;
   Gemm gemm_;
   Size blocks_;
+  std::vector<DepthBlock> depth_blocks_;
   Operand<> left_;
   Operand<> right_;
   Operand<> bias_;
@@ -135,7 +171,6 @@ class GemmKernel {
   Operand<> result_;
 
   // The rest is for bfloat16.
-  std::vector<Segment> pair_segments_;
   Size pair_stride_ = 0;
   Size rounded_floats_ = 0;  // Of one block.
   Size rounding_threads_ = 0;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "plugins/cpu/lowering/convolutions.hpp"
+
 namespace stepdown::cpu {
 namespace {
 
@@ -104,6 +106,8 @@ constexpr Lowering kLowerings[] = {
     {STEPDOWN_OP_QUANTIZE, STEPDOWN_OP_DEQUANTIZE, refuse_none, lower_quantisation},
     {STEPDOWN_OP_QUANTIZED_MATMUL, STEPDOWN_OP_QUANTIZED_MATMUL, refuse_quantised_matmul,
      lower_quantised_matmul},
+    {STEPDOWN_OP_QUANTIZED_CONV, STEPDOWN_OP_QUANTIZED_CONV, refuse_quantised_convolution,
+     lower_quantised_convolution},
     {STEPDOWN_OP_QUANTIZATION_PARAMETERS, STEPDOWN_OP_QUANTIZATION_PARAMETERS,
      refuse_unless_float32, lower_quantisation_parameters},
     {STEPDOWN_OP_GATHER_GRADIENT, STEPDOWN_OP_GATHER_GRADIENT, refuse_unless_float32,

@@ -71,9 +71,10 @@ class TapsKernel {
         taps_(axes_.window.height * axes_.window.width),
         groups_(group.head->attributes.integer(STEPDOWN_ATTR_GROUPS)),
         panels_(kernels_, in_.channels / groups_, out_.channels / groups_),
-        segments_(segments_of({{0, panels_.depth}})),
         pixels_(out_.batch * out_.height * out_.width),
-        blocks_(round_up(ceil_div(pixels_, 2 * kMinBlockRows), compiler.threads())) {
+        blocks_(round_up(ceil_div(pixels_, kMinBlockRows), compiler.threads())) {
+    for (Size g = 0; g < groups_; ++g)
+      segments_.push_back(segments_of({{g * panels_.depth, panels_.depth}}));
     input_ = operands.add(compiler.channels_last(group.head->inputs[0]).place);
     weights_ = operands.add(compiler.packed(group.head->inputs[1], packing()));
     bias_ = operands.add(bias_of(compiler, group));
@@ -144,23 +145,17 @@ class TapsKernel {
     }
   }
 
-  // The sums are their own residual. That is right only for a product of one pass, so each segment
-  // is a product of its own.
   void accumulate(std::span<const float* const> rows, Size group, const float* weights,
                   float* const* sums) const {
     for (Size panel = 0; panel < panels_.count(); ++panel) {
-      for (const Segment& segment : segments_) {
-        const Segment of_group{group * panels_.depth + segment.offset, segment.length};
-        kernels_.multiply(
-            {.rows = rows,
-             .segments = {&of_group, 1},
-             .panel = weights + panels_.offset(panel) + segment.offset * panels_.width,
-             .width = panels_.width,
-             .columns = panels_.columns_in(panel),
-             .out = sums,
-             .first_column = group * panels_.columns + panels_.first_column(panel),
-             .residual = sums});
-      }
+      kernels_.multiply({.rows = rows,
+                         .segments = segments_[group],
+                         .panel = weights + panels_.offset(panel),
+                         .width = panels_.width,
+                         .columns = panels_.columns_in(panel),
+                         .out = sums,
+                         .first_column = group * panels_.columns + panels_.first_column(panel),
+                         .adds_to_out = true});
     }
   }
 
@@ -172,9 +167,9 @@ class TapsKernel {
   WindowAxes axes_;
   Size taps_;
   Size groups_;
-  Panels panels_;  // Of one group and tap.
-  std::vector<Segment> segments_;
-  Size pixels_;  // Of the whole result.
+  Panels panels_;                               // Of one group and tap.
+  std::vector<std::vector<Segment>> segments_;  // Of each group.
+  Size pixels_;                                 // Of the whole result.
   Size blocks_;
   Operand<> input_;
   Operand<> weights_;
