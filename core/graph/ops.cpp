@@ -374,8 +374,6 @@ constexpr OpInfo kOps[] = {
 
 constexpr OpInfo kRareOps[] = {
     {kTan, "Tan", kFloats, same},
-    {kAsin, "Asin", kFloats, same},
-    {kAcos, "Acos", kFloats, same},
     {kSinh, "Sinh", kFloats, same},
     {kCosh, "Cosh", kFloats, same},
     {kAsinh, "Asinh", kFloats, same},

@@ -33,8 +33,6 @@ class Value;
 // say what type the result has.
 enum RareOp : Op {
   kTan = 1 << 20,
-  kAsin,
-  kAcos,
   kSinh,
   kCosh,
   kAsinh,
@@ -49,7 +47,6 @@ enum RareOp : Op {
   kCumulativeProduct,  // Along AXIS.
   kDeterminant,
 };
-inline constexpr Op kAtan = STEPDOWN_OP_ATAN;
 
 constexpr bool is_quantised(Op op) {
   return op >= STEPDOWN_OP_QUANTIZE && op <= STEPDOWN_OP_QUANTIZATION_PARAMETERS;

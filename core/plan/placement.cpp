@@ -86,7 +86,10 @@ class Placer {
         assignment.device = &device;
         return assignment;
       }
-      if (backends_.options().strict) fail_strict(id, device.id(), std::move(*reason));
+      // Version 0.1 performed it on the host, so `strict` doesn't hold it to a backend.
+      const bool is_exempt = graph_.nodes[id].op == STEPDOWN_OP_SUPPRESS_BOXES;
+      if (backends_.options().strict && !is_exempt)
+        fail_strict(id, device.id(), std::move(*reason));
       every_reason.push_back({device.id(), std::move(*reason)});
       assignment.declined.push_back(every_reason.back());
     }

@@ -13,8 +13,6 @@ using Size = std::int64_t;
 double rare_function(Op op, double x) {
   switch (op) {
     case kTan: return std::tan(x);
-    case kAsin: return std::asin(x);
-    case kAcos: return std::acos(x);
     case kSinh: return std::sinh(x);
     case kCosh: return std::cosh(x);
     case kAsinh: return std::asinh(x);

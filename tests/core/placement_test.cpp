@@ -86,6 +86,17 @@ TEST_F(ToyDevice, ACompositeIsTakenApartForABackendThatHasTheParts) {
   EXPECT_THAT(placement(session), ElementsAre(Pair("gelu0", "toy:0")));
 }
 
+TEST_F(ToyDevice, StrictLetsAPluginLeaveNonMaxSuppressionToTheHost) {
+  ModelWriter model;
+  model.output(
+      model.node("NonMaxSuppression", {model.input("boxes", {1, 3, 4}),
+                                       model.input("scores", {1, 1, 3}), model.weight(list({9}))}));
+  const Feeds given{{"boxes", floats({1, 3, 4}, {0, 0, 1, 1, 0, 0, 1, 1, 5, 5, 6, 6})},
+                    {"scores", floats({1, 1, 3}, {1, 3, 2})}};
+  EXPECT_THAT(result_of(model, given, chain("toy").set("strict", "on")).integers(),
+              ElementsAre(0, 0, 1, 0, 0, 2));
+}
+
 TEST_F(ToyDevice, AReshapeNeedsNeitherAKernelNorACopy) {
   ModelWriter model;
   const auto pairs = model.node("Reshape", {model.input("x", {4}), model.weight(list({2, 2}))});

@@ -32,6 +32,19 @@ Value with_alpha(Op op, Value x, double alpha) {
   return x.builder().emit(op, {x}, {{STEPDOWN_ATTR_ALPHA, {}, alpha}});
 }
 
+// In these two, 1 - x and 1 + x are exact where they are small, so no digit is lost near the ends.
+Results arc_sine(const Context& in) {
+  const Value x = in[0];
+  const Value cosine = apply(STEPDOWN_OP_SQRT, (scalar_like(x, 1) - x) * (x + 1));
+  return {apply(STEPDOWN_OP_ATAN, x / cosine)};
+}
+
+Results arc_cosine(const Context& in) {
+  const Value x = in[0];
+  const Value tangent_of_half = apply(STEPDOWN_OP_SQRT, (scalar_like(x, 1) - x) / (x + 1));
+  return {apply(STEPDOWN_OP_ATAN, tangent_of_half) * 2};
+}
+
 Results sum_of_inputs(const Context& in) {
   const bool has_partial_sums = in.inputs().size() > 2;
   return has_partial_sums ? in_float32<binary<STEPDOWN_OP_ADD>>(in) : binary<STEPDOWN_OP_ADD>(in);
@@ -221,13 +234,13 @@ Results shrink(const Context& in) {
 // `saturate` and `round_mode` concern only 8-bit floats, which Stepdown refuses.
 constexpr Operator kElementwiseOperators[] = {
     {"Abs", 1, 1, "", unary<STEPDOWN_OP_ABS>},
-    {"Acos", 1, 1, "", unary<kAcos>},
+    {"Acos", 1, 1, "", in_float32<arc_cosine>},
     {"Acosh", 1, 1, "", unary<kAcosh>},
     {"Add", 2, 2, "", binary<STEPDOWN_OP_ADD>},
     {"And", 2, 2, "", binary<STEPDOWN_OP_MIN>},
-    {"Asin", 1, 1, "", unary<kAsin>},
+    {"Asin", 1, 1, "", in_float32<arc_sine>},
     {"Asinh", 1, 1, "", unary<kAsinh>},
-    {"Atan", 1, 1, "", unary<kAtan>},
+    {"Atan", 1, 1, "", unary<STEPDOWN_OP_ATAN>},
     {"Atanh", 1, 1, "", unary<kAtanh>},
     {"BitCast", 1, 1, "to", reinterpret},
     {"BitShift", 2, 2, "direction", shift},

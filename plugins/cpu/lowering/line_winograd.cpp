@@ -25,13 +25,15 @@ struct LineTiling {
       return static_cast<double>(ceil_div(window.width, each)) /
              static_cast<double>(kLinePoints + 1 - each);
     };
-    taps = std::ranges::min({Size{3}, Size{4}, Size{5}}, {}, cost);
+    for (const Size each : {4, 5}) {
+      if (cost(each) < cost(taps)) taps = each;
+    }
     chunks = ceil_div(window.width, taps);
     size = kLinePoints + 1 - taps;
     tiles_per_row = ceil_div(out_width, size * window.dilation_x) * window.dilation_x;
   }
 
-  Size taps;  // Of a chunk.
+  Size taps = 3;  // Of a chunk.
   Size chunks;
   Size size;  // The outputs of a tile.
   Size tiles_per_row;

@@ -126,6 +126,20 @@ TEST_P(Layouts, FloatsSaturateAsIntegers) {
   EXPECT_EQ(cast(x, STEPDOWN_INT32, options()).reals(), as_words);
 }
 
+TEST_P(Layouts, ArcSinesAndCosinesAreRightUpToTheEnds) {
+  const Tensor x = floats({9}, {-1.5, -1, -0.9999999, -0.3, 0, 1e-20, 0.7, 0.9999999, 1});
+  for (const std::string op : {"Asin", "Acos"}) {
+    ModelWriter one;
+    one.output(one.node(op, {one.input("x", {9})}));
+    const std::vector<double> got = result_of(one, {{"x", x}}, options()).reals();
+    for (std::size_t i = 0; i < got.size(); ++i) {
+      const double wanted = op == "Asin" ? std::asin(x.reals()[i]) : std::acos(x.reals()[i]);
+      const double allowed = std::isnan(wanted) ? 0 : 4e-7 * std::fabs(wanted);
+      EXPECT_THAT(got[i], testing::NanSensitiveDoubleNear(wanted, allowed)) << op << " " << i;
+    }
+  }
+}
+
 TEST_P(Layouts, TheSmallestInt32OverMinusOneWraps) {
   model.output(model.node(
       "Div", {model.input("a", {3}, STEPDOWN_INT32), model.input("b", {3}, STEPDOWN_INT32)}));
