@@ -14,8 +14,8 @@ import numpy as np
 
 from engines import NAMES, Runner, load, open_model, peak_mebibytes, status_mebibytes
 from models import Feed
-from tables import heading, table_row, target
 from streams import STREAMS, WHISPER, Requests, Stream, many_shapes
+from tables import heading, table_row, target
 
 TURN = 10  # The requests that one engine serves before the other does.
 MAX_SHARE_ADDED = 0.15
