@@ -33,7 +33,6 @@ class Value {
   [[nodiscard]] Type type() const { return peek().type.type; }
   [[nodiscard]] std::size_t rank() const { return peek().type.rank(); }
   [[nodiscard]] bool is_constant() const { return peek().constant != nullptr; }
-  [[nodiscard]] bool is_weight() const { return peek().is_weight(); }
   [[nodiscard]] bool is_empty() const { return peek().type.count() == 0; }
 
   // These record a guard. `size` is for an axis that seldom changes, such as the channels.

@@ -90,12 +90,6 @@ ConstantPtr Constant::reshaped(const ConstantPtr& constant, Shape shape) {
   return std::make_shared<Constant>(std::move(made));
 }
 
-ConstantPtr Constant::transpose_of(ConstantPtr matrix, const ConstantPtr& transposed) {
-  Constant made = *transposed;
-  made.untransposed_ = std::move(matrix);
-  return std::make_shared<Constant>(std::move(made));
-}
-
 const Tensor* Constant::tiny() const {
   return resident_ && type_.count() <= STEPDOWN_INLINE_ELEMENTS ? &*resident_ : nullptr;
 }

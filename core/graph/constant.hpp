@@ -40,9 +40,6 @@ class Constant {
   // so a weight that two nodes read through different reshapes is still held once.
   static ConstantPtr reshaped(const ConstantPtr& constant, Shape shape);
 
-  // `transposed`, which is the transpose of `matrix`, and remembers that.
-  static ConstantPtr transpose_of(ConstantPtr matrix, const ConstantPtr& transposed);
-
   // False for one that would take far more memory than the file gave it. That is better left to a
   // run, whose memory is checked beforehand.
   static bool is_affordable(const TensorType& type, std::span<const ConstantPtr> ingredients);
@@ -56,8 +53,6 @@ class Constant {
 
   // Null unless it is an unread one.
   [[nodiscard]] const FileRange* unread_range() const { return unread_range_.get(); }
-  // The matrix that it is the transpose of, or null.
-  [[nodiscard]] const ConstantPtr& untransposed() const { return untransposed_; }
 
   [[nodiscard]] Tensor load() const;
   void read(std::byte* destination) const;
@@ -75,8 +70,7 @@ class Constant {
   std::optional<Tensor> resident_;
   Source source_;
   std::shared_ptr<const FileRange> unread_range_;
-  ConstantPtr unshaped_;  // What it is a reshape of, if anything.
-  ConstantPtr untransposed_;
+  ConstantPtr unshaped_;    // What it is a reshape of, if anything.
   std::size_t effort_ = 0;  // The reads and ops that `source_` takes.
   std::size_t stored_;      // The size of the largest stored weight behind it.
 };

@@ -46,16 +46,13 @@ ConstantPtr fold(Node node, const std::vector<ConstantPtr>& inputs, Evaluator ev
   if (node.op == STEPDOWN_OP_RESHAPE) return Constant::reshaped(inputs[0], node.type.shape);
   const std::uint64_t identity = recipe_hash(node, inputs);
   TensorType type = node.type;
-  const bool transposes_matrix =
-      node.op == STEPDOWN_OP_TRANSPOSE && node.attributes.list(STEPDOWN_ATTR_AXES) == Shape{1, 0};
   auto source = [node = std::move(node), inputs, evaluator](std::byte* out) {
     std::vector<Tensor> loaded;
     loaded.reserve(inputs.size());
     for (const ConstantPtr& input : inputs) loaded.push_back(input->load());
     evaluator(node.op, node.attributes, loaded, node.type, out);
   };
-  ConstantPtr folded = Constant::deferred(std::move(type), identity, std::move(source), inputs);
-  return transposes_matrix ? Constant::transpose_of(inputs[0], folded) : folded;
+  return Constant::deferred(std::move(type), identity, std::move(source), inputs);
 }
 
 }  // namespace stepdown::core

@@ -43,18 +43,21 @@ Results read_rows(const Context& in) {
 
 constexpr Operator kReadRows{"read rows", 1, 1, "", read_rows, Need::kData};
 
-bool picks_rows_of(const Node& node, Slot table) {
-  const auto is_first_axis = [](const Attribute& axis) {
-    const Size* number = std::get_if<Size>(&axis.value);
-    return number != nullptr && *number == 0;
+bool picks_rows_of(const Node& node, const Initializer& table) {
+  if (node.translator->name != "Gather") return false;
+  const auto rank = static_cast<Size>(table.constant->type().rank());
+  const auto is_another_axis = [&](const Attribute& attribute) {
+    const Size* axis = std::get_if<Size>(&attribute.value);
+    return attribute.name == "axis" && (axis == nullptr || (*axis != 0 && *axis != -rank));
   };
-  return node.translator->name == "Gather" && node.inputs[0] == table && node.inputs[1] != table &&
-         std::ranges::all_of(node.attributes, is_first_axis);
+  return node.inputs[0] == table.slot && node.inputs[1] != table.slot &&
+         std::ranges::none_of(node.attributes, is_another_axis);
 }
 
-bool is_only_looked_up(const Model& model, Slot table) {
+bool is_only_looked_up(const Model& model, const Initializer& weight) {
+  const Slot table = weight.slot;
   const auto needs_all = [&](const Node& node) {
-    return std::ranges::count(node.inputs, table) > 0 && !picks_rows_of(node, table);
+    return std::ranges::count(node.inputs, table) > 0 && !picks_rows_of(node, weight);
   };
   return std::ranges::none_of(model.nodes, needs_all) &&
          std::ranges::count(model.outputs, table, &Port::slot) == 0 &&
@@ -74,10 +77,10 @@ bool may_have_a_cache(const Model& model) {
 void link_stored_tables(Model& model) {
   if (may_have_a_cache(model)) return;
   std::erase_if(model.initializers, [&](const Initializer& weight) {
-    if (weight.constant->unread_range() == nullptr || !is_only_looked_up(model, weight.slot))
+    if (weight.constant->unread_range() == nullptr || !is_only_looked_up(model, weight))
       return false;
     for (Node& node : model.nodes) {
-      if (!picks_rows_of(node, weight.slot)) continue;
+      if (!picks_rows_of(node, weight)) continue;
       node.translator = &kReadRows;
       node.inputs.erase(node.inputs.begin());
       node.attributes = {{kStoredTable, weight.constant}};

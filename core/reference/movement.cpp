@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 
 #include <stepdown/plugin/failure.hpp>
@@ -26,12 +27,37 @@ class Mover {
   std::int64_t width_;
 };
 
+// Exporters leave large weights to be transposed, so this case goes by blocks that stay in the
+// cache.
+template <std::int64_t Width>
+void transpose_matrix(const Call& call) {
+  constexpr std::int64_t kSide = 32;
+  const std::int64_t rows = call.type.shape[0];
+  const std::int64_t columns = call.type.shape[1];
+  const std::byte* from = call.inputs[0].data;
+  std::byte* to = call.output;
+  for (std::int64_t left = 0; left < columns; left += kSide) {
+    const std::int64_t right = std::min(left + kSide, columns);
+    for (std::int64_t row = 0; row < rows; ++row) {
+      for (std::int64_t column = left; column < right; ++column)
+        std::memcpy(to + (row * columns + column) * Width, from + (column * rows + row) * Width,
+                    Width);
+    }
+  }
+}
+
 }  // namespace
 
 void rearrange(const Call& call) {
   const Operand& x = call.inputs[0];
   const Mover move(call);
   if (call.op == STEPDOWN_OP_RESHAPE) return move(0, x, 0, call.type.count());
+  if (call.op == STEPDOWN_OP_TRANSPOSE && call.attributes.list(STEPDOWN_ATTR_AXES) == Shape{1, 0}) {
+    const std::size_t width = type_info(call.type.type).bytes;
+    if (width == 1) return transpose_matrix<1>(call);
+    if (width == 2) return transpose_matrix<2>(call);
+    if (width == 4) return transpose_matrix<4>(call);
+  }
 
   const Shape dense = plugin::dense_strides(x.shape());
   Shape strides = broadcast_to(x.shape(), call.type.rank());

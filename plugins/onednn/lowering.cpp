@@ -53,7 +53,7 @@ bool is_finished_by_vector_kernels(const Node& node) {
 bool suits_integer_kernels(const Node& node, const cpu::VectorKernels* kernels) {
   if (kernels == nullptr || !cpu::is_quantised_layer(node) || cpu::refusal(node)) return false;
   const bool is_dense = node.op == STEPDOWN_OP_QUANTIZED_MATMUL;
-  return (is_dense && kernels->integers.has_vnni) || !has_exact_integer_products();
+  return (is_dense && kernels->integers.sums_in_words) || !has_exact_integer_products();
 }
 
 // oneDNN is no faster at these, and generates and keeps code for each size of image or sound.

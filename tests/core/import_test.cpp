@@ -152,7 +152,7 @@ TEST_F(StoredWeights, AGatherFromAHugeTableReadsOnlyItsRows) {
   ModelWriter model;
   const std::string rows = model.external("w", {STEPDOWN_FLOAT32, {kRows, 1024}}, "table.bin", 3);
   const std::string picked = model.node("Gather", {rows, model.input("i", {-1}, STEPDOWN_INT64)});
-  model.output(model.node("Sum", {picked, picked}));
+  model.output(model.node("Sum", {picked, model.node("Gather", {rows, "i"}, {{"axis", -2}})}));
   const Session session(write_file(folder / "model.onnx", model.bytes()),
                         {{"memory_limit", "16777216"}});
 

@@ -170,6 +170,8 @@ def main() -> int:
     parser.add_argument("--models", nargs="+", type=any_named, default=CORPUS)
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
+    if arguments.rounds < 2:
+        parser.error("quartiles need 2 rounds or more")
 
     print(versions())
     untrained = [model.name for model in arguments.models if not is_trained(model.path)]

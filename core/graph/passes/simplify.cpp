@@ -130,29 +130,23 @@ Value fold_negation(Value root) {
   return where(test.input(0), root.input(2), root.input(1));
 }
 
-// What `value` is the transpose of, in its last two axes. For a weight, a backend then packs the
-// stored matrix, and no transposed copy is ever made.
-Value untransposed(Value value) {
-  if (value.is_weight()) {
-    const ConstantPtr& stored = value.node().constant->untransposed();
-    return stored ? value.builder().constant(stored) : Value();
-  }
-  if (value.op() != STEPDOWN_OP_TRANSPOSE) return {};
+bool swaps_last_two_axes(Value value) {
+  if (value.op() != STEPDOWN_OP_TRANSPOSE) return false;
   Shape axes = sequence(value.rank());
   std::swap(axes.end()[-1], axes.end()[-2]);
-  return axes == value.attributes().list(STEPDOWN_ATTR_AXES) ? value.input(0) : Value();
+  return axes == value.attributes().list(STEPDOWN_ATTR_AXES);
 }
 
 Value fold_transposes(Value root) {
   if (root.op() != STEPDOWN_OP_MATMUL) return {};
-  const Value a = root.input(0).is_constant() ? Value() : untransposed(root.input(0));
-  const Value b = untransposed(root.input(1));
-  if (!a && !b) return {};
+  const bool swap_a = swaps_last_two_axes(root.input(0));
+  const bool swap_b = swaps_last_two_axes(root.input(1));
+  if (!swap_a && !swap_b) return {};
   const Attributes& attributes = root.attributes();
-  const bool was_a_transposed = attributes.integer(STEPDOWN_ATTR_TRANSPOSE_A) != 0;
-  const bool was_b_transposed = attributes.integer(STEPDOWN_ATTR_TRANSPOSE_B) != 0;
-  return matmul(a ? a : root.input(0), b ? b : root.input(1),
-                a ? !was_a_transposed : was_a_transposed, b ? !was_b_transposed : was_b_transposed);
+  return matmul(swap_a ? root.input(0).input(0) : root.input(0),
+                swap_b ? root.input(1).input(0) : root.input(1),
+                swap_a != (attributes.integer(STEPDOWN_ATTR_TRANSPOSE_A) != 0),
+                swap_b != (attributes.integer(STEPDOWN_ATTR_TRANSPOSE_B) != 0));
 }
 
 }  // namespace

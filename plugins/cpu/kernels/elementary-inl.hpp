@@ -66,12 +66,11 @@ HWY_INLINE Vector exp_of_negative(Vector x) {
 // few digits that its product is exact. 2^n comes in two halves, so that the result overflows and
 // underflows as it should.
 HWY_INLINE Vector exponential(Vector x) {
-  constexpr float kLog2High = 0.693359375F;
-  constexpr float kLog2Low = -2.12194440e-4F;
+  constexpr float kLn2High = 0.693359375F;
+  constexpr float kLn2Low = -2.12194440e-4F;
   const Vector bounded = clamp(x, -105, 89);
   const Vector n = nearest_integer(bounded * splat(kLog2E));
-  const Vector rest =
-      hn::NegMulAdd(n, splat(kLog2Low), hn::NegMulAdd(n, splat(kLog2High), bounded));
+  const Vector rest = hn::NegMulAdd(n, splat(kLn2Low), hn::NegMulAdd(n, splat(kLn2High), bounded));
   const Vector half = nearest_integer(n * splat(0.5F));
   return fractional_power_of_two(rest * splat(kLog2E)) * whole_power_of_two(half) *
          whole_power_of_two(n - half);

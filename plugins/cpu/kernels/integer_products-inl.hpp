@@ -289,7 +289,7 @@ void multiply_integers(const IntegerProduct& product) {
 }
 
 template <class Dot>
-constexpr IntegerKernels kIntegerKernels{.has_vnni = Dot::kSumsInWords,
+constexpr IntegerKernels kIntegerKernels{.sums_in_words = Dot::kSumsInWords,
                                          .prepare_row = prepare_row<Dot>,
                                          .multiply = multiply_integers<Dot>};
 

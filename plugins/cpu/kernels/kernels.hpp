@@ -113,7 +113,7 @@ struct WinogradTile {
 };
 
 struct IntegerKernels {
-  bool has_vnni;  // Or another way to add products of bytes that never saturates.
+  bool sums_in_words;  // As VNNI does: its sums of products of bytes never saturate.
   void (*prepare_row)(const std::uint8_t* x, Size depth, std::int32_t zero_point, IntegerRow& row);
   void (*multiply)(const IntegerProduct& product);
 };

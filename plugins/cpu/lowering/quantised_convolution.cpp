@@ -213,8 +213,6 @@ class QuantisedConvolutionKernel {
 }  // namespace
 
 std::optional<Reason> refuse_quantised_convolution(const plugin::Node& node) {
-  // So many products of 255 and -128 still fit in 32 bits.
-  constexpr Size kMaxDepth = 65536;
   constexpr Size kMaxPadding = 256;
   const plugin::Value& weights = node.inputs[1];
   const Window window = Window::of(node);
@@ -226,9 +224,11 @@ std::optional<Reason> refuse_quantised_convolution(const plugin::Node& node) {
     return plugin::unsupported("groups, three spatial axes or weights that are computed",
                                "none of those");
   }
-  if (weights.count() / weights.shape[0] > kMaxDepth || padding > kMaxPadding)
-    return plugin::unsupported("a very large window or padding", "a smaller one");
-  return std::nullopt;
+  if (padding > kMaxPadding) {
+    return plugin::unsupported("padding of " + std::to_string(padding),
+                               "at most " + std::to_string(kMaxPadding));
+  }
+  return refuse_long_sums(weights.count() / weights.shape[0]);
 }
 
 View lower_quantised_convolution(Compiler& compiler, const Group& group) {

@@ -193,7 +193,7 @@ enum {
    * down if LARGEST, and else from the least up. Equals keep their order, and NaN is above all. */
   STEPDOWN_OP_TOP_INDICES = 162,
   /* Non-maximum suppression. (boxes[batch, n, 4], scores[batch, classes, n], scalar max_overlap,
-   * scalar min_score) gives int32 [batch, classes, k]: the first k boxes that are kept, and then
+   * scalar min_score) gives int32 [batch, classes, k]: the indices of the first k boxes kept, then
    * -1. Those that score above min_score are tried from the best down, equals in their order. One
    * is kept unless its intersection over union with one that was kept is above both max_overlap and
    * 0. A box is two opposite corners, and overlaps nothing if it has a NaN. */
@@ -235,8 +235,8 @@ enum {
    * wraps. Each factor is int8 or uint8. Its zero has its type and its rank, and broadcasts to its
    * shape from a size of 1 along k. */
   STEPDOWN_OP_INTEGER_MATMUL = 190,
-  /* (uint8 x, int8 w[d, k, 4 * n], int8 r[d, n, 4 * n], bias, state, x_scale, x_zero, scales[2, d, 4 *
-   * n], zeros like scales, optional lengths): LSTM in float32, of DEQUANTIZE(x, x_scale, x_zero).
+  /* (uint8 x, int8 w[d, k, 4n], int8 r[d, n, 4n], bias, state, x_scale, x_zero, scales[2, d, 4n],
+   * zeros like scales, optional lengths): LSTM in float32, of DEQUANTIZE(x, x_scale, x_zero).
    * Its weights are the transposes of (w - zeros[0]) * scales[0] and (r - zeros[1]) * scales[1].
    * Before its product, each sequence's h may be rounded to uint8 by QUANTIZATION_PARAMETERS. */
   STEPDOWN_OP_QUANTIZED_LSTM = 191

@@ -86,7 +86,7 @@ class BinTaps {
 class RoiAlignKernel {
  public:
   RoiAlignKernel(Compiler& compiler, const plugin::Node& node, Operands& operands)
-      : images_(compiler, node, kUsualTaps, operands),
+      : images_(compiler, node, kUsualTapsPerBin, operands),
         in_(node.inputs[0].shape),
         out_(node.output.shape),
         samples_(node.attributes.integer(STEPDOWN_ATTR_SAMPLES)),
@@ -98,7 +98,7 @@ class RoiAlignKernel {
   [[nodiscard]] const View& result() const { return images_.result(); }
 
   void operator()(Addresses at) const {
-    parallel_for(out_.batch, out_.floats() * kUsualTaps, [&](Size begin, Size end) {
+    parallel_for(out_.batch, out_.floats() * kUsualTapsPerBin, [&](Size begin, Size end) {
       Workspace workspace;
       for (Size box = begin; box < end; ++box) pool_box(at, box, workspace);
     });
@@ -106,7 +106,7 @@ class RoiAlignKernel {
 
  private:
   // Of a bin that is two or three pixels wide.
-  static constexpr Size kUsualTaps = 12;
+  static constexpr Size kUsualTapsPerBin = 12;
 
   struct Workspace {
     BinTaps rows;

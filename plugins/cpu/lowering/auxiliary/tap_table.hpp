@@ -10,7 +10,7 @@ namespace stepdown::cpu {
 class TapTable {
  public:
   // A full table is worth a pass over all the channels, and still fits the cache beside them.
-  [[nodiscard]] bool is_full() const { return taps_ + points() >= kUsualTaps; }
+  [[nodiscard]] bool is_full() const { return taps_ + points() >= kFullTaps; }
   [[nodiscard]] Size points() const { return std::ssize(ends_); }
   [[nodiscard]] TapLists lists() const {
     return {points(), ends_.data(), pixels_.data(), weights_.data()};
@@ -35,7 +35,7 @@ class TapTable {
   }
 
  private:
-  static constexpr Size kUsualTaps = 8192;
+  static constexpr Size kFullTaps = 8192;
 
   Size taps_ = 0;
   std::vector<Size> ends_;
