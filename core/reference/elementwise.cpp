@@ -77,6 +77,28 @@ T power(T base, T exponent) {
   }
 }
 
+// Folding a batch norm or a scale multiplies each filter of a weight by one number, and the first
+// result waits for that. False if the call is not of that form. The digits are the same, since a
+// product of two floats is exact as a double.
+bool scale_runs(const Call& call, const Shape& factor_strides) {
+  if (call.op != STEPDOWN_OP_MUL || call.type.type != STEPDOWN_FLOAT32 ||
+      call.inputs[0].shape() != call.type.shape)
+    return false;
+  Shape outer = call.type.shape;
+  std::int64_t run = 1;
+  for (; !outer.empty() && (factor_strides[outer.size() - 1] == 0 || outer.back() == 1);
+       outer.pop_back())
+    run *= outer.back();
+  const auto* x = reinterpret_cast<const float*>(call.inputs[0].data);
+  const auto* factors = reinterpret_cast<const float*>(call.inputs[1].data);
+  auto* y = reinterpret_cast<float*>(call.output);
+  for_each_position(outer, std::array{factor_strides}, [&](std::int64_t row, const auto& at) {
+    const float factor = factors[at[0]];
+    for (std::int64_t i = row * run; i < (row + 1) * run; ++i) y[i] = x[i] * factor;
+  });
+  return true;
+}
+
 }  // namespace
 
 template <class T>
@@ -129,6 +151,7 @@ void cast(const Call& call) {
 void binary(const Call& call) {
   const std::array strides{broadcast_to(call.inputs[0].shape(), call.type.rank()),
                            broadcast_to(call.inputs[1].shape(), call.type.rank())};
+  if (scale_runs(call, strides[1])) return;
   visit_wide(call.inputs[0].type.type, [&]<class T>(T /*zero*/) {
     const Reader<T> a(call.inputs[0]);
     const Reader<T> b(call.inputs[1]);
