@@ -8,6 +8,13 @@
 #include "plugins/cpu/lowering/lowering.hpp"
 #include "plugins/cpu/lowering/operands.hpp"
 
+// For a loop whose result may be in the place of an input, but overlaps none otherwise.
+#if defined(__GNUC__) && !defined(__clang__)
+#define STEPDOWN_INDEPENDENT_TURNS _Pragma("GCC ivdep")
+#else
+#define STEPDOWN_INDEPENDENT_TURNS
+#endif
+
 namespace stepdown::cpu {
 namespace {
 
@@ -35,7 +42,6 @@ void unary_row(const Row& row) {
   }
 }
 
-// In these two, the result may be in the place of an input, but overlaps none otherwise.
 template <class T, class Function>
 void binary_row(const Row& shared) {
   using Result = std::invoke_result_t<Function, T, T>;
@@ -45,7 +51,7 @@ void binary_row(const Row& shared) {
       Result* y = row.as<Result>(0, line);
       const T* a = row.as<T>(1, line);
       const T* b = row.as<T>(2, line);
-#pragma GCC ivdep
+      STEPDOWN_INDEPENDENT_TURNS
       for (Size i = 0; i < row.count; ++i) y[i] = Function()(a[i * step_a], b[i * step_b]);
     }
   };
@@ -66,7 +72,7 @@ void multiply_add_row(const Row& shared) {
       const float* a = row.as<float>(1, line);
       const float* b = row.as<float>(2, line);
       const float* c = row.as<float>(3, line);
-#pragma GCC ivdep
+      STEPDOWN_INDEPENDENT_TURNS
       for (Size i = 0; i < row.count; ++i) y[i] = a[i * step_a] * b[i * step_b] + c[i * step_c];
     }
   };
@@ -91,7 +97,7 @@ void where_row(const Row& row) {
   const std::byte* b = row.data[3];
   const Size count = row.count;
   const auto with_steps = [=](auto step, auto step_a, auto step_b) {
-#pragma GCC ivdep
+    STEPDOWN_INDEPENDENT_TURNS
     for (Size i = 0; i < count; ++i) {
       Bits if_true = 0;
       Bits if_false = 0;
