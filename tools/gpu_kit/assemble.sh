@@ -30,7 +30,8 @@ cp --parents tools/demo/{lenet.onnx,boot.png,boot-expected.npy} tools/gpu_kit/*.
 cp tools/gpu_kit/README.md LICENSE NOTICE.md "$kit"
 
 cases=$(sed -n 's/^STEPDOWN_NODE_TESTS:PATH=//p' "$build/CMakeCache.txt")
-tar --create --gzip --file "$kit/onnx-node-tests.tar.gz" --owner=0 --group=0 \
+# In order, so that like cases lie together and compress well.
+tar --create --gzip --file "$kit/onnx-node-tests.tar.gz" --owner=0 --group=0 --sort=name \
   --directory "$cases" --transform 's,^\.,node,' .
 
 # Every library but the C and C++ runtimes, which a host that has PyTorch must get from its system.
