@@ -15,10 +15,22 @@ from models import GPT2, Model, generate
 HEAVY_OPS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "MatMulInteger", "LSTM", "Attention")
 
 
+def heavy_nodes(graph: onnx.GraphProto) -> set[str]:
+    """The products that depend on an input. Any other is folded into a constant."""
+    varying = {each.name for each in graph.input}
+    heavy = set()
+    for node in graph.node:
+        if varying.isdisjoint(node.input):
+            continue
+        varying.update(node.output)
+        if node.op_type in HEAVY_OPS:
+            heavy.add(node.name)
+    return heavy
+
+
 def check(model: Model, backend: str) -> bool:
     path = model.path
-    nodes = onnx.load(path, load_external_data=False).graph.node
-    heavy = {node.name for node in nodes if node.op_type in HEAVY_OPS}
+    heavy = heavy_nodes(onnx.load(path, load_external_data=False).graph)
     ours = stepdown.Session(path, backends=backend)
     theirs = onnxruntime.InferenceSession(
         path, exact_settings(), providers=["CPUExecutionProvider"]

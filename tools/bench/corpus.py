@@ -132,7 +132,7 @@ HELD_OUT = {
             padded,
             [(1, 64), (3, 33)],
             (64,),
-            tolerance=0.2,
+            tolerance=0.1,
         )
     ],
 }
