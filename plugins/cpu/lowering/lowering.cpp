@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "plugins/cpu/lowering/convolutions.hpp"
+#include "plugins/cpu/lowering/padding.hpp"
 
 namespace stepdown::cpu {
 namespace {
@@ -34,15 +35,9 @@ std::optional<Reason> refuse_unless_2d(const Node& node) {
   return refuse_unless_float32(node);
 }
 
-// A convolution copies its input with its padding, so that must be of a modest size.
 std::optional<Reason> refuse_convolution(const Node& node) {
-  constexpr Size kMaxPadding = 256;
-  const Window window = Window::of(node);
-  const Size padding =
-      std::max(std::ranges::max(window.pads_before), std::ranges::max(window.pads_after));
-  if (padding <= kMaxPadding) return refuse_unless_2d(node);
-  return unsupported("padding of " + std::to_string(padding),
-                     "at most " + std::to_string(kMaxPadding));
+  if (std::optional<Reason> reason = refuse_large_padding(node)) return reason;
+  return refuse_unless_2d(node);
 }
 
 // A window can lie wholly in the padding, or its taps can step over the whole input.

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "plugins/cpu/lowering/window.hpp"
+
 namespace stepdown::cpu {
 namespace {
 
@@ -58,6 +60,16 @@ View padded_with_zeros(Compiler& compiler, const View& x, const Shape& before,
   for (const View& slab : copy_inside(compiler, x, before, result))
     compiler.add_loop("border", zero_row, std::array{slab});
   return result;
+}
+
+std::optional<Reason> refuse_large_padding(const plugin::Node& convolution) {
+  constexpr Size kMaxPadding = 256;
+  const Window window = Window::of(convolution);
+  const Size padding =
+      std::max(std::ranges::max(window.pads_before), std::ranges::max(window.pads_after));
+  if (padding <= kMaxPadding) return std::nullopt;
+  return plugin::unsupported("padding of " + std::to_string(padding),
+                             "at most " + std::to_string(kMaxPadding));
 }
 
 }  // namespace stepdown::cpu

@@ -13,4 +13,7 @@ View padded(Compiler& compiler, const View& x, const Shape& before, const Layout
 View padded_with_zeros(Compiler& compiler, const View& x, const Shape& before,
                        const Layout& layout);
 
+// A convolution copies its input with its padding, so that must be of a modest size.
+std::optional<Reason> refuse_large_padding(const plugin::Node& convolution);
+
 }  // namespace stepdown::cpu

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "plugins/cpu/lowering/convolutions.hpp"
+#include "plugins/cpu/lowering/integer_rows.hpp"
 #include "plugins/cpu/lowering/operands.hpp"
 #include "plugins/cpu/lowering/padding.hpp"
 #include "plugins/cpu/lowering/strips.hpp"
@@ -108,9 +109,7 @@ class QuantisedConvolutionKernel {
     residual_ = operands.add(residual_of(compiler, group, result.layout));
     const Size all_rows = threads * ceil_div(pixels_, blocks_);
     windows_ = operands.add<std::uint8_t>(compiler.scratch(all_rows * row_bytes_));
-    terms_ = operands.add<std::int8_t>(compiler.scratch(all_rows * row_bytes_));
-    wide_terms_ = operands.add<std::int16_t>(compiler.scratch(2 * all_rows * row_bytes_));
-    outliers_ = operands.add<std::int32_t>(compiler.scratch(all_rows * row_bytes_));
+    row_memory_ = IntegerRowMemory(compiler, operands, all_rows, row_bytes_);
     result_ = operands.add(result.place);
   }
 
@@ -155,11 +154,7 @@ class QuantisedConvolutionKernel {
     for (Size i = 0; i < pixels.size(); ++i)
       windows[i] = window_of(at, pixels.begin + i, windows_(at, (first_row + i) * row_bytes_));
     for (Size i = 0; i < pixels.size(); ++i) {
-      const Size first_term = (first_row + i) * row_bytes_;
-      rows[i] = {.terms = terms_(at, first_term),
-                 .even_terms = wide_terms_(at, first_term),
-                 .odd_terms = wide_terms_(at, first_term + row_bytes_ / 2),
-                 .outliers = outliers_(at, first_term / kTermsPerWord)};
+      rows[i] = row_memory_.room_for(at, first_row + i);
       kernels_.prepare_row(windows[i], strips_.depth, *zero_point_(at), rows[i]);
     }
   }
@@ -203,31 +198,22 @@ class QuantisedConvolutionKernel {
   Operand<> scale_;
   Operand<> bias_;
   Operand<> residual_;
-  Operand<std::uint8_t> windows_;  // These four have a block's rows for each thread.
-  Operand<std::int8_t> terms_;
-  Operand<std::int16_t> wide_terms_;
-  Operand<std::int32_t> outliers_;
+  Operand<std::uint8_t> windows_;  // These two have a block's rows for each thread.
+  IntegerRowMemory row_memory_;
   Operand<> result_;
 };
 
 }  // namespace
 
 std::optional<Reason> refuse_quantised_convolution(const plugin::Node& node) {
-  constexpr Size kMaxPadding = 256;
   const plugin::Value& weights = node.inputs[1];
-  const Window window = Window::of(node);
-  const Size padding =
-      std::max(std::ranges::max(window.pads_before), std::ranges::max(window.pads_after));
   const bool is_plain = node.attributes.integer(STEPDOWN_ATTR_GROUPS) == 1 &&
                         weights.shape.size() <= 4 && weights.constant != 0;
   if (!is_plain) {
     return plugin::unsupported("groups, three spatial axes or weights that are computed",
                                "none of those");
   }
-  if (padding > kMaxPadding) {
-    return plugin::unsupported("padding of " + std::to_string(padding),
-                               "at most " + std::to_string(kMaxPadding));
-  }
+  if (std::optional<Reason> reason = refuse_large_padding(node)) return reason;
   return refuse_long_sums(weights.count() / weights.shape[0]);
 }
 

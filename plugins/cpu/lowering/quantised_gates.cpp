@@ -52,9 +52,7 @@ QuantisedGates::QuantisedGates(Compiler& compiler, const plugin::Node& node, Siz
   const Size rows = threads * max_rows;
   prepared_ = operands.add<IntegerRow>(compiler.scratch(rows * sizeof(IntegerRow)));
   row_sums_ = operands.add(compiler.scratch_floats(rows));
-  terms_ = operands.add<std::int8_t>(compiler.scratch(rows * row_bytes_));
-  wide_terms_ = operands.add<std::int16_t>(compiler.scratch(2 * rows * row_bytes_));
-  outliers_ = operands.add<std::int32_t>(compiler.scratch(rows * row_bytes_));
+  row_memory_ = IntegerRowMemory(compiler, operands, rows, row_bytes_);
   rounded_state_ = operands.add<std::uint8_t>(compiler.scratch(threads * row_bytes_));
 }
 
@@ -81,11 +79,7 @@ void QuantisedGates::multiply_state(const Site& site, const float* hidden, const
 void QuantisedGates::prepare(const Site& site, Size row, std::span<const std::uint8_t> bytes,
                              std::int32_t zero_point) const {
   const Size slot = site.thread * max_rows_ + row;
-  const Size first_term = slot * row_bytes_;
-  IntegerRow prepared{.terms = terms_(site.at, first_term),
-                      .even_terms = wide_terms_(site.at, first_term),
-                      .odd_terms = wide_terms_(site.at, first_term + row_bytes_ / 2),
-                      .outliers = outliers_(site.at, first_term / kTermsPerWord)};
+  IntegerRow prepared = row_memory_.room_for(site.at, slot);
   kernels_.prepare_row(bytes.data(), std::ssize(bytes), zero_point, prepared);
   *prepared_(site.at, slot) = prepared;
   const Size sum = std::accumulate(bytes.begin(), bytes.end(), Size{0});

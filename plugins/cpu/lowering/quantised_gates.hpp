@@ -1,6 +1,7 @@
 // The two products of a QUANTIZED_LSTM, by the kernel of quantised layers.
 #pragma once
 
+#include "plugins/cpu/lowering/integer_rows.hpp"
 #include "plugins/cpu/lowering/operands.hpp"
 #include "plugins/cpu/lowering/strips.hpp"
 
@@ -62,9 +63,7 @@ class QuantisedGates {
   Operand<> zeros_;
   Operand<IntegerRow> prepared_;  // The rest is scratch, with a part for each thread.
   Operand<> row_sums_;
-  Operand<std::int8_t> terms_;
-  Operand<std::int16_t> wide_terms_;
-  Operand<std::int32_t> outliers_;
+  IntegerRowMemory row_memory_;
   Operand<std::uint8_t> rounded_state_;
 };
 

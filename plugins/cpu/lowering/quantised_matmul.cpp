@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "plugins/cpu/kernels/tuning.hpp"
+#include "plugins/cpu/lowering/integer_rows.hpp"
 #include "plugins/cpu/lowering/lowering.hpp"
 #include "plugins/cpu/lowering/operands.hpp"
 #include "plugins/cpu/lowering/strips.hpp"
@@ -30,20 +31,14 @@ class QuantisedMatMulKernel {
     bias_ = operands.add(compiler.row_major(inputs[4]).place);
     residual_ = operands.add(residual_of(compiler, group, result.layout));
     left_ = operands.add<IntegerRow>(compiler.scratch(rows_ * sizeof(IntegerRow)));
-    terms_ = operands.add<std::int8_t>(compiler.scratch(rows_ * row_bytes()));
-    wide_terms_ = operands.add<std::int16_t>(compiler.scratch(2 * rows_ * row_bytes()));
-    outliers_ = operands.add<std::int32_t>(compiler.scratch(rows_ * row_bytes()));
+    row_memory_ = IntegerRowMemory(compiler, operands, rows_, row_bytes());
     result_ = operands.add(result.place);
   }
 
   void operator()(Addresses at) const {
     parallel_for(rows_, strips_.words, [&](Size begin, Size end) {
       for (Size row = begin; row < end; ++row) {
-        const Size first_term = row * row_bytes();
-        IntegerRow prepared{.terms = terms_(at, first_term),
-                            .even_terms = wide_terms_(at, first_term),
-                            .odd_terms = wide_terms_(at, first_term + row_bytes() / 2),
-                            .outliers = outliers_(at, first_term / kTermsPerWord)};
+        IntegerRow prepared = row_memory_.room_for(at, row);
         kernels_.prepare_row(x_(at, row * strips_.depth), strips_.depth, *zero_point_(at),
                              prepared);
         *left_(at, row) = prepared;
@@ -97,10 +92,8 @@ class QuantisedMatMulKernel {
   Operand<> scale_;
   Operand<> bias_;
   Operand<> residual_;
-  Operand<IntegerRow> left_;  // These four are scratch.
-  Operand<std::int8_t> terms_;
-  Operand<std::int16_t> wide_terms_;
-  Operand<std::int32_t> outliers_;
+  Operand<IntegerRow> left_;  // These two are scratch.
+  IntegerRowMemory row_memory_;
   Operand<> result_;
 };
 

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "plugins/cpu/lowering/auxiliary/batches.hpp"
+#include "plugins/cpu/lowering/integer_rows.hpp"
 #include "plugins/cpu/lowering/lowering.hpp"
 #include "plugins/cpu/lowering/operands.hpp"
 #include "plugins/cpu/lowering/strips.hpp"
@@ -121,12 +122,9 @@ class IntegerMatMulKernel {
     b_zeros_ =
         operands.add<const std::int32_t>(zero_points_of(compiler, node.inputs[3], b.shape, -2));
     const Size parts = weights_.chunks * all_rows_;
-    const Size term_bytes = parts * weights_.chunk_depth;
     prepared_ = operands.add<IntegerRow>(compiler.scratch(parts * sizeof(IntegerRow)));
     row_sums_ = operands.add<std::int32_t>(compiler.scratch(parts * sizeof(std::int32_t)));
-    terms_ = operands.add<std::int8_t>(compiler.scratch(term_bytes));
-    wide_terms_ = operands.add<std::int16_t>(compiler.scratch(2 * term_bytes));
-    outliers_ = operands.add<std::int32_t>(compiler.scratch(term_bytes));
+    row_memory_ = IntegerRowMemory(compiler, operands, parts, weights_.chunk_depth);
     sums_ =
         operands.add(compiler.scratch_floats(compiler.threads() * block_rows_ * block_columns_));
     result_ = operands.add<std::int32_t>(result);
@@ -177,11 +175,7 @@ class IntegerMatMulKernel {
                          static_cast<std::uint8_t>(left_shift_), bytes.data());
     *row_sums_(at, part) = sum - zero_point * static_cast<std::int32_t>(terms.size());
 
-    const Size first_term = part * weights_.chunk_depth;
-    IntegerRow prepared{.terms = terms_(at, first_term),
-                        .even_terms = wide_terms_(at, first_term),
-                        .odd_terms = wide_terms_(at, first_term + weights_.chunk_depth / 2),
-                        .outliers = outliers_(at, first_term / kTermsPerWord)};
+    IntegerRow prepared = row_memory_.room_for(at, part);
     kernels_.prepare_row(bytes.data(), terms.size(), zero_point, prepared);
     *prepared_(at, part) = prepared;
   }
@@ -235,9 +229,7 @@ class IntegerMatMulKernel {
   Operand<const std::int32_t> b_zeros_;
   Operand<IntegerRow> prepared_;  // These five are by part.
   Operand<std::int32_t> row_sums_;
-  Operand<std::int8_t> terms_;
-  Operand<std::int16_t> wide_terms_;
-  Operand<std::int32_t> outliers_;
+  IntegerRowMemory row_memory_;
   Operand<> sums_;  // A block for each thread.
   Operand<std::int32_t> result_;
 };
