@@ -204,11 +204,14 @@ void Chain::open(std::size_t position) {
 void Chain::open_chosen_device(std::size_t position, const ProbedDevice& info) {
   Link& link = links_[position];
   const PluginEntry& entry = candidates_[position].entry;
-  plugin::Settings settings = settings_for(entry.name, options_);
+  plugin::Settings settings = info.proven(settings_for(entry.name, options_));
   settings.memory_bytes = memory_allowance(link, info, options_);
-  if (!info.has_fast_tier()) settings.precision = STEPDOWN_PRECISION_EXACT;
   const DeviceOpener::Opened opened = opener_.open(entry, link.id, info, settings);
   if (opened.clash) notices_.push_back({Notice::kMovedToWorker, position, link.id, *opened.clash});
+  for (const Tier& tier : info.tiers) {
+    if (tier.reason && info.offered_tier(tier.name) != nullptr)
+      notices_.push_back({Notice::kWarning, position, link.id, *tier.reason});
+  }
   opened.device->decline_failed_types(info.tiers);
   link.device = opened.device;
 }

@@ -127,15 +127,24 @@ std::vector<const char*> c_strings(const std::vector<std::string>& strings) {
 }
 
 FlatSettings::FlatSettings(const plugin::Settings& settings)
-    : folders_(c_strings(settings.library_folders)) {
+    : folders_(c_strings(settings.library_folders)), tiers_(c_strings(settings.tiers)) {
   options_.reserve(settings.options.size());
   for (const auto& [name, value] : settings.options) {
     options_.push_back({sizeof(stepdown_option), name.c_str(), value.c_str()});
     pointers_.push_back(&options_.back());
   }
-  settings_ = {sizeof(stepdown_settings), settings.threads,  pointers_.size(),
-               pointers_.data(),          folders_.size(),   folders_.data(),
-               settings.memory_bytes,     settings.precision};
+  const std::string& on_trial = settings.tier_on_trial;
+  settings_ = {.struct_size = sizeof(stepdown_settings),
+               .threads = settings.threads,
+               .option_count = pointers_.size(),
+               .options = pointers_.data(),
+               .library_folder_count = folders_.size(),
+               .library_folders = folders_.data(),
+               .memory_bytes = settings.memory_bytes,
+               .precision = settings.precision,
+               .tier_count = tiers_.size(),
+               .tiers = tiers_.data(),
+               .tier_on_trial = on_trial.empty() ? nullptr : on_trial.c_str()};
 }
 
 }  // namespace stepdown::core

@@ -57,6 +57,7 @@ class FlatSettings {
   std::vector<stepdown_option> options_;
   std::vector<const stepdown_option*> pointers_;
   std::vector<const char*> folders_;
+  std::vector<const char*> tiers_;
   stepdown_settings settings_{};
 };
 

@@ -1,6 +1,6 @@
 // A part of a device's work that can be wrong or missing on one machine while the rest is sound.
-// Each element type is one, and so are the products of `precision=fast`. The probe tests it by
-// itself, and turns off only that if it fails.
+// Each element type is one, and so are the products of `precision=fast` and each that a plugin
+// offers. The probe tests it by itself, and turns off only that if it fails.
 #pragma once
 
 #include <optional>

@@ -7,7 +7,6 @@
 
 #include "core/os/library.hpp"
 #include "core/os/process.hpp"
-#include "core/self_test/self_test.hpp"
 
 namespace stepdown::core {
 namespace {
@@ -115,6 +114,10 @@ class TaskContext {
     info.machine_count = from->machine_count;
     if (from->struct_size > offsetof(stepdown_device_info, fast_format))
       info.fast_format = text(from->fast_format);
+    if (from->struct_size > offsetof(stepdown_device_info, tiers)) {
+      for (const stepdown_tier* each : std::span(from->tiers, from->tier_count))
+        info.offered_tiers.push_back({text(each->name), {each->ops, each->ops + each->op_count}});
+    }
     for (const stepdown_library* each : std::span(from->libraries, from->library_count)) {
       info.libraries.push_back({text(each->name), text(each->version), text(each->path)});
     }
@@ -140,69 +143,63 @@ Verdict absorb(const TaskRecord& record, Verdict& whole) {
   return record.crash ? Verdict{.reason = record.crash} : result;
 }
 
-std::string tier_name(Type type) {
-  return std::string(type == kFastFloat32 ? kFastTier : type_info(type).name);
-}
-
-void turn_off(ProbedDevice& device, Type type, Reason reason) {
-  const std::string name = tier_name(type);
-  const std::string what = type == kFastFloat32 ? "fast precision" : name;
+void turn_off(ProbedDevice& device, const std::string& tier, Reason reason) {
+  std::string what = tier == kFastTier ? "fast precision" : tier;
+  if (device.offered_tier(tier) != nullptr) what = fmt::format("tier '{}'", tier);
   reason.message = fmt::format("This backend's {} is turned off. {}", what, reason.message);
-  device.tiers.push_back({name, std::move(reason)});
+  device.tiers.push_back({tier, std::move(reason)});
 }
 
 // One device's self-test, which may take several tasks. A task ends at its first failure, since
-// that may have been a crash. The type that it was testing is then turned off, and a new task goes
+// that may have been a crash. The tier that it was testing is then turned off, and a new task goes
 // on with the rest. The whole device is refused if nothing had passed before the failure, or if no
-// type is to blame, as when it doesn't open.
+// tier is to blame, as when it doesn't open.
 class DeviceTest {
  public:
-  DeviceTest(ProbedDevice& device, stepdown_precision precision) : device_(&device) {
-    if (precision == STEPDOWN_PRECISION_FAST && !device.fast_format.empty())
-      untested_.push_back(kFastFloat32);
-  }
+  DeviceTest(ProbedDevice& device, stepdown_precision precision)
+      : device_(&device), untested_(tiers_to_test(device, precision)) {}
 
   [[nodiscard]] bool is_done() const { return done_; }
   [[nodiscard]] Task next_task(const ProbeRequest& request) const {
     return {request, *device_, untested_};
   }
 
-  // Unless it is done afterwards, one more type is off, so the tasks come to an end.
+  // Unless it is done afterwards, one more tier is off, so the tasks come to an end.
   void take_result(const TaskRecord& record, const std::optional<Reason>& failure) {
-    const Type interrupted = note_progress(record);
+    const std::optional<std::string> interrupted = note_progress(record);
     done_ = true;
     if (!failure) return;
-    if (interrupted == 0 || device_->tiers.empty()) {
+    if (!interrupted || device_->tiers.empty()) {
       device_->reason = failure;
       device_->tiers.clear();
       return;
     }
-    turn_off(*device_, interrupted, *failure);
+    turn_off(*device_, *interrupted, *failure);
     if (failure->code != "probe.timed_out") {
       done_ = false;
       return;
     }
     Reason too_late = *failure;
     too_late.message = "The probe had no time left to test it.";
-    for (const Type type : untested_) turn_off(*device_, type, too_late);
+    for (const std::string& tier : untested_) turn_off(*device_, tier, too_late);
   }
 
  private:
-  // Returns the type that was begun and not finished, or 0.
-  Type note_progress(const TaskRecord& record) {
-    Type current = 0;
+  // Returns the tier that was begun and not finished.
+  std::optional<std::string> note_progress(const TaskRecord& record) {
+    std::optional<std::string> current;
     for (const Progress& progress : record.progress) {
       if (!progress.self_test) continue;
-      const auto [type, state] = *progress.self_test;
-      std::erase(untested_, type);
-      current = state == TypeProgress::kBegun ? type : 0;
-      if (state == TypeProgress::kPassed) device_->tiers.push_back({tier_name(type)});
+      const auto& [tier, state] = *progress.self_test;
+      std::erase(untested_, tier);
+      current = state == TierProgress::kBegun ? std::optional(tier) : std::nullopt;
+      if (state == TierProgress::kPassed) device_->tiers.push_back({tier});
     }
     return current;
   }
 
   ProbedDevice* device_;
-  std::vector<Type> untested_ = types_to_test();
+  std::vector<std::string> untested_;
   bool done_ = false;
 };
 
@@ -223,19 +220,6 @@ void test_devices(const ProbeRequest& request, const TaskRunner& perform, Verdic
   }
 }
 
-// Opens the device at this precision, and calls body(its self-test).
-template <class Body>
-void with_self_test(TaskContext& context, const stepdown_plugin& table, plugin::DeviceInfo device,
-                    plugin::Settings settings, stepdown_precision precision, const Body& body) {
-  settings.precision = precision;
-  if (precision == STEPDOWN_PRECISION_FAST) device.precision = kFastTolerance;
-  context.step("opening the device");
-  const Device opened(table, "", std::move(device), settings);
-  SelfTest test(opened, [&](const std::string& doing) { context.step(doing); });
-  body(test);
-  context.step("closing the device");
-}
-
 std::vector<TaskRecord> perform_in_this_process(const std::vector<Task>& tasks) {
   std::vector<TaskRecord> records(tasks.size());
   for (std::size_t i = 0; i < tasks.size(); ++i) {
@@ -249,33 +233,12 @@ std::vector<TaskRecord> perform_in_this_process(const std::vector<Task>& tasks) 
 void Task::perform(const Observer& observer) const {
   TaskContext context(request, observer);
   if (!device) return context.step("exiting", context.list());
-  const auto test_tier = [&](Type type, const auto& passes) {
-    observer({.self_test = TypeProgress{type, TypeProgress::kBegun}});
-    const auto state = passes() ? TypeProgress::kPassed : TypeProgress::kNotClaimed;
-    observer({.self_test = TypeProgress{type, state}});
-  };
-  std::vector<Type> element_types = types;
-  const bool tests_fast = std::erase(element_types, kFastFloat32) > 0;
-
+  const TierListener listener{
+      .step = [&](const std::string& doing) { context.step(doing); },
+      .progress = [&](const TierProgress& progress) { observer({.self_test = progress}); }};
   Verdict result;
   try {
-    const stepdown_plugin& table = context.load();
-    with_self_test(context, table, *device, request.settings, STEPDOWN_PRECISION_EXACT,
-                   [&](SelfTest& test) {
-                     for (const Type type : element_types)
-                       test_tier(type, [&] { return test.run(type); });
-                     // A task for only some types follows one in which something passed.
-                     if (element_types == types_to_test()) test.require_a_pass();
-                   });
-    // Opening and closing are part of this tier, since the device has done both without it.
-    if (tests_fast) {
-      test_tier(kFastFloat32, [&] {
-        bool has_passed = false;
-        with_self_test(context, table, *device, request.settings, STEPDOWN_PRECISION_FAST,
-                       [&](SelfTest& test) { has_passed = test.run(STEPDOWN_FLOAT32); });
-        return has_passed;
-      });
-    }
+    test_tiers(context.load(), *device, request.settings, tiers, listener);
   } catch (const Error& error) {
     result.reason = error.reason();
   }
@@ -301,6 +264,7 @@ Verdict run_probe_in_this_process(const ProbeRequest& request) {
 void retest_in_this_process(const ProbeRequest& request, ProbedDevice& device) {
   Verdict alone{.devices = {device}};
   alone.devices[0].reason.reset();
+  alone.devices[0].tiers.clear();
   test_devices(request, perform_in_this_process, alone);
   device = std::move(alone.devices[0]);
 }

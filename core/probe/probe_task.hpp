@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "core/probe/verdict.hpp"
+#include "core/probe/tier_tests.hpp"
 
 namespace stepdown::core {
 
@@ -21,25 +21,12 @@ struct ProbeRequest {
   auto fields() { return std::tie(plugin, settings, loaded, timeout); }
 };
 
-// Among the types to test, it stands for float32 with `precision=fast`.
-inline constexpr Type kFastFloat32 = -1;
-
-// How far the self-test has come with one element type.
-struct TypeProgress {
-  enum State : std::int32_t { kBegun, kPassed, kNotClaimed };
-
-  Type type = 0;
-  State state = kBegun;
-
-  auto fields() { return std::tie(type, state); }
-};
-
 // What a probe tells as it goes, so that a crash loses nothing but the result.
 struct Progress {
   std::string step{};
   std::vector<Consulted> consulted{};
   std::optional<Verdict> result{};
-  std::optional<TypeProgress> self_test{};
+  std::optional<TierProgress> self_test{};
 
   auto fields() { return std::tie(step, consulted, result, self_test); }
 };
@@ -49,13 +36,13 @@ using Observer = std::function<void(const Progress&)>;
 // Tests a device or, without one, lists the devices.
 struct Task {
   ProbeRequest request{};
-  std::optional<plugin::DeviceInfo> device{};
-  std::vector<Type> types{};  // To test the device in, up to the first that fails.
+  std::optional<ProbedDevice> device{};  // With the tiers that earlier tasks have decided.
+  std::vector<std::string> tiers{};      // To test, up to the first that fails.
 
   // Ends with a result. That of a device's test has only a reason, or none if it passed.
   void perform(const Observer& observer) const;
 
-  auto fields() { return std::tie(request, device, types); }
+  auto fields() { return std::tie(request, device, tiers); }
 };
 
 // What a task told, and how it ended if that was not with a result.

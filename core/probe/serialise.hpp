@@ -17,13 +17,16 @@ namespace stepdown::core::serialise {
 inline auto fields(Reason& r) { return std::tie(r.code, r.message, r.found, r.required, r.remedy); }
 inline auto fields(plugin::Library& l) { return std::tie(l.name, l.version, l.path); }
 inline auto fields(plugin::Settings& s) {
-  return std::tie(s.threads, s.options, s.library_folders, s.memory_bytes, s.precision);
+  return std::tie(s.threads, s.options, s.library_folders, s.memory_bytes, s.precision, s.tiers,
+                  s.tier_on_trial);
 }
+inline auto fields(plugin::OfferedTier& t) { return std::tie(t.name, t.ops); }
 inline auto fields(Consulted& c) { return std::tie(c.source, c.name, c.note, c.state); }
 
 inline auto fields(plugin::DeviceInfo& d) {
   return std::tie(d.kind, d.name, d.facts, d.domain, d.memory_bytes, d.precision, d.libraries,
-                  d.token, d.reason, d.overhead_bytes, d.machine_count, d.fast_format);
+                  d.token, d.reason, d.overhead_bytes, d.machine_count, d.fast_format,
+                  d.offered_tiers);
 }
 
 inline auto fields(Tier& t) { return std::tie(t.name, t.reason); }

@@ -33,9 +33,22 @@ std::string Consulted::current_state(const std::vector<std::string>& loaded) con
   return matches.empty() ? "none" : join(matches);
 }
 
-bool ProbedDevice::has_fast_tier() const {
-  const auto tier = std::ranges::find(tiers, kFastTier, &Tier::name);
-  return tier != tiers.end() && !tier->reason;
+bool ProbedDevice::has_passed(std::string_view tier) const {
+  const auto found = std::ranges::find(tiers, tier, &Tier::name);
+  return found != tiers.end() && !found->reason;
+}
+
+const plugin::OfferedTier* ProbedDevice::offered_tier(std::string_view tier) const {
+  const auto found = std::ranges::find(offered_tiers, tier, &plugin::OfferedTier::name);
+  return found != offered_tiers.end() ? &*found : nullptr;
+}
+
+plugin::Settings ProbedDevice::proven(plugin::Settings settings) const {
+  if (!has_passed(kFastTier)) settings.precision = STEPDOWN_PRECISION_EXACT;
+  for (const plugin::OfferedTier& tier : offered_tiers) {
+    if (has_passed(tier.name)) settings.tiers.push_back(tier.name);
+  }
+  return settings;
 }
 
 void Verdict::add(const Consulted& source) {

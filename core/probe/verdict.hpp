@@ -22,8 +22,11 @@ struct Consulted {
 struct ProbedDevice : plugin::DeviceInfo {
   std::vector<Tier> tiers{};
 
-  // Whether it was probed with `precision=fast`, has a `fast_format`, and computed rightly in it.
-  [[nodiscard]] bool has_fast_tier() const;
+  [[nodiscard]] bool has_passed(std::string_view tier) const;
+  // Null unless it is one of the plugin's own.
+  [[nodiscard]] const plugin::OfferedTier* offered_tier(std::string_view tier) const;
+  // What to open it with: the user's settings, with only the tiers that have passed.
+  [[nodiscard]] plugin::Settings proven(plugin::Settings settings) const;
 };
 
 struct Verdict {

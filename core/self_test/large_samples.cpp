@@ -10,14 +10,6 @@
 namespace stepdown::core {
 namespace {
 
-Attributes convolution_padded_by(std::int64_t pad) {
-  return {{STEPDOWN_ATTR_STRIDES, {1, 1}},
-          {STEPDOWN_ATTR_DILATIONS, {1, 1}},
-          {STEPDOWN_ATTR_PADS_BEFORE, {pad, pad}},
-          {STEPDOWN_ATTR_PADS_AFTER, {pad, pad}},
-          {STEPDOWN_ATTR_GROUPS, {1}}};
-}
-
 // The axis has size 1 in `slice`.
 Tensor repeated(const Tensor& slice, std::size_t axis, std::int64_t times) {
   TensorType type = slice.type();
@@ -33,6 +25,14 @@ Tensor repeated(const Tensor& slice, std::size_t axis, std::int64_t times) {
 }
 
 }  // namespace
+
+Attributes convolution_padded_by(std::int64_t pad) {
+  return {{STEPDOWN_ATTR_STRIDES, {1, 1}},
+          {STEPDOWN_ATTR_DILATIONS, {1, 1}},
+          {STEPDOWN_ATTR_PADS_BEFORE, {pad, pad}},
+          {STEPDOWN_ATTR_PADS_AFTER, {pad, pad}},
+          {STEPDOWN_ATTR_GROUPS, {1}}};
+}
 
 std::string LargeSample::name() const {
   const std::string target =

@@ -6,6 +6,9 @@
 
 namespace stepdown::core {
 
+// Over two axes, with one group and neither strides nor dilations.
+Attributes convolution_padded_by(std::int64_t pad);
+
 // Its numbers are made only on request, since a device may decline it.
 struct LargeSample {
   Op op = 0;

@@ -43,8 +43,10 @@ std::optional<Reason> judge(const Tensor& result, const Tensor& expected, double
   return std::nullopt;
 }
 
+}  // namespace
+
 // The inputs, the outputs and the scratch in one block, which goes to the device and comes back.
-struct Block {
+struct SampleRun::Block {
   struct Part {
     std::string name;
     std::uint64_t offset;
@@ -69,9 +71,9 @@ struct Block {
 
   std::vector<Part> parts;
   std::uint64_t size = kGuardBytes;
+  Handle memory;  // These two are null for a device in the host's memory.
+  Handle queue;
 };
-
-}  // namespace
 
 Subgraph whole(const Graph& graph) {
   Subgraph subgraph{{}, graph.inputs, graph.outputs};
@@ -99,6 +101,19 @@ SampleRun::SampleRun(const Device& device, const Graph& graph)
 
 std::optional<Reason> SampleRun::run(const Sample& sample, double tolerance,
                                      stepdown_run hooks) const {
+  return run_in_turn({&sample, 1}, tolerance, hooks);
+}
+
+std::optional<Reason> SampleRun::run_in_turn(std::span<const Sample> samples, double tolerance,
+                                             stepdown_run hooks) const {
+  const Block block = block_for(samples[0]);
+  for (const Sample& sample : samples) {
+    if (std::optional<Reason> reason = run_in(block, sample, tolerance, hooks)) return reason;
+  }
+  return std::nullopt;
+}
+
+SampleRun::Block SampleRun::block_for(const Sample& sample) const {
   const bool away = !device_.in_host_memory();
   Block block;
   for (const auto* tensors : {&sample.inputs, &sample.expected}) {
@@ -110,6 +125,16 @@ std::optional<Reason> SampleRun::run(const Sample& sample, double tolerance,
     }
   }
   block.add("the scratch", program_.cost().scratch_bytes, 0);
+  if (away) {
+    block.memory = device_.allocate(block.size);
+    block.queue = device_.create_queue();
+  }
+  return block;
+}
+
+std::optional<Reason> SampleRun::run_in(const Block& block, const Sample& sample, double tolerance,
+                                        stepdown_run hooks) const {
+  const bool away = !device_.in_host_memory();
   const Tensor before({STEPDOWN_UINT8, {static_cast<std::int64_t>(block.size)}});
   std::fill_n(before.data(), block.size, kGarbage);
   for (std::size_t i = 0; i < sample.inputs.size(); ++i) {
@@ -118,23 +143,22 @@ std::optional<Reason> SampleRun::run(const Sample& sample, double tolerance,
   }
   const Tensor after(before.type(), before.data());
 
-  const Handle memory = away ? device_.allocate(block.size) : Handle();
-  const Handle queue = away ? device_.create_queue() : Handle();
+  void* const queue = block.queue.get();
   const Buffer host{after.data(), 0};
-  const Buffer there = away ? Buffer{memory.get(), 0} : host;
+  const Buffer there = away ? Buffer{block.memory.get(), 0} : host;
   std::vector<Buffer> buffers;
   buffers.reserve(block.parts.size());
   for (const Block::Part& part : block.parts) buffers.push_back({there.handle, part.offset});
   std::exception_ptr failure;
   try {
-    if (away) device_.copy(queue.get(), STEPDOWN_HOST_TO_DEVICE, there, host, block.size);
+    if (away) device_.copy(queue, STEPDOWN_HOST_TO_DEVICE, there, host, block.size);
     program_.run({sizeof(stepdown_run), buffers.data(), &buffers[sample.inputs.size()],
-                  buffers.back(), queue.get(), hooks.context, hooks.should_stop, hooks.trace});
-    if (away) device_.copy(queue.get(), STEPDOWN_DEVICE_TO_HOST, host, there, block.size);
+                  buffers.back(), queue, hooks.context, hooks.should_stop, hooks.trace});
+    if (away) device_.copy(queue, STEPDOWN_DEVICE_TO_HOST, host, there, block.size);
   } catch (const Failure&) {
     failure = std::current_exception();
   }
-  if (away) device_.wait(queue.get());
+  if (away) device_.wait(queue);
   if (failure) std::rethrow_exception(failure);
 
   const auto written = std::span(block.parts).subspan(sample.inputs.size());

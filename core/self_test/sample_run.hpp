@@ -24,8 +24,17 @@ class SampleRun {
   // `tolerance` of the largest value. Of `hooks`, only the callbacks count. Safe from many threads.
   [[nodiscard]] std::optional<Reason> run(const Sample& sample, double tolerance,
                                           stepdown_run hooks = {}) const;
+  // Likewise for one after another, in the same memory and on the same queue.
+  [[nodiscard]] std::optional<Reason> run_in_turn(std::span<const Sample> samples, double tolerance,
+                                                  stepdown_run hooks = {}) const;
 
  private:
+  struct Block;
+
+  [[nodiscard]] Block block_for(const Sample& sample) const;
+  [[nodiscard]] std::optional<Reason> run_in(const Block& block, const Sample& sample,
+                                             double tolerance, stepdown_run hooks) const;
+
   const Device& device_;
   Program program_;
 };

@@ -7,6 +7,7 @@
 #include "core/base/reason_codes.hpp"
 #include "core/os/machine.hpp"
 #include "core/self_test/large_samples.hpp"
+#include "core/self_test/network_sample.hpp"
 #include "core/self_test/sample_run.hpp"
 
 namespace stepdown::core {
@@ -30,13 +31,27 @@ std::vector<Type> types_to_test() {
 }
 
 bool SelfTest::run(Type type) {
+  std::vector<Op> ops;
+  for (const OpInfo& info : all_ops()) ops.push_back(info.op);
+  const int before = passed_;
+  try_ops(type, ops);
+  return passed_ > before;
+}
+
+bool SelfTest::run_tier(Type type, std::span<const Op> ops) {
+  const int before = passed_;
+  try_ops(type, ops);
+  if (is_float(type)) try_network(type);
+  return passed_ > before;
+}
+
+// A newer plugin's list may have ops that this core doesn't know.
+void SelfTest::try_ops(Type type, std::span<const Op> ops) {
   const int before = passed_;
   for (const OpInfo& info : all_ops()) {
-    if (takes_type(info.op, type)) try_op(info.op, type);
+    if (std::ranges::count(ops, info.op) > 0 && takes_type(info.op, type)) try_op(info.op, type);
   }
-  if (passed_ == before) return false;
-  try_large_samples(type);
-  return true;
+  if (passed_ > before) try_large_samples(type, ops);
 }
 
 void SelfTest::try_op(Op op, Type type) {
@@ -47,7 +62,7 @@ void SelfTest::try_op(Op op, Type type) {
       Sample sample = make_unsolved_sample(op, type, form);
       if (!takes(sample.graph)) continue;
       sample.compute_expected();
-      const bool ran = try_sample(sample, what, tolerance_of(device_));
+      const bool ran = try_samples({&sample, 1}, what, tolerance_of(device_));
       // For the other types one form will do, which keeps the probe short.
       if (ran && type != STEPDOWN_FLOAT32) return;
     }
@@ -58,19 +73,39 @@ void SelfTest::try_op(Op op, Type type) {
 
 // These are here for wrong numbers. A plugin may have a limit on sizes and report it as an error,
 // which a session steps around, so only a lost or a crowded device counts as a failure.
-void SelfTest::try_large_samples(Type type) {
+void SelfTest::try_large_samples(Type type, std::span<const Op> ops) {
   const bool roomy = device_.info().memory_bytes >= kRoomyBytes;
   const bool is_gpu = device_.info().kind == "GPU";
   for (const LargeSample& large : large_samples(type, roomy && is_gpu)) {
+    if (std::ranges::count(ops, large.op) == 0) continue;
     const std::string what = large.name();
     step_("testing " + what);
     try {
       if (!takes(large.graph())) continue;
-      try_sample(large.compute(), what, kLargeSampleSlack * tolerance_of(device_));
+      const Sample sample = large.compute();
+      try_samples({&sample, 1}, what, kLargeSampleSlack * tolerance_of(device_));
     } catch (const Failure& failure) {
       const bool crowded = failure.status() == STEPDOWN_OUT_OF_MEMORY && roomy;
       if (crowded || failure.status() == STEPDOWN_DEVICE_LOST) fail(what, failure.reason());
     }
+  }
+}
+
+// A plugin may record the second run and replay the third. Each has other inputs, so that a result
+// left from the run before is wrong.
+void SelfTest::try_network(Type type) {
+  constexpr unsigned kRuns = 3;
+  const std::string what = fmt::format("a small network in {}", type_info(type).name);
+  step_("testing " + what);
+  try {
+    const Graph network = small_network(type);
+    if (!takes(network)) return;
+    std::vector<Sample> samples;
+    samples.reserve(kRuns);
+    for (unsigned draw = 0; draw < kRuns; ++draw) samples.push_back(sample_of(network, draw));
+    try_samples(samples, what, kLargeSampleSlack * tolerance_of(device_));
+  } catch (const Failure& failure) {
+    fail(what, failure.reason());
   }
 }
 
@@ -80,10 +115,11 @@ bool SelfTest::takes(const Graph& graph) {
   return !refusal;
 }
 
-bool SelfTest::try_sample(const Sample& sample, const std::string& what, double tolerance) {
+bool SelfTest::try_samples(std::span<const Sample> samples, const std::string& what,
+                           double tolerance) {
   std::optional<Reason> wrong;
   try {
-    wrong = SampleRun(device_, sample.graph).run(sample, tolerance);
+    wrong = SampleRun(device_, samples[0].graph).run_in_turn(samples, tolerance);
   } catch (const Failure& failure) {
     if (failure.status() != STEPDOWN_UNSUPPORTED) throw;
     latest_refusal_ = failure.reason().found;

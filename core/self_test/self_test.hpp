@@ -22,15 +22,22 @@ class SelfTest {
   // it took any.
   bool run(Type type);
 
+  // For a tier that the plugin offers: tries these ops alone, and then a small network several
+  // times over. Returns whether it took any of that.
+  bool run_tier(Type type, std::span<const Op> ops);
+
   // Throws `selftest.nothing_claimed` unless the device has taken something.
   void require_a_pass() const;
 
  private:
+  void try_ops(Type type, std::span<const Op> ops);
   void try_op(Op op, Type type);
-  void try_large_samples(Type type);
+  void try_large_samples(Type type, std::span<const Op> ops);
+  void try_network(Type type);
   bool takes(const Graph& graph);
-  // Returns false if the device declines it after all. Throws Failure for an error of the plugin's.
-  bool try_sample(const Sample& sample, const std::string& what, double tolerance);
+  // They have one graph. Returns false if the device declines it after all. Throws Failure for an
+  // error of the plugin's.
+  bool try_samples(std::span<const Sample> samples, const std::string& what, double tolerance);
   [[noreturn]] void fail(const std::string& what, const Reason& said) const;
 
   const Device& device_;

@@ -134,7 +134,23 @@ typedef struct stepdown_settings {
   uint64_t memory_bytes;
   /* Added after 0.1. `open` gets FAST only for a device that was listed with a `fast_format`. */
   stepdown_precision precision;
+  /* Added after 0.1. In `open`: the names of those of the device's tiers that it may use. */
+  size_t tier_count;
+  const char* const* tiers;
+  /* The one of them that the probe is testing, or NULL. Report a failure of that one, even where a
+   * session would quietly do without it, so that the user learns the reason. */
+  const char* tier_on_trial;
 } stepdown_settings;
+
+/* Added after 0.1. A faster way to work, which may be wrong or missing on one machine while the
+ * rest of the device is sound. The probe tests it apart, and turns off only that if it fails. */
+typedef struct stepdown_tier {
+  size_t struct_size;
+  const char* name; /* Lower case. Not "fast", or the name of an element type. */
+  /* The ops to test it on, besides a small network that is run several times. */
+  size_t op_count;
+  const stepdown_op* ops;
+} stepdown_tier;
 
 /* A vendor's library that a device would use, for rtinfo. */
 typedef struct stepdown_library {
@@ -172,6 +188,9 @@ typedef struct stepdown_device_info {
   /* Added after 0.1. What its float32 products would use at STEPDOWN_PRECISION_FAST: "bfloat16",
    * "float16" or "tf32". NULL if nothing would change. The self-test holds that to 2e-2. */
   const char* fast_format;
+  /* Added after 0.1. Each is tested together with those before it that have passed. */
+  size_t tier_count;
+  const stepdown_tier* const* tiers;
 } stepdown_device_info;
 
 /* What the `name` given to `consulted` is. */

@@ -120,8 +120,8 @@ int check_plugin(const CheckFlags& flags) {
   const bool opens = index < verdict.devices.size() &&
                      (usable || code.starts_with("selftest.") || code == "probe.crashed");
   bool passed = usable;
-  const core::ProbeRequest request{core::os::utf8(entry.file),
-                                   core::settings_for(entry.name, options)};
+  core::ProbeRequest request{core::os::utf8(entry.file), core::settings_for(entry.name, options)};
+  if (opens) request.settings = verdict.devices[index].proven(request.settings);
   for (std::size_t i = 0; opens && i < conformance_checks().size(); ++i) {
     rows.push_back(check_apart({i, request, verdict.devices[index]}, flags.timeout));
     if (!flags.json) print_check(rows.back());

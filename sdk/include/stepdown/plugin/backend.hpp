@@ -1,6 +1,7 @@
 // The classes that a plugin written in C++ derives from. The contracts are those of plugin.h.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstddef>
 #include <map>
@@ -27,6 +28,12 @@ struct Settings {
   std::vector<std::string> library_folders{};
   std::uint64_t memory_bytes = 0;
   stepdown_precision precision = STEPDOWN_PRECISION_EXACT;
+  std::vector<std::string> tiers{};
+  std::string tier_on_trial{};
+
+  [[nodiscard]] bool has_tier(std::string_view name) const {
+    return std::find(tiers.begin(), tiers.end(), name) != tiers.end();
+  }
 
   static Settings from_c(const stepdown_settings& from) {
     Settings settings{
@@ -35,6 +42,10 @@ struct Settings {
         .memory_bytes = from.memory_bytes};
     if (from.struct_size > offsetof(stepdown_settings, precision))
       settings.precision = from.precision;
+    if (from.struct_size > offsetof(stepdown_settings, tier_on_trial)) {
+      settings.tiers.assign(from.tiers, from.tiers + from.tier_count);
+      if (from.tier_on_trial != nullptr) settings.tier_on_trial = from.tier_on_trial;
+    }
     for (const stepdown_option* option : std::span(from.options, from.option_count)) {
       settings.options[option->name] = option->value;
     }
@@ -51,6 +62,12 @@ struct Library {
   bool operator==(const Library&) const = default;
 };
 
+// See stepdown_tier.
+struct OfferedTier {
+  std::string name{};
+  std::vector<Op> ops{};
+};
+
 // See stepdown_device_info.
 struct DeviceInfo {
   std::string kind = "CPU";
@@ -65,6 +82,7 @@ struct DeviceInfo {
   std::uint64_t overhead_bytes = 0;
   std::uint64_t machine_count = 0;
   std::string fast_format{};
+  std::vector<OfferedTier> offered_tiers{};
 };
 
 // See stepdown_probe. Valid only during `list`.
@@ -85,14 +103,17 @@ class Probe {
 
   void add(const DeviceInfo& device) const {
     std::vector<stepdown_library> libraries;
-    std::vector<const stepdown_library*> pointers;
     libraries.reserve(device.libraries.size());
-    pointers.reserve(device.libraries.size());
     for (const Library& each : device.libraries) {
       libraries.push_back(
           {sizeof(stepdown_library), each.name.c_str(), each.version.c_str(), each.path.c_str()});
-      pointers.push_back(&libraries.back());
     }
+    std::vector<stepdown_tier> tiers;
+    tiers.reserve(device.offered_tiers.size());
+    for (const OfferedTier& each : device.offered_tiers)
+      tiers.push_back({sizeof(stepdown_tier), each.name.c_str(), each.ops.size(), each.ops.data()});
+    const std::vector<const stepdown_library*> library_list = pointers_to(libraries);
+    const std::vector<const stepdown_tier*> tier_list = pointers_to(tiers);
     const stepdown_reason reason = device.reason ? device.reason->to_c() : stepdown_reason{};
     const stepdown_device_info info{.struct_size = sizeof(stepdown_device_info),
                                     .kind = device.kind.c_str(),
@@ -101,17 +122,27 @@ class Probe {
                                     .domain = device.domain.c_str(),
                                     .memory_bytes = device.memory_bytes,
                                     .precision = device.precision,
-                                    .library_count = pointers.size(),
-                                    .libraries = pointers.data(),
+                                    .library_count = library_list.size(),
+                                    .libraries = library_list.data(),
                                     .token = device.token.c_str(),
                                     .reason = device.reason ? &reason : nullptr,
                                     .overhead_bytes = device.overhead_bytes,
                                     .machine_count = device.machine_count,
-                                    .fast_format = device.fast_format.c_str()};
+                                    .fast_format = device.fast_format.c_str(),
+                                    .tier_count = tier_list.size(),
+                                    .tiers = tier_list.data()};
     probe_.add_device(probe_.context, &info);
   }
 
  private:
+  template <class T>
+  static std::vector<const T*> pointers_to(const std::vector<T>& all) {
+    std::vector<const T*> pointers;
+    pointers.reserve(all.size());
+    for (const T& each : all) pointers.push_back(&each);
+    return pointers;
+  }
+
   const stepdown_probe& probe_;
 };
 
