@@ -178,7 +178,8 @@ else()
 
   add_executable(simulate machines/simulate.cpp)
   target_link_libraries(simulate PRIVATE test_support)
-  add_dependencies(simulate gpusim_driver gpusim_old_driver gpusim_cublas gpusim_cudnn gpusim_companion)
+  add_dependencies(simulate gpusim_driver gpusim_old_driver gpusim_cublas gpusim_cublas_lt gpusim_cudnn
+                   gpusim_companion)
   add_subdirectory(../tools/gpu_kit gpu_kit_program)
   stepdown_add_suite(gpu_kit tools/gpu_kit)
 endif()

@@ -43,6 +43,17 @@ std::optional<Reason> judge(const Tensor& result, const Tensor& expected, double
   return std::nullopt;
 }
 
+// The first `small_bytes` go in small pieces, as the rows of a key-value cache do.
+void copy_block(const Device& device, void* queue, stepdown_direction direction, Buffer to,
+                Buffer from, std::uint64_t bytes, std::uint64_t small_bytes) {
+  constexpr std::uint64_t kPieceBytes = 192;
+  for (std::uint64_t done = 0; done < bytes;) {
+    const std::uint64_t piece = std::min(done < small_bytes ? kPieceBytes : bytes, bytes - done);
+    device.copy(queue, direction, {to.handle, done}, {from.handle, done}, piece);
+    done += piece;
+  }
+}
+
 }  // namespace
 
 // The inputs, the outputs and the scratch in one block, which goes to the device and comes back.
@@ -71,7 +82,8 @@ struct SampleRun::Block {
 
   std::vector<Part> parts;
   std::uint64_t size = kGuardBytes;
-  Handle memory;  // These two are null for a device in the host's memory.
+  std::uint64_t small_bytes = 0;  // See copy_block.
+  Handle memory;                  // These two are null for a device in the host's memory.
   Handle queue;
 };
 
@@ -101,14 +113,15 @@ SampleRun::SampleRun(const Device& device, const Graph& graph)
 
 std::optional<Reason> SampleRun::run(const Sample& sample, double tolerance,
                                      stepdown_run hooks) const {
-  return run_in_turn({&sample, 1}, tolerance, hooks);
+  return run_in(block_for(sample), sample, tolerance, hooks);
 }
 
-std::optional<Reason> SampleRun::run_in_turn(std::span<const Sample> samples, double tolerance,
-                                             stepdown_run hooks) const {
-  const Block block = block_for(samples[0]);
+std::optional<Reason> SampleRun::run_in_turn(std::span<const Sample> samples,
+                                             double tolerance) const {
+  Block block = block_for(samples[0]);
+  if (samples.size() > 1) block.small_bytes = block.parts.back().offset;  // All but the scratch.
   for (const Sample& sample : samples) {
-    if (std::optional<Reason> reason = run_in(block, sample, tolerance, hooks)) return reason;
+    if (std::optional<Reason> reason = run_in(block, sample, tolerance, {})) return reason;
   }
   return std::nullopt;
 }
@@ -151,10 +164,14 @@ std::optional<Reason> SampleRun::run_in(const Block& block, const Sample& sample
   for (const Block::Part& part : block.parts) buffers.push_back({there.handle, part.offset});
   std::exception_ptr failure;
   try {
-    if (away) device_.copy(queue, STEPDOWN_HOST_TO_DEVICE, there, host, block.size);
+    if (away)
+      copy_block(device_, queue, STEPDOWN_HOST_TO_DEVICE, there, host, block.size,
+                 block.small_bytes);
     program_.run({sizeof(stepdown_run), buffers.data(), &buffers[sample.inputs.size()],
                   buffers.back(), queue, hooks.context, hooks.should_stop, hooks.trace});
-    if (away) device_.copy(queue, STEPDOWN_DEVICE_TO_HOST, host, there, block.size);
+    if (away)
+      copy_block(device_, queue, STEPDOWN_DEVICE_TO_HOST, host, there, block.size,
+                 block.small_bytes);
   } catch (const Failure&) {
     failure = std::current_exception();
   }

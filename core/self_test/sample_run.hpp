@@ -24,9 +24,10 @@ class SampleRun {
   // `tolerance` of the largest value. Of `hooks`, only the callbacks count. Safe from many threads.
   [[nodiscard]] std::optional<Reason> run(const Sample& sample, double tolerance,
                                           stepdown_run hooks = {}) const;
-  // Likewise for one after another, in the same memory and on the same queue.
-  [[nodiscard]] std::optional<Reason> run_in_turn(std::span<const Sample> samples, double tolerance,
-                                                  stepdown_run hooks = {}) const;
+  // Likewise for one after another, in the same memory and on the same queue. If there are several,
+  // their tensors are copied in many small pieces.
+  [[nodiscard]] std::optional<Reason> run_in_turn(std::span<const Sample> samples,
+                                                  double tolerance) const;
 
  private:
   struct Block;

@@ -35,13 +35,16 @@ bool SelfTest::run(Type type) {
   for (const OpInfo& info : all_ops()) ops.push_back(info.op);
   const int before = passed_;
   try_ops(type, ops);
-  return passed_ > before;
+  if (passed_ == before) return false;
+  // A failure of the network can be blamed on a tier only if it has passed without them.
+  if (!device_.info().offered_tiers.empty()) try_network(type);
+  return true;
 }
 
 bool SelfTest::run_tier(Type type, std::span<const Op> ops) {
   const int before = passed_;
   try_ops(type, ops);
-  if (is_float(type)) try_network(type);
+  try_network(type);
   return passed_ > before;
 }
 
@@ -92,17 +95,18 @@ void SelfTest::try_large_samples(Type type, std::span<const Op> ops) {
 }
 
 // A plugin may record the second run and replay the third. Each has other inputs, so that a result
-// left from the run before is wrong.
+// left from the run before is wrong. That doesn't depend on the type, so float32 stands for all.
 void SelfTest::try_network(Type type) {
-  constexpr unsigned kRuns = 3;
+  if (!is_float(type) || type == STEPDOWN_FLOAT64) return;
+  const unsigned runs = type == STEPDOWN_FLOAT32 ? 3 : 1;
   const std::string what = fmt::format("a small network in {}", type_info(type).name);
   step_("testing " + what);
   try {
     const Graph network = small_network(type);
     if (!takes(network)) return;
     std::vector<Sample> samples;
-    samples.reserve(kRuns);
-    for (unsigned draw = 0; draw < kRuns; ++draw) samples.push_back(sample_of(network, draw));
+    samples.reserve(runs);
+    for (unsigned draw = 0; draw < runs; ++draw) samples.push_back(sample_of(network, draw));
     try_samples(samples, what, kLargeSampleSlack * tolerance_of(device_));
   } catch (const Failure& failure) {
     fail(what, failure.reason());

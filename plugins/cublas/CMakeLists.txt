@@ -5,5 +5,5 @@ if(NOT TARGET stepdown_cuda)
   return()
 endif()
 
-stepdown_add_plugin(cublas ${priority} convolution.cpp device.cpp)
+stepdown_add_plugin(cublas ${priority} channels_last.cpp convolution.cpp device.cpp)
 target_link_libraries(stepdown_cublas PRIVATE stepdown_cuda)

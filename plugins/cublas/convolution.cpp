@@ -18,9 +18,7 @@ class Convolution {
         images_(y_.shape[0]),
         inputs_(node.inputs[0].shape[1] / groups_),
         outputs_(y_.shape[1] / groups_),
-        // Small enough to stay in the cache of a large GPU.
-        room_(static_cast<Index>(std::min<std::uint64_t>(builder.workspace_limit(), 64 << 20)) /
-              y_.width()) {}
+        room_(columns_limit(builder) / y_.width()) {}
 
   View lower(Tail tail) {
     const Value* bias = node_.inputs.size() > 2 ? &node_.inputs[2] : nullptr;
@@ -28,7 +26,7 @@ class Convolution {
       transposed();
     } else if (inputs_ == 1 && groups_ > 1) {
       depthwise(std::exchange(bias, nullptr), tail);
-    } else if (is_pointwise()) {
+    } else if (is_pointwise(node_)) {
       multiply_columns(builder_.row_major(node_.inputs[0]), 0, images_, 0, y_.strides[1]);
     } else {
       through_columns();
@@ -37,14 +35,6 @@ class Convolution {
   }
 
  private:
-  [[nodiscard]] bool is_pointwise() const {
-    const auto all_are = [&](stepdown_attribute_id id, Index value) {
-      return node_.attributes.list(id) == Shape(kernel_.size(), value);
-    };
-    return taps_ == 1 && all_are(STEPDOWN_ATTR_STRIDES, 1) &&
-           all_are(STEPDOWN_ATTR_PADS_BEFORE, 0) && all_are(STEPDOWN_ATTR_PADS_AFTER, 0);
-  }
-
   static View from(View view, Index elements) {
     view.offset += elements;
     return view;
@@ -165,6 +155,20 @@ class Convolution {
 };
 
 }  // namespace
+
+bool is_pointwise(const Node& node) {
+  const Shape& weights = node.inputs[1].shape;
+  const auto all_are = [&](stepdown_attribute_id id, Index value) {
+    return node.attributes.list(id) == Shape(weights.size() - 2, value);
+  };
+  return element_count(std::span(weights).subspan(2)) == 1 && all_are(STEPDOWN_ATTR_STRIDES, 1) &&
+         all_are(STEPDOWN_ATTR_PADS_BEFORE, 0) && all_are(STEPDOWN_ATTR_PADS_AFTER, 0);
+}
+
+// Small enough to stay in the cache of a large GPU.
+Index columns_limit(const Builder& builder) {
+  return static_cast<Index>(std::min<std::uint64_t>(builder.workspace_limit(), 64 << 20));
+}
 
 View lower_convolution(Builder& builder, const Node& node, Tail tail) {
   return Convolution(builder, node).lower(tail);

@@ -32,12 +32,16 @@ class GraphWriter {
     return wide_ ? CUDNN_DATA_DOUBLE : CUDNN_DATA_FLOAT;
   }
 
+  [[nodiscard]] cudnnDataType_t stored() const {
+    if (p_.type == STEPDOWN_FLOAT16) return CUDNN_DATA_HALF;
+    return p_.type == STEPDOWN_BFLOAT16 ? CUDNN_DATA_BFLOAT16 : computed();
+  }
+
   [[nodiscard]] Descriptor tensor(Index id, const Shape& shape) const {
     const bool is_virtual = id >= kFirstVirtual;
-    const bool half = p_.type == STEPDOWN_FLOAT16 && !is_virtual;
     return Descriptor(cudnn_, CUDNN_BACKEND_TENSOR_DESCRIPTOR)
         .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, Shape{id})
-        .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, half ? CUDNN_DATA_HALF : computed())
+        .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, is_virtual ? computed() : stored())
         .set(CUDNN_ATTR_TENSOR_DIMENSIONS, shape)
         .set(CUDNN_ATTR_TENSOR_STRIDES, strides::dense_in(shape, p_.axis_order(shape.size())))
         .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, Shape{16})

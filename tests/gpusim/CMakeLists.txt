@@ -1,4 +1,4 @@
-# A driver, a cuBLAS and a cuDNN that the unmodified GPU plugins load. Never installed.
+# A driver, a cuBLAS, a cuBLASLt and a cuDNN that the unmodified GPU plugins load. Never installed.
 
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/gpusim")
 
@@ -44,13 +44,15 @@ endif()
 
 file(GLOB sources CONFIGURE_DEPENDS cudnn/*.cpp)
 add_library(gpusim_cudnn MODULE ${sources})
-add_library(gpusim_cublas MODULE cublas.cpp)
+add_library(gpusim_products OBJECT products.cpp)
+add_library(gpusim_cublas MODULE cublas.cpp $<TARGET_OBJECTS:gpusim_products>)
+add_library(gpusim_cublas_lt MODULE cublas_lt.cpp $<TARGET_OBJECTS:gpusim_products>)
 add_library(gpusim_companion MODULE companion.cpp)
-foreach(library gpusim_cudnn gpusim_cublas gpusim_companion)
+foreach(library gpusim_cudnn gpusim_products gpusim_cublas gpusim_cublas_lt gpusim_companion)
   target_link_libraries(${library} PRIVATE gpusim_common)
 endforeach()
 
 # Whole models run through these.
-set_source_files_properties(cublas.cpp cudnn/graph.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(products.cpp cudnn/graph.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_source_files_properties(driver/grid.cpp driver/linux_fiber.cpp driver/kernels.cpp
                             PROPERTIES COMPILE_OPTIONS -O1)

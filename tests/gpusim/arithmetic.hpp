@@ -1,6 +1,7 @@
 // The numbers of the simulated cuBLAS and cuDNN. Sums are taken in double.
 #pragma once
 
+#include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
 #include <bit>
@@ -14,14 +15,17 @@ namespace gpusim {
 struct Elements {
   void* data;
   int width;
+  bool is_bfloat16 = false;
 
   [[nodiscard]] double get(std::int64_t i) const {
+    if (is_bfloat16) return __bfloat162float(static_cast<__nv_bfloat16*>(data)[i]);
     if (width == 2) return __half2float(static_cast<__half*>(data)[i]);
     return width == 4 ? static_cast<float*>(data)[i] : static_cast<double*>(data)[i];
   }
 
   void set(std::int64_t i, double value) const {
-    if (width == 2) static_cast<__half*>(data)[i] = __double2half(value);
+    if (is_bfloat16) static_cast<__nv_bfloat16*>(data)[i] = __double2bfloat16(value);
+    if (width == 2 && !is_bfloat16) static_cast<__half*>(data)[i] = __double2half(value);
     if (width == 4) static_cast<float*>(data)[i] = static_cast<float>(value);
     if (width == 8) static_cast<double*>(data)[i] = value;
   }

@@ -1,4 +1,4 @@
-// The libraries that only have to be there and answer a question: cuBLASLt, cuDNN's parts and NVML.
+// The libraries that only have to be there and answer a question: cuDNN's parts and NVML.
 
 #include <algorithm>
 
@@ -6,11 +6,6 @@
 
 using gpusim::Card;
 using gpusim::described;
-
-GPUSIM_EXPORT int cublasLtGetProperty(int type, int* value) {
-  *value = described().version.at(type);
-  return 0;
-}
 
 GPUSIM_EXPORT bool gpusim_part_has_version(const std::array<int, 3>& version) {
   return described().version == version;

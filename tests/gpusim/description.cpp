@@ -46,6 +46,7 @@ Description read() {
   made.ledger = json.value("ledger", "");
   made.newest_capability = json.value("newest_capability", made.cuda < 12080 ? 90 : 121);
   made.float16_fails_from = json.value("float16_fails_from", INT64_MAX);
+  made.forgets_bias = json.value("forgets_bias", false);
   made.failing_engines = json.value("failing_engines", made.failing_engines);
   made.declines_groups = json.value("declines_groups", false);
   made.real_heuristics = json.value("real_heuristics", false);

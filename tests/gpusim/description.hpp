@@ -50,6 +50,9 @@ struct Description {
   int newest_capability = 0;            // For a later generation, the driver compiles for ever.
   std::int64_t float16_fails_from = 0;  // With an operand of so many elements, its results are NaN.
 
+  // Of a cuBLASLt.
+  bool forgets_bias = false;
+
   // Of a cuDNN.
   std::map<std::string, int> failing_engines;  // The status of executing each, by name.
   bool declines_groups = false;

@@ -82,7 +82,7 @@ class Layout {
       files[Path(item["in"]) / "libcuda.so.1"] = read_file(real(STEPDOWN_CUDA_STUB));
     } else if (kind == "cublas") {
       add(item, "cublas", major_of(version), simulator("cublas"));
-      add(item, "cublasLt", major_of(version), simulator("companion"));
+      add(item, "cublasLt", major_of(version), simulator("cublas_lt"));
     } else if (kind == "cudnn") {
       add(item, "cudnn", major_of(version), simulator("cudnn"));
       for (const std::string part :

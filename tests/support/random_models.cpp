@@ -374,8 +374,10 @@ void expect_like_reference(const RandomModel& model, const Options& options) {
     std::vector<Tensor> got;
     ASSERT_EQ(failure_of([&] { got = run(session, model.feeds); }), Reason{.code = "no error"});
     for (std::size_t i = 0; i < expected.size(); ++i) {
-      const bool narrow = type_info(expected[i].type().type).bytes == 2;
-      ASSERT_TRUE(close(got.at(i), expected[i], narrow ? 1e-2 : 1e-4)) << "output " << i;
+      const Type type = expected[i].type().type;
+      double tolerance = type_info(type).bytes == 2 ? 1e-2 : 1e-4;
+      if (type == STEPDOWN_BFLOAT16) tolerance = 3e-2;  // It has three bits fewer than float16.
+      ASSERT_TRUE(close(got.at(i), expected[i], tolerance)) << "output " << i;
     }
   }
 }

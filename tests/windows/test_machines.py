@@ -49,7 +49,7 @@ class Machine:
 
     def cublas(self, folder, version, cuda, number=None):
         number = number or version.split(".")[0]
-        self.put("companion", f"{folder}/cublasLt64_{number}.dll", version=version)
+        self.put("cublas_lt", f"{folder}/cublasLt64_{number}.dll", version=version)
         return self.put("cublas", f"{folder}/cublas64_{number}.dll", version=version, cuda=cuda)
 
     def cudnn(self, folder, version, cuda, parts=PARTS):

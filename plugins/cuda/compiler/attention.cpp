@@ -89,9 +89,10 @@ Attention sizes_of(const Node& node) {
 
 }  // namespace
 
-std::optional<Reason> refuse_attention(const Gpu& gpu, const Node& node) {
-  if (gpu.kernel_capability() < 80)
+std::optional<Reason> refuse_attention(const Gpu& gpu, bool has_tier, const Node& node) {
+  if (gpu.kernel_capability() < kAmpere)
     return plugin::unsupported("attention in one kernel", "compute capability 8.0");
+  if (!has_tier) return plugin::unsupported("attention in one kernel", "the tier 'attention'");
   const Index vector = kVectorBytes / static_cast<Index>(type_info(node.output.type).bytes);
   const Shape& shape = node.output.shape;
   if (depth_of(node) % vector != 0 || shape[3] % vector != 0 || !attention_kernel(node)) {

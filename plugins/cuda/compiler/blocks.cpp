@@ -23,6 +23,29 @@ BlockFormat format_of(const Node& node) {
   return BlockFormat::of(node.inputs[BlockFormat::kPacked].shape, node.attributes);
 }
 
+// The matrices of one node or of several, one below the other.
+struct Blocks {
+  BlockFormat format;
+  View packed, scales;
+  std::optional<View> zeros;
+  std::uint64_t node;  // To blame for a bad index.
+};
+
+Blocks blocks_of(Builder& builder, std::span<const Node* const> nodes) {
+  const Node& first = *nodes[0];
+  const auto stacked = [&](std::size_t input) {
+    if (nodes.size() == 1) return builder.row_major(first.inputs[input]);
+    WeightSource source{.order = strides::row_major_order(first.inputs[input].shape.size())};
+    for (const Node* node : nodes) source.parts.push_back(node->inputs[input]);
+    return builder.weight(std::move(source));
+  };
+  const View packed = stacked(BlockFormat::kPacked);
+  Blocks blocks{BlockFormat::of(packed.shape, first.attributes), packed,
+                stacked(BlockFormat::kScales), std::nullopt, first.id()};
+  if (first.inputs.size() > BlockFormat::kZeros) blocks.zeros = stacked(BlockFormat::kZeros);
+  return blocks;
+}
+
 BlockMatrix matrix_of(const BlockFormat& format) {
   const auto words_per_block = static_cast<unsigned>(format.block * format.bits / 32);
   return {.bits = static_cast<int>(format.bits),
@@ -30,13 +53,8 @@ BlockMatrix matrix_of(const BlockFormat& format) {
           .words_per_block_log2 = std::countr_zero(words_per_block)};
 }
 
-Views views_of(Builder& builder, const Node& node, std::optional<View> first, const View& result) {
-  Views views{builder.row_major(node.inputs[BlockFormat::kPacked]),
-              builder.row_major(node.inputs[BlockFormat::kScales]), std::nullopt, std::move(first),
-              result};
-  if (node.inputs.size() > BlockFormat::kZeros)
-    views[kZeros] = builder.row_major(node.inputs[BlockFormat::kZeros]);
-  return views;
+Views views_of(const Blocks& blocks, std::optional<View> first, const View& result) {
+  return {blocks.packed, blocks.scales, blocks.zeros, std::move(first), result};
 }
 
 void bind_matrix(BlockMatrix& matrix, std::span<const Address> at) {
@@ -46,18 +64,18 @@ void bind_matrix(BlockMatrix& matrix, std::span<const Address> at) {
 }
 
 // The rows that `indices` pick, or without those, the rows from `first_row` on.
-void dequantise(Builder& builder, const Node& node, const std::optional<View>& indices,
+void dequantise(Builder& builder, const Blocks& blocks, const std::optional<View>& indices,
                 Index first_row, const View& result) {
-  const BlockFormat format = format_of(node);
+  const BlockFormat& format = blocks.format;
   const BlockRows p{.matrix = matrix_of(format),
                     .indices = {nullptr, indices ? indices->type : 0},
                     .first_row = first_row,
                     .table_rows = format.rows,
                     .count = result.count(),
                     .length = Divisor::of(result.shape.back()),
-                    .node = node.id()};
+                    .node = blocks.node};
   const Kernel kernel = for_stored(Kernel::block_rows_f32, result.type);
-  builder.add(name_of(kernel), views_of(builder, node, indices, result),
+  builder.add(name_of(kernel), views_of(blocks, indices, result),
               [&gpu = builder.gpu(), kernel, p](const Queue& queue, std::span<const Address> at) {
                 BlockRows bound = p;
                 bind_matrix(bound.matrix, at);
@@ -68,8 +86,8 @@ void dequantise(Builder& builder, const Node& node, const std::optional<View>& i
               });
 }
 
-void multiply_directly(Builder& builder, const Node& node, View x, const View& y) {
-  const BlockFormat format = format_of(node);
+void multiply_directly(Builder& builder, const Blocks& blocks, View x, const View& y) {
+  const BlockFormat& format = blocks.format;
   if (x.shape.back() != format.padded_length()) {
     Shape shape = x.shape;
     shape.back() = format.padded_length();
@@ -83,15 +101,14 @@ void multiply_directly(Builder& builder, const Node& node, View x, const View& y
                        .rows = Divisor::of(y.count() / format.rows),
                        .columns = format.rows};
   builder.launch(for_stored(Kernel::block_product_f32, y.type), p.count * kWarp, p,
-                 views_of(builder, node, x, y),
-                 [](BlockProduct& bound, std::span<const Address> at) {
+                 views_of(blocks, x, y), [](BlockProduct& bound, std::span<const Address> at) {
                    bind_matrix(bound.matrix, at);
                    bound.x = at[kFirst];
                    bound.y = at[kOutput];
                  });
 }
 
-void multiply_through_cublas(Builder& builder, const Node& node, const View& x, const View& y) {
+void multiply_through_cublas(Builder& builder, const Blocks& blocks, const View& x, const View& y) {
   const Index depth = x.shape.back();
   const Index columns = y.shape.back();
   const auto room = static_cast<Index>(std::min(builder.workspace_limit(), kMaxUnpackedBytes));
@@ -100,7 +117,7 @@ void multiply_through_cublas(Builder& builder, const Node& node, const View& x, 
   const View unpacked = builder.allocate(x.type, {most, depth});
   for (Index first = 0; first < columns; first += most) {
     const Index count = std::min(most, columns - first);
-    dequantise(builder, node, std::nullopt, first, unpacked.part({0, 0}, {count, depth}));
+    dequantise(builder, blocks, std::nullopt, first, unpacked.part({0, 0}, {count, depth}));
     View sums = y;
     sums.offset += first;
     builder.multiply({.type = x.type,
@@ -121,16 +138,26 @@ std::optional<Reason> refuse_blocks(const Node& node) {
   return plugin::unsupported("so long a row of weights", "2^30 at most");
 }
 
-View lower_blocks(Builder& builder, const Node& node) {
-  const View first = builder.row_major(node.inputs[0]);
-  View y = builder.allocate(node.output.type, node.output.shape);
-  if (node.op == STEPDOWN_OP_BLOCK_GATHER) {
-    dequantise(builder, node, first, 0, y);
-  } else if (y.count() / y.shape.back() <= kFewRows) {
-    multiply_directly(builder, node, first, y);
+View multiply_by_blocks(Builder& builder, std::span<const Node* const> layers) {
+  const Blocks blocks = blocks_of(builder, layers);
+  const View x = builder.row_major(layers[0]->inputs[0]);
+  Shape shape = layers[0]->output.shape;
+  shape.back() = blocks.format.rows;
+  View y = builder.allocate(x.type, shape);
+  if (y.count() / shape.back() <= kFewRows) {
+    multiply_directly(builder, blocks, x, y);
   } else {
-    multiply_through_cublas(builder, node, first, y);
+    multiply_through_cublas(builder, blocks, x, y);
   }
+  return y;
+}
+
+View lower_blocks(Builder& builder, const Node& node) {
+  const std::array alone{&node};
+  if (node.op == STEPDOWN_OP_BLOCK_MATMUL) return multiply_by_blocks(builder, alone);
+  const View indices = builder.row_major(node.inputs[0]);
+  View y = builder.allocate(node.output.type, node.output.shape);
+  dequantise(builder, blocks_of(builder, alone), indices, 0, y);
   return y;
 }
 

@@ -6,6 +6,13 @@
 #include "plugins/cuda/compiler/lowering.hpp"
 
 namespace stepdown::cuda {
+namespace {
+
+FusedProduct fused_product(const Product& product, const Epilogue& epilogue) {
+  return {product, epilogue.bias.has_value(), epilogue.residual.has_value(), epilogue.relu};
+}
+
+}  // namespace
 
 Kernel for_type(Kernel first, Type type) {
   int step = type_info(type).kind == 'i' ? 2 : 3;
@@ -18,15 +25,23 @@ Kernel for_width(Kernel first, Index width) {
                              std::countr_zero(static_cast<unsigned>(width)));
 }
 
-bool has_vector_kernels(Type type) { return type == STEPDOWN_FLOAT32 || type == STEPDOWN_FLOAT16; }
+bool has_vector_kernels(Type type) { return is_float(type) && type != STEPDOWN_FLOAT64; }
 
 Kernel for_stored(Kernel float32, Type type) {
-  return static_cast<Kernel>(static_cast<int>(float32) + (type == STEPDOWN_FLOAT16 ? 1 : 0));
+  int step = 0;
+  if (type == STEPDOWN_FLOAT16) step = 1;
+  if (type == STEPDOWN_BFLOAT16) step = 2;
+  return static_cast<Kernel>(static_cast<int>(float32) + step);
 }
 
-Builder::Builder(const Gpu& gpu, const Blas& blas, Weights& weights,
+Builder::Builder(const Gpu& gpu, const Blas& blas, BlasLt* blas_lt, Weights& weights,
                  const plugin::Subgraph& subgraph, std::uint64_t share)
-    : gpu_(gpu), blas_(blas), weights_(weights), subgraph_(subgraph), share_(share) {
+    : gpu_(gpu),
+      blas_(blas),
+      blas_lt_(blas_lt),
+      weights_(weights),
+      subgraph_(subgraph),
+      share_(share) {
   for (const Value& input : subgraph.inputs) {
     define(input, allocate(input.type, input.shape));
     storages_.back() = {Storage::kInput, storages_.size() - 1};
@@ -52,10 +67,10 @@ void Builder::deliver(const Value& value) {
   undelivered_.erase(first, end);
 }
 
-std::unique_ptr<Program> Builder::finish(WeightMemory& weight_memory, Graphs graphs) {
+std::unique_ptr<Program> Builder::finish(WeightMemory& weight_memory, ReplayPolicy policy) {
   for (const Value& output : subgraph_.outputs) deliver(output);
   return std::make_unique<Program>(gpu_, weight_memory, std::move(storages_), std::move(steps_),
-                                   graphs);
+                                   std::vector(tf32_nodes_.begin(), tf32_nodes_.end()), policy);
 }
 
 View Builder::weight(WeightSource source) {
@@ -126,9 +141,32 @@ void Builder::multiply(const Product& product, const View& a, const View& b, con
                                                                product.depth, product.columns}),
                             "sizes below 2^31"));
   }
+  if (blas_.uses_tf32(product.type)) note_tf32();
   add("cublas_gemm", {a, b, c, workspace(blas_.workspace_bytes())},
       [&blas = blas_, product](const Queue& queue, std::span<const Address> at) {
         blas.multiply(queue, product, at[0], at[1], at[2], at[3]);
+      });
+}
+
+bool Builder::can_fuse(const Product& product, const View& a, const View& b, const View& c,
+                       const Epilogue& epilogue) const {
+  if (blas_lt_ == nullptr || product.batch != 1 || !has_vector_kernels(product.type)) return false;
+  for (const std::optional<View>& view : Views{a, b, c, epilogue.bias, epilogue.residual}) {
+    if (view && !view->starts_on_a_vector()) return false;
+  }
+  return blas_lt_->algorithm_for(fused_product(product, epilogue)).has_value();
+}
+
+void Builder::multiply(const Product& product, const View& a, const View& b, const View& c,
+                       const Epilogue& epilogue) {
+  const FusedProduct fused = fused_product(product, epilogue);
+  const BlasLt::Algorithm algorithm = blas_lt_->algorithm_for(fused).value();
+  Views views{a, b, c, epilogue.bias, epilogue.residual};
+  if (algorithm.workspace_bytes > 0) views.push_back(workspace(algorithm.workspace_bytes));
+  if (blas_.uses_tf32(product.type)) note_tf32();
+  add("cublaslt_matmul", views,
+      [&blas_lt = *blas_lt_, fused, algorithm](const Queue& queue, std::span<const Address> at) {
+        blas_lt.multiply(queue, fused, algorithm, {at[0], at[1], at[2], at[3], at[4], at[5]});
       });
 }
 

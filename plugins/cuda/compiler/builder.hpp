@@ -1,27 +1,35 @@
 // What the lowering of each op writes to.
 #pragma once
 
+#include <set>
 #include <unordered_map>
 
 #include "plugins/cuda/compiler/fusion.hpp"
 #include "plugins/cuda/compiler/program.hpp"
-#include "plugins/cuda/runtime/blas.hpp"
+#include "plugins/cuda/runtime/blas_lt.hpp"
 
 namespace stepdown::cuda {
 
 // What a step reads and writes. One that is absent has a null address.
 using Views = std::vector<std::optional<View>>;
 
+// What cuBLASLt does to a product before it stores it: see FusedProduct.
+struct Epilogue {
+  std::optional<View> bias{}, residual{};
+  bool relu = false;
+};
+
 class Builder {
  public:
-  Builder(const Gpu& gpu, const Blas& blas, Weights& weights, const plugin::Subgraph& subgraph,
-          std::uint64_t share);
+  // `blas_lt` is null if its tier is off.
+  Builder(const Gpu& gpu, const Blas& blas, BlasLt* blas_lt, Weights& weights,
+          const plugin::Subgraph& subgraph, std::uint64_t share);
 
   // What is added from now on is this node's work.
   void begin(const Node& node) { node_ = node.id(); }
   void define(const Value& value, View view) { values_[value.id] = std::move(view); }
   [[nodiscard]] bool is_defined(const Value& value) const { return values_.contains(value.id); }
-  std::unique_ptr<Program> finish(WeightMemory& weight_memory, Graphs graphs);
+  std::unique_ptr<Program> finish(WeightMemory& weight_memory, ReplayPolicy policy);
 
   // If the value is an output, puts it where the caller wants it. Until then, an output that is a
   // part of something larger keeps all of that alive.
@@ -56,6 +64,17 @@ class Builder {
 
   // Only where each view starts counts.
   void multiply(const Product& product, const View& a, const View& b, const View& c);
+  // Whether cuBLASLt takes it. Only then may it be added with its epilogue.
+  [[nodiscard]] bool can_fuse(const Product& product, const View& a, const View& b, const View& c,
+                              const Epilogue& epilogue) const;
+  void multiply(const Product& product, const View& a, const View& b, const View& c,
+                const Epilogue& epilogue);
+  // For the report: the node's factors may be rounded to TF32.
+  void note_tf32() { tf32_nodes_.insert(node_); }
+  // For another node whose work was done with this one's.
+  void share_tf32_note(const Node& other) {
+    if (tf32_nodes_.contains(node_)) tf32_nodes_.insert(other.id());
+  }
 
   [[nodiscard]] const Gpu& gpu() const { return gpu_; }
   [[nodiscard]] const Blas& blas() const { return blas_; }
@@ -65,6 +84,7 @@ class Builder {
  private:
   const Gpu& gpu_;
   const Blas& blas_;
+  BlasLt* blas_lt_;
   Weights& weights_;
   const plugin::Subgraph& subgraph_;
   std::uint64_t share_;  // Of the GPU's memory.
@@ -74,12 +94,13 @@ class Builder {
   std::multimap<std::uint64_t, std::size_t> undelivered_;  // The outputs' positions, by their ids.
   std::vector<Storage> storages_;
   std::vector<Step> steps_;
+  std::set<std::uint64_t> tf32_nodes_;
 };
 
 // Kernels come in a row for float, double, int64 and uint64, or for widths 1, 2, 4 and 8.
 Kernel for_type(Kernel first, Type type);
 Kernel for_width(Kernel first, Index width);
-// Those on vectors come for float32 and then float16, and take no other type.
+// Those on vectors come for float32, float16 and bfloat16, and take no other type.
 bool has_vector_kernels(Type type);
 Kernel for_stored(Kernel float32, Type type);
 

@@ -1,6 +1,5 @@
 #include "plugins/cuda/compiler/device.hpp"
 
-#include "plugins/cuda/compiler/families.hpp"
 #include "plugins/cuda/compiler/lowering.hpp"
 
 namespace stepdown::cuda {
@@ -9,9 +8,30 @@ Device::Device(const Token& token, const plugin::Settings& settings)
     : options_(DeviceOptions::of(settings)),
       gpu_(Gpu::open(token, settings.memory_bytes)),
       share_(settings.memory_bytes != 0 ? settings.memory_bytes : gpu_->facts().memory),
-      tf32_(options_.tf32 && gpu_->facts().capability >= 80),
+      tf32_(options_.uses_tf32(gpu_->facts().capability, settings.precision)),
+      fuses_attention_(settings.has_tier(kAttentionTier)),
+      holds_small_copies_(settings.has_tier(kSmallCopiesTier)),
+      replay_policy_{settings.has_tier(kGraphsTier) ? options_.graphs : Graphs::kOff,
+                     settings.tier_on_trial == kGraphsTier},
       blas_(*gpu_, token.cublas, tf32_),
-      weight_memory_(*gpu_) {}
+      weight_memory_(*gpu_) {
+  if (settings.has_tier(kCublasLtTier)) {
+    const bool is_on_trial = settings.tier_on_trial == kCublasLtTier;
+    blas_lt_ = std::make_unique<BlasLt>(*gpu_, blas_, token.cublas, is_on_trial);
+  }
+}
+
+std::optional<Reason> Device::refuse_type(Family family, Type type) const {
+  const std::string name(type_info(type).name);
+  const bool multiplies =
+      family == Family::kMatMul || family == Family::kConvolution || family == Family::kBlocks;
+  if (type_info(type).bytes == 0) return plugin::unsupported(name);
+  if (multiplies && type == STEPDOWN_BFLOAT16 && gpu_->facts().capability < kAmpere)
+    return plugin::unsupported(name, "compute capability 8.0");
+  if (multiplies && family != Family::kBlocks && !is_float(type))
+    return plugin::unsupported(name, "a floating-point type");
+  return std::nullopt;
+}
 
 std::optional<Reason> Device::refusal(const Node& node) const {
   const Family family = family_of(node.op);
@@ -21,19 +41,16 @@ std::optional<Reason> Device::refusal(const Node& node) const {
   if (family == Family::kRecurrent && node.output.type != STEPDOWN_FLOAT32)
     return plugin::unsupported(std::string(type_info(node.output.type).name), "float32");
   for (const Type type : {node.inputs[0].type, node.output.type}) {
-    const bool multiplies = family == Family::kMatMul || family == Family::kConvolution;
-    if (type_info(type).bytes == 0 ||
-        (multiplies && (!is_float(type) || type == STEPDOWN_BFLOAT16))) {
-      return plugin::unsupported(std::string(type_info(type).name), "float32, float16 or float64");
-    }
+    if (std::optional<Reason> reason = refuse_type(family, type)) return reason;
   }
   if (node.op < STEPDOWN_OP_RMS_NORM) return std::nullopt;
 
   // The parts of language models.
   if (!has_vector_kernels(node.output.type))
-    return plugin::unsupported(std::string(type_info(node.output.type).name), "float32 or float16");
+    return plugin::unsupported(std::string(type_info(node.output.type).name),
+                               "float32 or a 16-bit float");
   if (node.op == STEPDOWN_OP_RMS_NORM) return refuse_rms_norm(node);
-  if (family == Family::kAttention) return refuse_attention(*gpu_, node);
+  if (family == Family::kAttention) return refuse_attention(*gpu_, fuses_attention_, node);
   return family == Family::kBlocks ? refuse_blocks(node) : std::nullopt;
 }
 
@@ -47,9 +64,10 @@ View Device::lower_head(Builder& builder, const Group& group, Tail& tail) {
   if (family == Family::kConvolution || family == Family::kPool) {
     if (const std::optional<View> result = lower_plane_window(builder, node, tail)) return *result;
   }
+  Tail no_links;  // A norm takes in the additions before it, at no cost.
   switch (family) {
     case Family::kConvolution: return convolve(builder, node, std::exchange(tail, {}));
-    case Family::kMatMul: return lower_matmul(builder, node);
+    case Family::kMatMul: return lower_matmul(builder, node, group.norm ? no_links : tail);
     case Family::kRows: return lower_rows(builder, node);
     case Family::kPool: return lower_pool(builder, node);
     case Family::kRecurrent: return lower_recurrent(builder, node);
@@ -80,7 +98,7 @@ void Device::lower(Builder& builder, const Group& group) {
 }
 
 std::unique_ptr<plugin::Program> Device::compile(plugin::Subgraph subgraph) {
-  Builder builder(*gpu_, blas_, weights_, subgraph, share_);
+  Builder builder(*gpu_, blas_, blas_lt_.get(), weights_, subgraph, share_);
   for (const Group& group : fuse(subgraph)) {
     builder.begin(*group.head);
     try {
@@ -90,7 +108,7 @@ std::unique_ptr<plugin::Program> Device::compile(plugin::Subgraph subgraph) {
       throw plugin::Failure(failure.status(), failure.reason(), group.head->id());
     }
   }
-  return builder.finish(weight_memory_, options_.graphs);
+  return builder.finish(weight_memory_, replay_policy_);
 }
 
 void Device::copy(void* queue, stepdown_direction direction, plugin::Buffer to, plugin::Buffer from,
@@ -99,8 +117,10 @@ void Device::copy(void* queue, stepdown_direction direction, plugin::Buffer to, 
   std::byte* target = plugin::host_address(to);
   std::byte* source = plugin::host_address(from);
   switch (direction) {
-    case STEPDOWN_HOST_TO_DEVICE: return gpu_->upload(own, target, source, bytes);
-    case STEPDOWN_DEVICE_TO_HOST: return gpu_->download(own, target, source, bytes);
+    case STEPDOWN_HOST_TO_DEVICE:
+      return gpu_->upload(own, target, source, bytes, holds_small_copies_);
+    case STEPDOWN_DEVICE_TO_HOST:
+      return gpu_->download(own, target, source, bytes, holds_small_copies_);
     default: return gpu_->copy(own, target, source, bytes);
   }
 }

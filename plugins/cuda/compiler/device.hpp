@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plugins/cuda/compiler/builder.hpp"
+#include "plugins/cuda/compiler/families.hpp"
 
 namespace stepdown::cuda {
 
@@ -33,6 +34,7 @@ class Device : public plugin::DeviceWithMemory {
   [[nodiscard]] bool tf32() const { return tf32_; }
 
  private:
+  [[nodiscard]] std::optional<Reason> refuse_type(Family family, Type type) const;
   // Takes from the tail the links that it does too. Nothing else reads the memory of its result,
   // unless the head only moves elements.
   View lower_head(Builder& builder, const Group& group, Tail& tail);
@@ -42,7 +44,11 @@ class Device : public plugin::DeviceWithMemory {
   std::shared_ptr<const Gpu> gpu_;
   std::uint64_t share_;
   bool tf32_;
+  bool fuses_attention_;
+  bool holds_small_copies_;
+  ReplayPolicy replay_policy_;
   Blas blas_;
+  std::unique_ptr<BlasLt> blas_lt_;  // Null if its tier is off.
   Weights weights_;
   WeightMemory weight_memory_;
 };

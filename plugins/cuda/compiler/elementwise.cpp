@@ -71,6 +71,7 @@ class Chain {
 
   void launch() {
     const std::optional<Kernel> on_vectors = vector_kernel();
+    if (on_vectors && launch_fixed_form(builder_, parameters_, views_)) return;
     const Index each = on_vectors ? result_.vector_length() : kElementsPerThread;
     builder_.launch(on_vectors.value_or(for_type(Kernel::elementwise_f32, computed_as_)),
                     ceil_div(parameters_.count, each), parameters_, views_,

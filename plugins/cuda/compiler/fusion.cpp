@@ -3,6 +3,7 @@
 
 #include "plugins/cuda/compiler/fusion.hpp"
 
+#include "common/blocks.hpp"
 #include "plugins/cuda/compiler/families.hpp"
 
 namespace stepdown::cuda {
@@ -81,9 +82,28 @@ const Value* bias_of(const Group& group) {
   return plugin::is_bias(addend, group.head->output) ? &addend : nullptr;
 }
 
+bool is_constant(const Value& value) { return value.constant != 0; }
+
+bool has_stored_weights(const Node& node) {
+  if (node.op != STEPDOWN_OP_BLOCK_MATMUL) return plugin::multiplies_by_weights(node);
+  return std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant);
+}
+
+// Whether their quantised blocks are of one size, and both have zeros or neither.
+bool have_like_blocks(const Node& a, const Node& b) {
+  using plugin::BlockFormat;
+  const BlockFormat first = BlockFormat::of(a.inputs[BlockFormat::kPacked].shape, a.attributes);
+  const BlockFormat second = BlockFormat::of(b.inputs[BlockFormat::kPacked].shape, b.attributes);
+  return a.inputs.size() == b.inputs.size() && first.block == second.block &&
+         first.blocks == second.blocks;
+}
+
 bool are_siblings(const Group& a, const Group& b) {
-  return a.head->inputs[0].id == b.head->inputs[0].id &&
-         a.head->attributes.all() == b.head->attributes.all() &&
+  const Node& first = *a.head;
+  const Node& second = *b.head;
+  if (first.op != second.op || first.inputs[0].id != second.inputs[0].id) return false;
+  if (first.op == STEPDOWN_OP_BLOCK_MATMUL && !have_like_blocks(first, second)) return false;
+  return first.attributes.all() == second.attributes.all() &&
          (bias_of(a) == nullptr) == (bias_of(b) == nullptr);
 }
 
@@ -103,7 +123,7 @@ void make_siblings(std::span<Group* const> groups) {
 void find_siblings(std::vector<Group>& groups) {
   std::vector<Group*> layers;
   for (Group& group : groups) {
-    if (plugin::multiplies_by_weights(*group.head)) layers.push_back(&group);
+    if (has_stored_weights(*group.head)) layers.push_back(&group);
   }
   for (std::span rest = layers; !rest.empty();) {
     std::size_t count = 1;
@@ -115,6 +135,22 @@ void find_siblings(std::vector<Group>& groups) {
 }
 
 }  // namespace
+
+std::optional<Additions> additions_of(Tail tail) {
+  Additions found;
+  for (const Link& link : tail) {
+    if (link.node->op != STEPDOWN_OP_ADD) return std::nullopt;
+    const Value& addend = link.other();
+    if (found.bias == nullptr && plugin::is_bias(addend, link.node->output)) {
+      found.bias = &addend;
+    } else if (found.residual == nullptr && addend.shape == link.node->output.shape) {
+      found.residual = &addend;
+    } else {
+      return std::nullopt;
+    }
+  }
+  return found;
+}
 
 std::vector<Group> fuse(const plugin::Subgraph& subgraph) {
   std::vector<Group> groups = Grouper(subgraph).run();

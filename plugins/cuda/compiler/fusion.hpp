@@ -21,8 +21,17 @@ struct Link {
 // Links that follow a node. A lowering takes from the front those that its kernel can do.
 using Tail = std::span<const Link>;
 
+// What a tail adds to a result.
+struct Additions {
+  const Value* bias = nullptr;
+  const Value* residual = nullptr;
+};
+
+// Nothing unless each link adds a bias or a whole tensor, and no two add the same kind.
+std::optional<Additions> additions_of(Tail tail);
+
 // Dense layers on one input, such as those for queries, keys and values. They take one product,
-// with their weights side by side.
+// with their weights side by side. Either all have quantised blocks, or none has.
 struct Siblings {
   std::vector<const Node*> layers;
   std::vector<Value> biases;  // One for each layer, or none.

@@ -17,6 +17,11 @@ void copy(Builder& builder, const View& from, const View& to);
 void add_to(Builder& builder, const View& result, const View& addend);
 void fill(Builder& builder, double value, const View& to);
 
+// fixed_forms.cpp
+// Adds the chain's step if a kernel has it as a fixed form. The views are the result and then the
+// operands, and all suit the kernels on vectors.
+bool launch_fixed_form(Builder& builder, const Elementwise& chain, const Views& views);
+
 // movement.cpp
 View lower_movement(Builder& builder, const Node& node);
 
@@ -32,18 +37,23 @@ std::optional<View> lower_sum_and_norm(Builder& builder, const View& x, Tail tai
                                        const Norm& norm);
 
 // matmul.cpp
-View lower_matmul(Builder& builder, const Node& node);
+// It takes the whole tail, or none of it.
+View lower_matmul(Builder& builder, const Node& node, Tail& tail);
 // Defines the output of each layer, with its bias added.
 void lower_siblings(Builder& builder, const Siblings& siblings);
+// The value as the residual of a product that is stored in `result`, if the two lie alike.
+std::optional<View> as_residual(Builder& builder, const Value& value, const View& result);
 
 // attention.cpp
-std::optional<Reason> refuse_attention(const Gpu& gpu, const Node& node);
+std::optional<Reason> refuse_attention(const Gpu& gpu, bool has_tier, const Node& node);
 View lower_attention(Builder& builder, const Node& node);
 View lower_rotary(Builder& builder, const Node& node);
 
 // blocks.cpp
 std::optional<Reason> refuse_blocks(const Node& node);
 View lower_blocks(Builder& builder, const Node& node);
+// The products of one input and each layer's weights, side by side.
+View multiply_by_blocks(Builder& builder, std::span<const Node* const> layers);
 
 // recurrent.cpp
 View lower_recurrent(Builder& builder, const Node& node);
@@ -54,6 +64,10 @@ struct ClipRange {
 };
 // Takes a Relu or a Clip from the front of the tail. Without one, the range has all numbers.
 ClipRange take_clip(Tail& tail);
+// Whether the node's window slides over two axes, with sizes that a PlaneWindow holds.
+bool has_plane_geometry(const Node& node, const View& x);
+// All but the addresses. A thread has `channels_each` channels of y.
+PlaneWindow plane_geometry(const Node& node, const View& x, const View& y, Index channels_each);
 // Nothing unless the node is a depthwise convolution or a max pool that its kernels take.
 std::optional<View> lower_plane_window(Builder& builder, const Node& node, Tail& tail);
 

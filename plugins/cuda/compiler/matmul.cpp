@@ -50,8 +50,15 @@ Matrix readable(Builder& builder, View& view, const Shape& shape) {
   return {shape[transposed ? 1 : 2], shape[1] * shape[2], transposed};
 }
 
-View multiply(Builder& builder, View a, View b, const Shape& shape) {
-  View c = builder.allocate(a.type, shape);
+// A product as cuBLAS takes it.
+struct Factors {
+  Product product;
+  View a, b, c;
+};
+
+// Allocates the result, and copies a factor that cuBLAS can't read.
+Factors arrange(Builder& builder, View a, View b, const Shape& shape) {
+  const View c = builder.allocate(a.type, shape);
   Product product{
       .type = c.type, .rows = shape.end()[-2], .columns = shape.back(), .depth = a.shape.back()};
   product.batch = c.count() / (product.rows * product.columns);
@@ -71,33 +78,85 @@ View multiply(Builder& builder, View a, View b, const Shape& shape) {
   product.a = readable(builder, a, {product.batch, product.rows, product.depth});
   product.b = readable(builder, b, {product.batch, product.depth, product.columns});
   product.c = {product.columns, product.rows * product.columns};
-  builder.multiply(product, a, b, c);
-  return c;
+  return {product, a, b, c};
+}
+
+// Returns whether the epilogue was done too.
+bool multiply(Builder& builder, const Factors& factors, const std::optional<Epilogue>& epilogue) {
+  const auto& [product, a, b, c] = factors;
+  const bool fuses = epilogue && builder.can_fuse(product, a, b, c, *epilogue);
+  if (fuses) {
+    builder.multiply(product, a, b, c, *epilogue);
+  } else {
+    builder.multiply(product, a, b, c);
+  }
+  return fuses;
+}
+
+// Nothing unless it would be the whole tail. A pass over the result that has to be made anyway does
+// the additions at no cost.
+std::optional<Epilogue> epilogue_for(Builder& builder, Tail tail, const View& result) {
+  const std::optional<Additions> additions = additions_of(tail);
+  if (tail.empty() || !additions) return std::nullopt;
+  Epilogue epilogue;
+  if (additions->residual != nullptr) {
+    epilogue.residual = as_residual(builder, *additions->residual, result);
+    if (!epilogue.residual) return std::nullopt;
+  }
+  if (additions->bias != nullptr) epilogue.bias = builder.row_major(*additions->bias);
+  return epilogue;
+}
+
+std::optional<View> biases_of(Builder& builder, const Siblings& siblings) {
+  if (siblings.biases.empty()) return std::nullopt;
+  WeightSource biases{.parts = siblings.biases, .order = {0}};
+  for (Value& bias : biases.parts) bias.shape = {bias.count()};
+  return builder.weight(std::move(biases));
+}
+
+// The layers' outputs side by side, with their biases.
+View multiply_siblings(Builder& builder, const Siblings& siblings) {
+  const Node& first = *siblings.layers[0];
+  const std::optional<View> biases = biases_of(builder, siblings);
+  if (first.op == STEPDOWN_OP_BLOCK_MATMUL) {
+    View all = multiply_by_blocks(builder, siblings.layers);
+    if (biases) add_to(builder, all, *biases);
+    return all;
+  }
+  const View weights = weights_of(builder, siblings.layers);
+  Shape shape = first.output.shape;
+  shape.back() = weights.shape.back();
+  const Factors factors = arrange(builder, factor(builder, first, 0), weights, shape);
+  const auto epilogue = biases ? std::optional(Epilogue{.bias = biases}) : std::nullopt;
+  const bool has_added = multiply(builder, factors, epilogue);
+  if (biases && !has_added) add_to(builder, factors.c, *biases);
+  return factors.c;
 }
 
 }  // namespace
 
-View lower_matmul(Builder& builder, const Node& node) {
+std::optional<View> as_residual(Builder& builder, const Value& value, const View& result) {
+  if (value.shape != result.shape) return std::nullopt;
+  const View view = builder.view(value);
+  if (!strides::same(view.shape, view.strides, result.strides)) return std::nullopt;
+  return view;
+}
+
+View lower_matmul(Builder& builder, const Node& node, Tail& tail) {
   const View a = factor(builder, node, 0);
   const View b =
       plugin::multiplies_by_weights(node) ? weights_of(builder, {&node}) : factor(builder, node, 1);
-  return multiply(builder, a, b, node.output.shape);
+  const Factors factors = arrange(builder, a, b, node.output.shape);
+  if (multiply(builder, factors, epilogue_for(builder, tail, factors.c))) tail = {};
+  return factors.c;
 }
 
 void lower_siblings(Builder& builder, const Siblings& siblings) {
-  const Node& first = *siblings.layers[0];
-  const View weights = weights_of(builder, siblings.layers);
-  Shape shape = first.output.shape;
-  shape.back() = weights.shape.back();
-  const View all = multiply(builder, factor(builder, first, 0), weights, shape);
-  if (!siblings.biases.empty()) {
-    WeightSource biases{.parts = siblings.biases, .order = {0}};
-    for (Value& bias : biases.parts) bias.shape = {bias.count()};
-    add_to(builder, all, builder.weight(std::move(biases)));
-  }
-  Shape starts(shape.size(), 0);
+  const View all = multiply_siblings(builder, siblings);
+  Shape starts(all.shape.size(), 0);
   for (const Node* layer : siblings.layers) {
     builder.define(layer->output, all.part(starts, layer->output.shape));
+    builder.share_tf32_note(*layer);
     starts.back() += layer->output.shape.back();
   }
 }

@@ -23,6 +23,12 @@ Shape kernel_size_of(const Node& node) {
 
 bool is_plane_window(const Node& node, const View& x) {
   if (node.op != STEPDOWN_OP_MAX_POOL && !is_depthwise(node)) return false;
+  return element_count(kernel_size_of(node)) <= kMaxPlaneTaps && has_plane_geometry(node, x);
+}
+
+}  // namespace
+
+bool has_plane_geometry(const Node& node, const View& x) {
   if (x.shape.size() != 4 || !has_vector_kernels(x.type)) return false;
   // Below this, a place in the padded plane fits 32 bits.
   constexpr Index kMaxStep = 1 << 16;
@@ -30,11 +36,10 @@ bool is_plane_window(const Node& node, const View& x) {
                         STEPDOWN_ATTR_PADS_AFTER}) {
     if (std::ranges::max(node.attributes.list(id)) > kMaxStep) return false;
   }
-  return element_count(kernel_size_of(node)) <= kMaxPlaneTaps && x.has_small_offsets() &&
-         node.output.count() <= kMaxSmallIndex;
+  return x.has_small_offsets() && node.output.count() <= kMaxSmallIndex;
 }
 
-PlaneWindow geometry_of(const Node& node, const View& x, const View& y, Index channels_each) {
+PlaneWindow plane_geometry(const Node& node, const View& x, const View& y, Index channels_each) {
   const Shape kernel = kernel_size_of(node);
   const auto narrow = [](Index size) { return static_cast<int>(size); };
   PlaneWindow p{.count = narrow(y.count() / channels_each),
@@ -51,8 +56,6 @@ PlaneWindow geometry_of(const Node& node, const View& x, const View& y, Index ch
   std::ranges::transform(x.strides, p.x_strides, narrow);
   return p;
 }
-
-}  // namespace
 
 ClipRange take_clip(Tail& tail) {
   const Node* next = tail.empty() ? nullptr : tail.front().node;
@@ -71,7 +74,7 @@ std::optional<View> lower_plane_window(Builder& builder, const Node& node, Tail&
       x.type, node.output.shape,
       channels_last ? strides::channels_last_order(4) : strides::row_major_order(4));
   const bool in_vectors = x.has_vectors_along(1);
-  PlaneWindow p = geometry_of(node, x, y, in_vectors ? x.vector_length() : 1);
+  PlaneWindow p = plane_geometry(node, x, y, in_vectors ? x.vector_length() : 1);
   p.channels_last = channels_last;
   const ClipRange range = take_clip(tail);
   p.least = static_cast<float>(range.least);

@@ -28,13 +28,15 @@ bool is_worth_recording(const std::vector<Step>& steps) {
 }  // namespace
 
 Program::Program(const Gpu& gpu, WeightMemory& weight_memory, std::vector<Storage> storages,
-                 std::vector<Step> steps, Graphs graphs)
+                 std::vector<Step> steps, std::vector<std::uint64_t> tf32_nodes,
+                 ReplayPolicy policy)
     : gpu_(gpu),
       weight_memory_(weight_memory),
       storages_(std::move(storages)),
       steps_(std::move(steps)),
-      graphs_(is_worth_recording(steps_) ? graphs : Graphs::kOff),
-      recordings_(gpu) {
+      tf32_nodes_(std::move(tf32_nodes)),
+      graphs_(is_worth_recording(steps_) ? policy.graphs : Graphs::kOff),
+      recordings_(gpu, policy.is_on_trial) {
   std::vector<plugin::Lifetime> lifetimes;
   for (const Storage& storage : storages_) {
     plugin::Lifetime& lifetime = lifetimes.emplace_back(storage.lifetime);
@@ -111,6 +113,7 @@ void Program::run(const plugin::Run& run) const {
   const bool replays = may_replay(run);
   const Gpu::Current current(gpu_);
   Queue& queue = queue_of(run);
+  gpu_.send_held_copies(queue);
   if (replays) {
     const auto enqueue_all = [&] {
       for (const Step& step : steps_) enqueue(step, run);

@@ -40,12 +40,18 @@ struct Step {
   Index launches;  // About how many kernels it enqueues.
 };
 
+struct ReplayPolicy {
+  Graphs graphs;
+  bool is_on_trial;  // The probe is testing them.
+};
+
 class Program final : public plugin::Program {
  public:
   Program(const Gpu& gpu, WeightMemory& weight_memory, std::vector<Storage> storages,
-          std::vector<Step> steps, Graphs graphs);
+          std::vector<Step> steps, std::vector<std::uint64_t> tf32_nodes, ReplayPolicy policy);
 
   [[nodiscard]] plugin::Cost cost() const override { return cost_; }
+  [[nodiscard]] std::span<const std::uint64_t> fast_nodes() const override { return tf32_nodes_; }
   void prepare(const plugin::Constants& constants) override;
   void run(const plugin::Run& run) const override;
 
@@ -61,6 +67,7 @@ class Program final : public plugin::Program {
   WeightMemory& weight_memory_;
   std::vector<Storage> storages_;
   std::vector<Step> steps_;
+  std::vector<std::uint64_t> tf32_nodes_;
   plugin::Cost cost_;
   Graphs graphs_;
   mutable Recordings recordings_;  // After the steps, whose plans its graphs use.

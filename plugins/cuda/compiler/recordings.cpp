@@ -36,7 +36,11 @@ std::shared_ptr<const Recording> Recordings::get(const Addresses& addresses, Que
   if (recording || !is_repeated || failures_ >= kMaxFailures) return recording;
 
   lock.unlock();
-  recording = Recording::of(gpu_, queue, enqueue);
+  try {
+    recording = Recording::of(gpu_, queue, enqueue);
+  } catch (const plugin::Failure& failure) {
+    if (is_on_trial_ || failure.status() == STEPDOWN_DEVICE_LOST) throw;
+  }
   lock.lock();
   entry_for(addresses).recording = recording;
   if (!recording) ++failures_;

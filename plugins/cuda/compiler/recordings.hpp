@@ -15,7 +15,8 @@ class Recordings {
   // All that differs between runs. A graph has these in it.
   using Addresses = std::vector<const void*>;
 
-  explicit Recordings(const Gpu& gpu) : gpu_(gpu) {}
+  // On trial, a failure to record is thrown. Otherwise only the loss of the device is.
+  Recordings(const Gpu& gpu, bool is_on_trial) : gpu_(gpu), is_on_trial_(is_on_trial) {}
 
   // The graph of what `enqueue` does on the queue, or null if the caller is to enqueue that itself:
   // these addresses are new, or recording has failed. The context must be current.
@@ -33,6 +34,7 @@ class Recordings {
   Entry& entry_for(const Addresses& addresses);
 
   const Gpu& gpu_;
+  bool is_on_trial_;
   std::mutex mutex_;
   std::list<Entry> entries_;  // The latest used comes first.
   int failures_ = 0;

@@ -7,32 +7,9 @@ namespace {
 
 constexpr Index kMaxElementsPerLane = Index{ShortRows::kElementsPerLoad} * ShortRows::kMaxLoads;
 
-// What is added to x, and whether the sum is to replace x.
-struct Additions {
-  const Value* bias = nullptr;
-  const Value* residual = nullptr;
-  bool are_stored = false;
-};
-
-// Nothing unless each link adds a bias or a whole tensor, and no two add the same kind.
-std::optional<Additions> additions_of(Tail tail) {
-  Additions found;
-  for (const Link& link : tail) {
-    if (link.node->op != STEPDOWN_OP_ADD) return std::nullopt;
-    const Value& addend = link.other();
-    if (found.bias == nullptr && plugin::is_bias(addend, link.node->output)) {
-      found.bias = &addend;
-    } else if (found.residual == nullptr && addend.shape == link.node->output.shape) {
-      found.residual = &addend;
-    } else {
-      return std::nullopt;
-    }
-  }
-  return found;
-}
-
+// With `stores_sum`, x is replaced by its sum with the additions.
 View launch_short_rows(Builder& builder, const Node& node, const View& x,
-                       const Additions& additions) {
+                       const Additions& additions = {}, bool stores_sum = false) {
   const Index length = x.shape.back();
   ShortRows p{.op = node.op,
               .count = x.count() / length,
@@ -50,7 +27,7 @@ View launch_short_rows(Builder& builder, const Node& node, const View& x,
   if (node.op == STEPDOWN_OP_LAYER_NORM) views[kShift] = builder.row_major(node.inputs[2]);
   if (additions.bias != nullptr) views[kBias] = builder.row_major(*additions.bias);
   if (additions.residual != nullptr) views[kResidual] = builder.row_major(*additions.residual);
-  if (additions.are_stored) views[kSum] = x;
+  if (stores_sum) views[kSum] = x;
   builder.launch(for_stored(Kernel::short_rows_f32, x.type), p.count * p.lanes, p, views,
                  [](ShortRows& bound, std::span<const Address> at) {
                    bound.x = at[kX];
@@ -84,20 +61,20 @@ std::optional<Reason> refuse_rms_norm(const Node& node) {
 
 std::optional<View> lower_short_rows(Builder& builder, const Node& node) {
   if (node.op == STEPDOWN_OP_RMS_NORM)  // It has no other kernel.
-    return launch_short_rows(builder, node, builder.row_major(node.inputs[0]), {});
+    return launch_short_rows(builder, node, builder.row_major(node.inputs[0]));
   const View x = builder.view(node.inputs[0]);
   const bool is_along_rows =
       node.op == STEPDOWN_OP_LAYER_NORM || node.attributes.axis() + 1 == x.shape.size();
   if (!is_along_rows || !has_short_rows(x)) return std::nullopt;
-  return launch_short_rows(builder, node, x, {});
+  return launch_short_rows(builder, node, x);
 }
 
 std::optional<View> lower_sum_and_norm(Builder& builder, const View& x, Tail tail,
                                        const Norm& norm) {
-  std::optional<Additions> additions = additions_of(tail);
+  const std::optional<Additions> additions = additions_of(tail);
   if (!additions || !has_short_rows(x)) return std::nullopt;
-  additions->are_stored = !tail.empty() && !norm.is_only_reader;
-  return launch_short_rows(builder, *norm.node, x, *additions);
+  const bool stores_sum = !tail.empty() && !norm.is_only_reader;
+  return launch_short_rows(builder, *norm.node, x, *additions, stores_sum);
 }
 
 }  // namespace stepdown::cuda

@@ -55,7 +55,9 @@ void inspect_as_needed(const plugin::Probe& probe, const std::vector<GpuFacts>& 
   }
 }
 
-plugin::DeviceInfo device_for(const GpuFacts& gpu, const Software& software, bool tf32) {
+plugin::DeviceInfo device_for(const GpuFacts& gpu, const Software& software,
+                              const DeviceOptions& options) {
+  const bool tf32 = options.uses_tf32(gpu.capability, STEPDOWN_PRECISION_EXACT);
   plugin::DeviceInfo device{
       .kind = "GPU",
       .name = gpu.name,
@@ -79,6 +81,8 @@ plugin::DeviceInfo device_for(const GpuFacts& gpu, const Software& software, boo
   Token token{software.driver.path, gpu.identity, choice.cublas->files};
   if (choice.cudnn != nullptr) token.cudnn = choice.cudnn->files;
   device.token = token.text();
+  device.offered_tiers = options.tiers_for(gpu.capability);
+  if (options.uses_tf32(gpu.capability, STEPDOWN_PRECISION_FAST)) device.fast_format = "tf32";
   for (const Copy* copy : {choice.cudnn, choice.cublas}) {
     if (copy != nullptr)
       device.libraries.push_back({copy->name, copy->version_text(), copy->files.back()});
@@ -109,7 +113,7 @@ Token Token::parse(const std::string& text) {
 }
 
 void list_gpus(const plugin::Probe& probe, bool needs_cudnn) {
-  const bool tf32 = DeviceOptions::of(probe.settings()).tf32;
+  const DeviceOptions options = DeviceOptions::of(probe.settings());
   const system::Observer observer(probe);
   const Search search(probe);
   Software software{.driver = search.driver(),
@@ -137,7 +141,7 @@ void list_gpus(const plugin::Probe& probe, bool needs_cudnn) {
   if (gpus.empty()) throw plugin::Failure(STEPDOWN_FAILED, explain_driver(machine, software));
   inspect_as_needed(probe, gpus, software);
   for (const GpuFacts& gpu : gpus) {
-    plugin::DeviceInfo device = device_for(gpu, software, tf32);
+    plugin::DeviceInfo device = device_for(gpu, software, options);
     device.overhead_bytes = starting_memory(gpu);
     device.machine_count = machine.cards.size();
     probe.add(device);

@@ -30,10 +30,23 @@ std::optional<bool> switch_named(const std::string& name, bool may_be_auto,
 
 DeviceOptions DeviceOptions::of(const plugin::Settings& settings) {
   DeviceOptions options;
-  options.tf32 = switch_named("tf32", /*may_be_auto=*/false, settings).value_or(false);
+  options.tf32 = switch_named("tf32", /*may_be_auto=*/false, settings);
   if (const std::optional<bool> graphs = switch_named("graphs", /*may_be_auto=*/true, settings))
     options.graphs = *graphs ? Graphs::kOn : Graphs::kOff;
   return options;
+}
+
+bool DeviceOptions::uses_tf32(int capability, stepdown_precision precision) const {
+  return capability >= kAmpere && tf32.value_or(precision == STEPDOWN_PRECISION_FAST);
+}
+
+std::vector<plugin::OfferedTier> DeviceOptions::tiers_for(int capability) const {
+  std::vector<plugin::OfferedTier> tiers;
+  if (capability >= kAmpere) tiers.push_back({kAttentionTier, {STEPDOWN_OP_ATTENTION}});
+  tiers.push_back({kCublasLtTier});
+  tiers.push_back({kSmallCopiesTier});
+  if (graphs != Graphs::kOff) tiers.push_back({kGraphsTier});
+  return tiers;
 }
 
 }  // namespace stepdown::cuda

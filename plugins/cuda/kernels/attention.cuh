@@ -59,9 +59,15 @@ __device__ __noinline__ float capped(float score, float cap) {
   return cap * std::tanh(score / cap);
 }
 
+template <class Stored>
 __device__ __forceinline__ Word pack_halves(float low, float high) {
-  const __half2_raw pair = __floats2half2_rn(low, high);
-  return pair.x | Word{pair.y} << 16;
+  if constexpr (std::is_same_v<Stored, __half>) {
+    const __half2_raw pair = __floats2half2_rn(low, high);
+    return pair.x | Word{pair.y} << 16;
+  } else {
+    const __nv_bfloat162_raw pair = __floats2bfloat162_rn(low, high);
+    return pair.x | Word{pair.y} << 16;
+  }
 }
 
 // One lane's share of a tile. Rows are padded with zeros to kDepth. Queries and keys past the last
@@ -262,7 +268,7 @@ class AttentionTile {
   }
 
   // A lane's weights are those of keys 2t and 2t + 1 in each tile of keys, so it loads their
-  // values. A product takes one such tile in float32, and two in float16.
+  // values. A product takes one such tile in float32, and two in the 16-bit types.
   __device__ __forceinline__ void add_values(int first_key, const Scores& weights) {
 #pragma unroll
     for (int tile = 0; tile < kKeyTiles; tile += kPerWord) {
@@ -272,7 +278,7 @@ class AttentionTile {
         if constexpr (kPerWord == 1) {
           add_float32_values(key, piece, weights[tile]);
         } else {
-          add_float16_values(key, piece, weights[tile], weights[tile + 1]);
+          add_16_bit_values(key, piece, weights[tile], weights[tile + 1]);
         }
       }
     }
@@ -288,10 +294,10 @@ class AttentionTile {
       multiply_add<Stored>(sums_[piece * kRun + i], a, {even.x[i], odd.x[i]});
   }
 
-  __device__ __forceinline__ void add_float16_values(int key, int piece, const float (&w)[4],
-                                                     const float (&next)[4]) {
-    const Word a[4]{pack_halves(w[0], w[1]), pack_halves(w[2], w[3]), pack_halves(next[0], next[1]),
-                    pack_halves(next[2], next[3])};
+  __device__ __forceinline__ void add_16_bit_values(int key, int piece, const float (&w)[4],
+                                                    const float (&next)[4]) {
+    const Word a[4]{pack_halves<Stored>(w[0], w[1]), pack_halves<Stored>(w[2], w[3]),
+                    pack_halves<Stored>(next[0], next[1]), pack_halves<Stored>(next[2], next[3])};
     const Run runs[4]{load_run(key, piece), load_run(key + 1, piece), load_run(key + 8, piece),
                       load_run(key + 9, piece)};
 #pragma unroll
@@ -357,6 +363,21 @@ __device__ __forceinline__ void attend(const Attention& p) {
       if (turn == 0 && index < p.tiles) tile.store();
     }
   }
+}
+
+template <class Stored>
+__device__ __forceinline__ void attend_32(const Attention& p) {
+  attend<Stored, 32>(p);
+}
+
+template <class Stored>
+__device__ __forceinline__ void attend_64(const Attention& p) {
+  attend<Stored, 64>(p);
+}
+
+template <class Stored>
+__device__ __forceinline__ void attend_128(const Attention& p) {
+  attend<Stored, 128>(p);
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
-// The chains of elementwise.cuh for float32 or float16 tensors whose result lies in whole vectors.
-// A thread finds its place and chooses each op once for a vector, not once for each element, and
-// counts in 32 bits.
+// The chains of elementwise.cuh for tensors of float32 or a 16-bit float, whose result lies in
+// whole vectors. A thread finds its place and chooses each op once for a vector, not once for each
+// element, and counts in 32 bits.
 #pragma once
 
 #include "plugins/cuda/kernels/elementwise.cuh"
@@ -28,7 +28,7 @@ __device__ __forceinline__ Lanes<Stored> load_operand(const Operand& from, int f
 template <class Stored>
 __device__ __forceinline__ float gelu(float x) {
   constexpr float kSqrtHalf = 0.70710678F;
-  if constexpr (std::is_same_v<Stored, float>) return x / 2 * std::erfc(x * -kSqrtHalf);
+  if constexpr (!std::is_same_v<Stored, __half>) return x / 2 * std::erfc(x * -kSqrtHalf);
   return x / 2 * (1 + std::erf(x * kSqrtHalf));
 }
 

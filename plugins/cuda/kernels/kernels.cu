@@ -4,12 +4,15 @@
 #include "plugins/cuda/kernels/blocks.cuh"
 #include "plugins/cuda/kernels/elementwise.cuh"
 #include "plugins/cuda/kernels/elementwise_vectors.cuh"
+#include "plugins/cuda/kernels/fixed_forms.cuh"
 #include "plugins/cuda/kernels/movement.cuh"
+#include "plugins/cuda/kernels/patches.cuh"
 #include "plugins/cuda/kernels/plane_windows.cuh"
 #include "plugins/cuda/kernels/recurrent.cuh"
 #include "plugins/cuda/kernels/rotary.cuh"
 #include "plugins/cuda/kernels/rows.cuh"
 #include "plugins/cuda/kernels/short_rows.cuh"
+#include "plugins/cuda/kernels/small_copies.cuh"
 #include "plugins/cuda/kernels/windows.cuh"
 
 namespace stepdown::cuda {

@@ -117,6 +117,26 @@ struct Elementwise {
   Instruction instructions[kMostInstructions]{};
 };
 
+// y = activation(x + bias + residual) * gate, which is what follows most layers. The kernel is
+// chosen by the activation. y is dense, in rows of whole vectors, and every offset fits 32 bits.
+struct FixedForm {
+  // An operand whose rows are dense, though they may lie apart or all be the same.
+  struct Rows {
+    const void* data = nullptr;
+    int stride = 0;
+  };
+
+  void* y = nullptr;
+  int vectors = 0;
+  Divisor columns{};
+  Rows x{}, bias{}, residual{};  // The last two may have no data.
+  Rows gate{};                   // Likewise. Only for GELU and swish.
+  // Then the bias has one number for each row, and starts again after `channels` rows.
+  bool has_channel_bias = false;
+  Divisor channels{};
+  float least = 0, most = 0;  // Of a clip.
+};
+
 constexpr int kTile = 32;
 
 // A copy that reads along one axis and writes along another, through shared memory.
@@ -128,6 +148,23 @@ struct Transpose {
   Index read_size = 0, written_size = 0;  // Of the axes that are contiguous in `from` and in `to`.
   Index from_stride = 0, to_stride = 0;   // Each along the other's axis.
   Indexer from_rest{}, to_rest{};
+};
+
+// Small copies that cross the bus as one. A block of threads moves each between its own place and
+// `buffer`, where they lie together.
+struct SmallCopies {
+  static constexpr int kMaxPieces = 250;  // A launch's parameters may take 4 KiB.
+
+  struct Piece {
+    void* place = nullptr;
+    int offset = 0;  // In the buffer, and a multiple of 4.
+    int bytes = 0;
+  };
+
+  void* buffer = nullptr;
+  int count = 0;
+  bool fills_buffer = false;
+  Piece pieces[kMaxPieces]{};
 };
 
 // In host memory that the device can write, and only ever written on a bad index.
@@ -296,6 +333,14 @@ struct PlaneWindow {
   float least = 0, most = 0;   // The range to clip to.
 };
 
+// The windows of a convolution's outputs as the rows of a matrix, each [taps, channels]. The
+// window's `y` is that matrix, and its strides count in the units that the kernel copies.
+struct Patches {
+  PlaneWindow window{};
+  Divisor kernel[2]{};
+  int first_row = 0;
+};
+
 // ---- One step of a recurrent layer, in float32. The tensors are those of stepdown/ops.h. ----
 
 struct Recurrence {
@@ -317,56 +362,63 @@ struct Recurrence {
   float* result = nullptr;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `body` is a template.
+// A kernel that computes in float32, once for each type that it may find in memory.
+#define STEPDOWN_STORED_KERNELS(X, name, Parameters, body) \
+  X(name##_f32, Parameters, (body<float>))                 \
+  X(name##_f16, Parameters, (body<__half>))                \
+  X(name##_bf16, Parameters, (body<__nv_bfloat16>))
+// NOLINTEND(bugprone-macro-parentheses)
+
 // X(name, parameters, what it calls). The suffix is a type, or a width. Kernels that come in f32
-// and f64 compute in that type, and take the narrower ones too. The rest compute in float32.
-#define STEPDOWN_KERNELS(X)                                            \
-  X(elementwise_f32, Elementwise, elementwise<float>)                  \
-  X(elementwise_f64, Elementwise, elementwise<double>)                 \
-  X(elementwise_i64, Elementwise, elementwise<std::int64_t>)           \
-  X(elementwise_u64, Elementwise, elementwise<std::uint64_t>)          \
-  X(reduce_f32, Rows, reduce<float>)                                   \
-  X(reduce_f64, Rows, reduce<double>)                                  \
-  X(reduce_i64, Rows, reduce<std::int64_t>)                            \
-  X(reduce_u64, Rows, reduce<std::uint64_t>)                           \
-  X(transpose_1, Transpose, transpose<std::uint8_t>)                   \
-  X(transpose_2, Transpose, transpose<std::uint16_t>)                  \
-  X(transpose_4, Transpose, transpose<std::uint32_t>)                  \
-  X(transpose_8, Transpose, transpose<std::uint64_t>)                  \
-  X(gather_1, Gather, gather<std::uint8_t>)                            \
-  X(gather_2, Gather, gather<std::uint16_t>)                           \
-  X(gather_4, Gather, gather<std::uint32_t>)                           \
-  X(gather_8, Gather, gather<std::uint64_t>)                           \
-  X(scatter_f32, Gather, scatter<float>)                               \
-  X(scatter_f64, Gather, scatter<double>)                              \
-  X(normalise_f32, Rows, normalise<float>)                             \
-  X(normalise_f64, Rows, normalise<double>)                            \
-  X(pool_f32, Window, pool<float>)                                     \
-  X(pool_f64, Window, pool<double>)                                    \
-  X(depthwise_f32, Window, depthwise<float>)                           \
-  X(depthwise_f64, Window, depthwise<double>)                          \
-  X(im2col_f32, Window, im2col<float>)                                 \
-  X(im2col_f64, Window, im2col<double>)                                \
-  X(col2im_f32, Window, col2im<float>)                                 \
-  X(col2im_f64, Window, col2im<double>)                                \
-  X(recur_f32, Recurrence, recur)                                      \
-  X(elementwise_vectors_f32, Elementwise, elementwise_vectors<float>)  \
-  X(elementwise_vectors_f16, Elementwise, elementwise_vectors<__half>) \
-  X(short_rows_f32, ShortRows, normalise_short_rows<float>)            \
-  X(short_rows_f16, ShortRows, normalise_short_rows<__half>)           \
-  X(plane_window_f32, PlaneWindow, (plane_window<float, 1>))           \
-  X(plane_window_f16, PlaneWindow, (plane_window<__half, 1>))          \
-  X(plane_window_vectors_f32, PlaneWindow, (plane_window<float, 4>))   \
-  X(plane_window_vectors_f16, PlaneWindow, (plane_window<__half, 8>))  \
-  X(rotary_f32, Rotary, rotate)                                        \
-  X(block_product_f32, BlockProduct, multiply_blocks<float>)           \
-  X(block_product_f16, BlockProduct, multiply_blocks<__half>)          \
-  X(block_rows_f32, BlockRows, dequantise_rows<float>)                 \
-  X(block_rows_f16, BlockRows, dequantise_rows<__half>)                \
-  X(attention_32_f32, Attention, (attend<float, 32>))                  \
-  X(attention_32_f16, Attention, (attend<__half, 32>))                 \
-  X(attention_64_f32, Attention, (attend<float, 64>))                  \
-  X(attention_64_f16, Attention, (attend<__half, 64>))                 \
-  X(attention_128_f32, Attention, (attend<float, 128>))                \
-  X(attention_128_f16, Attention, (attend<__half, 128>))
+// and f64 compute in that type, and take the narrower ones too.
+#define STEPDOWN_KERNELS(X)                                                              \
+  X(elementwise_f32, Elementwise, elementwise<float>)                                    \
+  X(elementwise_f64, Elementwise, elementwise<double>)                                   \
+  X(elementwise_i64, Elementwise, elementwise<std::int64_t>)                             \
+  X(elementwise_u64, Elementwise, elementwise<std::uint64_t>)                            \
+  X(reduce_f32, Rows, reduce<float>)                                                     \
+  X(reduce_f64, Rows, reduce<double>)                                                    \
+  X(reduce_i64, Rows, reduce<std::int64_t>)                                              \
+  X(reduce_u64, Rows, reduce<std::uint64_t>)                                             \
+  X(transpose_1, Transpose, transpose<std::uint8_t>)                                     \
+  X(transpose_2, Transpose, transpose<std::uint16_t>)                                    \
+  X(transpose_4, Transpose, transpose<std::uint32_t>)                                    \
+  X(transpose_8, Transpose, transpose<std::uint64_t>)                                    \
+  X(gather_1, Gather, gather<std::uint8_t>)                                              \
+  X(gather_2, Gather, gather<std::uint16_t>)                                             \
+  X(gather_4, Gather, gather<std::uint32_t>)                                             \
+  X(gather_8, Gather, gather<std::uint64_t>)                                             \
+  X(scatter_f32, Gather, scatter<float>)                                                 \
+  X(scatter_f64, Gather, scatter<double>)                                                \
+  X(normalise_f32, Rows, normalise<float>)                                               \
+  X(normalise_f64, Rows, normalise<double>)                                              \
+  X(pool_f32, Window, pool<float>)                                                       \
+  X(pool_f64, Window, pool<double>)                                                      \
+  X(depthwise_f32, Window, depthwise<float>)                                             \
+  X(depthwise_f64, Window, depthwise<double>)                                            \
+  X(im2col_f32, Window, im2col<float>)                                                   \
+  X(im2col_f64, Window, im2col<double>)                                                  \
+  X(col2im_f32, Window, col2im<float>)                                                   \
+  X(col2im_f64, Window, col2im<double>)                                                  \
+  X(recur_f32, Recurrence, recur)                                                        \
+  X(rotary_f32, Rotary, rotate)                                                          \
+  X(small_copies, SmallCopies, copy_pieces)                                              \
+  X(patches_2, Patches, copy_patches<std::uint16_t>)                                     \
+  X(patches_4, Patches, copy_patches<std::uint32_t>)                                     \
+  X(patches_16, Patches, copy_patches<WholeVector>)                                      \
+  STEPDOWN_STORED_KERNELS(X, sum, FixedForm, sum_alone)                                  \
+  STEPDOWN_STORED_KERNELS(X, sum_clip, FixedForm, sum_then_clip)                         \
+  STEPDOWN_STORED_KERNELS(X, sum_gelu, FixedForm, sum_then_gelu)                         \
+  STEPDOWN_STORED_KERNELS(X, sum_swish, FixedForm, sum_then_swish)                       \
+  STEPDOWN_STORED_KERNELS(X, elementwise_vectors, Elementwise, elementwise_vectors)      \
+  STEPDOWN_STORED_KERNELS(X, short_rows, ShortRows, normalise_short_rows)                \
+  STEPDOWN_STORED_KERNELS(X, plane_window, PlaneWindow, plane_window_of_elements)        \
+  STEPDOWN_STORED_KERNELS(X, plane_window_vectors, PlaneWindow, plane_window_of_vectors) \
+  STEPDOWN_STORED_KERNELS(X, block_product, BlockProduct, multiply_blocks)               \
+  STEPDOWN_STORED_KERNELS(X, block_rows, BlockRows, dequantise_rows)                     \
+  STEPDOWN_STORED_KERNELS(X, attention_32, Attention, attend_32)                         \
+  STEPDOWN_STORED_KERNELS(X, attention_64, Attention, attend_64)                         \
+  STEPDOWN_STORED_KERNELS(X, attention_128, Attention, attend_128)
 
 }  // namespace stepdown::cuda

@@ -66,5 +66,15 @@ __device__ __forceinline__ void plane_window(const PlaneWindow& p) {
   });
 }
 
+template <class Stored>
+__device__ __forceinline__ void plane_window_of_elements(const PlaneWindow& p) {
+  plane_window<Stored, 1>(p);
+}
+
+template <class Stored>
+__device__ __forceinline__ void plane_window_of_vectors(const PlaneWindow& p) {
+  plane_window<Stored, kVectorLength<Stored>>(p);
+}
+
 }  // namespace
 }  // namespace stepdown::cuda

@@ -1,7 +1,8 @@
 // A warp's product of a tile of 16 rows and one of 8 columns, on the tensor cores of compute
 // capability 8.0 and later. The PTX manual calls these mma.m16n8k16 and mma.m16n8k8.
 //
-// Operands are words of one float32 or two float16, and the sum runs over 8 words. Lane 4g + t has:
+// Operands are words of one float32 or two 16-bit floats, and the sum runs over 8 words. Lane 4g +
+// t has:
 //
 //   of a        words t and t + 4 of rows g and g + 8, as [g][t], [g+8][t], [g][t+4], [g+8][t+4]
 //   of b        words t and t + 4 of column g
@@ -15,7 +16,7 @@ namespace {
 
 using Word = std::uint32_t;
 
-// Any other compiler is the simulator's, which has its own three.
+// Any other compiler is the simulator's, which has its own.
 #ifdef __CUDACC__
 #if __CUDA_ARCH__ >= 800
 #define STEPDOWN_MMA(instruction)                                                    \
@@ -31,6 +32,11 @@ constexpr bool kHasTensorCores = false;
 __device__ __forceinline__ void mma_float16(float (&sum)[4], const Word (&a)[4],
                                             const Word (&b)[2]) {
   STEPDOWN_MMA("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32");
+}
+
+__device__ __forceinline__ void mma_bfloat16(float (&sum)[4], const Word (&a)[4],
+                                             const Word (&b)[2]) {
+  STEPDOWN_MMA("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32");
 }
 
 // It ignores the last 13 bits of each operand.
@@ -62,6 +68,8 @@ __device__ __forceinline__ void multiply_add(float (&sum)[4], const Word (&a)[4]
                                              const Word (&b)[2]) {
   if constexpr (std::is_same_v<Stored, __half>) {
     mma_float16(sum, a, b);
+  } else if constexpr (std::is_same_v<Stored, __nv_bfloat16>) {
+    mma_bfloat16(sum, a, b);
   } else {
     const SplitFloats<4> left(a);
     const SplitFloats<2> right(b);

@@ -14,7 +14,7 @@ Blas::Blas(const Gpu& gpu, const std::vector<std::string>& files, bool tf32)
     : gpu_(gpu), tf32_(tf32), library_(load_copy(kCublas, files)) {
   const Gpu::Current current(gpu);
   call(create_, &handle_);
-  // Or else float16 products may sum their partial results in float16.
+  // Or else 16-bit products may sum their partial results in 16 bits.
   const cublasStatus_t status =
       set_math_mode_(handle_, CUBLAS_MATH_DISALLOW_REDUCED_PRECISION_REDUCTION);
   if (status == CUBLAS_STATUS_SUCCESS) return;
@@ -31,19 +31,24 @@ std::uint64_t Blas::workspace_bytes() const {
   return std::uint64_t{gpu_.facts().capability >= 90 ? 32U : 4U} << 20;
 }
 
+BlasTypes Blas::types_for(Type type) const {
+  switch (type) {
+    case STEPDOWN_FLOAT64: return {CUDA_R_64F, CUBLAS_COMPUTE_64F};
+    case STEPDOWN_FLOAT16: return {CUDA_R_16F, CUBLAS_COMPUTE_32F};
+    case STEPDOWN_BFLOAT16: return {CUDA_R_16BF, CUBLAS_COMPUTE_32F};
+    default: return {CUDA_R_32F, tf32_ ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F};
+  }
+}
+
 void Blas::multiply(const Queue& queue, const Product& p, Address a, Address b, Address c,
                     Address workspace) const {
   constexpr float kSingle[] = {1, 0};
   constexpr double kDouble[] = {1, 0};
   const bool wide = p.type == STEPDOWN_FLOAT64;
-  cudaDataType type = wide ? CUDA_R_64F : CUDA_R_16F;
-  cublasComputeType_t compute = wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F;
-  if (p.type == STEPDOWN_FLOAT32) type = CUDA_R_32F;
-  if (p.type == STEPDOWN_FLOAT32 && tf32_) compute = CUBLAS_COMPUTE_32F_FAST_TF32;
+  const auto [type, compute] = types_for(p.type);
   const auto factor = [&](int i) {
     return wide ? static_cast<const void*>(&kDouble[i]) : &kSingle[i];
   };
-  const auto operation = [](const Matrix& m) { return m.transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
   const auto narrow = [](Index size) { return static_cast<int>(size); };
 
   const std::lock_guard lock(mutex_);
@@ -51,7 +56,7 @@ void Blas::multiply(const Queue& queue, const Product& p, Address a, Address b, 
   call(set_stream_, handle_, queue.stream);  // This resets the workspace.
   call(set_workspace_, handle_, workspace, workspace_bytes());
   // cuBLAS goes by columns, so it is asked for the transpose: b' * a'.
-  call(gemm_, handle_, operation(p.b), operation(p.a), narrow(p.columns), narrow(p.rows),
+  call(gemm_, handle_, operation_for(p.b), operation_for(p.a), narrow(p.columns), narrow(p.rows),
        narrow(p.depth), factor(0), b, type, narrow(p.b.leading), p.b.batch_stride, a, type,
        narrow(p.a.leading), p.a.batch_stride, factor(1), c, type, narrow(p.c.leading),
        p.c.batch_stride, narrow(p.batch), compute, CUBLAS_GEMM_DEFAULT);

@@ -27,6 +27,16 @@ struct Product {
   [[nodiscard]] bool fits() const;
 };
 
+// How cuBLAS and cuBLASLt are told a product's types.
+struct BlasTypes {
+  cudaDataType elements;
+  cublasComputeType_t compute;
+};
+
+inline cublasOperation_t operation_for(const Matrix& matrix) {
+  return matrix.transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+}
+
 class Blas {
  public:
   Blas(const Gpu& gpu, const std::vector<std::string>& files, bool tf32);
@@ -36,10 +46,15 @@ class Blas {
 
   // With a workspace of its own for each run, cuBLAS allocates nothing and streams share nothing.
   [[nodiscard]] std::uint64_t workspace_bytes() const;
+  [[nodiscard]] bool uses_tf32(Type type) const { return tf32_ && type == STEPDOWN_FLOAT32; }
+  [[nodiscard]] BlasTypes types_for(Type type) const;
 
   // The context must be current. The workspace starts on a multiple of 256.
   void multiply(const Queue& queue, const Product& product, Address a, Address b, Address c,
                 Address workspace) const;
+
+  // Also for a call of cuBLASLt.
+  [[noreturn]] void fail(cublasStatus_t status, const char* call) const;
 
  private:
   template <class Function, class... Arguments>
@@ -48,7 +63,6 @@ class Blas {
       fail(status, function.name());
     }
   }
-  [[noreturn]] void fail(cublasStatus_t status, const char* call) const;
 
   // The header overloads it; the cast below holds this to the header.
   using Gemm = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int, int, int,

@@ -66,10 +66,16 @@ class Gpu {
   using OwnedQueue = std::unique_ptr<Queue, std::function<void(Queue*)>>;
   [[nodiscard]] OwnedQueue create_queue() const;
   void destroy_queue(Queue* queue) const noexcept;
-  // These three only enqueue, unless the queue's staging block is too small.
-  void upload(Queue& queue, Address to, const std::byte* from, std::uint64_t bytes) const;
-  void download(Queue& queue, std::byte* to, Address from, std::uint64_t bytes) const;
-  void copy(const Queue& queue, Address to, Address from, std::uint64_t bytes) const;
+  // These three only enqueue, unless the queue's staging block is too small. With `may_hold`, a
+  // small copy waits for others to cross the bus with.
+  void upload(Queue& queue, Address to, const std::byte* from, std::uint64_t bytes,
+              bool may_hold) const;
+  void download(Queue& queue, std::byte* to, Address from, std::uint64_t bytes,
+                bool may_hold) const;
+  void copy(Queue& queue, Address to, Address from, std::uint64_t bytes) const;
+  // Enqueues the copies that are held. It comes before any other work on the queue's stream, and
+  // the context must be current.
+  void send_held_copies(Queue& queue) const;
   void wait(Queue& queue) const;
   // For what is copied only once, and so isn't worth pinned memory.
   void upload_and_wait(Queue& queue, Address to, std::span<const std::byte> from) const;
@@ -106,6 +112,12 @@ class Gpu {
   // Null if the copy doesn't fit.
   std::byte* stage(Staging& staging, std::uint64_t bytes) const;
   void grow_staging(Staging& staging) const;
+  // Returns false if the copy is too large to be held.
+  bool hold(Queue& queue, const HeldCopy& copy, bool is_upload) const;
+  void send_alone(const Queue& queue, const HeldCopy& copy, bool is_upload) const;
+  void send_together(const Queue& queue, std::span<const HeldCopy> copies) const;
+  // Returns false if there is no memory for it.
+  bool provide_buffer(HeldCopies& held) const;
 
   std::string driver_path_;
   Driver driver_;

@@ -42,6 +42,7 @@ void Gpu::destroy_queue(Queue* queue) const noexcept {
     if (queue->stream != nullptr) driver_.cuStreamDestroy_v2(queue->stream);
     if (queue->fault != nullptr) driver_.cuMemFreeHost(queue->fault);
     if (queue->staging.block != nullptr) driver_.cuMemFreeHost(queue->staging.block);
+    if (queue->held.buffer != nullptr) driver_.cuMemFree_v2(on_device(queue->held.buffer));
   }
   delete queue;
 }
@@ -71,9 +72,15 @@ std::byte* Gpu::stage(Staging& staging, std::uint64_t bytes) const {
   return place;
 }
 
-void Gpu::upload(Queue& queue, Address to, const std::byte* from, std::uint64_t bytes) const {
+void Gpu::upload(Queue& queue, Address to, const std::byte* from, std::uint64_t bytes,
+                 bool may_hold) const {
   const Current current(*this);
   std::byte* staged = stage(queue.staging, bytes);
+  if (staged != nullptr && may_hold && hold(queue, {to, staged, bytes}, /*is_upload=*/true)) {
+    std::memcpy(staged, from, bytes);
+    return;
+  }
+  send_held_copies(queue);
   if (staged == nullptr)
     return call(driver_.cuMemcpyHtoDAsync_v2, on_device(to), from, bytes, queue.stream);
   for (std::uint64_t at = 0; at < bytes; at += kUploadPieceBytes) {
@@ -85,20 +92,27 @@ void Gpu::upload(Queue& queue, Address to, const std::byte* from, std::uint64_t 
 
 void Gpu::upload_and_wait(Queue& queue, Address to, std::span<const std::byte> from) const {
   const Current current(*this);
+  send_held_copies(queue);
   call(driver_.cuMemcpyHtoDAsync_v2, on_device(to), from.data(), from.size(), queue.stream);
   wait(queue);
 }
 
-void Gpu::download(Queue& queue, std::byte* to, Address from, std::uint64_t bytes) const {
+void Gpu::download(Queue& queue, std::byte* to, Address from, std::uint64_t bytes,
+                   bool may_hold) const {
   const Current current(*this);
   std::byte* staged = stage(queue.staging, bytes);
-  call(driver_.cuMemcpyDtoHAsync_v2, staged != nullptr ? staged : to, on_device(from), bytes,
-       queue.stream);
+  const bool is_held =
+      staged != nullptr && may_hold && hold(queue, {from, staged, bytes}, /*is_upload=*/false);
+  if (!is_held) {
+    send_held_copies(queue);
+    send_alone(queue, {from, staged != nullptr ? staged : to, bytes}, /*is_upload=*/false);
+  }
   if (staged != nullptr) queue.staging.downloads.push_back({to, staged, bytes});
 }
 
-void Gpu::copy(const Queue& queue, Address to, Address from, std::uint64_t bytes) const {
+void Gpu::copy(Queue& queue, Address to, Address from, std::uint64_t bytes) const {
   const Current current(*this);
+  send_held_copies(queue);
   call(driver_.cuMemcpyDtoDAsync_v2, on_device(to), on_device(from), bytes, queue.stream);
 }
 
@@ -111,11 +125,18 @@ void Gpu::wait(Queue& queue) const {
   staging.used = 0;
 
   const Current current(*this);
+  std::exception_ptr unsent;
+  try {
+    send_held_copies(queue);
+  } catch (...) {
+    unsent = std::current_exception();
+  }
   const CUresult status = driver_.cuStreamSynchronize(queue.stream);
   // Unless the context is dead, a call that failed may have left work that uses the caller's
   // memory.
   if (status != CUDA_SUCCESS && !is_fatal(status)) driver_.cuStreamSynchronize(queue.stream);
   if (status != CUDA_SUCCESS) fail(status, driver_.cuStreamSynchronize.name());
+  if (unsent) std::rethrow_exception(unsent);
   for (const auto& [to, staged, bytes] : downloads) std::memcpy(to, staged, bytes);
   const Fault fault = std::exchange(*queue.fault, {});
   if (fault.size != 0) throw plugin::index_out_of_range(fault.index, fault.size, fault.node);

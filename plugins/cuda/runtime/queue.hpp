@@ -28,12 +28,27 @@ struct Staging {
   std::vector<Download> downloads;
 };
 
+struct HeldCopy {
+  std::byte* on_device;
+  std::byte* staged;
+  std::uint64_t bytes;
+};
+
+// Each copy costs the bus some microseconds, however small, and a token of a language model has
+// hundreds. So those that follow each other in one direction wait here, and then cross as one.
+struct HeldCopies {
+  std::vector<HeldCopy> copies;  // In the order in which they lie in the staging block.
+  bool are_uploads = false;
+  std::byte* buffer = nullptr;  // Their place on the device while they are together.
+};
+
 // Either plugin may be handed a queue that the other made. Gpu has its functions.
 struct Queue {
   CUstream stream = nullptr;
   Fault* fault = nullptr;
   Fault* fault_on_device = nullptr;  // The same memory.
   Staging staging;
+  HeldCopies held;
   bool is_recording = false;  // What is enqueued goes into a graph, and doesn't run.
 };
 

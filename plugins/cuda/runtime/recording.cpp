@@ -3,13 +3,10 @@
 namespace stepdown::cuda {
 
 std::shared_ptr<const Recording> Recording::of(const Gpu& gpu, Queue& queue,
-                                               const std::function<void()>& enqueue) try {
+                                               const std::function<void()>& enqueue) {
   std::shared_ptr<Recording> recording(new Recording(gpu));
   recording->capture(queue, enqueue);
   return recording;
-} catch (const plugin::Failure& failure) {
-  if (failure.status() == STEPDOWN_DEVICE_LOST) throw;
-  return nullptr;
 }
 
 void Recording::capture(Queue& queue, const std::function<void()>& enqueue) {

@@ -9,8 +9,8 @@ namespace stepdown::cuda {
 
 class Recording {
  public:
-  // Records what `enqueue` puts on the queue, and runs none of it. Gives null if that fails, and
-  // leaves the queue as it was; only a lost device throws. The context must be current.
+  // Records what `enqueue` puts on the queue, and runs none of it. If that fails, it throws
+  // and leaves the queue as it was. The context must be current.
   static std::shared_ptr<const Recording> of(const Gpu& gpu, Queue& queue,
                                              const std::function<void()>& enqueue);
 

@@ -1,4 +1,6 @@
-// A plugin that is right in float32 and bfloat16, and not in float16.
+// Plugins that are right but for float16, or but for a tier of their own.
+
+#include <unistd.h>
 
 #include "tests/core/probing/rogue.hpp"
 
@@ -45,6 +47,31 @@ TEST(Tiers, AHangCostsTheTypesThatWereStillToBeTested) {
       tiers_of(backend),
       (std::map<std::string, std::string>{
           {"float32", "on"}, {"float16", "probe.timed_out"}, {"bfloat16", "probe.timed_out"}}));
+}
+
+TEST(Tiers, OneThatAPluginOffersIsTurnedOffAloneAndTheSessionSaysWhy) {
+  for (const auto& [manner, code] : {std::pair("wrong_tier", "selftest.wrong_result"),
+                                     std::pair("segv_tier", "probe.crashed")}) {
+    const Rogue rogue(manner);
+    EXPECT_EQ(tiers_of(rogue.entry()),
+              (std::map<std::string, std::string>{
+                  {"float32", "on"}, {"early", "on"}, {"risky", code}, {"late", "on"}}));
+
+    std::vector<Reason> told;
+    Options options{{"plugin_path", rogue.folder.path()}, {"backends", rogue.name + ",reference"}};
+    options.on_message([&](const std::string&, const Reason& reason) { told.push_back(reason); });
+    ModelWriter model;
+    const Session session =
+        open(model.output(model.node("Relu", {model.input("x", {2})})).bytes(), options);
+    EXPECT_THAT(run(session, {{"x", floats({2}, {-0.5, 2})}})[0].reals(),
+                testing::ElementsAre(0, 2));
+    EXPECT_EQ(backends_of(session), rogue.name + ":0");
+    ASSERT_EQ(told.size(), 1);
+    EXPECT_THAT(told[0].message, testing::HasSubstr("tier 'risky' is turned off"));
+    const std::string this_process = std::to_string(::getpid());
+    EXPECT_THAT(rogue.processes(".late"), testing::Contains(this_process));
+    EXPECT_THAT(rogue.processes(".risky"), testing::Not(testing::Contains(this_process)));
+  }
 }
 
 TEST(Tiers, ComeBackFromTheCache) {

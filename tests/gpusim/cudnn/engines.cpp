@@ -27,6 +27,7 @@ bool is_precompiled(const Graph& graph) {
 std::vector<const Engine*> engines_for(const Graph& graph, cudnnBackendHeurMode_t mode) {
   const Convolution& convolution = graph.convolution;
   if (described().declines_groups && convolution.groups > 1) return {};
+  if (convolution.w.is_bfloat16 && graph.card->capability < 80) return {};
   if (!is_precompiled(graph)) return {&kCompiled};
   if (mode == CUDNN_HEUR_MODE_FALLBACK) return {&kDirect};
   std::vector<const Engine*> engines{&kCompiled, &kFourier};
@@ -75,13 +76,15 @@ Work bind(const std::shared_ptr<const Graph>& graph, const Engine& engine, const
     ++services()->counter("channels-last convolutions");
   // GTX 16xx cards are offered the engines for tensor cores, though they have none.
   const bool lacks_cores = engine.name == kTensorCores.name && !graph->card->tensor_cores;
-  const bool garbled = x.width == 2 && (lacks_cores || x.count() >= described().float16_fails_from);
+  const bool garbled = x.width == 2 && !x.is_bfloat16 &&
+                       (lacks_cores || x.count() >= described().float16_fails_from);
   return [=] {
     for (const Range& range : ranges) {
       if (range.bytes > 0 && !services()->is_allocated(range.start, range.bytes))
         return CUDA_ERROR_ILLEGAL_ADDRESS;
     }
     if (ranges[0].bytes > 0) std::memset(const_cast<void*>(ranges[0].start), 0xff, ranges[0].bytes);
+    ++services()->counter("cuDNN executions");
     graph->run(addresses, rounded, garbled);
     return CUDA_SUCCESS;
   };

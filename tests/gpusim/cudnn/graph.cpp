@@ -11,6 +11,7 @@ namespace {
 using Values = std::vector<double>;  // Row-major.
 
 int width_of(cudnnDataType_t type) {
+  if (type == CUDNN_DATA_BFLOAT16) return 2;
   require(type == CUDNN_DATA_HALF || type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_DOUBLE,
           CUDNN_STATUS_NOT_SUPPORTED_DATA_TYPE);
   return type == CUDNN_DATA_HALF ? 2 : (type == CUDNN_DATA_FLOAT ? 4 : 8);
@@ -111,6 +112,8 @@ Tensor::Tensor(const Descriptor& descriptor)
       strides(descriptor.all<std::int64_t>(CUDNN_ATTR_TENSOR_STRIDES)),
       alignment(descriptor.one<std::int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT)),
       width(width_of(descriptor.one<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE))),
+      is_bfloat16(descriptor.one<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE) ==
+                  CUDNN_DATA_BFLOAT16),
       is_virtual(descriptor.has(CUDNN_ATTR_TENSOR_IS_VIRTUAL) &&
                  descriptor.one<char>(CUDNN_ATTR_TENSOR_IS_VIRTUAL) != 0) {
   require(shape.size() == strides.size() && alignment > 0 && alignment % width == 0);
@@ -168,7 +171,8 @@ Convolution::Convolution(const Descriptor& operation)
             CUDNN_STATUS_BAD_PARAM_SHAPE_MISMATCH);
   }
   const int computed = width_of(geometry.one<cudnnDataType_t>(CUDNN_ATTR_CONVOLUTION_COMP_TYPE));
-  require(first().width == second().width && computed == std::max(w.width, 4),
+  require(first().width == second().width && first().is_bfloat16 == second().is_bfloat16 &&
+              computed == std::max(w.width, 4),
           CUDNN_STATUS_NOT_SUPPORTED_DATA_TYPE);
   for (const auto& [name, wanted] :
        {std::pair(EITHER(ALPHA, ALPHA, ALPHA), 1), std::pair(EITHER(BETA, BETA, BETA), 0)}) {
@@ -228,7 +232,7 @@ std::vector<const Tensor*> Graph::tensors_in_memory() const {
 
 void Graph::run(const std::map<std::int64_t, void*>& addresses, bool rounded, bool garbled) const {
   const auto read = [&](const Tensor& tensor) {
-    const Elements elements{addresses.at(tensor.id), tensor.width};
+    const Elements elements{addresses.at(tensor.id), tensor.width, tensor.is_bfloat16};
     Values values(static_cast<std::size_t>(tensor.count()));
     for_each_element(tensor, tensor.shape, [&](std::size_t i, std::int64_t offset) {
       values[i] = rounded ? to_tf32(elements.get(offset)) : elements.get(offset);
@@ -242,11 +246,11 @@ void Graph::run(const std::map<std::int64_t, void*>& addresses, bool rounded, bo
         value = value > 0 || (each.keeps_nan && std::isnan(value)) ? value : 0;
       continue;
     }
-    const Elements other{addresses.at(each.b->id), each.b->width};
+    const Elements other{addresses.at(each.b->id), each.b->width, each.b->is_bfloat16};
     for_each_element(*each.b, each.y.shape,
                      [&](std::size_t i, std::int64_t offset) { values[i] += other.get(offset); });
   }
-  const Elements out{addresses.at(result().id), result().width};
+  const Elements out{addresses.at(result().id), result().width, result().is_bfloat16};
   for_each_element(result(), result().shape, [&](std::size_t i, std::int64_t offset) {
     out.set(offset, garbled ? NAN : values[i]);
   });

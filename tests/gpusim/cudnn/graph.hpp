@@ -19,6 +19,7 @@ struct Tensor {
   Integers strides;
   std::int64_t alignment;
   int width;
+  bool is_bfloat16;
   bool is_virtual;
 };
 

@@ -9,6 +9,8 @@
 #include "tests/gpusim/description.hpp"
 #include "tests/gpusim/driver/fiber.hpp"
 #include "tests/gpusim/driver/kernels.hpp"
+#include "tests/gpusim/driver/state.hpp"
+#include "tests/gpusim/driver/traffic.hpp"
 
 namespace gpusim {
 namespace {
@@ -110,8 +112,11 @@ Block& block() {
 
 void run_grid(const CUfunc_st& kernel, unsigned blocks, unsigned threads, const void* parameters) {
   grid_size.x = blocks;
-  // Last to first: a kernel may count on no order.
-  for (block_index.x = blocks; block_index.x-- > 0;) block().run(kernel, threads, parameters);
+  ++state().counters["kernels run"];
+  measure_traffic([&] {
+    // Last to first: a kernel may count on no order.
+    for (block_index.x = blocks; block_index.x-- > 0;) block().run(kernel, threads, parameters);
+  });
 }
 
 void wait_for_block() { block().wait(Thread::kAtBarrier); }

@@ -88,6 +88,7 @@ unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
 }
 
 constexpr bool kHasTensorCores = true;
+using gpusim::mma_bfloat16;
 using gpusim::mma_float16;
 using gpusim::mma_tf32;
 

@@ -50,6 +50,13 @@ inline void mma_float16(float (&sum)[4], const std::uint32_t (&a)[4], const std:
   });
 }
 
+inline void mma_bfloat16(float (&sum)[4], const std::uint32_t (&a)[4],
+                         const std::uint32_t (&b)[2]) {
+  multiply_in_warp<2>(sum, a, b, [](std::uint32_t word) {
+    return std::array{std::bit_cast<float>(word << 16), std::bit_cast<float>(word & 0xffff0000U)};
+  });
+}
+
 inline void mma_tf32(float (&sum)[4], const std::uint32_t (&a)[4], const std::uint32_t (&b)[2]) {
   multiply_in_warp<1>(sum, a, b, [](std::uint32_t word) {
     return std::array{std::bit_cast<float>(word & ~0x1fffU)};

@@ -132,13 +132,77 @@ TEST_P(Conduct, Tf32IsUsedOnlyOnRequest) {
             "option.invalid");
 }
 
+// Of each op that the report says was rounded, to what.
+std::map<std::string, std::string> fast_formats_of(const Session& session) {
+  std::map<std::string, std::string> formats;
+  const Json report = Json::parse(session.report());
+  for (const Json& node : report["placement"]) {
+    if (!node["fast_format"].is_null()) formats[node["op"]] = node["fast_format"];
+  }
+  return formats;
+}
+
+TEST_P(Conduct, FastPrecisionIsTf32UnlessThatIsTurnedOff) {
+  const Tensor exact = run(lenet(only("reference")), pictures(2))[0];
+  const Session fast = lenet(only(GetParam()).set("precision", "fast"));
+  services()->clear_counters();
+  EXPECT_TRUE(close(run(fast, pictures(2))[0], exact, 1e-2));
+  EXPECT_EQ(count_of("TF32 operations"), 5);  // Two convolutions and three dense layers.
+  EXPECT_THAT(fast_formats_of(fast), testing::IsSupersetOf({testing::Pair("Conv", "tf32"),
+                                                            testing::Pair("Gemm", "tf32")}));
+
+  const Session refused = lenet(
+      only(GetParam()).set("precision", "fast").set("backend_options", GetParam() + ".tf32=off"));
+  EXPECT_TRUE(close(run(refused, pictures(2))[0], exact, 1e-5));
+  EXPECT_THAT(fast_formats_of(refused), testing::IsEmpty());
+}
+
+TEST_P(Conduct, Bfloat16IsNotWidened) {
+  const Network network = architecture("MiniLM", STEPDOWN_BFLOAT16, 1, true);
+  const Session session = open(network.bytes, only(GetParam()));
+  services()->clear_counters();
+  EXPECT_TRUE(close(run(session, network.feeds)[0],
+                    run(open(network.bytes, only("reference")), network.feeds)[0], 5e-2));
+  EXPECT_EQ(count_of("bfloat16 products"), 4 * 6);  // In each layer: QKV, its output, and the MLP.
+  EXPECT_EQ(count_of("attention_32_bf16"), 6);
+}
+
+// Their sizes are no whole words, and there are more than one launch takes.
+TEST_P(Conduct, SmallInputsAndOutputsCrossTheBusTogether) {
+  constexpr int kTensors = 300;
+  ModelWriter model;
+  Feeds feeds;
+  for (int i = 0; i < kTensors; ++i) {
+    const std::string name = "x" + std::to_string(i);
+    const Shape shape{1 + i % 5};
+    feeds.emplace_back(name, noise(shape, i, STEPDOWN_FLOAT16));
+    model.output(model.node("Neg", {model.input(name, shape, STEPDOWN_FLOAT16)}));
+  }
+  const Session session = open(model.bytes(), only(GetParam()));
+  const std::vector<Tensor> expected = run(open(model.bytes(), only("reference")), feeds);
+  services()->clear_counters();
+  const std::vector<Tensor> got = run(session, feeds);
+  for (int i = 0; i < kTensors; ++i) ASSERT_TRUE(close(got[i], expected[i], 0)) << i;
+  EXPECT_EQ(count_of("cuMemcpyHtoDAsync_v2"), 2);
+  EXPECT_EQ(count_of("cuMemcpyDtoHAsync_v2"), 2);
+}
+
+TEST(Fusion, CublasAtFastPrecisionMakesNoPassOverAResNetsLayers) {
+  const Network network = architecture("ResNet50", STEPDOWN_FLOAT32, 1, true);
+  const Session session = open(network.bytes, only("cublas").set("precision", "fast"));
+  services()->clear_counters();
+  EXPECT_TRUE(close(run(session, network.feeds)[0], run(open(network.bytes, only("reference")), network.feeds)[0], 2e-2));
+  EXPECT_EQ(count_of("cublasLtMatmul"), 54);
+  EXPECT_EQ(count_of("cuLaunchKernel"), 22);  // The pools, and 20 layers with a window or a stride.
+}
+
 TEST(Fusion, CudnnFusesBiasResidualAndRelu) {
   const Network network = architecture("ResNet50", STEPDOWN_FLOAT32, 1, true);
   const Session session = open(network.bytes, only("cudnn"));
   for (const char* name : {"fused convolutions", "cuLaunchKernel"}) services()->counter(name) = 0;
   run(session, network.feeds);
   EXPECT_EQ(count_of("fused convolutions"), 53);
-  EXPECT_LE(count_of("cuLaunchKernel"), 3);  // Two pools, and the last layer's bias.
+  EXPECT_EQ(count_of("cuLaunchKernel"), 2);  // The pools.
 }
 
 // Needs the machine `cudnn_without_groups`, whose GPU only one process may use.
@@ -170,6 +234,25 @@ TEST(SmallGpu, ConvolutionsAreCutToFitABoundedWorkspace) {
     EXPECT_TRUE(close(result_of(model, feeds, only("cublas")),
                       result_of(model, feeds, only("reference")), 1e-4));
   }
+}
+
+// The bias and the residual go with each band of pixels.
+TEST(SmallGpu, AnEpilogueIsCutWithItsConvolution) {
+  ModelWriter model;
+  const std::string x = model.input("x", {2, 4, 130, 130});
+  const auto layer = [&](const std::string& input, std::int64_t side) {
+    return model.node(
+        "Conv", {input, model.weight(noise({4, 4, side, side}, 1)), model.weight(noise({4}, 2))},
+        {{"pads", Shape(4, side / 2)}});
+  };
+  const std::string skip = layer(x, 1);
+  model.output(model.node("Add", {layer(skip, 9), skip}));
+  const Feeds feeds{{"x", noise({2, 4, 130, 130}, 3)}};
+  const Session session = open(model.bytes(), only("cublas"));
+  services()->clear_counters();
+  EXPECT_TRUE(close(run(session, feeds)[0], result_of(model, feeds, only("reference")), 1e-4));
+  EXPECT_GT(count_of("cublasLtMatmul"), 2);
+  EXPECT_EQ(count_of("cublasGemmStridedBatchedEx"), 0);
 }
 
 // The simulator itself: each of these would let a wrong plugin pass.

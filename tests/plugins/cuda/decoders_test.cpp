@@ -60,6 +60,8 @@ TEST_F(GpuConversation, OnlyATokensOwnRowsCrossTheBus) {
   EXPECT_LT(count_of("bytes to device"), 2 * TinyDecoder::kCacheBytes + mask_bytes);
   EXPECT_LT(count_of("bytes to host"), 2 * TinyDecoder::kCacheBytes);
   EXPECT_EQ(count_of("cuMemAlloc_v2"), 0);
+  EXPECT_GT(count_of("small_copies"), 1);  // The rows go up together, and come down together.
+  EXPECT_EQ(count_of("cuMemcpyDtoHAsync_v2"), 1);
 }
 
 // The first step after the prompt uploads the whole cache, and the second only its new rows.

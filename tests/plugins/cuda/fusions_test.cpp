@@ -14,7 +14,7 @@ namespace {
 using Name = std::string;
 using Size = std::int64_t;
 
-// Writes a model with random choices. Even seeds are in float32, and odd ones in float16.
+// Writes a model with random choices. The seeds take float32, float16 and bfloat16 in turn.
 class Fused : public Seeded {
  protected:
   Size between(Size least, Size most) {
@@ -53,15 +53,19 @@ class Fused : public Seeded {
   }
 
   // In each of the runs of `check`.
-  static void expect_launches(const std::string& name, Size count) {
-    if (services() == nullptr) return;
+  void expect_launches(const std::string& name, Size count) const {
+    if (!is_counted()) return;
     EXPECT_EQ(count_of(name), 2 * count) << name;
   }
   [[nodiscard]] std::string kernel(const std::string& name) const {
-    return name + (type == STEPDOWN_FLOAT32 ? "_f32" : "_f16");
+    return name + std::array{"_f32", "_f16", "_bf16"}[seed % 3];
+  }
+  // An older card gets the products of bfloat16 in float32.
+  [[nodiscard]] bool is_counted() const {
+    return services() != nullptr && (type != STEPDOWN_BFLOAT16 || simulated_capability() >= 80);
   }
 
-  const Type type = seed % 2 == 0 ? STEPDOWN_FLOAT32 : STEPDOWN_FLOAT16;
+  const Type type = std::array{STEPDOWN_FLOAT32, STEPDOWN_FLOAT16, STEPDOWN_BFLOAT16}[seed % 3];
   ModelWriter model;
 
  private:
@@ -168,6 +172,72 @@ TEST_P(KernelsOnSiblings, MatchReference) {
   expect_launches("cuBLAS products", 1);
 }
 
+using KernelsOnEpilogues = Fused;
+WITH_SEEDS(KernelsOnEpilogues, 24U);
+
+TEST_P(KernelsOnEpilogues, ADenseLayersAdditionsTakeNoKernel) {
+  const Size depth = one_of<Size>({2, 9, 64});
+  const Size columns = one_of<Size>({2, 7, 40});
+  const Shape shape{between(1, 2), between(1, 9), columns};
+  const bool is_transposed = sometimes();
+  const Name x = is_transposed ? transpose(input({depth, shape[0], shape[1]}), {1, 2, 0})
+                               : input({shape[0], shape[1], depth});
+  Name y = node("MatMul", {x, weight({depth, columns})});
+  const bool has_residual = !sometimes();
+  if (!has_residual || !sometimes()) y = node("Add", {weight({columns}), y});
+  if (has_residual) y = node("Add", {input(shape), y});
+  check(y);
+  // The simulated cuBLASLt has no algorithm for an odd number of columns.
+  expect_launches("cublasLtMatmul", 1 - columns % 2);
+  if (columns % 2 == 0) expect_launches(kernel("sum"), 0);
+}
+
+using KernelsOnPatches = Fused;
+WITH_SEEDS(KernelsOnPatches, 30U);
+
+TEST_P(KernelsOnPatches, AResidualBlockMatchesReference) {
+  const Size channels = one_of<Size>({3, 8, 24});
+  const Size outputs = one_of<Size>({5, 8, 16});
+  const Shape window = one_of<Shape>({{1, 1}, {3, 3}, {2, 5}});
+  const Name x = input({between(1, 3), channels, between(9, 11), between(9, 11)});
+  const Name first =
+      node("Conv", {x, weight({outputs, channels, window[0], window[1]}), weight({outputs})},
+           {{"strides", Shape{between(1, 2), between(1, 2)}},
+            {"dilations", Shape{between(1, 2), between(1, 2)}},
+            {"pads", Shape{between(0, 2), between(0, 2), between(0, 2), between(0, 2)}}});
+  const Name skip = node("Relu", {first});
+  const Size side = one_of<Size>({1, 3});
+  const Name second =
+      node("Conv", {skip, weight({outputs, outputs, side, side}), weight({outputs})},
+           {{"pads", Shape(4, side / 2)}});
+  check(node("Relu", {node("Add", {second, skip})}));
+  if (backend == "cublas") expect_launches("cuBLAS products", 2);
+}
+
+using KernelsOnFixedForms = Fused;
+WITH_SEEDS(KernelsOnFixedForms, 48U);
+
+TEST_P(KernelsOnFixedForms, TakeTheUsualChainsInOneLaunch) {
+  const Shape shape{between(1, 3), between(2, 5), one_of<Size>({8, 24, 1000})};
+  const auto tensor = [&] {
+    return sometimes() ? slice(input({shape[0], shape[1], shape[2] + 16}), 2, 8, shape[2])
+                       : input(shape);
+  };
+  const Name x = tensor();
+  Name y = node("Add", {x, sometimes() ? weight({shape[1], 1}) : weight({shape[2]})});
+  if (sometimes()) y = node("Add", {tensor(), y});
+  const std::string form = one_of<const char*>({"sum", "sum_clip", "sum_gelu", "sum_swish"});
+  if (form == "sum_clip")
+    y = sometimes() ? node("Clip", {y, number(-0.25), number(0.75)}) : node("Relu", {y});
+  if (form == "sum_gelu") y = node("Gelu", {y});
+  if (form == "sum_swish") y = node("Mul", {y, node("Sigmoid", {y})});
+  const bool may_be_gated = form == "sum_gelu" || form == "sum_swish";
+  if (may_be_gated && sometimes()) y = node("Mul", {tensor(), y});
+  check(y);
+  expect_launches(kernel(form), 1);
+  expect_launches(kernel("elementwise_vectors"), 0);
+}
+
 using KernelsOnPlanes = Fused;
 WITH_SEEDS(KernelsOnPlanes, 40U);
 
@@ -195,7 +265,7 @@ TEST_P(KernelsOnPlanes, MatchReference) {
   if (sometimes()) x = node("Clip", {x, number(-0.25), number(0.75)});
   if (sometimes()) x = node(one_of<const char*>({"Relu", "Sigmoid"}), {x});
   check(x);
-  if (services() == nullptr) return;
+  if (!is_counted()) return;
   EXPECT_EQ(count_of(kernel("plane_window")) + count_of(kernel("plane_window_vectors")), 2);
 }
 

@@ -32,7 +32,7 @@ TEST_P(Replays, StartWithTheSecondRunOfAShape) {
   EXPECT_EQ(graphs_in_a_run(session), 1);
   EXPECT_EQ(graphs_in_a_run(session), 1);
   for (const char* call : {"cuStreamBeginCapture_v2", "cuLaunchKernel", "cudnnBackendExecute",
-                           "cublasGemmStridedBatchedEx"}) {
+                           "cublasGemmStridedBatchedEx", "cublasLtMatmul"}) {
     EXPECT_EQ(count_of(call), 0) << call;
   }
 }

@@ -27,6 +27,14 @@ bool is(const std::string& manner) { return own_file().stem() == "lib" + manner;
 // The manners that end in "_fast" round to float16 if they may.
 bool has_fast_format() { return own_file().stem().string().ends_with("_fast"); }
 
+// Those that end in "_tier" offer three tiers, of which only the second misbehaves.
+std::vector<OfferedTier> offered_tiers() {
+  if (!own_file().stem().string().ends_with("_tier")) return {};
+  return {{"early", {STEPDOWN_OP_RELU}},
+          {"risky", {STEPDOWN_OP_RELU}},
+          {"late", {STEPDOWN_OP_RELU, 9999}}};
+}
+
 void note(const std::string& suffix, long id) {
   std::ofstream(own_file() += suffix, std::ios::app) << id << '\n';
 }
@@ -73,8 +81,8 @@ void obey(float order, const Run& run) {
 
 class Relu final : public Program {
  public:
-  Relu(const Value& output, bool is_fast)
-      : count_(output.count()), id_(output.id), is_fast_(is_fast) {}
+  Relu(const Value& output, bool is_fast, bool is_risky)
+      : count_(output.count()), id_(output.id), is_fast_(is_fast), is_risky_(is_risky) {}
 
   [[nodiscard]] std::span<const std::uint64_t> fast_nodes() const override {
     return {&id_, is_fast_ ? 1U : 0U};
@@ -86,7 +94,9 @@ class Relu final : public Program {
     if (is("failing")) throw std::runtime_error("no code can be generated");
     if (is("lazy")) return;
     if (is_fast_) misbehave("fast");
-    const bool wrong = is("wrong") || (is_fast_ && is("wrong_fast"));
+    if (is_risky_) misbehave("tier");
+    const bool wrong =
+        is("wrong") || (is_fast_ && is("wrong_fast")) || (is_risky_ && is("wrong_tier"));
     const bool rounds = is("imprecise") || is("imprecise_fast") || is("frank") || is_fast_;
     for (std::int64_t i = 0; i < count_; ++i) {
       const float y = std::max(host_address<float>(run.input(0))[i], wrong ? -1.0F : 0.0F);
@@ -98,6 +108,7 @@ class Relu final : public Program {
   std::int64_t count_;
   std::uint64_t id_;
   bool is_fast_;
+  bool is_risky_;
   bool touchy_ = is("touchy");
 };
 
@@ -133,11 +144,14 @@ class Rogue final : public Device {
     probe.add({.name = "Rogue",
                .precision = is("frank") ? 1e-3 : 1e-6,
                .token = "opening",
-               .fast_format = has_fast_format() ? "float16" : ""});
+               .fast_format = has_fast_format() ? "float16" : "",
+               .offered_tiers = offered_tiers()});
   }
 
   Rogue(const std::string& token, const Settings& settings)
-      : is_fast_(settings.precision == STEPDOWN_PRECISION_FAST) {
+      : is_fast_(settings.precision == STEPDOWN_PRECISION_FAST),
+        is_risky_(settings.has_tier("risky")) {
+    for (const std::string& tier : settings.tiers) note("." + tier, gpusim::process_id());
     misbehave(token);
     if (is("clashing") && program_name() != "stepdown-worker") {
       throw Failure(STEPDOWN_FAILED, {.code = "library.mixed", .message = "The host has another."});
@@ -158,11 +172,12 @@ class Rogue final : public Device {
     if (subgraph.nodes.size() > 1) throw Failure(STEPDOWN_UNSUPPORTED, unsupported("two nodes"));
     if (subgraph.outputs[0].type != STEPDOWN_FLOAT32)
       return std::make_unique<HalfRelu>(subgraph.outputs[0]);
-    return std::make_unique<Relu>(subgraph.outputs[0], is_fast_);
+    return std::make_unique<Relu>(subgraph.outputs[0], is_fast_, is_risky_);
   }
 
  private:
   bool is_fast_;
+  bool is_risky_;
 };
 
 }  // namespace

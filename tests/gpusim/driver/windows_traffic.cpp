@@ -1,0 +1,3 @@
+#include "tests/gpusim/driver/traffic.hpp"
+
+void gpusim::measure_traffic(const std::function<void()>& kernel) { kernel(); }
