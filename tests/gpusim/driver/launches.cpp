@@ -92,16 +92,21 @@ GPUSIM_EXPORT CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned 
 
 GPUSIM_EXPORT CUresult cuStreamCreate(CUstream* phStream, unsigned Flags) {
   return call(__func__, Needs::kContext, [&] {
-    return Flags > CU_STREAM_NON_BLOCKING ? CUDA_ERROR_INVALID_VALUE
-                                          : make(context_stack().back()->streams, phStream);
+    if (Flags > CU_STREAM_NON_BLOCKING) return CUDA_ERROR_INVALID_VALUE;
+    make(context_stack().back()->streams, phStream);
+    (*phStream)->is_blocking = Flags != CU_STREAM_NON_BLOCKING;
+    return CUDA_SUCCESS;
   });
 }
 
 GPUSIM_EXPORT CUresult cuStreamSynchronize(CUstream hStream) {
   const auto finish = [&] {
-    if (!context_stack().back()->streams.contains(hStream)) return CUDA_ERROR_INVALID_HANDLE;
+    CUcontext context = context_stack().back();
+    CUstream stream = find_stream(context, hStream);
+    if (stream == nullptr) return CUDA_ERROR_INVALID_HANDLE;
     ++state().counters["host waits"];
-    return drain(context_stack().back(), hStream);
+    if (const CUresult status = keep_step_with_legacy(context, stream)) return status;
+    return drain(context, stream);
   };
   const CUresult status = call(__func__, Needs::kContext, finish);
   // The real call reports an error of the work only once the stream has stopped.
@@ -113,7 +118,7 @@ GPUSIM_EXPORT CUresult cuStreamSynchronize(CUstream hStream) {
 GPUSIM_EXPORT CUresult cuCtxSynchronize() {
   return call(__func__, Needs::kContext, [&] {
     CUresult status = CUDA_SUCCESS;
-    for (const auto& [stream, owned] : context_stack().back()->streams) {
+    for (CUstream stream : all_streams(context_stack().back())) {
       if (const CUresult drained = drain(context_stack().back(), stream)) status = drained;
     }
     return status;

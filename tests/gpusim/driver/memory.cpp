@@ -78,6 +78,8 @@ CUresult copy(const char* function, void* to, bool to_device, const void* from, 
     if (!is_as_said(to, to_device) || !is_as_said(from, from_device))
       return CUDA_ERROR_INVALID_VALUE;
     if (!from_device) state().counters["bytes to device"] += static_cast<std::int64_t>(bytes);
+    if (to_device && from_device)
+      state().counters["bytes within device"] += static_cast<std::int64_t>(bytes);
     if (!to_device) state().counters["bytes to host"] += static_cast<std::int64_t>(bytes);
     const CUresult status = enqueue(stream, [=] {
       std::memcpy(to, from, bytes);
@@ -87,8 +89,51 @@ CUresult copy(const char* function, void* to, bool to_device, const void* from, 
         allocation_of(to, bytes) == nullptr || allocation_of(from, bytes) == nullptr;
     if (status != CUDA_SUCCESS || !pageable) return status;
     ++state().counters["host waits"];
-    return drain(context_stack().back(), stream);
+    return drain(context_stack().back(), find_stream(context_stack().back(), stream));
   });
+}
+
+// What cuPointerGetAttributes tells. All zeros for an address that CUDA doesn't know.
+struct PointerFacts {
+  CUcontext context = nullptr;
+  unsigned memory_type = 0;
+  bool is_managed = false;
+  bool is_mapped = false;
+  int ordinal = 0;
+  CUdeviceptr range_start = 0;
+  std::size_t range_bytes = 0;
+};
+
+PointerFacts describe_pointer(CUdeviceptr pointer) {
+  auto found = state().allocations.upper_bound(address(pointer));
+  if (found == state().allocations.begin()) return {};
+  const auto& [start, each] = *--found;
+  const std::size_t offset = pointer - std::bit_cast<CUdeviceptr>(start);
+  const std::size_t range_bytes = each.range_bytes != 0 ? each.range_bytes : each.bytes;
+  if (offset >= rounded(each.bytes, range_bytes)) return {};
+  int ordinal = 0;
+  while (&state().devices[ordinal] != each.context) ++ordinal;
+  return {.context = each.range_bytes != 0 ? nullptr : each.context,
+          .memory_type = each.host ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE,
+          .is_managed = each.is_managed,
+          .is_mapped = offset < each.bytes,
+          .ordinal = ordinal,
+          .range_start = pointer - offset % range_bytes,
+          .range_bytes = range_bytes};
+}
+
+void write_attribute(const PointerFacts& facts, CUpointer_attribute attribute, void* result) {
+  const auto write = [result](const auto& value) { std::memcpy(result, &value, sizeof value); };
+  switch (attribute) {
+    case CU_POINTER_ATTRIBUTE_CONTEXT: return write(std::bit_cast<std::uintptr_t>(facts.context));
+    case CU_POINTER_ATTRIBUTE_MEMORY_TYPE: return write(facts.memory_type);
+    case CU_POINTER_ATTRIBUTE_IS_MANAGED: return write(facts.is_managed);
+    case CU_POINTER_ATTRIBUTE_MAPPED: return write(facts.is_mapped);
+    case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL: return write(facts.ordinal);
+    case CU_POINTER_ATTRIBUTE_RANGE_START_ADDR: return write(facts.range_start);
+    case CU_POINTER_ATTRIBUTE_RANGE_SIZE: return write(facts.range_bytes);
+    default: violation("this pointer attribute isn't simulated");
+  }
 }
 
 }  // namespace
@@ -105,7 +150,7 @@ const Allocation* gpusim::allocation_of(const void* start, std::uint64_t bytes) 
 
 void gpusim::expose_device_memory(bool exposed) {
   for (const auto& [start, each] : state().allocations) {
-    if (!each.host) protect(each, exposed);
+    if (!each.host && !each.is_managed) protect(each, exposed);
   }
 }
 
@@ -129,6 +174,40 @@ GPUSIM_EXPORT CUresult cuMemAlloc_v2(CUdeviceptr* dptr, size_t bytesize) {
     const CUresult status = allocate(bytesize, false, start);
     if (status == CUDA_SUCCESS) *dptr = std::bit_cast<CUdeviceptr>(start);
     return status;
+  });
+}
+
+GPUSIM_EXPORT CUresult cuMemAllocManaged(CUdeviceptr* dptr, size_t bytesize, unsigned flags) {
+  return call(__func__, Needs::kContext, [&] {
+    if (flags != CU_MEM_ATTACH_GLOBAL) return CUDA_ERROR_INVALID_VALUE;
+    std::byte* start = nullptr;
+    if (const CUresult status = allocate(bytesize, false, start)) return status;
+    Allocation& made = state().allocations.at(start);
+    made.is_managed = true;
+    protect(made, true);
+    *dptr = std::bit_cast<CUdeviceptr>(start);
+    return CUDA_SUCCESS;
+  });
+}
+
+// For tests, in place of cuMemAddressReserve, cuMemCreate and cuMemMap, of which PyTorch makes its
+// expandable segments. See Allocation::range_bytes. cuMemFree frees it.
+GPUSIM_EXPORT CUresult gpusim_map_segment(CUdeviceptr* dptr, size_t bytes, size_t range_bytes) {
+  const std::lock_guard lock(state().mutex);
+  const CUresult status = cuMemAlloc_v2(dptr, bytes);
+  if (status == CUDA_SUCCESS) state().allocations.at(address(*dptr)).range_bytes = range_bytes;
+  return status;
+}
+
+GPUSIM_EXPORT CUresult cuPointerGetAttributes(unsigned numAttributes,
+                                              CUpointer_attribute* attributes, void** data,
+                                              CUdeviceptr ptr) {
+  return call(__func__, Needs::kStart, [&] {
+    if (numAttributes == 0 || attributes == nullptr || data == nullptr)
+      return CUDA_ERROR_INVALID_VALUE;
+    const PointerFacts facts = describe_pointer(ptr);
+    for (unsigned i = 0; i < numAttributes; ++i) write_attribute(facts, attributes[i], data[i]);
+    return CUDA_SUCCESS;
   });
 }
 

@@ -73,8 +73,8 @@ class Driver final : public Services {
     const std::lock_guard lock(state().mutex);
     auto count = std::ssize(state().allocations);
     for (const CUctx_st& each : state().devices) {
-      count += each.handles + std::ssize(each.streams) + std::ssize(each.graphs) +
-               std::ssize(each.executables);
+      count += each.handles + std::ssize(each.streams) + std::ssize(each.events) +
+               std::ssize(each.graphs) + std::ssize(each.executables);
     }
     return count;
   }
@@ -147,10 +147,13 @@ CUresult admit(const std::string& function, Needs needs) {
   return injected(function);
 }
 
-CUresult enqueue(CUstream stream, Work work) {
-  if (stream == nullptr) violation("work on the default stream would wait for the host's own");
-  if (!current_context()->streams.contains(stream)) return CUDA_ERROR_INVALID_HANDLE;
+CUresult enqueue(CUstream handle, Work work) {
+  // The default streams have names, so a null one is a library's handle that was given none.
+  if (handle == nullptr) violation("work on the default stream would wait for the host's own");
+  CUstream stream = find_stream(current_context(), handle);
+  if (stream == nullptr) return CUDA_ERROR_INVALID_HANDLE;
   if (!stream->capture) {
+    if (const CUresult status = keep_step_with_legacy(current_context(), stream)) return status;
     stream->pending.push_back(std::move(work));
     return CUDA_SUCCESS;
   }
@@ -167,16 +170,25 @@ CUresult drain(CUcontext context, CUstream stream) {
   }
   if (stream->pending.empty()) return context->sticky;
   expose_device_memory(true);
-  for (const Work& work : std::exchange(stream->pending, {})) {
-    ++state().counters["work done"];
-    if (context->sticky == CUDA_SUCCESS) context->sticky = work();
-  }
+  run_until(context, stream, stream->started + stream->pending.size());
   expose_device_memory(false);
   return context->sticky;
 }
 
+void run_until(CUcontext context, CUstream stream, std::size_t count) {
+  while (stream->started < count) {
+    const Work work = std::move(stream->pending.front());
+    stream->pending.pop_front();
+    ++stream->started;
+    ++state().counters["work done"];
+    if (context->sticky == CUDA_SUCCESS) context->sticky = work();
+  }
+}
+
 void destroy(CUcontext context) {
   context->streams.clear();
+  context->default_streams.clear();
+  context->events.clear();
   context->modules.clear();
   context->graphs.clear();
   context->executables.clear();

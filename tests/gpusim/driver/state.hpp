@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <thread>
 #include <utility>
 
 #include "tests/gpusim/driver/ledger.hpp"
@@ -17,11 +18,27 @@ struct Capture {
   bool is_invalidated = false;
 };
 
+// A place in a stream: after the first `count` items of its work.
+struct Mark {
+  unsigned long long stream = 0;
+  std::size_t count = 0;
+};
+
+unsigned long long new_stream_id();
+
 }  // namespace gpusim
 
 struct CUstream_st {
+  unsigned long long id = gpusim::new_stream_id();
+  bool is_blocking = true;  // It keeps in step with the legacy default stream.
+  std::size_t started = 0;  // The items that have left `pending`.
   std::deque<gpusim::Work> pending;
   std::optional<gpusim::Capture> capture;
+};
+
+struct CUevent_st {
+  gpusim::Mark mark;
+  bool is_captured = false;
 };
 
 struct CUgraph_st {
@@ -41,6 +58,9 @@ struct CUctx_st {
   CUresult sticky = CUDA_SUCCESS;
   std::int64_t handles = 0;
   std::map<CUstream, std::unique_ptr<CUstream_st>> streams{};
+  // Each thread's own, and under no thread's id the legacy one.
+  std::map<std::thread::id, std::unique_ptr<CUstream_st>> default_streams{};
+  std::map<CUevent, std::unique_ptr<CUevent_st>> events{};
   std::map<CUmodule, std::unique_ptr<CUmod_st>> modules{};
   std::map<CUgraph, std::unique_ptr<CUgraph_st>> graphs{};
   std::map<CUgraphExec, std::unique_ptr<CUgraphExec_st>> executables{};
@@ -54,6 +74,10 @@ struct Allocation {
   std::byte* pages;  // With an inaccessible one at each end.
   std::size_t mapped;
   bool host;
+  bool is_managed = false;  // The host may read it too.
+  // If not 0, it is mapped into a reservation, and belongs to a GPU but to no context. Its ranges
+  // are then of this size, and the last may reach past what is mapped.
+  std::size_t range_bytes = 0;
 };
 
 struct State {
@@ -63,6 +87,7 @@ struct State {
   std::map<std::byte*, Allocation> allocations;
   std::map<std::string, std::int64_t> counters;
   unsigned long long latest_context_id = 0;
+  unsigned long long latest_stream_id = 0;
   std::int64_t calls_to_fault = 0;
   CUresult fault = CUDA_SUCCESS;
   bool faulted = false;
@@ -97,10 +122,20 @@ CUresult make(std::map<Handle, std::unique_ptr<Object>>& all, Handle* handle) {
   return CUDA_SUCCESS;
 }
 
-CUresult enqueue(CUstream stream, Work work);
+CUresult enqueue(CUstream handle, Work work);
 // Waiting for a stream that is being captured fails, and spoils the capture.
 CUresult drain(CUcontext context, CUstream stream);
+// Runs a stream's work until `count` items have started. Device memory must be exposed.
+void run_until(CUcontext context, CUstream stream, std::size_t count);
 void destroy(CUcontext context);
+
+// streams.cpp
+std::vector<CUstream> all_streams(CUcontext context);
+// What a handle stands for on this thread. Null if the context has no such stream.
+CUstream find_stream(CUcontext context, CUstream handle);
+// Before work is added to a stream, or the host waits for it: the legacy stream comes after the
+// blocking ones, and they after it. Using it while one of those is captured spoils the capture.
+CUresult keep_step_with_legacy(CUcontext context, CUstream stream);
 
 // memory.cpp
 const Allocation* allocation_of(const void* start, std::uint64_t bytes);
