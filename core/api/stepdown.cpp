@@ -1,6 +1,8 @@
 #include <stepdown/stepdown.h>
 
+#include "core/api/dlpack.hpp"
 #include "core/api/handles.hpp"
+#include "core/api/outputs.hpp"
 #include "core/onnx/reader.hpp"
 #include "core/session/report.hpp"
 
@@ -35,6 +37,21 @@ core::Cancellation control_of(const stepdown_run_options* given) {
   return {given->timeout, [given] { return given->is_cancelled(given->context) != 0; }};
 }
 
+stepdown_dlpack_options dlpack_options_of(const stepdown_dlpack_options* given) {
+  constexpr std::size_t kSmallest =
+      offsetof(stepdown_dlpack_options, device_outputs) + sizeof(std::int32_t);
+  return given != nullptr ? element(given, 0, kSmallest, "dlpack") : stepdown_dlpack_options{};
+}
+
+void add_dlpack_inputs(const stepdown_dlpack_options& options, std::vector<core::Argument>& all) {
+  constexpr std::size_t kSmallest = offsetof(stepdown_dlpack_input, tensor) + sizeof(void*);
+  for (std::size_t i = 0; i < options.input_count; ++i) {
+    const stepdown_dlpack_input& input = element(options.inputs, i, kSmallest, "inputs");
+    const char* name = input.name != nullptr ? input.name : "";
+    all.push_back(core::api::from_dlpack(name, required(input.tensor, "tensor")));
+  }
+}
+
 std::vector<std::string_view> names_of(const char* const* first, std::size_t count) {
   std::vector<std::string_view> names;
   for (std::size_t i = 0; i < count; ++i)
@@ -43,26 +60,6 @@ std::vector<std::string_view> names_of(const char* const* first, std::size_t cou
 }
 
 }  // namespace
-
-struct stepdown_outputs {
-  std::vector<core::Tensor> tensors;
-  std::vector<std::string> names;
-  std::vector<stepdown_tensor> flat;
-
-  stepdown_outputs(std::vector<core::Tensor> results, const core::onnx::Model& model,
-                   std::span<const std::size_t> asked)
-      : tensors(std::move(results)) {
-    names.reserve(asked.size());
-    for (const std::size_t i : asked) {
-      const core::Tensor& tensor = tensors[i];
-      if (tensor.type().type == 0) continue;  // A state has taken it.
-      names.push_back(model.outputs[i].name);
-      const core::TensorType& type = tensor.type();
-      flat.push_back({sizeof(stepdown_tensor), names.back().c_str(), type.type, type.rank(),
-                      type.shape.data(), tensor.data(), type.bytes()});
-    }
-  }
-};
 
 const char* stepdown_version() { return STEPDOWN_VERSION; }
 
@@ -173,6 +170,16 @@ stepdown_error* stepdown_session_run_for_outputs(stepdown_session* session, step
                                                  const char* const* names, size_t name_count,
                                                  const stepdown_run_options* options,
                                                  stepdown_outputs** outputs) {
+  return stepdown_session_run_with_dlpack(session, state, inputs, count, names, name_count, options,
+                                          nullptr, outputs);
+}
+
+stepdown_error* stepdown_session_run_with_dlpack(stepdown_session* session, stepdown_state* state,
+                                                 const stepdown_tensor* inputs, size_t count,
+                                                 const char* const* names, size_t name_count,
+                                                 const stepdown_run_options* options,
+                                                 const stepdown_dlpack_options* dlpack,
+                                                 stepdown_outputs** outputs) {
   return guarded([&] {
     auto*& made = result(outputs, "outputs");
     core::Session& open = required(session, "session").session;
@@ -182,9 +189,14 @@ stepdown_error* stepdown_session_run_for_outputs(stepdown_session* session, step
         core::outputs_named(open.model(), names_of(names, name_count));
     const auto named = name_count > 0 ? std::span(asked) : std::span<const std::size_t>();
     if (carried != nullptr) carried->check_takes_none_of(named, open.model());
+
+    std::vector<core::Argument> given = arguments(inputs, count);
+    const stepdown_dlpack_options exchanged = dlpack_options_of(dlpack);
+    add_dlpack_inputs(exchanged, given);
+    core::DeviceCall device_call(open.exchange(), exchanged.stream, exchanged.device_outputs != 0);
     std::vector<core::Tensor> results =
-        open.run(arguments(inputs, count), cancellation, destinations(options), carried, named);
-    made = new stepdown_outputs(std::move(results), open.model(), asked);
+        open.run(given, cancellation, destinations(options), carried, named, &device_call);
+    made = new stepdown_outputs(std::move(results), device_call, open.model(), asked);
   });
 }
 
@@ -206,9 +218,3 @@ stepdown_error* stepdown_session_stop_trace(stepdown_session* session, char** js
     required(session, "session").session.stop_trace(take);
   });
 }
-
-const stepdown_tensor* stepdown_outputs_get(const stepdown_outputs* outputs, size_t index) {
-  return outputs != nullptr && index < outputs->flat.size() ? &outputs->flat[index] : nullptr;
-}
-
-void stepdown_outputs_free(stepdown_outputs* outputs) { delete outputs; }

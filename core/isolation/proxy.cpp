@@ -195,7 +195,8 @@ constexpr stepdown_memory kMemory{
         },
     .destroy_queue = [](stepdown_device*, void* queue) { delete static_cast<Queue*>(queue); },
     .copy = copy,
-    .wait = wait};
+    .wait = wait,
+    .wait_for_stream = nullptr};
 
 constexpr stepdown_plugin kProxy{
     .struct_size = sizeof(stepdown_plugin),
@@ -211,7 +212,8 @@ constexpr stepdown_plugin kProxy{
     .destroy = [](stepdown_program* program) { delete reinterpret_cast<RemoteProgram*>(program); },
     .prepare = prepare,
     .run = run,
-    .memory = &kMemory};
+    .memory = &kMemory,
+    .exchange = nullptr};
 
 }  // namespace
 

@@ -7,8 +7,13 @@
 #include "core/base/errors.hpp"
 #include "core/base/reason_codes.hpp"
 #include "core/base/text.hpp"
+#include "core/plan/device_input.hpp"
 
 namespace stepdown::core {
+
+const std::byte* Feed::host_data() const {
+  return on_device != nullptr ? on_device->host_data() : data;
+}
 
 Bindings::Bindings(const onnx::Model& model, std::span<const Feed> inputs,
                    const onnx::Selection* selection)
@@ -68,7 +73,7 @@ HostValue Bindings::value(onnx::Slot slot) const {
   const Feed* input = feed(slot);
   if (input == nullptr)
     fail_invalid(fmt::format("Tensor '{}' is read where it isn't defined.", model_.names[slot]));
-  return Tensor::borrowing(input->type, const_cast<std::byte*>(input->data));
+  return Tensor::borrowing(input->type, const_cast<std::byte*>(input->host_data()));
 }
 
 bool Bindings::holds_tensor(onnx::Slot slot) const {

@@ -8,12 +8,17 @@
 
 namespace stepdown::core {
 
+class DeviceInput;
+
 // A tensor that a plan reads.
 struct Feed {
   TensorType type{};
-  const std::byte* data = nullptr;  // Null if only the shape is known.
+  const std::byte* data = nullptr;  // Null if only the shape is known, or it lies on a device.
+  const DeviceInput* on_device = nullptr;
 
   [[nodiscard]] bool is_given() const { return type.type != 0; }
+  // `data`, or a copy of what lies on a device. That may block, and throw Error.
+  [[nodiscard]] const std::byte* host_data() const;
 };
 
 // An output of the model, and the input that it feeds in the next call. Both are positions.

@@ -50,7 +50,8 @@ class Scheduler {
     RunStep run{.part = index, .inputs = {}, .outputs = {}, .scratch = {}};
     for (const NodeId input : part.subgraph.inputs) run.inputs.push_back(bring(input, arena));
     for (const Location& input : run.inputs) use(input);
-    for (const NodeId output : part.subgraph.outputs) run.outputs.push_back(create(output, arena));
+    for (const NodeId output : part.subgraph.outputs)
+      run.outputs.push_back(create_result(output, arena));
     run.scratch = reserve(arena, scratch_bytes);
     schedule_.steps.push_back({arena, std::move(run)});
   }
@@ -101,6 +102,7 @@ class Scheduler {
   }
 
   void use(const Location& location) {
+    if (location.kind == Location::kOutput) schedule_.outputs_read_again.insert(location.index);
     if (location.kind != Location::kArena) return;
     lifetimes_[location.index][location.offset].last = schedule_.steps.size();
   }
@@ -110,6 +112,23 @@ class Scheduler {
     return locations_[{owner, arena}] = destination != destinations_.end()
                                             ? destination->second
                                             : reserve(arena, values_.bytes(graph_.nodes[owner]));
+  }
+
+  // Marks the place that `create` has made for a value.
+  Location mirror(NodeId owner, std::size_t arena, Location::Mirror kind, std::size_t index) {
+    Location& location = locations_.at({owner, arena});
+    if (location.kind == Location::kArena && arena != kHost) {
+      location.mirror = kind;
+      location.mirrored = index;
+    }
+    return location;
+  }
+
+  Location create_result(NodeId owner, std::size_t arena) {
+    const Location made = create(owner, arena);
+    const auto on_host = destinations_.find({owner, kHost});
+    if (on_host == destinations_.end() || on_host->second.kind != Location::kOutput) return made;
+    return mirror(owner, arena, Location::kOfOutput, on_host->second.index);
   }
 
   // Where a value is in a domain, after copying it there if need be. Devices meet on the host.
@@ -129,7 +148,8 @@ class Scheduler {
     const std::size_t home = upload ? kHost : own;
     const Location from = bring(owner, home);
     use(from);
-    const Location to = create(owner, arena);
+    Location to = create(owner, arena);
+    if (from.kind == Location::kInput) to = mirror(owner, arena, Location::kOfInput, from.index);
     schedule_.steps.push_back(
         {upload ? arena : home, CopyStep{upload ? STEPDOWN_HOST_TO_DEVICE : STEPDOWN_DEVICE_TO_HOST,
                                          to, from, values_.bytes(graph_.nodes[owner])}});
@@ -145,6 +165,7 @@ class Scheduler {
     const Location from = bring(graph_.outputs[output], kHost);
     if (from.kind == Location::kOutput && from.index == output) return;
     // An input that is passed through, or a value that is output twice.
+    use(from);
     schedule_.steps.push_back(
         {kHost, CopyStep{0, {Location::kOutput, output}, from, values_.bytes(node)}});
   }

@@ -1,6 +1,7 @@
 // The steps of a run, and where in memory each finds its tensors.
 #pragma once
 
+#include <set>
 #include <variant>
 
 #include "core/graph/symbols.hpp"
@@ -19,6 +20,11 @@ struct Location {
   enum Kind { kInput, kOutput, kArena, kState, kNextState, kCache } kind;
   std::size_t index;  // Of a cache: its pair. That lies in the domain of the step.
   std::uint64_t offset = 0;
+
+  // A place in a device's arena may be there only to mirror an input or an output. If the caller's
+  // own tensor lies on that device, a run uses it instead, so one plan serves both kinds of call.
+  enum Mirror { kOfNothing, kOfInput, kOfOutput } mirror = kOfNothing;
+  std::size_t mirrored = 0;  // Which one.
 };
 
 struct RunStep {
@@ -55,7 +61,8 @@ struct Step {
 struct Schedule {
   std::vector<Arena> arenas;  // The host's comes first.
   std::vector<Step> steps;
-  std::size_t home = 0;  // The arena in whose domain the residents lie.
+  std::size_t home = 0;                        // The arena in whose domain the residents lie.
+  std::set<std::size_t> outputs_read_again{};  // By a later step, from the host's memory.
 };
 
 // Inserts the copies between domains, and lets tensors share memory if they never live at once.

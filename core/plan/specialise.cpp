@@ -273,7 +273,7 @@ class Specialiser {
   Tensor decide_by(NodeId id) {
     const std::vector<NodeId>& ids = builder_.graph().inputs;
     Segment::Input& input = segment_.inputs[std::ranges::find(ids, id) - ids.begin()];
-    const std::byte* data = bindings_.feed(input.slot)->data;
+    const std::byte* data = bindings_.feed(input.slot)->host_data();
     if (data == nullptr) {
       const std::string& name = model_.names[input.slot];
       throw Error({.code = "input.missing",
@@ -303,7 +303,8 @@ class Specialiser {
 bool Segment::Input::fits(const Feed& feed) const {
   if (feed.type != type) return false;
   if (!values) return true;
-  return feed.data != nullptr && std::memcmp(feed.data, values->data(), type.bytes()) == 0;
+  const std::byte* data = feed.host_data();
+  return data != nullptr && std::memcmp(data, values->data(), type.bytes()) == 0;
 }
 
 bool Segment::is_same_call(const Bindings& bindings) const {

@@ -93,6 +93,22 @@ const stepdown_plugin& load_plugin(const os::Path& file) {
   return *table;
 }
 
+const stepdown_exchange* exchange_of(const stepdown_plugin& table) {
+  constexpr std::size_t kSmallestExchange = offsetof(stepdown_exchange, finish) + sizeof(void*);
+  if (table.struct_size <= offsetof(stepdown_plugin, exchange)) return nullptr;
+  const stepdown_exchange* exchange = table.exchange;
+  if (exchange == nullptr || exchange->struct_size < kSmallestExchange) return nullptr;
+  const stepdown_memory* memory = table.memory;
+  const bool can_wait = memory != nullptr &&
+                        memory->struct_size > offsetof(stepdown_memory, wait_for_stream) &&
+                        memory->wait_for_stream != nullptr;
+  const bool has_all =
+      all_present(exchange->locate, exchange->attach, exchange->detach, exchange->check_stream,
+                  exchange->check_memory, exchange->allocate, exchange->release, exchange->copy,
+                  exchange->finish);
+  return can_wait && has_all ? exchange : nullptr;
+}
+
 Report::Report()
     : errors_{sizeof(stepdown_errors), this,
               [](void* context, const stepdown_reason* reason, std::uint64_t node) {

@@ -14,6 +14,8 @@ struct PluginEntry {
   std::optional<Reason> reason{};  // Why there is nothing to load.
   // It uses no driver, so the host may probe it if no worker can be started.
   bool safe_in_host = false;
+  // The DLPack device type that its stepdown_exchange reaches; 0 if it has none.
+  std::int32_t dlpack_device = 0;
 
   [[nodiscard]] bool is_built_in() const { return file.empty(); }
 };

@@ -240,4 +240,8 @@ void Device::copy(void* queue, stepdown_direction direction, Buffer to, Buffer f
 
 void Device::wait(void* queue) const { call(table_.memory->wait, get(), queue); }
 
+void Device::wait_for_stream(void* queue, void* stream) const {
+  call(table_.memory->wait_for_stream, get(), queue, stream);
+}
+
 }  // namespace stepdown::core

@@ -97,6 +97,11 @@ class Device : public std::enable_shared_from_this<Device> {
             std::uint64_t bytes) const;
   void wait(void* queue) const;
 
+  // Null if it can't work on the host's own tensors, as is the case in a worker.
+  [[nodiscard]] const stepdown_exchange* exchange() const { return exchange_of(table_); }
+  // For a device that has one.
+  void wait_for_stream(void* queue, void* stream) const;
+
  private:
   friend class Program;
 

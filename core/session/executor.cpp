@@ -3,6 +3,19 @@
 #include <cstring>
 
 namespace stepdown::core {
+namespace {
+
+// What plugins may take for granted of a tensor in their own memory.
+bool is_aligned_for_plugins(const std::byte* address) {
+  return reinterpret_cast<std::uintptr_t>(address) % STEPDOWN_ALIGNMENT == 0;
+}
+
+const char* name_of_copy(stepdown_direction direction) {
+  if (direction == STEPDOWN_DEVICE_TO_DEVICE) return "copy within the device";
+  return direction == STEPDOWN_HOST_TO_DEVICE ? "copy to the device" : "copy to the host";
+}
+
+}  // namespace
 
 void Executor::run(const Work& work) {
   std::erase_if(domains_, [](const auto& named) {
@@ -22,6 +35,7 @@ void Executor::run(const Work& work) {
   }
   std::exception_ptr failure;
   try {
+    follow_callers_stream();
     for (const Step& step : work.plan.schedule.steps) perform(step);
   } catch (...) {
     failure = std::current_exception();
@@ -55,6 +69,19 @@ Executor::Domain& Executor::provide(const Arena& arena) {
   domain.memory = device != nullptr ? domain.device->allocate(bytes) : allocate_on_host(bytes);
   domain.capacity = bytes;
   return domain;
+}
+
+void Executor::follow_callers_stream() {
+  shared_ = nullptr;
+  if (work_->device_call == nullptr) return;
+  for (std::size_t i = 0; i < arenas_.size(); ++i) {
+    Domain& domain = *arenas_[i];
+    if (!domain.device || !work_->device_call->is_shared_with(*domain.device)) continue;
+    shared_ = &domain;
+    working_ = work_->plan.schedule.arenas[i].device;
+    switch_to(&domain);
+    domain.device->wait_for_stream(domain.queue.get(), work_->device_call->stream());
+  }
 }
 
 std::int32_t Executor::should_stop(void* self) {
@@ -108,25 +135,43 @@ void Executor::perform(const Step& step) {
     // A copy back to the host is still the work of the device that computed the value.
     if (moved.direction == STEPDOWN_HOST_TO_DEVICE)
       working_ = plan.schedule.arenas[step.arena].device;
-    copy(domain, moved);
+    transfer(domain, moved);
   }
 }
 
-void Executor::copy(const Domain& domain, const CopyStep& step) {
+// Does a step's copy, or less where the caller's own tensors lie on the device.
+void Executor::transfer(const Domain& domain, const CopyStep& step) {
+  DeviceCall* call = work_->device_call;
+  const bool is_upload = step.direction == STEPDOWN_HOST_TO_DEVICE;
+  const bool is_download = step.direction == STEPDOWN_DEVICE_TO_HOST;
+  if (std::byte* source = is_upload ? callers_tensor(step.to) : nullptr) {
+    if (is_aligned_for_plugins(source)) return;
+    return copy(domain, STEPDOWN_DEVICE_TO_DEVICE, buffer(step.to), {source, 0}, step.bytes);
+  }
+  if (is_download && callers_tensor(step.from) != nullptr) {
+    call->note_written(step.to.index);
+    if (!work_->plan.schedule.outputs_read_again.contains(step.to.index)) return;
+  }
+  const bool passes_input_through =
+      step.from.kind == Location::kInput && step.to.kind == Location::kOutput;
+  if (passes_input_through && call != nullptr &&
+      call->copy_to_output(step.to.index, input(step.from.index)))
+    return;
+  copy(domain, step.direction, buffer(step.to), buffer(step.from), step.bytes);
+}
+
+void Executor::copy(const Domain& domain, stepdown_direction direction, Buffer to, Buffer from,
+                    std::uint64_t bytes) {
   const Time start = tracing_ ? os::Clock::now() : kNever;
   if (domain.device) {
-    domain.device->copy(domain.queue.get(), step.direction, buffer(step.to), buffer(step.from),
-                        step.bytes);
+    domain.device->copy(domain.queue.get(), direction, to, from, bytes);
   } else {
-    std::memcpy(plugin::host_address(buffer(step.to)), plugin::host_address(buffer(step.from)),
-                step.bytes);
+    std::memcpy(plugin::host_address(to), plugin::host_address(from), bytes);
   }
   if (!tracing_) return;
   if (domain.device) domain.device->wait(domain.queue.get());
-  const char* name =
-      step.direction == STEPDOWN_HOST_TO_DEVICE ? "copy to the device" : "copy to the host";
-  spans_.push_back({"copy", name, start, os::Clock::now(), domain.device ? domain.device->id() : "",
-                    "", step.bytes});
+  spans_.push_back({"copy", name_of_copy(direction), start, os::Clock::now(),
+                    domain.device ? domain.device->id() : "", "", bytes});
 }
 
 // Waits for the domain that was at work, if that is another. A GPU often reports a kernel's failure
@@ -140,13 +185,24 @@ void Executor::switch_to(Domain* domain) {
   active_ = domain;
 }
 
+const Feed& Executor::input(std::size_t index) const {
+  return *work_->bindings.feed(work_->plan.segment.inputs[index].slot);
+}
+
+std::byte* Executor::callers_tensor(const Location& location) const {
+  if (location.mirror == Location::kOfNothing || arenas_[location.index] != shared_) return nullptr;
+  if (location.mirror == Location::kOfOutput)
+    return work_->device_call->output_address(location.mirrored);
+  const DeviceInput* on_device = input(location.mirrored).on_device;
+  return on_device != nullptr ? const_cast<std::byte*>(on_device->address()) : nullptr;
+}
+
 Buffer Executor::buffer(const Location& location) const {
+  std::byte* callers = callers_tensor(location);
+  if (callers != nullptr && is_aligned_for_plugins(callers)) return {callers, 0};
   switch (location.kind) {
     // The ABI has one type for both, and promises that inputs aren't written.
-    case Location::kInput: {
-      const auto slot = work_->plan.segment.inputs[location.index].slot;
-      return {const_cast<std::byte*>(work_->bindings.feed(slot)->data), 0};
-    }
+    case Location::kInput: return {const_cast<std::byte*>(input(location.index).host_data()), 0};
     case Location::kOutput: return {work_->outputs[location.index].data(), 0};
     case Location::kState: return work_->state->current(location.offset);
     case Location::kNextState: return work_->state->next(location.offset);

@@ -3,6 +3,7 @@
 
 #include "core/base/cancellation.hpp"
 #include "core/plan/plan.hpp"
+#include "core/session/device_call.hpp"
 #include "core/session/state.hpp"
 #include "core/session/state_tensor.hpp"
 #include "core/session/trace.hpp"
@@ -17,6 +18,7 @@ struct Work {
   Trace& trace;
   State* state;                          // If the plan has residents.
   std::span<StateTensor* const> caches;  // By pair, if it has any of those.
+  DeviceCall* device_call = nullptr;     // If the caller has tensors on a device, or wants some.
 };
 
 // The memory and queues of one run at a time. It grows to fit the plans that it runs, so that a
@@ -44,9 +46,15 @@ class Executor {
   static void trace_kernel(void* context, const char* kernel, std::uint64_t node,
                            std::uint64_t start, std::uint64_t end) noexcept;
   void perform(const Step& step);
-  void copy(const Domain& domain, const CopyStep& step);
+  void follow_callers_stream();
+  void transfer(const Domain& domain, const CopyStep& step);
+  void copy(const Domain& domain, stepdown_direction direction, Buffer to, Buffer from,
+            std::uint64_t bytes);
   void switch_to(Domain* domain);
   [[nodiscard]] Buffer buffer(const Location& location) const;
+  [[nodiscard]] const Feed& input(std::size_t index) const;
+  // The caller's own tensor that a location mirrors, if it lies in that domain. Else null.
+  [[nodiscard]] std::byte* callers_tensor(const Location& location) const;
 
   std::map<std::string, Domain> domains_;
 
@@ -57,6 +65,7 @@ class Executor {
   std::vector<Domain*> arenas_;
   std::vector<Buffer> buffers_;
   Domain* active_ = nullptr;         // The only one whose queue may hold work.
+  const Domain* shared_ = nullptr;   // The one in which the caller's tensors lie.
   const Device* working_ = nullptr;  // The one to blame for a failure.
   std::size_t part_ = 0;
 };

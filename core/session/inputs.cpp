@@ -132,7 +132,10 @@ BoundInputs bind_given_inputs(const onnx::Model& model, std::span<const Argument
     if (purpose == Purpose::kPrepare && feed.type.type == 0) feed.type.type = port.type;
     check_feed(port, feed.type);
     if (purpose == Purpose::kRun || feed.data != nullptr) check_data(port, argument, feed.type);
-    if (reinterpret_cast<std::uintptr_t>(feed.data) % type_info(port.type).bytes != 0) {
+    if (argument.device) {
+      feed.data = nullptr;
+      bound.on_device[position] = &argument;
+    } else if (reinterpret_cast<std::uintptr_t>(feed.data) % type_info(port.type).bytes != 0) {
       feed.data = bound.copies.emplace_back(feed.type, feed.data).data();
     }
   }

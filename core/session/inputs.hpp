@@ -2,13 +2,15 @@
 #pragma once
 
 #include "core/plan/specialise.hpp"
+#include "core/plugin/attachment.hpp"
 
 namespace stepdown::core {
 
 struct Argument {
   std::string_view name;  // May be empty for a model's only input.
   Feed feed;
-  std::size_t bytes;  // Of feed.data.
+  std::size_t bytes;                     // Of feed.data.
+  std::optional<DeviceNumber> device{};  // If feed.data is an address on a device.
 };
 
 enum class Purpose { kRun, kPrepare };
@@ -16,6 +18,8 @@ enum class Purpose { kRun, kPrepare };
 struct BoundInputs {
   std::vector<Feed> feeds;     // In the order of Model::feedable.
   std::vector<Tensor> copies;  // Of data that wasn't aligned.
+  // By position. Their feeds have only a type, until a DeviceCall binds them.
+  std::map<std::size_t, const Argument*> on_device{};
 };
 
 // Throws unless the port takes a tensor of this type.

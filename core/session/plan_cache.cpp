@@ -31,6 +31,7 @@ PlanCache::PlanCache(const Options& options, Specialising specialising)
     : specialising_(std::move(specialising)),
       event_log_(options.on_message),
       chain_(options.resolved()) {
+  if (const auto& info = chain_.at(chain_.first())->info) first_domain_ = info->domain;
   event_log_.record(chain_, nullptr);
   event_log_.deliver_messages();
 }
@@ -40,6 +41,7 @@ std::shared_ptr<const Plan> PlanCache::get(const Bindings& bindings, std::size_t
   const Request request{bindings, start, attempt};
   // A call renews a plan once at most, and not while it leaves out a device that has failed it.
   const bool may_renew = !attempt.expired_plan && attempt.failed_devices.empty();
+  download_deciding_inputs(bindings);
   Lookup cached = look_up(request, may_renew);
   if (cached.plan && !cached.must_renew) return std::move(cached.plan);
 
@@ -47,6 +49,19 @@ std::shared_ptr<const Plan> PlanCache::get(const Bindings& bindings, std::size_t
                                    : make(request, /*is_missing=*/true, cancellation);
   event_log_.deliver_messages();
   return plan;
+}
+
+// Or the search for a plan would do it with the lock held, and other calls would wait for this
+// one's stream.
+void PlanCache::download_deciding_inputs(const Bindings& bindings) const {
+  const auto is_on_device = [](const Feed& feed) { return feed.on_device != nullptr; };
+  if (std::ranges::none_of(bindings.inputs(), is_on_device)) return;
+  std::unique_lock lock(entries_mutex_);
+  const std::set<onnx::Slot> slots = deciding_slots_;
+  lock.unlock();
+  for (const onnx::Slot slot : slots) {
+    if (const Feed* feed = bindings.feed(slot)) static_cast<void>(feed->host_data());
+  }
 }
 
 PlanCache::Lookup PlanCache::look_up(const Request& request, bool may_renew) {
@@ -184,6 +199,9 @@ void PlanCache::store(const Request& request, Entry entry) {
   drop_if(request.start, [&](const Plan& plan) { return plan.segment.fits(request.bindings); });
   std::list<Entry> evicted;  // Declared first, and so destroyed without the lock.
   const std::lock_guard lock(entries_mutex_);
+  for (const Segment::Input& input : entry.plan->segment.inputs) {
+    if (input.values) deciding_slots_.insert(input.slot);
+  }
   std::list<Entry>& entries = entries_[request.start];
   entries.push_front(std::move(entry));
   if (entries.size() > kMaxPlans) evicted.splice(evicted.end(), entries, std::prev(entries.end()));

@@ -29,6 +29,8 @@ class PlanCache {
   PlanCache(const Options& options, Specialising specialising);
 
   [[nodiscard]] const Options& options() const { return chain_.options(); }
+  // The hardware's memory domain of the device that the session chose when it was opened.
+  [[nodiscard]] const std::string& first_domain() const { return first_domain_; }
 
   // For the segment that begins at the model's node `start`. May run the host's callbacks.
   std::shared_ptr<const Plan> get(const Bindings& bindings, std::size_t start, Attempt& attempt,
@@ -65,6 +67,7 @@ class PlanCache {
     Time expires;  // As its plans do.
   };
 
+  void download_deciding_inputs(const Bindings& bindings) const;
   Lookup look_up(const Request& request, bool may_renew);
   PlanPtr renew(const Request& request, const PlanPtr& expired, const Cancellation& cancellation);
   PlanPtr make(const Request& request, bool is_missing, const Cancellation& cancellation);
@@ -83,12 +86,14 @@ class PlanCache {
   PlanningLock planning_lock_;  // Guards the chain. Taken before `entries_mutex_`.
   Chain chain_;
   ProgramCache programs_;
+  std::string first_domain_;
 
   // Is never held over a call to a plugin, which destroying a plan or a family is.
   mutable std::mutex entries_mutex_;
   // Both by where they start; last used first.
   std::map<std::size_t, std::list<Entry>> entries_;
   std::map<std::size_t, std::list<FamilyEntry>> families_;
+  std::set<onnx::Slot> deciding_slots_;  // Whose values some plan was made for.
 };
 
 }  // namespace stepdown::core

@@ -41,7 +41,7 @@ std::shared_ptr<const Plan> Runner::plan_for(const Bindings& bindings, std::size
 Runner::Outcome Runner::run(ExecutorPool::Request& request, const Bindings& bindings,
                             std::size_t start, const Cancellation& cancellation,
                             std::span<const Destination> destinations, State* state,
-                            StateCall* carried) {
+                            StateCall* carried, DeviceCall* device_call) {
   Attempt attempt;
   for (int tries = 1;; ++tries) {
     const bool is_last_try = tries >= kMaxTries;
@@ -52,11 +52,12 @@ Runner::Outcome Runner::run(ExecutorPool::Request& request, const Bindings& bind
 
     ExecutorPool::Lease executor(request, *plan, cancellation);
     std::vector<Tensor> outputs = outputs_for(*plan, bindings, destinations);
+    if (device_call != nullptr) device_call->provide_for(*plan, bindings, destinations);
     if (carried != nullptr) carried->provide_for(plan.get());
     const auto caches = carried != nullptr ? carried->tensors() : std::span<StateTensor* const>();
     const Time began = os::Clock::now();
     try {
-      executor->run({bindings, *plan, outputs, cancellation, trace_, state, caches});
+      executor->run({bindings, *plan, outputs, cancellation, trace_, state, caches, device_call});
       return {std::move(plan), std::move(outputs)};
     } catch (const Failure& failure) {
       Reason reason = located_reason(failure, *plan, executor->failed_part(), bindings);
@@ -71,6 +72,8 @@ Runner::Outcome Runner::run(ExecutorPool::Request& request, const Bindings& bind
       plans_.drop(*plan);
       executor.discard();
       if (carried != nullptr) carried->leave_devices();
+      if (device_call != nullptr) device_call->note_failure();
+      exchange_.blocks().clear();
       cancellation.check();
       if (options().strict || is_last_try) {
         reason.message = fmt::format("{} failed. {}", culprit_id, reason.message);

@@ -30,6 +30,9 @@
 //
 // A caller's state is whole on the host, so the next backend simply reads it from there.
 //
+// The caller's inputs on a GPU are copied to the host when the next backend reads them. If the GPU
+// is lost, that throws, and the call ends with `device.lost`. See device_call.hpp.
+//
 // Safe from many threads.
 #pragma once
 
@@ -48,11 +51,13 @@ class Runner {
   };
 
   Runner(const Options& options, Specialising specialising)
-      : plans_(options, std::move(specialising)) {}
+      : plans_(options, std::move(specialising)),
+        exchange_(plans_.options(), plans_.first_domain()) {}
 
   [[nodiscard]] const Options& options() const { return plans_.options(); }
   [[nodiscard]] Snapshot snapshot() const { return plans_.snapshot(); }
   Trace& trace() { return trace_; }
+  Exchange& exchange() { return exchange_; }
 
   void prepare(const Bindings& bindings);
   // For all the runs of one call.
@@ -61,7 +66,8 @@ class Runner {
   // outputs.
   Outcome run(ExecutorPool::Request& request, const Bindings& bindings, std::size_t start,
               const Cancellation& cancellation, std::span<const Destination> destinations,
-              State* state = nullptr, StateCall* carried = nullptr);
+              State* state = nullptr, StateCall* carried = nullptr,
+              DeviceCall* device_call = nullptr);
 
  private:
   std::shared_ptr<const Plan> plan_for(const Bindings& bindings, std::size_t start,
@@ -69,6 +75,7 @@ class Runner {
 
   PlanCache plans_;
   ExecutorPool executors_;
+  Exchange exchange_;
   Trace trace_;
 };
 

@@ -43,21 +43,23 @@ void Session::prepare(std::span<const Argument> arguments) {
 std::vector<Tensor> Session::run(std::span<const Argument> arguments,
                                  const Cancellation& cancellation,
                                  std::span<const Destination> destinations, SessionState* state,
-                                 std::span<const std::size_t> asked) {
+                                 std::span<const std::size_t> asked, DeviceCall* device_call) {
   const Traced call(runner_.trace(), "run");
   BoundInputs inputs = bind_given_inputs(model_, arguments, Purpose::kRun);
+  if (device_call != nullptr) device_call->bind(model_, inputs);
   if (state != nullptr) state->check_belongs_to(id_);
   const SelectionPtr selection =
       selection_for(asked, state != nullptr ? state->pairs() : std::span<const StatePair>());
   Bindings bindings(model_, inputs.feeds, selection.get());
   if (selection) check_buffers_are_asked_for(bindings, destinations);
-  if (state == nullptr) return run_segments(bindings, cancellation, destinations, nullptr);
+  if (state == nullptr)
+    return run_segments(bindings, cancellation, destinations, nullptr, device_call);
 
   StateCall carried(*state, model_, inputs.feeds);
   carried.check(destinations);
   carried.bind(bindings);
   try {
-    return run_segments(bindings, cancellation, destinations, &carried);
+    return run_segments(bindings, cancellation, destinations, &carried, device_call);
   } catch (const Error& error) {
     Reason reason = error.reason();
     if (!carried.add_remedy(reason)) throw;
@@ -102,7 +104,7 @@ std::string Session::backend() const {
 
 std::vector<Tensor> Session::run_segments(Bindings& bindings, const Cancellation& cancellation,
                                           std::span<const Destination> destinations,
-                                          StateCall* carried) {
+                                          StateCall* carried, DeviceCall* device_call) {
   check_none_missing(model_, bindings.inputs(), Purpose::kRun, bindings.selection());
   ControlFlow flow(bindings);
   ExecutorPool::Request request = runner_.begin_request();
@@ -115,11 +117,12 @@ std::vector<Tensor> Session::run_segments(Bindings& bindings, const Cancellation
       continue;
     }
     if (model_.draw != onnx::kOmitted) bindings.bind_draw(draws_++, nonce_);
-    auto [plan, outputs] =
-        runner_.run(request, bindings, position, cancellation, destinations, nullptr, carried);
+    auto [plan, outputs] = runner_.run(request, bindings, position, cancellation, destinations,
+                                       nullptr, carried, device_call);
     position = plan->segment.end;
     if (position == model_.nodes.size()) {
       if (carried != nullptr) carried->commit(*plan, outputs);
+      if (device_call != nullptr) device_call->finish(outputs);
       return std::move(outputs);
     }
     for (std::size_t i = 0; i < outputs.size(); ++i)

@@ -17,11 +17,15 @@ class Session {
   void prepare(std::span<const Argument> arguments);
   // If a backend fails, the same call goes on with the next. The outputs are in the model's order.
   // If the positions of some are `asked` for, the others are meaningless. Those that a state takes
-  // come back without a type.
+  // come back without a type. With a `device_call`, arguments may lie on a device, and the outputs
+  // that it then holds come back without data.
   std::vector<Tensor> run(std::span<const Argument> arguments,
                           const Cancellation& cancellation = {},
                           std::span<const Destination> destinations = {},
-                          SessionState* state = nullptr, std::span<const std::size_t> asked = {});
+                          SessionState* state = nullptr, std::span<const std::size_t> asked = {},
+                          DeviceCall* device_call = nullptr);
+  // For a DeviceCall.
+  Exchange& exchange() { return runner_.exchange(); }
 
   [[nodiscard]] std::unique_ptr<SessionState> make_state(std::span<const PairNames> names) const {
     return std::make_unique<SessionState>(id_, model_, names);
@@ -43,7 +47,8 @@ class Session {
   // Null if that is all the outputs.
   SelectionPtr selection_for(std::span<const std::size_t> asked, std::span<const StatePair> pairs);
   std::vector<Tensor> run_segments(Bindings& bindings, const Cancellation& cancellation,
-                                   std::span<const Destination> destinations, StateCall* carried);
+                                   std::span<const Destination> destinations, StateCall* carried,
+                                   DeviceCall* device_call);
 
   const std::uint64_t id_;  // Among those of this process.
   const onnx::Model model_;

@@ -27,7 +27,7 @@ StateCall::StateCall(SessionState& state, const onnx::Model& model, std::span<Fe
     SessionState::Entry& entry = state.entries_[i];
     const std::optional<std::size_t> row_axis = entry.input.row_axis;
     if (feeds[input].is_given()) {
-      given_[i] = StateTensor(Tensor(feeds[input].type, feeds[input].data), row_axis);
+      given_[i] = StateTensor(Tensor(feeds[input].type, feeds[input].host_data()), row_axis);
     } else if (!entry.tensor.has_value()) {
       given_[i] = StateTensor(first_value(model.inputs[input], row_axis, model, feeds), row_axis);
     }

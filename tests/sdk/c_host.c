@@ -74,6 +74,27 @@ static void try_choosing_outputs(stepdown_session* session, const stepdown_tenso
   expect_for_outputs(session, input, NULL, "argument.invalid");
 }
 
+/* Without a GPU they stay on the host. This file needs no header of DLPack's. */
+static void try_device_outputs(stepdown_session* session, const stepdown_tensor* input) {
+  stepdown_dlpack_options dlpack = {sizeof dlpack, 0, NULL, NULL, 1};
+  stepdown_outputs* outputs = NULL;
+  int32_t type = 0;
+  int32_t id = -1;
+  float copy[10];
+  expect_code(
+      stepdown_session_run_with_dlpack(session, NULL, input, 1, NULL, 0, NULL, &dlpack, &outputs),
+      "");
+  expect_code(stepdown_outputs_device(outputs, 0, &type, &id), "");
+  check(type == 1 && id == 0, "an output on the host");
+  expect_code(stepdown_outputs_copy_to_host(outputs, 0, copy, sizeof copy), "");
+  check(copy[9] == ((const float*)stepdown_outputs_get(outputs, 0)->data)[9], "a true copy");
+  stepdown_outputs_free(outputs);
+  dlpack.struct_size = 0;
+  expect_code(
+      stepdown_session_run_with_dlpack(session, NULL, input, 1, NULL, 0, NULL, &dlpack, &outputs),
+      "argument.invalid");
+}
+
 int main(int argc, char** argv) {
   static const float pixels[28 * 28];
   const int64_t shape[] = {1, 1, 28, 28};
@@ -96,6 +117,7 @@ int main(int argc, char** argv) {
   check(stepdown_session_input(session, 1) == NULL, "one input");
   try_what_a_model_tells(session);
   try_choosing_outputs(session, &input.known);
+  try_device_outputs(session, &input.known);
 
   expect_code(stepdown_session_run(session, &input.known, 1, NULL, &outputs), "");
   for (int i = 0; i < 10; ++i) sum += ((const float*)stepdown_outputs_get(outputs, 0)->data)[i];

@@ -222,7 +222,8 @@ typedef struct stepdown_probe {
 typedef struct stepdown_device stepdown_device;   /* The plugin's own. */
 typedef struct stepdown_program stepdown_program; /* The plugin's own: a compiled subgraph. */
 
-/* In the host domain `handle` is an address. Elsewhere it came from `allocate`. */
+/* In the host domain `handle` is an address. Elsewhere it came from `allocate`, or is an address
+ * that stepdown_exchange has checked or allocated. */
 typedef struct stepdown_buffer {
   void* handle;
   uint64_t offset;
@@ -292,7 +293,55 @@ typedef struct stepdown_memory {
                           const stepdown_errors* errors);
   /* Blocks until the queue is empty, even if it then reports a failure. */
   stepdown_status (*wait)(stepdown_device* device, void* queue, const stepdown_errors* errors);
+  /* Added after 0.1, and only called if the plugin has an `exchange`. What is enqueued from now on
+   * comes after the work that is now queued on a stream of the host's. Doesn't block. */
+  stepdown_status (*wait_for_stream)(stepdown_device* device, void* queue, void* stream,
+                                     const stepdown_errors* errors);
 } stepdown_memory;
+
+/* ---- Exchanging tensors with the host ---- */
+
+/* The plugin's own: its hold on a device that the host is using too. */
+typedef struct stepdown_attachment stepdown_attachment;
+
+/* Added after 0.1. Reaches the tensors that a host keeps on a device, and makes such tensors. It
+ * has to work while no device is open or could be, since a run that has stepped down still reads
+ * its inputs. So it is called in the host's process without a probe, if the plugin's manifest gives
+ * `device_type` as its "dlpack_device". A `stream` is the host's, and NULL is its default one. */
+typedef struct stepdown_exchange {
+  size_t struct_size;
+  int32_t device_type; /* A DLDeviceType of DLPack. */
+
+  /* DLPack's id for the device of a memory domain. STEPDOWN_UNSUPPORTED for another plugin's. */
+  stepdown_status (*locate)(const char* domain, int32_t* device_id, const stepdown_errors* errors);
+  /* The name of the domain lives as long as the attachment. Fails with STEPDOWN_BAD_INPUT if the
+   * host can have no tensor on such a device. */
+  stepdown_status (*attach)(int32_t device_id, stepdown_attachment** attachment,
+                            const char** domain, const stepdown_errors* errors);
+  /* Comes after its memory has been released. */
+  void (*detach)(stepdown_attachment* attachment);
+
+  /* These two fail with STEPDOWN_BAD_INPUT if the device can't use what the host gave, and with
+   * STEPDOWN_DEVICE_LOST if the memory that it had when it was attached is gone. The first
+   * gives a number that no other stream has ever had. It refuses (void*)-1, which is no stream. */
+  stepdown_status (*check_stream)(stepdown_attachment* attachment, void* stream, uint64_t* id,
+                                  const stepdown_errors* errors);
+  stepdown_status (*check_memory)(stepdown_attachment* attachment, const void* address,
+                                  uint64_t bytes, const stepdown_errors* errors);
+
+  /* As in stepdown_memory, but the result is an address on the device. */
+  stepdown_status (*allocate)(stepdown_attachment* attachment, uint64_t bytes, void** address,
+                              const stepdown_errors* errors);
+  void (*release)(stepdown_attachment* attachment, void* address);
+  /* Comes after the work that is queued on the stream, and blocks until it is done. */
+  stepdown_status (*copy)(stepdown_attachment* attachment, void* stream,
+                          stepdown_direction direction, void* to, const void* from, uint64_t bytes,
+                          const stepdown_errors* errors);
+  /* Blocks until the work that was queued on a stream is done. This stream is unchecked: it may
+   * have been destroyed since, or be another thread's. */
+  stepdown_status (*finish)(stepdown_attachment* attachment, void* stream,
+                            const stepdown_errors* errors);
+} stepdown_exchange;
 
 /* ---- The plugin ---- */
 
@@ -338,6 +387,8 @@ typedef struct stepdown_plugin {
                          const stepdown_errors* errors);
 
   const stepdown_memory* memory; /* NULL if every device is in the host domain. */
+
+  const stepdown_exchange* exchange; /* Added after 0.1. May be NULL. */
 } stepdown_plugin;
 
 /* Who is loading the plugin. */

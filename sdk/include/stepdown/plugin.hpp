@@ -3,6 +3,7 @@
 //   static void list(const Probe& probe);                      // calls probe.add per device
 //   MyDevice(const std::string& token, const Settings& settings);
 //   static constexpr std::array kOptions{"name", ...};         // if it takes any
+//   static const stepdown_exchange kExchange;                  // if it has one
 //
 // Then write STEPDOWN_PLUGIN(MyDevice) once, outside any namespace. Any member may throw.
 #pragma once
@@ -52,6 +53,10 @@ inline constexpr stepdown_memory kMemory{
     .wait =
         [](stepdown_device* device, void* queue, const stepdown_errors* errors) {
           return attempt(errors, [&] { memory_of(device).wait(queue); });
+        },
+    .wait_for_stream =
+        [](stepdown_device* device, void* queue, void* stream, const stepdown_errors* errors) {
+          return attempt(errors, [&] { memory_of(device).wait_for_stream(queue, stream); });
         },
 };
 
@@ -117,6 +122,15 @@ constexpr std::span<const char* const> options() {
   }
 }
 
+template <class D>
+constexpr const stepdown_exchange* exchange_of() {
+  if constexpr (requires { D::kExchange; }) {
+    return &D::kExchange;
+  } else {
+    return nullptr;
+  }
+}
+
 }  // namespace detail
 
 // The table of plugin.h for a device class.
@@ -137,6 +151,7 @@ const stepdown_plugin* table() {
       .prepare = detail::prepare,
       .run = detail::run,
       .memory = std::is_base_of_v<DeviceWithMemory, D> ? &detail::kMemory : nullptr,
+      .exchange = detail::exchange_of<D>(),
   };
   return &kTable;
 }

@@ -220,6 +220,37 @@ STEPDOWN_API stepdown_error* stepdown_session_run_for_outputs(
     const char* const* names, size_t name_count, const stepdown_run_options* options,
     stepdown_outputs** outputs);
 
+/* DLPack's own struct, from <dlpack/dlpack.h> of version 0.6 or later. Of a versioned tensor, copy
+ * the `dl_tensor` into one of these. */
+struct DLManagedTensor;
+
+/* An input in a GPU's memory, or in the host's. It must be dense and row-major. It is borrowed like
+ * any argument: its deleter is not called. */
+typedef struct stepdown_dlpack_input {
+  size_t struct_size;
+  const char* name; /* For the only input of a model, may be NULL. */
+  const struct DLManagedTensor* tensor;
+} stepdown_dlpack_input;
+
+/* Zero it, and set what you need. device-tensors.md has the rules. */
+typedef struct stepdown_dlpack_options {
+  size_t struct_size;
+  size_t input_count;
+  const stepdown_dlpack_input* inputs; /* Besides the run's other inputs. All on one GPU at most. */
+  /* The run comes after what is queued on this cudaStream_t. NULL is the legacy default stream. */
+  void* stream;
+  /* If not 0, outputs are left on the inputs' GPU, or else on the one that computes them. With no
+   * such GPU, or one that is lost or full, they are in the host's memory. */
+  int32_t device_outputs;
+} stepdown_dlpack_options;
+
+/* stepdown_session_run_for_outputs, with tensors that may lie on a GPU. It too blocks until it is
+ * done. `dlpack` may be NULL. */
+STEPDOWN_API stepdown_error* stepdown_session_run_with_dlpack(
+    stepdown_session* session, stepdown_state* state, const stepdown_tensor* inputs, size_t count,
+    const char* const* names, size_t name_count, const stepdown_run_options* options,
+    const stepdown_dlpack_options* dlpack, stepdown_outputs** outputs);
+
 /* Where each node of the latest plan runs, and the step downs so far, as JSON. */
 STEPDOWN_API stepdown_error* stepdown_session_report(const stepdown_session* session, char** json);
 
@@ -231,9 +262,22 @@ STEPDOWN_API stepdown_error* stepdown_session_stop_trace(stepdown_session* sessi
 
 /* In the order asked for, or else the model's, and NULL past the last. They live as long as
  * `outputs`, which may outlive the session. The data of one that was given a buffer is that buffer.
- */
+ * One that lies on a GPU has NULL for `data`, and 0 for `bytes`. */
 STEPDOWN_API const stepdown_tensor* stepdown_outputs_get(const stepdown_outputs* outputs,
                                                          size_t index);
+/* Where an output lies, as DLPack numbers devices: type 1 is the host, and 2 is CUDA. */
+STEPDOWN_API stepdown_error* stepdown_outputs_device(const stepdown_outputs* outputs, size_t index,
+                                                     int32_t* device_type, int32_t* device_id);
+/* Shares an output, wherever it lies, without a copy. The tensor may outlive `outputs` and the
+ * session; call its deleter once, on any thread. `stream` is the one on which you will use it, or
+ * (void*)-1 for any. Work may still be queued there when the deleter is called, and the stream may
+ * be gone by then. */
+STEPDOWN_API stepdown_error* stepdown_outputs_to_dlpack(const stepdown_outputs* outputs,
+                                                        size_t index, void* stream,
+                                                        struct DLManagedTensor** tensor);
+/* Copies an output, wherever it lies, into host memory of exactly its size. Blocks. */
+STEPDOWN_API stepdown_error* stepdown_outputs_copy_to_host(const stepdown_outputs* outputs,
+                                                           size_t index, void* data, size_t bytes);
 /* Ends its tensors, but leaves the caller's own buffers alone. */
 STEPDOWN_API void stepdown_outputs_free(stepdown_outputs* outputs);
 

@@ -78,6 +78,20 @@ struct TensorView {
   }
 };
 
+// See stepdown_dlpack_input.
+struct DlpackInput {
+  std::string name{};
+  const DLManagedTensor* tensor = nullptr;
+};
+
+// See stepdown_outputs_device.
+struct DlpackDevice {
+  std::int32_t type = 0;
+  std::int32_t id = 0;
+
+  bool operator==(const DlpackDevice&) const = default;
+};
+
 // See stepdown_port.
 struct Port {
   std::string name{};
@@ -186,7 +200,7 @@ class Options {
 };
 
 // The results of one run, in the order asked for, or else the model's. Owns the elements of its
-// views.
+// views. The view of one that lies on a GPU has no bytes.
 class Outputs {
  public:
   [[nodiscard]] std::size_t size() const { return views_.size(); }
@@ -206,6 +220,23 @@ class Outputs {
                  .message = "The run gave no output '" + std::string(name) + "'.",
                  .required = "one of " + names,
                  .remedy = "Use one of those names."});
+  }
+
+  [[nodiscard]] DlpackDevice device(std::size_t index) const {
+    DlpackDevice found;
+    detail::check(stepdown_outputs_device(outputs_.get(), index, &found.type, &found.id));
+    return found;
+  }
+
+  // The caller must call its deleter, or hand it to something that does, such as at::fromDLPack.
+  [[nodiscard]] DLManagedTensor* to_dlpack(std::size_t index, void* stream = nullptr) const {
+    DLManagedTensor* tensor = nullptr;
+    detail::check(stepdown_outputs_to_dlpack(outputs_.get(), index, stream, &tensor));
+    return tensor;
+  }
+
+  void copy_to_host(std::size_t index, std::span<std::byte> to) const {
+    detail::check(stepdown_outputs_copy_to_host(outputs_.get(), index, to.data(), to.size()));
   }
 
  private:
@@ -251,6 +282,10 @@ struct RunOptions {
   std::vector<std::pair<std::string, std::span<std::byte>>> buffers{};  // By the name of an output.
   State* state = nullptr;              // See stepdown_session_run_with_state.
   std::vector<std::string> outputs{};  // See stepdown_session_run_for_outputs.
+  // See stepdown_dlpack_options.
+  std::vector<DlpackInput> dlpack_inputs{};
+  void* stream = nullptr;
+  bool device_outputs = false;
 };
 
 // See stepdown_session. Many threads may use one at once.
@@ -327,11 +362,18 @@ class Session {
                                     &options,
                                     buffers.size(),
                                     buffers.data()};
+    std::vector<stepdown_dlpack_input> tensors;
+    tensors.reserve(options.dlpack_inputs.size());
+    for (const auto& [name, tensor] : options.dlpack_inputs)
+      tensors.push_back({sizeof(stepdown_dlpack_input), name.c_str(), tensor});
+    const stepdown_dlpack_options dlpack{sizeof(stepdown_dlpack_options), tensors.size(),
+                                         tensors.data(), options.stream,
+                                         options.device_outputs ? 1 : 0};
     stepdown_state* state = options.state != nullptr ? options.state->state_.get() : nullptr;
     stepdown_outputs* outputs = nullptr;
-    detail::check(stepdown_session_run_for_outputs(session_.get(), state,
-                                                   detail::to_c(inputs).data(), inputs.size(),
-                                                   asked.data(), asked.size(), &flat, &outputs));
+    detail::check(stepdown_session_run_with_dlpack(
+        session_.get(), state, detail::to_c(inputs).data(), inputs.size(), asked.data(),
+        asked.size(), &flat, &dlpack, &outputs));
     return Outputs(outputs);
   }
 

@@ -241,6 +241,10 @@ class DeviceWithMemory : public Device {
   virtual void copy(void* queue, stepdown_direction direction, Buffer to, Buffer from,
                     std::uint64_t bytes) = 0;
   virtual void wait(void* queue) = 0;
+  // Only a plugin that has an exchange needs it.
+  virtual void wait_for_stream(void* /*queue*/, void* /*stream*/) {
+    throw Failure(STEPDOWN_FAILED, {.message = "The plugin can't wait for the host's stream."});
+  }
 };
 
 }  // namespace stepdown::plugin
