@@ -40,6 +40,7 @@ struct Driver {
   STEPDOWN_DRIVER(cuCtxGetId);
   STEPDOWN_DRIVER(cuCtxPushCurrent_v2);
   STEPDOWN_DRIVER(cuCtxPopCurrent_v2);
+  STEPDOWN_DRIVER(cuCtxSynchronize);
   STEPDOWN_DRIVER(cuModuleLoadData);
   STEPDOWN_DRIVER(cuModuleUnload);
   STEPDOWN_DRIVER(cuModuleGetFunction);
@@ -53,9 +54,17 @@ struct Driver {
   STEPDOWN_DRIVER(cuMemcpyHtoDAsync_v2);
   STEPDOWN_DRIVER(cuMemcpyDtoHAsync_v2);
   STEPDOWN_DRIVER(cuMemcpyDtoDAsync_v2);
+  STEPDOWN_DRIVER(cuPointerGetAttributes);
   STEPDOWN_DRIVER(cuStreamCreate);
   STEPDOWN_DRIVER(cuStreamDestroy_v2);
   STEPDOWN_DRIVER(cuStreamSynchronize);
+  STEPDOWN_DRIVER(cuStreamGetCtx);
+  STEPDOWN_DRIVER(cuStreamGetId);
+  STEPDOWN_DRIVER(cuStreamWaitEvent);
+  STEPDOWN_DRIVER(cuEventCreate);
+  STEPDOWN_DRIVER(cuEventRecord);
+  STEPDOWN_DRIVER(cuEventDestroy_v2);
+  STEPDOWN_DRIVER(cuStreamIsCapturing);
   STEPDOWN_DRIVER(cuStreamBeginCapture_v2);
   STEPDOWN_DRIVER(cuStreamEndCapture);
   STEPDOWN_DRIVER(cuGraphInstantiateWithFlags);
