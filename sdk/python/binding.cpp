@@ -1,5 +1,6 @@
 // stepdown._core: the public API as it is, without the GIL. The package makes it Python.
 
+#include <dlpack/dlpack.h>
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
@@ -10,6 +11,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <atomic>
+#include <bit>
 #include <mutex>
 #include <thread>
 
@@ -90,6 +92,97 @@ std::vector<TensorView> views_of(const std::vector<Input>& inputs) {
   return views;
 }
 
+// Holds the tensor of a DLPack capsule, of either version.
+class SharedInput {
+ public:
+  explicit SharedInput(const nb::ndarray<nb::ro>& array) : array_(array) {
+    const nb::dlpack::dtype type = array.dtype();
+    borrowed_.dl_tensor = {
+        .data = const_cast<void*>(array.data()),
+        .device = {std::bit_cast<DLDeviceType>(array.device_type()), array.device_id()},
+        .ndim = static_cast<int>(array.ndim()),
+        .dtype = {type.code, type.bits, type.lanes},
+        .shape = const_cast<std::int64_t*>(array.shape_ptr()),
+        .strides = const_cast<std::int64_t*>(array.stride_ptr()),
+        .byte_offset = 0};
+  }
+
+  [[nodiscard]] const DLManagedTensor* get() const { return &borrowed_; }
+
+ private:
+  nb::ndarray<nb::ro> array_;
+  DLManagedTensor borrowed_{};
+};
+
+// Inputs by name, the caller's stream, and whether outputs are to stay on the device.
+using Sharing = std::tuple<std::vector<std::pair<nb::bytes, SharedInput>>, std::intptr_t, bool>;
+
+// One output of a run, wherever it lies.
+class SharedOutput {
+ public:
+  SharedOutput(std::shared_ptr<const Outputs> outputs, std::size_t index)
+      : outputs_(std::move(outputs)), index_(index) {}
+
+  [[nodiscard]] std::pair<int, int> device() const {
+    const DlpackDevice found = outputs_->device(index_);
+    return {found.type, found.id};
+  }
+
+  // nanobind's array makes the capsules, of either version.
+  [[nodiscard]] nb::ndarray<nb::array_api> share(std::intptr_t stream) const {
+    DLManagedTensor* managed = outputs_->to_dlpack(index_, std::bit_cast<void*>(stream));
+    const nb::capsule owner(managed, [](void* owned) noexcept {
+      auto* tensor = static_cast<DLManagedTensor*>(owned);
+      tensor->deleter(tensor);
+    });
+    const DLTensor& tensor = managed->dl_tensor;
+    const std::vector<std::size_t> shape(tensor.shape, tensor.shape + tensor.ndim);
+    const nb::dlpack::dtype type{tensor.dtype.code, tensor.dtype.bits, tensor.dtype.lanes};
+    return {tensor.data,
+            shape.size(),
+            shape.data(),
+            owner,
+            tensor.strides,
+            type,
+            tensor.device.device_type,
+            tensor.device.device_id};
+  }
+
+  void copy_to_host(const nb::ndarray<std::uint8_t, nb::c_contig, nb::device::cpu>& to) const {
+    const WithoutGil released;
+    outputs_->copy_to_host(index_, std::as_writable_bytes(std::span(to.data(), to.size())));
+  }
+
+ private:
+  std::shared_ptr<const Outputs> outputs_;
+  std::size_t index_;
+};
+
+// These two give a name, a type, a shape and the elements for each output.
+nb::list shared_outputs_of(const std::shared_ptr<const Outputs>& outputs) {
+  nb::list all;
+  for (std::size_t i = 0; i < outputs->size(); ++i) {
+    const TensorView& each = (*outputs)[i];
+    all.append(
+        nb::make_tuple(bytes_of(each.name), each.type, each.shape, SharedOutput(outputs, i)));
+  }
+  return all;
+}
+
+nb::list arrays_of(std::unique_ptr<Outputs> made) {
+  const Outputs& outputs = *made;
+  const nb::capsule owner(made.release(),
+                          [](void* owned) noexcept { delete static_cast<Outputs*>(owned); });
+  nb::list all;
+  for (const TensorView& each : outputs) {
+    // The memory is this run's alone, so the caller may write to it.
+    const nb::ndarray<nb::numpy, std::uint8_t> data(const_cast<std::byte*>(each.bytes.data()),
+                                                    {each.bytes.size()}, owner);
+    all.append(nb::make_tuple(bytes_of(each.name), each.type, each.shape, data));
+  }
+  return all;
+}
+
 nb::list list_of(const std::vector<Port>& ports) {
   nb::list all;
   for (const Port& port : ports) {
@@ -167,13 +260,18 @@ class Handle : public Listener {
   // callback to ask.
   [[nodiscard]] nb::list run(const std::vector<Input>& inputs, double timeout, bool in_main_thread,
                              State* state, const std::vector<nb::bytes>& asked,
-                             const nb::object& callback) const {
+                             const nb::object& callback, const Sharing& sharing) const {
     const std::vector<TensorView> views = views_of(inputs);
     std::optional<nb::python_error> interruption;
     const bool has_callback = !callback.is_none();
     auto next_look = std::chrono::steady_clock::now() + (has_callback ? 0ms : 50ms);
     RunOptions options{.timeout = std::chrono::duration<double>(timeout), .state = state};
     for (const nb::bytes& name : asked) options.outputs.emplace_back(name.c_str());
+    const auto& [shared_inputs, stream, device_outputs] = sharing;
+    for (const auto& [name, tensor] : shared_inputs)
+      options.dlpack_inputs.push_back({name.c_str(), tensor.get()});
+    options.stream = std::bit_cast<void*>(stream);
+    options.device_outputs = device_outputs;
     options.is_cancelled = [&] {
       if (must_leave()) return true;
       if (!in_main_thread && !has_callback) return false;
@@ -196,18 +294,7 @@ class Handle : public Listener {
       if (!interruption) throw;
     }
     if (interruption) throw nb::python_error(*interruption);
-
-    const Outputs& outputs = *made;
-    const nb::capsule owner(made.release(),
-                            [](void* owned) noexcept { delete static_cast<Outputs*>(owned); });
-    nb::list all;
-    for (const TensorView& each : outputs) {
-      // The memory is this run's alone, so the caller may write to it.
-      const nb::ndarray<nb::numpy, std::uint8_t> data(const_cast<std::byte*>(each.bytes.data()),
-                                                      {each.bytes.size()}, owner);
-      all.append(nb::make_tuple(bytes_of(each.name), each.type, each.shape, data));
-    }
-    return all;
+    return device_outputs ? shared_outputs_of(std::move(made)) : arrays_of(std::move(made));
   }
 
  private:
@@ -288,6 +375,11 @@ NB_MODULE(_core, module) {
       .def("save_checkpoint", &TrainerHandle::with_file<&Trainer::save_checkpoint>)
       .def("load_checkpoint", &TrainerHandle::with_file<&Trainer::load_checkpoint>)
       .def("report", [](const TrainerHandle& self) { return self.trainer().report(); });
+  nb::class_<SharedInput>(module, "SharedInput").def(nb::init<const nb::ndarray<nb::ro>&>());
+  nb::class_<SharedOutput>(module, "SharedOutput")
+      .def("device", &SharedOutput::device)
+      .def("share", &SharedOutput::share)
+      .def("copy_to_host", &SharedOutput::copy_to_host);
   nb::class_<State>(module, "State")
       .def("length", &State::length)
       .def("rewind", &State::rewind)
@@ -307,7 +399,7 @@ NB_MODULE(_core, module) {
       .def("prepare", &Handle::prepare)
       .def("state", &Handle::state)
       .def("run", &Handle::run, nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg(),
-           nb::arg().none())
+           nb::arg().none(), nb::arg())
       .def("report", [](const Handle& self) { return self.session().report(); })
       .def("start_trace", [](const Handle& self) { self.session().start_trace(); })
       .def("stop_trace", [](const Handle& self) { return self.session().stop_trace(); });

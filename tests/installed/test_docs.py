@@ -106,7 +106,8 @@ class Reader:
         run(sys.executable, "-c", PYTHON + text, cwd=self.folder)
 
     def cpp(self, text):
-        program = f"#include <stepdown/stepdown.hpp>\nint main() {{\n{text}}}\n"
+        headers = "#include <dlpack/dlpack.h>\n" if "DLManagedTensor" in text else ""
+        program = f"{headers}#include <stepdown/stepdown.hpp>\nint main() {{\n{text}}}\n"
         (self.folder / "app.cpp").write_text(program)
         self.shell("c++ -std=c++20 app.cpp $(pkg-config --cflags --libs stepdown); ./a.out")
 

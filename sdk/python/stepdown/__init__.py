@@ -5,6 +5,7 @@ import os
 
 from stepdown import _core
 from stepdown._arrays import Port
+from stepdown._dlpack import DeviceTensor
 from stepdown._metadata import Metadata
 from stepdown._reasons import Error, StepDownWarning
 from stepdown._session import Session, backends
@@ -12,6 +13,7 @@ from stepdown._state import State
 from stepdown._trainer import Scores, Trainer
 
 __all__ = [
+    "DeviceTensor",
     "Error",
     "Metadata",
     "Port",

@@ -99,14 +99,18 @@ class Feeder:
         self.ports = tuple(make_port(*each) for each in inputs)
         self.initializers = tuple(make_port(*each) for each in initializers)
         feedable = zip(self.ports + self.initializers, (*inputs, *initializers), strict=True)
-        self._known = {port.name: each[:2] for port, each in feedable}
+        # The name as the library has it, and the type's number.
+        self.known = {port.name: each[:2] for port, each in feedable}
+
+    def by_name(self, inputs: Any) -> Mapping[str, Any]:
+        if isinstance(inputs, Mapping):
+            return inputs
+        return {self.ports[0].name if len(self.ports) == 1 else "": inputs}
 
     def tensors(self, inputs: Any) -> list[Any]:
-        if not isinstance(inputs, Mapping):
-            inputs = {self.ports[0].name if len(self.ports) == 1 else "": inputs}
         tensors: list[Any] = []
-        for name, value in inputs.items():
-            if known := self._known.get(name):
+        for name, value in self.by_name(inputs).items():
+            if known := self.known.get(name):
                 tensors.append((known[0], *to_tensor(name, value, known[1])))
             else:  # The library explains.
                 tensors.append((str(name).encode(errors="replace"), 0, (), None))

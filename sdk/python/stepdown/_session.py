@@ -7,12 +7,13 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, overload
 
 from numpy.typing import NDArray
 
 from stepdown import _core
 from stepdown._arrays import Feeder, Port, from_tensor, make_port
+from stepdown._dlpack import DeviceTensor, split_inputs, stream_handle
 from stepdown._metadata import Metadata
 from stepdown._reasons import Error, StepDownWarning
 from stepdown._state import State
@@ -151,6 +152,7 @@ class Session:
         ]
         return State(self._session.state(names))
 
+    @overload
     def run(
         self,
         inputs: Mapping[str, Any] | Any,
@@ -159,20 +161,66 @@ class Session:
         state: State | None = None,
         outputs: Sequence[str] | None = None,
         is_cancelled: Callable[[], object] | None = None,
-    ) -> dict[str, NDArray[Any]]:
+        device_outputs: Literal[False] = False,
+        stream: object = None,
+    ) -> dict[str, NDArray[Any]]: ...
+
+    @overload
+    def run(
+        self,
+        inputs: Mapping[str, Any] | Any,
+        timeout: float | None = None,
+        *,
+        state: State | None = None,
+        outputs: Sequence[str] | None = None,
+        is_cancelled: Callable[[], object] | None = None,
+        device_outputs: Literal[True],
+        stream: object = None,
+    ) -> dict[str, DeviceTensor]: ...
+
+    @overload
+    def run(
+        self,
+        inputs: Mapping[str, Any] | Any,
+        timeout: float | None = None,
+        *,
+        state: State | None = None,
+        outputs: Sequence[str] | None = None,
+        is_cancelled: Callable[[], object] | None = None,
+        device_outputs: bool,
+        stream: object = None,
+    ) -> dict[str, Any]: ...
+
+    def run(
+        self,
+        inputs: Mapping[str, Any] | Any,
+        timeout: float | None = None,
+        *,
+        state: State | None = None,
+        outputs: Sequence[str] | None = None,
+        is_cancelled: Callable[[], object] | None = None,
+        device_outputs: bool = False,
+        stream: object = None,
+    ) -> dict[str, Any]:
         """The outputs by name, in the model's order. If `outputs` names some, only those.
 
         `inputs` maps names to arrays, lists or DLPack tensors; a model's only input needs no name.
         One that is contiguous and of the right type is not copied. A `state` gives its own inputs,
         and keeps its own outputs. `is_cancelled` is asked at the start and then every 50 ms, and
         ends the run by being true.
+
+        Inputs may lie on a GPU, and with `device_outputs` the results stay there. The run comes
+        after the work that is queued on `stream`, a CUDA stream or its handle, and blocks until it
+        is done. docs/device-tensors.md has the rules.
         """
         if state is not None and not isinstance(state, State):
             raise TypeError(
                 f"state must come from Session.state, and not be a {type(state).__name__}."
             )
         asked = output_names(outputs)
-        tensors = self._feeder.tensors(inputs)
+        handle = stream_handle(stream)
+        on_host, shared = split_inputs(self._feeder, inputs, handle)
+        tensors = self._feeder.tensors(on_host)
         in_main_thread = threading.current_thread() is threading.main_thread()
         try:
             # To the library, 0 is no timeout.
@@ -183,11 +231,13 @@ class Session:
                 state._state if state else None,
                 asked,
                 is_cancelled,
+                (shared, handle, bool(device_outputs)),
             )
         finally:
             warn(self._session)
+        wrap = DeviceTensor if device_outputs else from_tensor
         return {
-            name.decode(errors="surrogateescape"): from_tensor(number, shape, data)
+            name.decode(errors="surrogateescape"): wrap(number, shape, data)
             for name, number, shape, data in results
         }
 
