@@ -11,7 +11,10 @@ struct DeviceNumber {
   std::int32_t type = 0;
   std::int32_t id = 0;
 
-  auto operator<=>(const DeviceNumber&) const = default;
+  bool operator==(const DeviceNumber&) const = default;
+  bool operator<(const DeviceNumber& other) const {
+    return std::pair(type, id) < std::pair(other.type, other.id);
+  }
 
   [[nodiscard]] std::string text() const;  // "cuda:0"
 };
