@@ -17,9 +17,9 @@ function(_stepdown_write_manifest name priority extra)
 endfunction()
 
 # Makes the target stepdown_<name> from the sources that follow. SAFE_IN_HOST marks a plugin that
-# uses no driver.
+# uses no driver. DLPACK_DEVICE is the `device_type` of its stepdown_exchange.
 function(stepdown_add_plugin name priority)
-  cmake_parse_arguments(arg SAFE_IN_HOST "" "" ${ARGN})
+  cmake_parse_arguments(arg SAFE_IN_HOST DLPACK_DEVICE "" ${ARGN})
   string(TOLOWER ${arg_SAFE_IN_HOST} safe)
   add_library(stepdown_${name} MODULE ${arg_UNPARSED_ARGUMENTS})
   stepdown_compile_by_folder(stepdown_${name})
@@ -30,7 +30,11 @@ function(stepdown_add_plugin name priority)
   set_property(TARGET stepdown_${name} PROPERTY INSTALL_RPATH "$ORIGIN/bundled" ${STEPDOWN_USERS_RPATH})
   stepdown_export_only_the_api(stepdown_${name})
   install(TARGETS stepdown_${name} DESTINATION ${STEPDOWN_PLUGIN_DESTINATION})
-  _stepdown_write_manifest(${name} ${priority} ", \"safe_in_host\": ${safe}")
+  set(extra ", \"safe_in_host\": ${safe}")
+  if(arg_DLPACK_DEVICE)
+    string(APPEND extra ", \"dlpack_device\": ${arg_DLPACK_DEVICE}")
+  endif()
+  _stepdown_write_manifest(${name} ${priority} "${extra}")
 endfunction()
 
 # A plugin that can't be built still gets a row in rtinfo, with this remedy.

@@ -126,7 +126,8 @@ class ChannelsLast {
 
 }  // namespace
 
-std::optional<View> lower_channels_last(Builder& builder, const Node& node, Tail tail, bool fuses_relu) {
+std::optional<View> lower_channels_last(Builder& builder, const Node& node, Tail tail,
+                                        bool fuses_relu) {
   if (node.op != STEPDOWN_OP_CONV || node.attributes.integer(STEPDOWN_ATTR_GROUPS) != 1 ||
       node.inputs[1].count() > kMaxSmallIndex ||
       !has_plane_geometry(node, builder.view(node.inputs[0])))

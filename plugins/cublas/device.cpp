@@ -15,7 +15,8 @@ class CublasDevice final : public Device {
   static void list(const plugin::Probe& probe) { list_gpus(probe, false); }
 
   CublasDevice(const std::string& token, const plugin::Settings& settings)
-      : Device(Token::parse(token), settings), is_fast_(settings.precision == STEPDOWN_PRECISION_FAST) {}
+      : Device(Token::parse(token), settings),
+        is_fast_(settings.precision == STEPDOWN_PRECISION_FAST) {}
 
   // Its parts are a convolution like any other.
   [[nodiscard]] std::optional<Reason> refusal(const Node& node) const override {
@@ -26,7 +27,8 @@ class CublasDevice final : public Device {
 
  private:
   View convolve(Builder& builder, const Node& node, Tail tail) override {
-    if (const std::optional<View> result = lower_channels_last(builder, node, tail, is_fast_)) return *result;
+    if (const std::optional<View> result = lower_channels_last(builder, node, tail, is_fast_))
+      return *result;
     return lower_convolution(builder, node, tail);
   }
 

@@ -83,7 +83,9 @@ def require_close(label: str, error: float, tolerance: float = 1e-3) -> None:
         )
 
 
-def count_run(model: Model, path: str, backend: str, batch: int, precision: str = "exact") -> Counts:
+def count_run(
+    model: Model, path: str, backend: str, batch: int, precision: str = "exact"
+) -> Counts:
     """At batch 1, a steady run. At batch 32 the first, since the simulator takes minutes for it."""
     label = f"{model.name} on `{backend}`, batch {batch}"
     if precision != "exact":

@@ -3,12 +3,14 @@
 
 #include "plugins/cuda/compiler/builder.hpp"
 #include "plugins/cuda/compiler/families.hpp"
+#include "plugins/cuda/runtime/exchange.hpp"
 
 namespace stepdown::cuda {
 
 class Device : public plugin::DeviceWithMemory {
  public:
   static constexpr std::array kOptions = DeviceOptions::kNames;
+  static constexpr const stepdown_exchange& kExchange = kCudaExchange;
 
   Device(const Token& token, const plugin::Settings& settings);
 
@@ -22,6 +24,9 @@ class Device : public plugin::DeviceWithMemory {
     gpu_->destroy_queue(static_cast<Queue*>(queue));
   }
   void wait(void* queue) final { gpu_->wait(*static_cast<Queue*>(queue)); }
+  void wait_for_stream(void* queue, void* stream) final {
+    gpu_->wait_for_stream(*static_cast<Queue*>(queue), stream);
+  }
   void copy(void* queue, stepdown_direction direction, plugin::Buffer to, plugin::Buffer from,
             std::uint64_t bytes) final;
 

@@ -16,7 +16,7 @@ namespace stepdown::cuda {
 namespace {
 
 // Says that queues are laid out as in runtime/queue.hpp, which both plugins share.
-constexpr const char* kDomain = "Stepdown CUDA 2 ";
+constexpr const char* kDomain = "Stepdown CUDA 3 ";
 
 std::vector<GpuFacts> start_driver(const plugin::Probe& probe, DriverFacts& facts) {
   std::vector<GpuFacts> gpus;
@@ -62,7 +62,7 @@ plugin::DeviceInfo device_for(const GpuFacts& gpu, const Software& software,
       .kind = "GPU",
       .name = gpu.name,
       .facts = fmt::format("{}, bus {}", size_text(gpu.memory), gpu.bus),
-      .domain = kDomain + gpu.identity,
+      .domain = domain_of(gpu),
       .memory_bytes = gpu.memory,
       // cuDNN's Winograd engines lose more than float32 does, and TF32 far more.
       .precision = tf32 ? 5e-3 : (software.needs_cudnn ? 5e-5 : 1e-5)};
@@ -111,6 +111,8 @@ Token Token::parse(const std::string& text) {
   for (std::string line; std::getline(lines, line);) token.cudnn.push_back(line);
   return token;
 }
+
+std::string domain_of(const GpuFacts& gpu) { return kDomain + gpu.identity; }
 
 void list_gpus(const plugin::Probe& probe, bool needs_cudnn) {
   const DeviceOptions options = DeviceOptions::of(probe.settings());

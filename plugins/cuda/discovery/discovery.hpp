@@ -3,6 +3,8 @@
 
 #include <stepdown/plugin/backend.hpp>
 
+#include "plugins/cuda/discovery/facts.hpp"
+
 namespace stepdown::cuda {
 
 // One GPU and the libraries that were chosen for it.
@@ -15,6 +17,9 @@ struct Token {
   [[nodiscard]] std::string text() const;
   static Token parse(const std::string& text);
 };
+
+// The memory domain of a GPU, which both plugins share.
+std::string domain_of(const GpuFacts& gpu);
 
 void list_gpus(const plugin::Probe& probe, bool needs_cudnn);
 

@@ -16,6 +16,9 @@ struct Driver {
   [[nodiscard]] std::vector<CUdevice> devices() const;
   // "cuInit gave 3 (CUDA_ERROR_NOT_INITIALIZED)"
   [[nodiscard]] std::string error_text(const std::string& call, CUresult status) const;
+  // Makes a context current, unless it has been reset since it had this id. The handle is then
+  // another context's, in which our addresses may be the host's.
+  [[nodiscard]] CUresult push_context(CUcontext context, unsigned long long id) const noexcept;
 
   void* library;
 
@@ -40,6 +43,7 @@ struct Driver {
   STEPDOWN_DRIVER(cuCtxGetId);
   STEPDOWN_DRIVER(cuCtxPushCurrent_v2);
   STEPDOWN_DRIVER(cuCtxPopCurrent_v2);
+  STEPDOWN_DRIVER(cuCtxSynchronize);
   STEPDOWN_DRIVER(cuModuleLoadData);
   STEPDOWN_DRIVER(cuModuleUnload);
   STEPDOWN_DRIVER(cuModuleGetFunction);
@@ -53,9 +57,17 @@ struct Driver {
   STEPDOWN_DRIVER(cuMemcpyHtoDAsync_v2);
   STEPDOWN_DRIVER(cuMemcpyDtoHAsync_v2);
   STEPDOWN_DRIVER(cuMemcpyDtoDAsync_v2);
+  STEPDOWN_DRIVER(cuPointerGetAttributes);
   STEPDOWN_DRIVER(cuStreamCreate);
   STEPDOWN_DRIVER(cuStreamDestroy_v2);
   STEPDOWN_DRIVER(cuStreamSynchronize);
+  STEPDOWN_DRIVER(cuStreamGetCtx);
+  STEPDOWN_DRIVER(cuStreamGetId);
+  STEPDOWN_DRIVER(cuStreamWaitEvent);
+  STEPDOWN_DRIVER(cuEventCreate);
+  STEPDOWN_DRIVER(cuEventRecord);
+  STEPDOWN_DRIVER(cuEventDestroy_v2);
+  STEPDOWN_DRIVER(cuStreamIsCapturing);
   STEPDOWN_DRIVER(cuStreamBeginCapture_v2);
   STEPDOWN_DRIVER(cuStreamEndCapture);
   STEPDOWN_DRIVER(cuGraphInstantiateWithFlags);

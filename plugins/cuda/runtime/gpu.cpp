@@ -49,7 +49,7 @@ std::uint64_t allocation_footprint(std::uint64_t bytes) {
 }
 
 Gpu::Current::Current(const Gpu& gpu, std::nothrow_t /*unused*/) noexcept
-    : gpu_(gpu), status_(gpu.push_context()) {}
+    : gpu_(gpu), status_(gpu.driver_.push_context(gpu.context_, gpu.context_id_)) {}
 
 Gpu::Current::Current(const Gpu& gpu) : Current(gpu, std::nothrow) {
   if (!*this) gpu.fail(status_, "entering the context");
@@ -57,16 +57,6 @@ Gpu::Current::Current(const Gpu& gpu) : Current(gpu, std::nothrow) {
 
 Gpu::Current::~Current() {
   if (CUcontext ours = nullptr; *this) gpu_.driver_.cuCtxPopCurrent_v2(&ours);
-}
-
-CUresult Gpu::push_context() const noexcept {
-  unsigned long long id = 0;
-  const CUresult status = driver_.cuCtxGetId(context_, &id);
-  const bool was_reset =
-      status == CUDA_SUCCESS ? id != context_id_ : status == CUDA_ERROR_INVALID_CONTEXT;
-  if (was_reset) return CUDA_ERROR_CONTEXT_IS_DESTROYED;
-  if (status != CUDA_SUCCESS) return status;
-  return driver_.cuCtxPushCurrent_v2(context_);
 }
 
 std::shared_ptr<const Gpu> Gpu::open(const Token& token, std::uint64_t share) {

@@ -37,7 +37,7 @@ class Gpu {
   ~Gpu();
 
   // Makes the GPU's context current for as long as it lives. That fails once the host has reset the
-  // device: the handle is then another context's, in which our addresses may be the host's.
+  // device.
   class Current {
    public:
     explicit Current(const Gpu& gpu);
@@ -80,6 +80,9 @@ class Gpu {
   // For what is copied only once, and so isn't worth pinned memory.
   void upload_and_wait(Queue& queue, Address to, std::span<const std::byte> from) const;
 
+  // What is enqueued next comes after what the host has queued on its stream. In exchange.cpp.
+  void wait_for_stream(const Queue& queue, void* stream) const;
+
   // The context must be current. The grid covers `threads`, or else strides over them.
   void launch(const Queue& queue, Kernel kernel, Index threads, void* parameters) const;
 
@@ -106,7 +109,6 @@ class Gpu {
   void retain_context();
   void load_kernels();
   void close() noexcept;
-  [[nodiscard]] CUresult push_context() const noexcept;
   void set_keeper(std::shared_ptr<const Gpu> keeper) const;
 
   // Null if the copy doesn't fit.

@@ -191,7 +191,8 @@ TEST(Fusion, CublasAtFastPrecisionMakesNoPassOverAResNetsLayers) {
   const Network network = architecture("ResNet50", STEPDOWN_FLOAT32, 1, true);
   const Session session = open(network.bytes, only("cublas").set("precision", "fast"));
   services()->clear_counters();
-  EXPECT_TRUE(close(run(session, network.feeds)[0], run(open(network.bytes, only("reference")), network.feeds)[0], 2e-2));
+  EXPECT_TRUE(close(run(session, network.feeds)[0],
+                    run(open(network.bytes, only("reference")), network.feeds)[0], 2e-2));
   EXPECT_EQ(count_of("cublasLtMatmul"), 54);
   EXPECT_EQ(count_of("cuLaunchKernel"), 22);  // The pools, and 20 layers with a window or a stride.
 }
