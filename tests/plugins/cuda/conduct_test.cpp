@@ -284,5 +284,20 @@ TEST(Simulator, DefersWorkHidesDeviceMemoryAndRefusesBadCalls) {
   driver_call("cuStreamDestroy_v2", stream);
 }
 
+#ifdef __x86_64__
+TEST(Simulator, MeasuresWhatAKernelReadsAndWrites) {
+  const Shape shape{1 << 20};
+  ModelWriter model;
+  model.output(model.node("Add", {model.input("a", shape), model.input("b", shape)}));
+  const Session session = open(model.bytes(), only("cublas"));
+  services()->clear_counters();
+  services()->counter("traffic is measured") = 1;
+  run(session, {{"a", noise(shape, 1)}, {"b", noise(shape, 2)}});
+  services()->counter("traffic is measured") = 0;
+  const std::int64_t extra = count_of("bytes moved by kernels") - 3 * (4 << 20);
+  EXPECT_THAT(extra, testing::AllOf(testing::Ge(0), testing::Le(3 * 4096)));  // Whole pages count.
+}
+#endif
+
 }  // namespace
 }  // namespace stepdown::test

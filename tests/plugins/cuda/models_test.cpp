@@ -36,6 +36,7 @@ class Architectures : public testing::TestWithParam<const char*> {
 
 TEST_P(Architectures, StayOnTheDeviceInFloat32) { check(STEPDOWN_FLOAT32, 1e-4); }
 TEST_P(Architectures, RunInFloat16) { check(STEPDOWN_FLOAT16, 2e-2); }
+TEST_P(Architectures, RunInBfloat16) { check(STEPDOWN_BFLOAT16, 6e-2); }
 TEST_P(Architectures, RunInFloat64) { check(STEPDOWN_FLOAT64, 1e-10); }
 
 INSTANTIATE_TEST_SUITE_P(Gpu, Architectures, testing::ValuesIn(kArchitectures),
@@ -49,7 +50,8 @@ TEST_P(RealCudnn, PlansEveryConvolutionAtFullSize) {
   ASSERT_GE(info["devices"].size(), 3);
   for (const auto& [type, batch, tf32] :
        {std::tuple(STEPDOWN_FLOAT32, 1, "off"), std::tuple(STEPDOWN_FLOAT32, 8, "on"),
-        std::tuple(STEPDOWN_FLOAT16, 8, "off"), std::tuple(STEPDOWN_FLOAT64, 1, "off")}) {
+        std::tuple(STEPDOWN_FLOAT16, 8, "off"), std::tuple(STEPDOWN_BFLOAT16, 8, "off"),
+        std::tuple(STEPDOWN_FLOAT64, 1, "off")}) {
     const Network network = architecture(GetParam(), type, batch, false);
     for (const Json& each : info["devices"]) {
       const std::string device = each["id"];
