@@ -16,7 +16,9 @@ enum class Family {
   kRecurrent,
   kAttention,
   kRotary,
-  kBlocks
+  kBlocks,
+  kChoosing,
+  kSampling
 };
 
 inline Family family_of(plugin::Op op) {
@@ -42,7 +44,10 @@ inline Family family_of(plugin::Op op) {
       {STEPDOWN_OP_RMS_NORM, STEPDOWN_OP_RMS_NORM, Family::kRows},
       {STEPDOWN_OP_ROTARY, STEPDOWN_OP_ROTARY, Family::kRotary},
       {STEPDOWN_OP_ATTENTION, STEPDOWN_OP_ATTENTION, Family::kAttention},
-      {STEPDOWN_OP_BLOCK_MATMUL, STEPDOWN_OP_BLOCK_GATHER, Family::kBlocks}};
+      {STEPDOWN_OP_BLOCK_MATMUL, STEPDOWN_OP_BLOCK_GATHER, Family::kBlocks},
+      {STEPDOWN_OP_GATHER_ELEMENTS, STEPDOWN_OP_SUPPRESS_BOXES, Family::kChoosing},
+      {STEPDOWN_OP_RESAMPLE, STEPDOWN_OP_ROI_ALIGN, Family::kSampling},
+      {STEPDOWN_OP_ATAN, STEPDOWN_OP_ATAN, Family::kElementwise}};
   for (const auto& [first, last, family] : kRanges) {
     if (op >= first && op <= last) return family;
   }

@@ -1,5 +1,7 @@
 // Ops that move elements. Most become another view of the same memory.
 
+#include <numeric>
+
 #include "common/axes.hpp"
 #include "plugins/cuda/compiler/lowering.hpp"
 
@@ -44,22 +46,8 @@ View pad(Builder& builder, const Node& node) {
   return y;
 }
 
-View gather(Builder& builder, const Node& node) {
-  const View x = builder.row_major(node.inputs[0]);
-  const View indices = builder.row_major(node.inputs[1]);
-  View y = builder.allocate(node.output.type, node.output.shape);
-  const bool is_back = node.op == STEPDOWN_OP_GATHER_GRADIENT;
-  if (is_back) fill(builder, 0, y);
-  const plugin::AxisSplit split(is_back ? y.shape : x.shape, node.attributes.axis());
-  const Gather p{.indices = {nullptr, indices.type},
-                 .count = is_back ? x.count() : y.count(),
-                 .size = split.size,
-                 .inner = Divisor::of(split.inner),
-                 .index_count = Divisor::of(indices.count()),
-                 .node = node.id()};
-  const Kernel kernel =
-      is_back ? for_type(Kernel::scatter_f32, y.type) : for_width(Kernel::gather_1, y.width());
-  builder.add(name_of(kernel), {x, indices, y},
+void launch_gather(Builder& builder, Kernel kernel, const Gather& p, const Views& views) {
+  builder.add(name_of(kernel), views,
               [&gpu = builder.gpu(), kernel, p](const Queue& queue, std::span<const Address> at) {
                 Gather bound = p;
                 bound.from = at[0];
@@ -68,6 +56,47 @@ View gather(Builder& builder, const Node& node) {
                 bound.fault = queue.fault_on_device;
                 gpu.launch(queue, kernel, p.count, &bound);
               });
+}
+
+// With a list of indices the result lies as x does, so that resizing keeps channels last.
+View gather(Builder& builder, const Node& node) {
+  constexpr Index kWidestElement = 8;
+  const Value& input = node.inputs[0];
+  const View indices = builder.row_major(node.inputs[1]);
+  const bool keeps_layout = indices.shape.size() == 1;
+  const auto order_for = [&](const Value& value) {
+    return keeps_layout ? builder.view(input).order()
+                        : strides::row_major_order(value.shape.size());
+  };
+  const View x = builder.dense(input, order_for(input));
+  View y = builder.allocate(x.type, node.output.shape, order_for(node.output));
+
+  // What one index picks is contiguous, and moves in the widest pieces that it divides into.
+  const std::size_t axis = node.attributes.axis();
+  const Index picked_bytes = x.strides[axis] * x.width();
+  const Index width = std::gcd(picked_bytes, kWidestElement);
+  const Gather p{.indices = {nullptr, indices.type},
+                 .count = y.count() * y.width() / width,
+                 .size = x.shape[axis],
+                 .inner = Divisor::of(picked_bytes / width),
+                 .index_count = Divisor::of(indices.count()),
+                 .node = node.id()};
+  launch_gather(builder, for_width(Kernel::gather_1, width), p, {x, indices, y});
+  return y;
+}
+
+View gather_gradient(Builder& builder, const Node& node) {
+  const View gradient = builder.row_major(node.inputs[0]);
+  const View indices = builder.row_major(node.inputs[1]);
+  View y = builder.allocate(node.output.type, node.output.shape);
+  fill(builder, 0, y);
+  const plugin::AxisSplit split(y.shape, node.attributes.axis());
+  const Gather p{.indices = {nullptr, indices.type},
+                 .count = gradient.count(),
+                 .size = split.size,
+                 .inner = Divisor::of(split.inner),
+                 .index_count = Divisor::of(indices.count())};
+  launch_gather(builder, for_type(Kernel::scatter_f32, y.type), p, {gradient, indices, y});
   return y;
 }
 
@@ -84,6 +113,7 @@ View lower_movement(Builder& builder, const Node& node) {
     case STEPDOWN_OP_EXPAND: return builder.view(node.inputs[0]).broadcast(node.output.shape);
     case STEPDOWN_OP_CONCAT: return concat(builder, node);
     case STEPDOWN_OP_PAD: return pad(builder, node);
+    case STEPDOWN_OP_GATHER_GRADIENT: return gather_gradient(builder, node);
     default: return gather(builder, node);
   }
 }
