@@ -41,6 +41,17 @@ list(SORT architectures COMPARE NATURAL)
 list(GET architectures 0 oldest)
 list(GET architectures -1 newest)
 
+# A cubin also runs on the later members of its generation, so by default those get none of their
+# own: 5.2, 6.1, 8.9 and 10.3. 8.6 keeps its own, which NVIDIA recommends for its wider float32
+# units, and so does 7.5. GPUs that share a chip with an Arm CPU are left out only for x86-64,
+# since NVIDIA doesn't promise that other cubins run on them.
+if(NOT STEPDOWN_CUDA_ARCHITECTURES)
+  list(REMOVE_ITEM architectures 52 61 89 103)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+    list(REMOVE_ITEM architectures 53 62 72 87 88 101 110 121)
+  endif()
+endif()
+
 # Code for each architecture, since an older driver can't compile newer PTX; and PTX for the cards
 # to come. One generation's PTX serves all its members, which saves most of the compiling.
 set(targets "")
