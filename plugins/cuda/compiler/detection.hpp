@@ -1,4 +1,4 @@
-// How the ops around a detector's layers become steps.
+// How the ops around a detector's layers, and Fourier transforms, become steps.
 #pragma once
 
 #include "plugins/cuda/compiler/builder.hpp"
@@ -9,6 +9,10 @@ namespace stepdown::cuda {
 // choosing.cpp
 std::optional<Reason> refuse_choosing(const Node& node);
 View lower_choosing(Builder& builder, const Node& node);
+
+// fourier.cpp
+std::optional<Reason> refuse_fourier(const Node& node);
+View lower_fourier(Builder& builder, const Node& node);
 
 // sampling.cpp
 std::optional<Reason> refuse_sampling(const Node& node);

@@ -1,6 +1,6 @@
 // What the host and the kernels agree on for the ops around a detector's layers: sorting, choosing
-// elements, and reading between pixels. These kernels count in 32 bits, so no offset into one of
-// their tensors may pass 2^30.
+// elements and reading between pixels; and for Fourier transforms. These kernels count in 32 bits,
+// so no offset into one of their tensors may pass 2^30.
 #pragma once
 
 #include "plugins/cuda/kernels/parameters.hpp"
@@ -148,6 +148,20 @@ struct RoiAlign {
   IndexCheck check{};
 };
 
+// ---- One pass of a Fourier transform, in float32 ----
+
+// From a dense [rows, length, 1 or 2] to [rows, kept, 2].
+struct FourierPass {
+  Pointer x{}, y{};
+  bool is_complex = false;  // Whether x is.
+  bool is_inverse = false;
+  int count = 0;  // Of the terms in y.
+  int length = 0;
+  int radix = 0;
+  int part_stride = 0;  // Between the transforms that are joined into one.
+  Divisor kept{}, part_length{}, joined_length{};
+};
+
 // A part of STEPDOWN_KERNELS.
 #define STEPDOWN_DETECTION_KERNELS(X)                                     \
   X(sort_keys, SortKeys, make_sort_keys)                                  \
@@ -160,6 +174,7 @@ struct RoiAlign {
   X(suppress_boxes_f32, SuppressBoxes, suppress_boxes)                    \
   X(resample_f32, Resample, resample)                                     \
   X(sample_points_f32, SamplePoints, sample_points)                       \
-  X(roi_align_f32, RoiAlign, align_regions)
+  X(roi_align_f32, RoiAlign, align_regions)                               \
+  X(fourier_pass_f32, FourierPass, join_transforms)
 
 }  // namespace stepdown::cuda

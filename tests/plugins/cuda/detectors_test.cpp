@@ -1,5 +1,5 @@
-// The ops around a detector's layers, against `reference`. These hold on a real GPU too. Which
-// kernels ran, and what was copied, is checked in simulation only.
+// The ops around a detector's layers, and Fourier transforms, against `reference`. These hold on a
+// real GPU too. Which kernels ran, and what was copied, is checked in simulation only.
 
 #include <fmt/format.h>
 
@@ -269,6 +269,20 @@ TEST_P(KernelsOnRegions, MatchReference) {
         "roi_align_f32");
 }
 
+using KernelsOnSpectra = DetectorOp;
+WITH_SEEDS(KernelsOnSpectra, 24U);
+
+// Lengths of one pass and of several, with small factors and with a large prime.
+TEST_P(KernelsOnSpectra, MatchReference) {
+  const Size length = one_of({2, 7, 8, 30, 74, 400, 512, 1021, 2310, 4096});
+  const Shape shape{between(1, 3), length, between(1, 2)};
+  const bool is_inverse = sometimes();
+  const bool is_one_sided = !is_inverse && shape[2] == 1 && !sometimes();
+  check(model.node("DFT", {in_any_layout(noise(shape, seed, narrow_or_float32()))},
+                   {attribute("inverse", is_inverse), attribute("onesided", is_one_sided)}),
+        "fourier_pass_f32");
+}
+
 using KernelsOfDetectors = OnBothPlugins;
 ON_BOTH_PLUGINS(KernelsOfDetectors);
 
@@ -315,15 +329,25 @@ TEST_P(KernelsOfDetectors, ABadIndexIsTheCallersErrorAndTheGpuGoesOn) {
   }
 }
 
-TEST_P(KernelsOfDetectors, DeclineToSampleInFloat64) {
-  ModelWriter model;
-  model.output(model.node("GridSample", {model.input("x", {1, 1, 2, 2}, STEPDOWN_FLOAT64),
-                                         model.input("grid", {1, 1, 1, 2}, STEPDOWN_FLOAT64)}));
-  const Feeds feeds{{"x", noise({1, 1, 2, 2}, 1, STEPDOWN_FLOAT64)},
-                    {"grid", noise({1, 1, 1, 2}, 2, STEPDOWN_FLOAT64)}};
-  const Reason reason = failure_of([&] { result_of(model, feeds, only(GetParam())); });
-  EXPECT_EQ(reason.code, "op.unsupported");
-  EXPECT_EQ(reason.found, "float64");
+TEST_P(KernelsOfDetectors, SayWhatTheyDecline) {
+  const auto declined = [](const Name& op, const std::vector<Shape>& shapes, Type type) {
+    ModelWriter model;
+    Feeds feeds;
+    std::vector<Name> inputs;
+    for (const Shape& shape : shapes) {
+      inputs.push_back(model.input("x" + std::to_string(inputs.size()), shape, type));
+      feeds.emplace_back(inputs.back(), Tensor({type, shape}));
+    }
+    model.output(model.node(op, inputs));
+    const Reason reason = failure_of([&] { result_of(model, feeds, only(GetParam())); });
+    return reason.code + ": " + reason.found;
+  };
+  EXPECT_EQ(declined("GridSample", {{1, 1, 2, 2}, {1, 1, 1, 2}}, STEPDOWN_FLOAT64),
+            "op.unsupported: float64");
+  EXPECT_THAT(declined("GridSample", {{1, 1, 1, 2097153}, {1, 1, 1, 2}}, STEPDOWN_FLOAT32),
+              HasSubstr("op.unsupported: an image of"));
+  EXPECT_EQ(declined("DFT", {{1, 2062, 1}}, STEPDOWN_FLOAT32),
+            "op.unsupported: a transform of length 2062");
 }
 
 // The pictures come and go channels last, so any transpose would be a launch more.
