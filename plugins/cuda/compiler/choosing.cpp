@@ -74,7 +74,10 @@ plugin::Op reduction_for(Index combine) {
 // Indices that several lines of updates share, as those of whole rows do, are sorted only once.
 Sorted sort_by_target(Builder& builder, const Node& node) {
   const std::size_t axis = node.attributes.axis();
-  const View indices = builder.view(node.inputs[1]);
+  View indices = builder.view(node.inputs[1]);
+  for (std::size_t each = 0; each < indices.shape.size(); ++each) {
+    if (indices.strides[each] == 0) indices.shape[each] = 1;
+  }
   Shape shape = indices.shape;
   shape[axis] = node.inputs[2].shape[axis];
   return sort_lines(builder, indices.broadcast(shape),

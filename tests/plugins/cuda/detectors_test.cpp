@@ -173,8 +173,12 @@ TEST_P(KernelsOnScatters, OfElementsMatchReference) {
   Shape updated = shape;
   for (Size& size : updated) size = sometimes() ? between(1, size) : size;
   updated[axis] = update_count();
-  check_scatter("ScatterElements", shape, indices(updated, shape[axis]), updated,
-                {attribute("axis", axis)});
+  // Exporters expand indices that several lines share.
+  Shape distinct = updated;
+  for (Size& size : distinct) size = between(0, 4) == 0 ? 1 : size;
+  const Name where =
+      model.node("Expand", {indices(distinct, shape[axis]), model.weight(list(updated))});
+  check_scatter("ScatterElements", shape, where, updated, {attribute("axis", axis)});
 }
 
 TEST_P(KernelsOnScatters, OfRowsMatchReference) {
