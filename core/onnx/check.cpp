@@ -9,6 +9,7 @@
 #include "core/base/errors.hpp"
 #include "core/base/limits.hpp"
 #include "core/base/text.hpp"
+#include "core/onnx/cuts.hpp"
 #include "core/onnx/flatten.hpp"
 #include "core/onnx/four_bits.hpp"
 #include "core/onnx/operators.hpp"
@@ -301,6 +302,7 @@ Model check(Model model, Tables tables) {
   if (tables == Tables::kMayStayInFiles) link_stored_tables(model);
   for (Initializer& weight : model.initializers) weight.constant = with_hash(weight.constant);
   inline_sequences(model);
+  merge_cuts(model);
   find_uses(model);
   mark_sequences(model);
   return model;

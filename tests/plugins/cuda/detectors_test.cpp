@@ -372,6 +372,34 @@ TEST_P(KernelsOfDetectors, ResizingKeepsChannelsLast) {
   }
 }
 
+// As in torchvision's detectors, each class is thresholded in turn. The last search needs the
+// result of another, so it is the only one with a cut of its own.
+TEST_P(KernelsOfDetectors, SearchesThatAreIndependentShareOneCut) {
+  ModelWriter model;
+  const Name scores = model.node("Abs", {model.input("x", {3, 4})});
+  Name passed;
+  for (const Size each : {0, 1, 2}) {
+    const Name row = model.node("Gather", {scores, model.weight(integers({}, {each}))});
+    const Name places = model.node("NonZero", {model.node("Greater", {row, model.scalar(4)})});
+    passed = model.node("Gather", {row, places});
+    model.output(passed);
+  }
+  model.output(model.node("NonZero", {model.node("Greater", {passed, model.scalar(8)})}));
+  const Feeds feeds{{"x", floats({3, 4}, {-5, 1, 2, 6, 0, -7, 3, 1, 8, 2, -9, 10})}};
+  const Session session = open(model.bytes(), only(GetParam()));
+  run(session, feeds);
+
+  if (services() != nullptr) services()->clear_counters();
+  const std::vector<Tensor> got = run(session, feeds);
+  EXPECT_THAT(got.at(0).reals(), testing::ElementsAre(5, 6));
+  EXPECT_THAT(got.at(1).reals(), testing::ElementsAre(7));
+  EXPECT_THAT(got.at(2).reals(), testing::ElementsAre(8, 9, 10));
+  EXPECT_THAT(got.at(3).integers(), testing::ElementsAre(0, 0, 1, 2));
+  if (services() != nullptr) {
+    EXPECT_EQ(count_of("cuStreamSynchronize"), 2);
+  }
+}
+
 // The third run replays a recorded graph.
 TEST_P(KernelsOfDetectors, AWholeDetectorCrossesTheBusOnlyAtItsEnds) {
   const Network yolo = YoloWriter::write(STEPDOWN_FLOAT32, 1, /*small=*/true);
