@@ -30,9 +30,15 @@ cp --parents tools/demo/{lenet.onnx,boot.png,boot-expected.npy} tools/gpu_kit/*.
 cp tools/gpu_kit/README.md LICENSE NOTICE.md "$kit"
 
 cases=$(sed -n 's/^STEPDOWN_NODE_TESTS:PATH=//p' "$build/CMakeCache.txt")
+cp --recursive --dereference "$cases" "$kit/node"
+# gzip looks back only 32 KiB, so the large tensors that several cases share are stored as links.
+declare -A first_with_hash
+while read -r hash file; do
+  [[ ${first_with_hash[$hash]:=$file} == "$file" ]] || ln --force "${first_with_hash[$hash]}" "$file"
+done < <(find "$kit/node" -type f -size +8k -exec sha256sum {} +)
 # In order, so that like cases lie together and compress well.
 tar --create --gzip --file "$kit/onnx-node-tests.tar.gz" --owner=0 --group=0 --sort=name \
-  --directory "$cases" --transform 's,^\.,node,' .
+  --directory "$kit" --remove-files node
 
 # Every library but the C and C++ runtimes, which a host that has PyTorch must get from its system.
 (cd "$build" && ldd "${programs[@]}" tests/gpusim/libgpusim_driver.so) |
