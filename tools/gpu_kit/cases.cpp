@@ -65,7 +65,9 @@ class CaseReader {
     } else if (const auto note = after(line, "[ NOTE ] ")) {
       result_.note(*note);
     } else if (const auto timing = after(line, "[ TIME ] ")) {
-      add_timing(*timing);
+      add_timing(*timing, /*is_of_a_token=*/false);
+    } else if (const auto token = after(line, "[ TOKEN ] ")) {
+      add_timing(*token, /*is_of_a_token=*/true);
     } else {
       said_.push_back(line.substr(0, kShownLineLength));
       if (said_.size() > kShownLines) said_.pop_front();
@@ -84,8 +86,9 @@ class CaseReader {
     running_.clear();
   }
 
-  void add_timing(const std::string& text) {
+  void add_timing(const std::string& text, bool is_of_a_token) {
     Timing timing;
+    timing.is_of_a_token = is_of_a_token;
     std::istringstream words(text);
     words >> timing.model >> timing.precision >> timing.batch >> timing.engine;
     if (words >> timing.milliseconds) result_.timings.push_back(timing);

@@ -94,5 +94,6 @@ def example_input(name: str, batch: int, small: bool) -> torch.Tensor:
         return torch.rand(batch, 1, 28, 28)
     if name == "MiniLM":
         return torch.randint(30522, (batch, 9 if small else 128))
-    side = 32 if small else 224
+    small_side, full_side = (64, 640) if name == "YOLO" else (32, 224)
+    side = small_side if small else full_side
     return torch.rand(batch, 3, side, side)

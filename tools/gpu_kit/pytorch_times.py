@@ -1,7 +1,7 @@
 """usage: pytorch_times.py small|full BATCH...
 
-Times PyTorch's twins of the five architectures, from host memory to host memory. Each time is the
-better of two layouts, with cuDNN's own search for engines and a CUDA graph.
+Times PyTorch's twins of the kit's models, from host memory to host memory. Each time is the better
+of two layouts, with cuDNN's own search for engines and a CUDA graph.
 """
 
 import copy
@@ -15,7 +15,7 @@ from peer import import_or_skip, note, torch_device
 
 torch = import_or_skip("torch")
 
-MODELS = ("LeNet", "ResNet50", "MobileNetV2", "MiniLM", "ViT")
+MODELS = ("LeNet", "ResNet50", "MobileNetV2", "MiniLM", "ViT", "YOLO")
 PRECISIONS = ("float32", "tf32", "float16")
 Run = Callable[[], object]
 
@@ -77,24 +77,43 @@ def best_time(original: Any, given: Any, precision: str, device: str) -> float:
     return min(time_in_layout(network, given, layout, device) for layout in layouts)
 
 
+def time_generation(small: bool, device: str) -> None:
+    if not hasattr(torch.nn, "RMSNorm"):
+        note("PyTorch's language model needs version 2.4, and was not timed.")
+        return
+    from smollm import NextToken
+
+    try:
+        token = torch.zeros(1, dtype=torch.int64)
+        milliseconds = best_time(NextToken(small).eval(), token, "float16", device)
+    except RuntimeError as error:
+        note(f"PyTorch failed on SmolLM2: {str(error).splitlines()[0]}")
+        return
+    print(f"[ TOKEN ] SmolLM2 float16 1 PyTorch {milliseconds}", flush=True)
+
+
 def main(size: str, *batches: str) -> None:
     from networks import example_input, network_named
+    from yolo import Yolo
 
     device = torch_device()
     note(f"PyTorch is version {torch.__version__}, on {device}.")
     torch.backends.cudnn.benchmark = True
     torch.set_grad_enabled(False)
+    note("PyTorch's YOLO stops before non-maximum suppression, which its graphs can't hold.")
+    small = size == "small"
     for name in MODELS:
-        network = network_named(name).eval()
+        network = (Yolo(small) if name == "YOLO" else network_named(name)).eval()
         for precision in PRECISIONS:
             for batch in batches:
-                given = example_input(name, int(batch), small=size == "small")
+                given = example_input(name, int(batch), small)
                 try:
                     milliseconds = best_time(network, given, precision, device)
                 except RuntimeError as error:
                     note(f"PyTorch failed on {name} in {precision}: {str(error).splitlines()[0]}")
                     continue
                 print(f"[ TIME ] {name} {precision} {batch} PyTorch {milliseconds}", flush=True)
+    time_generation(small, device)
 
 
 if __name__ == "__main__":

@@ -13,22 +13,32 @@ std::string cell(std::optional<double> value, int decimals) {
   return value ? fmt::format("{:.{}f}", *value, decimals) : "-";
 }
 
-// A row for each model, precision and batch, in the order in which they were first timed.
-std::string timings_table(const std::vector<Timing>& timings) {
+constexpr const char* kRunsHeading =
+    "\nMedian milliseconds, from ordinary host memory to host memory. The speed is PyTorch's time\n"
+    "over that of the first backend that was timed.\n\n"
+    "| Model | Precision | Batch | cudnn | cublas | PyTorch | Speed |\n";
+constexpr const char* kTokensHeading =
+    "\nTokens a second, from the median time of one. Each token's logits come to host memory.\n\n"
+    "| Model | Weights | Batch | cudnn | cublas | PyTorch | Speed |\n";
+
+// Of the timings of tokens, or of the others. It has a row for each model, precision and batch, in
+// the order in which they were first timed.
+std::string timings_table(const std::vector<Timing>& timings, bool of_tokens) {
   using Row = std::tuple<std::string, std::string, int>;
   std::vector<Row> rows;
   std::map<std::pair<Row, std::string>, double> times;
   for (const Timing& each : timings) {
+    if (each.is_of_a_token != of_tokens) continue;
     const Row row{each.model, each.precision, each.batch};
     if (std::ranges::count(rows, row) == 0) rows.push_back(row);
     times[{row, each.engine}] = each.milliseconds;
   }
-  std::string table =
-      "\nMedian milliseconds, from ordinary host memory to host memory. The speed is PyTorch's "
-      "time\n"
-      "over that of the first backend that was timed.\n\n"
-      "| Model | Precision | Batch | cudnn | cublas | PyTorch | Speed |\n"
-      "|---|---|---|---|---|---|---|\n";
+  if (rows.empty()) return "";
+  const auto figure = [&](std::optional<double> milliseconds) {
+    return of_tokens && milliseconds ? cell(1000 / *milliseconds, 1) : cell(milliseconds, 3);
+  };
+  std::string table = of_tokens ? kTokensHeading : kRunsHeading;
+  table += "|---|---|---|---|---|---|---|\n";
   for (const Row& row : rows) {
     const auto time_of = [&](const std::string& engine) {
       const auto found = times.find({row, engine});
@@ -37,9 +47,9 @@ std::string timings_table(const std::vector<Timing>& timings) {
     const std::optional<double> ours = time_of("cudnn") ? time_of("cudnn") : time_of("cublas");
     const std::optional<double> theirs = time_of("PyTorch");
     const auto speed = ours && theirs ? std::optional(*theirs / *ours) : std::nullopt;
-    table += fmt::format("| {} | {} | {} | {} | {} |\n", fmt::join(row, " | "),
-                         cell(time_of("cudnn"), 3), cell(time_of("cublas"), 3), cell(theirs, 3),
-                         cell(speed, 2));
+    table +=
+        fmt::format("| {} | {} | {} | {} | {} |\n", fmt::join(row, " | "), figure(time_of("cudnn")),
+                    figure(time_of("cublas")), figure(theirs), cell(speed, 2));
   }
   return table;
 }
@@ -53,7 +63,7 @@ std::string section(const StageResult& stage) {
     if (!failure.details.empty())
       text += fmt::format("\n```\n{}\n```\n", fmt::join(failure.details, "\n"));
   }
-  if (!stage.timings.empty()) text += timings_table(stage.timings);
+  for (const bool of_tokens : {false, true}) text += timings_table(stage.timings, of_tokens);
   return text.empty() ? "" : fmt::format("\n## {}\n{}", stage.name, text);
 }
 

@@ -17,6 +17,7 @@ struct Timing {
   int batch = 0;
   std::string engine;  // A backend, or "PyTorch".
   double milliseconds = 0;
+  bool is_of_a_token = false;  // The run generated one, and `precision` is that of the weights.
 };
 
 struct StageResult {

@@ -19,7 +19,7 @@ void architectures_stage(const Stage& stage) {
 }
 
 void times_stage(const Stage& stage) {
-  run_cases(stage, {"gpu_tests", "Gpu/Times.*"});
+  run_cases(stage, {"gpu_tests", "Gpu/Times.*:Gpu/Generation.*"});
   run_cases(stage, {"gpu_tests", "PyTorch.IsTimed"});
 }
 
@@ -80,12 +80,14 @@ void sanitizer_stage(const Stage& stage) {
     return;
   }
   const std::string rows = "Gpu/Kernels.RowsOfEveryLength*/cublas";
-  run_cases(stage, {"gpu_tests", "Gpu/KernelsOn*/cublas_?:Gpu/KernelsOn*/cudnn_?:" + rows,
+  const std::string first_seeds = "Gpu/KernelsOn*/cublas_?:Gpu/KernelsOn*/cudnn_?";
+  run_cases(stage, {"gpu_tests", first_seeds + ":Gpu/KernelsOfDetectors.*/cublas:" + rows,
                     launcher("memcheck")});
   // These are the kernels that use shared memory.
-  run_cases(stage,
-            {"gpu_tests", rows + ":Gpu/KernelsOnAttention.*/cublas_?:Gpu/KernelsOnNorms.*/cublas_?",
-             launcher("racecheck")});
+  std::string sharing = rows;
+  for (const char* suite : {"Attention", "Norms", "Boxes"})
+    sharing += std::string(":Gpu/KernelsOn") + suite + ".*/cublas_?";
+  run_cases(stage, {"gpu_tests", sharing, launcher("racecheck")});
 }
 
 }  // namespace
@@ -95,7 +97,7 @@ const std::vector<StageEntry>& all_stages() {
       {"probe", "Which backends work, in which types; always runs", probe_stage},
       {"lenet", "One small model, from a picture to its scores", lenet_stage},
       {"architectures", "Five models at full size, against ONNX Runtime", architectures_stage},
-      {"times", "Their times, beside PyTorch's", times_stage},
+      {"times", "Their times, a detector's and a language model's, beside PyTorch's", times_stage},
       {"hosts", "Training, threads, isolation, and a host that uses PyTorch", hosts_stage},
       {"ops", "Random ops and graphs, and ONNX's node tests", ops_stage},
       {"sanitizer", "A few cases under compute-sanitizer", sanitizer_stage}};

@@ -1,4 +1,5 @@
-// The GPU kit's cases for the five architectures: their answers, and then their times.
+// The GPU kit's cases for whole models: the answers of the five architectures, and then the times
+// of those, of a detector and of a language model.
 
 #include <fmt/format.h>
 
@@ -6,6 +7,8 @@
 
 #include "tests/plugins/cuda/gpu.hpp"
 #include "tests/plugins/cuda/peers.hpp"
+#include "tests/plugins/cuda/smollm.hpp"
+#include "tests/plugins/cuda/yolo.hpp"
 #include "tests/support/architectures.hpp"
 
 namespace stepdown::test {
@@ -23,12 +26,39 @@ struct Precision {
 
 void PrintTo(const Precision& precision, std::ostream* out) { *out << precision.name; }
 
+Network network_named(const std::string& name, Type type, std::int64_t batch) {
+  if (name == "YOLO") return YoloWriter::write(type, batch, is_small());
+  return architecture(name, type, batch, is_small());
+}
+
+template <class Action>
+double milliseconds_of(const Action& action) {
+  const auto start = std::chrono::steady_clock::now();
+  action();
+  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start)
+      .count();
+}
+
+double median_of(std::vector<double> times) {
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+std::vector<TensorView> views_of(const Feeds& feeds) {
+  std::vector<TensorView> views;
+  for (const auto& [input, tensor] : feeds) {
+    views.push_back(
+        {input, tensor.type().type, tensor.type().shape, {tensor.data(), tensor.type().bytes()}});
+  }
+  return views;
+}
+
 // The float32 answers for the items that every batch repeats, in a row. ONNX Runtime gives them if
 // it is there. They are kept with the probe's verdicts, since a failure restarts this process.
 Tensor expected_items(const std::string& name) {
   const Path folder = Path(std::getenv("STEPDOWN_CACHE_DIR")) / name;
   if (exists(folder / "answer")) return read_elements(folder / "answer");
-  const Network network = architecture(name, STEPDOWN_FLOAT32, kDistinctItems, is_small());
+  const Network network = network_named(name, STEPDOWN_FLOAT32, kDistinctItems);
   write_file(folder / "model.onnx", network.bytes);
   for (const auto& [input, tensor] : network.feeds) write_elements(folder / input, tensor);
   if (run_script("onnxruntime_answer.py", {folder}) != Script::kSucceeded) {
@@ -66,7 +96,7 @@ class FullSize : public testing::TestWithParam<Setting> {
   const Precision precision = std::get<1>(GetParam());
   const std::int64_t batch = std::get<2>(GetParam());
   const std::string backend = std::get<3>(GetParam());
-  const Network network = architecture(name, precision.type, batch, is_small());
+  const Network network = network_named(name, precision.type, batch);
   // To the second plugin in this process, the first looks like a host that uses CUDA.
   const std::string options =
       fmt::format("{0}.graphs=on,{0}.tf32={1}", backend, precision.name == "tf32" ? "on" : "off");
@@ -83,41 +113,34 @@ TEST_P(FullSize, GivesTheExpectedAnswers) {
 using Times = FullSize;
 
 TEST_P(Times, AreMeasured) {
-  using Clock = std::chrono::steady_clock;
-  using Milliseconds = std::chrono::duration<double, std::milli>;
-  std::vector<TensorView> inputs;
-  for (const auto& [input, tensor] : network.feeds) {
-    inputs.push_back(
-        {input, tensor.type().type, tensor.type().shape, {tensor.data(), tensor.type().bytes()}});
-  }
+  const std::vector<TensorView> inputs = views_of(network.feeds);
   session.prepare(inputs);
   for (int warm_up = 0; !is_small() && warm_up < 3; ++warm_up)
     static_cast<void>(session.run(inputs));
 
   std::vector<double> times;
   std::optional<Outputs> latest;
-  const Clock::time_point end = Clock::now() + std::chrono::milliseconds(is_small() ? 0 : 250);
+  double total = 0;
   do {
     latest.reset();
-    const Clock::time_point start = Clock::now();
-    latest.emplace(session.run(inputs));
-    times.push_back(Milliseconds(Clock::now() - start).count());
-  } while (Clock::now() < end);
+    times.push_back(milliseconds_of([&] { latest.emplace(session.run(inputs)); }));
+    total += times.back();
+  } while (!is_small() && total < 250);
 
   const TensorView& output = (*latest)[0];
   ASSERT_NO_FATAL_FAILURE(expect_right({{output.type, output.shape}, output.bytes.data()}));
-  std::ranges::sort(times);
   std::cout << fmt::format("[ TIME ] {} {} {} {} {}\n", name, precision.name, batch, backend,
-                           times[times.size() / 2]);
+                           median_of(times));
 }
 
-auto every_setting() {
-  return testing::Combine(
-      testing::ValuesIn(std::vector<std::string>(kArchitectures.begin(), kArchitectures.end())),
-      testing::Values(Precision{"float32", STEPDOWN_FLOAT32, 1e-4},
-                      Precision{"tf32", STEPDOWN_FLOAT32, 2e-2},
-                      Precision{"float16", STEPDOWN_FLOAT16, 2e-2}),
-      testing::Values(1, large_batch()), testing::Values("cudnn", "cublas"));
+auto every_setting(const std::vector<std::string>& other_models = {}) {
+  std::vector<std::string> models(kArchitectures.begin(), kArchitectures.end());
+  models.insert(models.end(), other_models.begin(), other_models.end());
+  return testing::Combine(testing::ValuesIn(models),
+                          testing::Values(Precision{"float32", STEPDOWN_FLOAT32, 1e-4},
+                                          Precision{"tf32", STEPDOWN_FLOAT32, 2e-2},
+                                          Precision{"float16", STEPDOWN_FLOAT16, 2e-2}),
+                          testing::Values(1, large_batch()), testing::Values("cudnn", "cublas"));
 }
 
 std::string setting_name(const testing::TestParamInfo<Setting>& setting) {
@@ -126,7 +149,69 @@ std::string setting_name(const testing::TestParamInfo<Setting>& setting) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Gpu, FullSize, every_setting(), setting_name);
-INSTANTIATE_TEST_SUITE_P(Gpu, Times, every_setting(), setting_name);
+INSTANTIATE_TEST_SUITE_P(Gpu, Times, every_setting({"YOLO"}), setting_name);
+
+// The parameters are the weights' format and the backend.
+class Generation : public testing::TestWithParam<std::tuple<std::string, std::string>> {
+ protected:
+  static constexpr std::int64_t kCheckedTokens = 3;
+
+  // Of the last of the checked tokens, from one run on `reference`. They are kept as
+  // `expected_items` keeps its answers.
+  [[nodiscard]] Tensor expected_logits() const {
+    const Path file = Path(std::getenv("STEPDOWN_CACHE_DIR")) / ("SmolLM2 " + weights);
+    if (!exists(file)) {
+      const Session reference = open(model, only("reference"));
+      State state = reference.state();
+      const Feeds text = SmolLmWriter::tokens(0, kCheckedTokens);
+      const Tensor logits = run(reference, text, {.state = &state})[0];
+      write_elements(file, item_of(logits, kCheckedTokens, kCheckedTokens - 1));
+    }
+    return read_elements(file);
+  }
+
+  void expect_right() const {
+    State state = session.state();
+    run(session, SmolLmWriter::tokens(0, kCheckedTokens - 1), {.state = &state});
+    const Feeds last = SmolLmWriter::tokens(kCheckedTokens - 1, 1);
+    const Tensor logits = run(session, last, {.state = &state})[0];
+    ASSERT_TRUE(close(item_of(logits, 1, 0), expected_logits(), 3e-2));
+  }
+
+  const std::string weights = std::get<0>(GetParam());
+  const std::string backend = std::get<1>(GetParam());
+  const std::string model = SmolLmWriter::write(weights == "int4", is_small());
+  const Session session = open(model, only(backend).set("backend_options", backend + ".graphs=on"));
+};
+
+// The cache's capacity doubles at 128 tokens, and then has room for all that are timed.
+TEST_P(Generation, IsTimed) {
+  ASSERT_NO_FATAL_FAILURE(expect_right());
+  const std::int64_t prompt = is_small() ? 5 : 132;
+  const std::int64_t generated = is_small() ? 3 : 64;
+  State state = session.state();
+  run(session, SmolLmWriter::tokens(0, prompt), {.state = &state});
+
+  std::vector<double> times;
+  for (std::int64_t token = prompt; token < prompt + generated; ++token) {
+    const Feeds feeds = SmolLmWriter::tokens(token, 1);
+    const std::vector<TensorView> inputs = views_of(feeds);
+    times.push_back(
+        milliseconds_of([&] { static_cast<void>(session.run(inputs, {.state = &state})); }));
+  }
+  std::cout << fmt::format("[ TOKEN ] SmolLM2 {} 1 {} {}\n", weights, backend, median_of(times));
+}
+
+// Both formats compute in float16, and the kit reads that from a case's name.
+std::string generation_name(const testing::TestParamInfo<Generation::ParamType>& setting) {
+  const auto& [weights, backend] = setting.param;
+  return fmt::format("{}_float16_with_{}_weights", backend, weights);
+}
+
+INSTANTIATE_TEST_SUITE_P(Gpu, Generation,
+                         testing::Combine(testing::Values("int4", "float16"),
+                                          testing::Values("cudnn", "cublas")),
+                         generation_name);
 
 TEST(PyTorch, IsTimed) {
   const Script outcome = run_script(

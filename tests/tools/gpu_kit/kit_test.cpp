@@ -75,6 +75,24 @@ TEST_F(GpuKit, PassesOnAHealthyMachineAndSaysThatItIsSimulated) {
                     HasSubstr("| hosts | 18 passed"), Not(HasSubstr("| ops |"))));
 }
 
+TEST_F(GpuKit, ItsArchiveHasTheCasesThatShareTheirTensors) {
+  ASSERT_EQ(execute({"tar", "-xzf", kit() / "onnx-node-tests.tar.gz", "-C", folder / ""}).status,
+            0);
+  for (const char* name : {"test_averagepool_3d_default", "test_maxpool_3d_default"}) {
+    const Path input = folder / "node" / name / "test_data_set_0/input_0.pb";
+    EXPECT_GT(read_file(input).size(), 3 * 32 * 32 * 32 * sizeof(float)) << name;
+  }
+}
+
+// Without cuDNN and Python there is less to time.
+TEST_F(GpuKit, TimesADetectorAndGeneration) {
+  run_on({{"installed", {{"cudnn", nullptr}}}}, {"--stages", "times", "--python", "/bin/false"});
+  EXPECT_THAT(file("report.md"),
+              AllOf(ContainsRegex("YOLO . float16 . 4 . - . [0-9]+[.][0-9]{3} "),
+                    ContainsRegex("Tokens a second.*SmolLM2 . int4 . 1 . - . [0-9]+[.][0-9] "),
+                    Not(ContainsRegex("SmolLM2 . int4.*Tokens a second"))));
+}
+
 TEST_F(GpuKit, NamesTheCauseUnderABrokenDriver) {
   EXPECT_EQ(run_on({{"module", "575.57.08"}}, {}).status, 1);
   EXPECT_THAT(lines_of(file("report.md")).at(2),
@@ -139,7 +157,7 @@ TEST_F(GpuKit, FailsOnWhatTheSanitizerFindsThoughEveryCasePasses) {
   sanitizer =
       R"(tool=$2; shift 8; "$@"; [ $tool = memcheck ] || { echo "=== Race reported"; exit 99; })";
   EXPECT_EQ(run_on(Json::object(), {"--stages", "sanitizer"}).status, 1);
-  EXPECT_THAT(file("report.md"), AllOf(HasSubstr("| sanitizer | 1 FAILED, 262 passed |"),
+  EXPECT_THAT(file("report.md"), AllOf(HasSubstr("| sanitizer | 1 FAILED, 458 passed |"),
                                        HasSubstr("status 99"), HasSubstr("Race reported")));
 }
 
