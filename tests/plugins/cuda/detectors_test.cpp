@@ -423,9 +423,11 @@ TEST_P(KernelsOfDetectors, AWholeDetectorCrossesTheBusOnlyAtItsEnds) {
   std::size_t output_bytes = 4 * candidates;
   for (const Tensor& output : std::span(expected).first(3)) output_bytes += output.type().bytes();
   EXPECT_EQ(count_of("bytes to device"), yolo.feeds[0].second.type().bytes());
-  EXPECT_EQ(count_of("bytes to host"), output_bytes);
+  // One launch packs the four small outputs for one copy, with some padding after each.
+  EXPECT_GE(count_of("bytes to host"), output_bytes);
+  EXPECT_LT(count_of("bytes to host"), output_bytes + 4 * 32);
+  EXPECT_EQ(count_of("cuLaunchKernel"), 1);
   EXPECT_EQ(count_of("cuGraphLaunch"), 1);
-  EXPECT_EQ(count_of("cuLaunchKernel"), 0);
   EXPECT_EQ(count_of("cuMemAlloc_v2"), 0);
 }
 

@@ -157,7 +157,7 @@ TEST_F(GpuKit, FailsOnWhatTheSanitizerFindsThoughEveryCasePasses) {
   sanitizer =
       R"(tool=$2; shift 8; "$@"; [ $tool = memcheck ] || { echo "=== Race reported"; exit 99; })";
   EXPECT_EQ(run_on(Json::object(), {"--stages", "sanitizer"}).status, 1);
-  EXPECT_THAT(file("report.md"), AllOf(HasSubstr("| sanitizer | 1 FAILED, 458 passed |"),
+  EXPECT_THAT(file("report.md"), AllOf(HasSubstr("| sanitizer | 1 FAILED, 518 passed |"),
                                        HasSubstr("status 99"), HasSubstr("Race reported")));
 }
 
