@@ -21,7 +21,7 @@ mkdir -p "$kit"/build/lib/stepdown/bundled "$kit"/licences
 
 programs=(bin/{rtinfo,stepdown,stepdown-worker} tests/{gpu_kit,simulate,{gpu,conformance,training}_tests})
 for binary in "${programs[@]}" lib/libstepdown.so.0 lib/stepdown/libstepdown_{cublas,cudnn}.so \
-  tests/gpusim/libgpusim_{companion,cublas,cudnn,driver,old_driver,files}.so; do
+  tests/gpusim/libgpusim_{companion,cublas,cublas_lt,cudnn,driver,old_driver,files}.so; do
   install -D --strip "$build/$binary" "$kit/build/$binary"
 done
 cp "$build"/lib/stepdown/{cublas,cudnn}.plugin.json "$kit/build/lib/stepdown"
@@ -30,15 +30,21 @@ cp --parents tools/demo/{lenet.onnx,boot.png,boot-expected.npy} tools/gpu_kit/*.
 cp tools/gpu_kit/README.md LICENSE NOTICE.md "$kit"
 
 cases=$(sed -n 's/^STEPDOWN_NODE_TESTS:PATH=//p' "$build/CMakeCache.txt")
+cp --recursive --dereference "$cases" "$kit/node"
+# gzip looks back only 32 KiB, so the large tensors that several cases share are stored as links.
+declare -A first_with_hash
+while read -r hash file; do
+  [[ ${first_with_hash[$hash]:=$file} == "$file" ]] || ln --force "${first_with_hash[$hash]}" "$file"
+done < <(find "$kit/node" -type f -size +8k -exec sha256sum {} +)
 # In order, so that like cases lie together and compress well.
 tar --create --gzip --file "$kit/onnx-node-tests.tar.gz" --owner=0 --group=0 --sort=name \
-  --directory "$cases" --transform 's,^\.,node,' .
+  --directory "$kit" --remove-files node
 
 # Every library but the C and C++ runtimes, which a host that has PyTorch must get from its system.
 (cd "$build" && ldd "${programs[@]}" tests/gpusim/libgpusim_driver.so) |
   awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+|stepdown)\.so/ { print $1, $3 }' |
   sort -u | while read -r name file; do cp --dereference "$file" "$kit/build/lib/stepdown/bundled/$name"; done
-for package in libboost-dev libcli11-dev libexif-dev libfmt-dev libgtest-dev libminizip-dev \
+for package in libboost-dev libcli11-dev libdlpack-dev libexif-dev libfmt-dev libgtest-dev libminizip-dev \
   libonnx-testdata libprotozero-dev libstb-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev; do
   cp "/usr/share/doc/$package/copyright" "$kit/licences/${package%-dev}.txt" ||
     echo "Add the licence of $package to the kit." >&2

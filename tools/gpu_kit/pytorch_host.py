@@ -2,13 +2,16 @@
 
 A host that is using PyTorch on the GPU, and runs LeNet through Stepdown's C API in between. It
 reads one picture's elements from FOLDER/image, and writes the scores to FOLDER/answer. It goes
-through ctypes, since the kit can't have a package for each version of Python.
+through ctypes, since the kit can't have a package for each version of Python. It then
+hands PyTorch's own tensors over by DLPack, and expects the same scores.
 """
 
 import ctypes
+import os
 import sys
 from ctypes import POINTER, byref, c_char_p, c_int32, c_int64, c_size_t, c_void_p
 from pathlib import Path
+from typing import Any
 
 from peer import IS_SIMULATED, import_or_skip, skip, torch_device
 
@@ -34,6 +37,29 @@ class Tensor(ctypes.Structure):
         ("data", c_void_p),
         ("bytes", c_size_t),
     )
+
+
+class DlpackInput(ctypes.Structure):
+    _fields_ = (("struct_size", c_size_t), ("name", c_char_p), ("tensor", c_void_p))
+
+
+class DlpackOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("input_count", c_size_t),
+        ("inputs", POINTER(DlpackInput)),
+        ("stream", c_void_p),
+        ("device_outputs", c_int32),
+    )
+
+
+CAPSULE_NAME = b"dltensor"
+capsule_pointer = ctypes.PYFUNCTYPE(c_void_p, ctypes.py_object, c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, c_char_p, c_void_p)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
 
 
 class Stepdown:
@@ -66,11 +92,63 @@ class Stepdown:
         scores = self.library.stepdown_outputs_get(outputs, c_size_t(0)).contents
         return ctypes.string_at(scores.data, scores.bytes)
 
+    def classify_in_place(self, capsule: object, stream: int | None) -> object:
+        """From one DLPack capsule to another, which must be consumed."""
+        image = DlpackInput(
+            ctypes.sizeof(DlpackInput), None, capsule_pointer(capsule, CAPSULE_NAME)
+        )
+        dlpack = DlpackOptions(ctypes.sizeof(DlpackOptions), 1, ctypes.pointer(image), stream, 1)
+        outputs, scores, zero = c_void_p(), c_void_p(), c_size_t(0)
+        unused = (None, None, zero, None, zero, None)  # A state, other inputs, names and options.
+        self.call(
+            "stepdown_session_run_with_dlpack", self.session, *unused, byref(dlpack), byref(outputs)
+        )
+        self.call("stepdown_outputs_to_dlpack", outputs, zero, c_void_p(stream), byref(scores))
+        self.library.stepdown_outputs_free(outputs)
+        return new_capsule(scores, CAPSULE_NAME, None)
+
     def close(self) -> None:
         self.library.stepdown_session_free(self.session)
 
 
+def check_device_tensors(torch: Any, stepdown: Stepdown, pixels: bytes, device: str) -> None:
+    """Each picture is written late, and each result is read late, behind a kernel that only spins.
+    So a missing wait on either side gives other scores."""
+    image = torch.frombuffer(bytearray(pixels), dtype=torch.float32).reshape(1, 1, 28, 28)
+    images = [image, 1 - image]
+    expected = [
+        torch.frombuffer(bytearray(stepdown.classify(each.numpy().tobytes())), dtype=torch.float32)
+        for each in images
+    ]
+    sources = [each.to(device) for each in images]
+    # Over two of an expandable segment's pieces of 20 MiB. One picture lies across their joint.
+    room = torch.zeros(10 << 20, device=device)
+    streams = [None] if device == "cpu" else [torch.cuda.default_stream(), torch.cuda.Stream()]
+    for stream in streams:
+        copies = []
+        if stream is not None:
+            torch.cuda.synchronize()
+            torch.cuda.set_stream(stream)
+        for turn, start in enumerate((0, 1, (5 << 20) - 64, 0)):
+            given = room[start : start + image.numel()].view(image.shape)
+            if stream is not None:
+                torch.cuda._sleep(50_000_000)
+            given.copy_(sources[turn % 2])
+            handle = None if stream is None else stream.cuda_stream
+            scores = torch.from_dlpack(stepdown.classify_in_place(torch.to_dlpack(given), handle))
+            if scores.device != given.device:
+                sys.exit(f"The scores came back on {scores.device}.")
+            if stream is not None:
+                torch.cuda._sleep(50_000_000)
+            copies.append(scores.clone())
+            del scores
+        for turn, copy in enumerate(copies):
+            torch.testing.assert_close(copy.cpu()[0], expected[turn % 2])
+
+
 def main(library: str, backend: str, model: str, folder: str) -> None:
+    if backend == "cublas":  # So that the kit meets both of PyTorch's allocators.
+        os.environ["PYTORCH_CUDA_ALLOC_CONF"] = "expandable_segments:True"
     torch = import_or_skip("torch")
     if IS_SIMULATED and torch.version.cuda:
         skip("This PyTorch has loaded the real cuBLAS, which can't use the simulated driver.")
@@ -87,6 +165,7 @@ def main(library: str, backend: str, model: str, folder: str) -> None:
     for _ in range(3):
         scores = stepdown.classify(Path(folder, "image").read_bytes())
         torch.testing.assert_close(convolve_and_multiply(), before)
+    check_device_tensors(torch, stepdown, Path(folder, "image").read_bytes(), device)
     stepdown.close()
     torch.testing.assert_close(convolve_and_multiply(), before)
     Path(folder, "answer").write_bytes(scores)

@@ -1,5 +1,6 @@
 #include "plugins/cuda/compiler/device.hpp"
 
+#include "plugins/cuda/compiler/detection.hpp"
 #include "plugins/cuda/compiler/lowering.hpp"
 
 namespace stepdown::cuda {
@@ -43,15 +44,21 @@ std::optional<Reason> Device::refusal(const Node& node) const {
   for (const Type type : {node.inputs[0].type, node.output.type}) {
     if (std::optional<Reason> reason = refuse_type(family, type)) return reason;
   }
-  if (node.op < STEPDOWN_OP_RMS_NORM) return std::nullopt;
-
-  // The parts of language models.
-  if (!has_vector_kernels(node.output.type))
+  const bool has_only_vector_kernels = node.op == STEPDOWN_OP_RMS_NORM ||
+                                       family == Family::kRotary || family == Family::kAttention ||
+                                       family == Family::kBlocks;
+  if (has_only_vector_kernels && !has_vector_kernels(node.output.type))
     return plugin::unsupported(std::string(type_info(node.output.type).name),
                                "float32 or a 16-bit float");
   if (node.op == STEPDOWN_OP_RMS_NORM) return refuse_rms_norm(node);
-  if (family == Family::kAttention) return refuse_attention(*gpu_, fuses_attention_, node);
-  return family == Family::kBlocks ? refuse_blocks(node) : std::nullopt;
+  switch (family) {
+    case Family::kAttention: return refuse_attention(*gpu_, fuses_attention_, node);
+    case Family::kBlocks: return refuse_blocks(node);
+    case Family::kChoosing: return refuse_choosing(node);
+    case Family::kSampling: return refuse_sampling(node);
+    case Family::kFourier: return refuse_fourier(node);
+    default: return std::nullopt;
+  }
 }
 
 View Device::lower_head(Builder& builder, const Group& group, Tail& tail) {
@@ -74,6 +81,9 @@ View Device::lower_head(Builder& builder, const Group& group, Tail& tail) {
     case Family::kAttention: return lower_attention(builder, node);
     case Family::kRotary: return lower_rotary(builder, node);
     case Family::kBlocks: return lower_blocks(builder, node);
+    case Family::kChoosing: return lower_choosing(builder, node);
+    case Family::kSampling: return lower_sampling(builder, node);
+    case Family::kFourier: return lower_fourier(builder, node);
     case Family::kMovement: return lower_movement(builder, node);
     default: return lower_elementwise(builder, node, tail);
   }

@@ -77,6 +77,7 @@ __device__ __noinline__ T real_function(stepdown_op op, T x, T y) {
     case STEPDOWN_OP_ERF: return std::erf(x);
     case STEPDOWN_OP_SIN: return std::sin(x);
     case STEPDOWN_OP_COS: return std::cos(x);
+    case STEPDOWN_OP_ATAN: return std::atan(x);
     case STEPDOWN_OP_TANH: return std::tanh(x);
     case STEPDOWN_OP_SIGMOID: return sigmoid(x);
     case STEPDOWN_OP_SOFTPLUS: return greater(x, T{0}) + std::log1p(std::exp(-std::fabs(x)));

@@ -6,6 +6,7 @@
 
 #include "plugins/cuda/discovery/discovery.hpp"
 #include "plugins/cuda/discovery/driver.hpp"
+#include "plugins/cuda/kernels/kernel_list.hpp"
 #include "plugins/cuda/runtime/queue.hpp"
 
 namespace stepdown::cuda {

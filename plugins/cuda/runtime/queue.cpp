@@ -5,6 +5,7 @@
 
 #include <stepdown/plugin/memory.hpp>
 
+#include "common/interpolation.hpp"
 #include "plugins/cuda/runtime/errors.hpp"
 #include "plugins/cuda/runtime/gpu.hpp"
 
@@ -139,7 +140,10 @@ void Gpu::wait(Queue& queue) const {
   if (unsent) std::rethrow_exception(unsent);
   for (const auto& [to, staged, bytes] : downloads) std::memcpy(to, staged, bytes);
   const Fault fault = std::exchange(*queue.fault, {});
-  if (fault.size != 0) throw plugin::index_out_of_range(fault.index, fault.size, fault.node);
+  if (fault.size == 0) return;
+  if (!fault.may_count_from_end)
+    throw plugin::image_out_of_range(fault.index, fault.size, fault.node);
+  throw plugin::index_out_of_range(fault.index, fault.size, fault.node);
 }
 
 }  // namespace stepdown::cuda

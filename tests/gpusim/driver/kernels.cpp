@@ -9,6 +9,7 @@
 #include <cmath>
 #include <cstring>
 #include <limits>
+#include <numbers>
 #include <utility>
 
 #include "tests/gpusim/description.hpp"
@@ -55,6 +56,20 @@ T __shfl_up_sync(unsigned mask, T value, unsigned delta) {
                      static_cast<int>(own_lane() < delta ? own_lane() : own_lane() - delta));
 }
 
+int __popc(unsigned bits) { return std::popcount(bits); }
+
+// A product that is never fused with a sum.
+template <class T>
+T rounded_product(T a, T b) {
+  const volatile T product = a * b;
+  return product;
+}
+
+void sine_and_cosine_of_half_turns(float half_turns, float* sine, float* cosine) {
+  *sine = static_cast<float>(std::sin(std::numbers::pi * half_turns));
+  *cosine = static_cast<float>(std::cos(std::numbers::pi * half_turns));
+}
+
 // Only one thread runs at a time.
 float atomicAdd(float* to, float x) { return std::exchange(*to, *to + x); }
 
@@ -94,6 +109,9 @@ using gpusim::mma_tf32;
 
 #define pow inexact_pow
 #define __builtin_assume_aligned checked_alignment
+#define __fmul_rn rounded_product<float>
+#define __dmul_rn rounded_product<double>
+#define sincospif sine_and_cosine_of_half_turns
 #define __float_as_uint std::bit_cast<unsigned>
 #define __uint_as_float std::bit_cast<float>
 #define __double_as_longlong std::bit_cast<long long>
