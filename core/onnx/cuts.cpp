@@ -31,16 +31,22 @@ class CutMerger {
   std::vector<Destination> run() {
     std::optional<std::size_t> latest_cut;
     for (std::size_t i = 0; i < nodes_.size(); i += nodes_[i].nested + 1) {
-      if (!is_plain(i, Need::kData)) continue;
+      if (!is_cut(i)) continue;
       if (!latest_cut || !try_to_move(i, *latest_cut)) latest_cut = i;
     }
     return std::move(destinations_);
   }
 
  private:
-  [[nodiscard]] bool is_plain(std::size_t position, Need need) const {
+  [[nodiscard]] bool is_op_that_needs(std::size_t position, Need need) const {
     const Node& node = nodes_[position];
     return node.mark == Mark::kNone && node.translator->need == need;
+  }
+  [[nodiscard]] bool is_cut(std::size_t position) const {
+    return is_op_that_needs(position, Need::kData);
+  }
+  [[nodiscard]] bool may_be_taken_along(std::size_t position) const {
+    return is_op_that_needs(position, Need::kShapes);
   }
 
   // It fails if the node needs the result of that cut or a later one, or too many other nodes.
@@ -52,7 +58,7 @@ class CutMerger {
             input != kOmitted ? writers_[input] : std::nullopt;
         if (!writer || destinations_[*writer] < Destination{cut, Side::kAt}) continue;
         if (std::ranges::count(moving, *writer) > 0) continue;
-        if (!is_plain(*writer, Need::kShapes) || moving.size() > kMaxNodesTakenAlong) return false;
+        if (!may_be_taken_along(*writer) || moving.size() > kMaxNodesTakenAlong) return false;
         moving.push_back(*writer);
       }
     }

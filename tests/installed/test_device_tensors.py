@@ -1,6 +1,7 @@
 """DLPack in Python: with PyTorch and NumPy on the CPU, and with a host on a simulated GPU."""
 
 import gc
+import pickle
 import sys
 
 import numpy as np
@@ -58,6 +59,15 @@ def test_a_stream_must_be_one():
     for stream in ("default", -1, True):
         with pytest.raises(stepdown.Error, match=r"not a CUDA stream.*argument\.invalid"):
             transposer(TensorProto.FLOAT).run([[1]], stream=stream)
+
+
+def test_a_name_is_not_taken_for_true_and_a_tensor_says_how_to_pickle_it():
+    session = transposer(TensorProto.FLOAT)
+    with pytest.raises(TypeError, match="True or False"):
+        session.run([[1]], device_outputs="cpu")
+    (output,) = session.run([[1]], device_outputs=True, stream=np.int64(0)).values()
+    with pytest.raises(TypeError, match="numpy"):
+        pickle.dumps(output)
 
 
 @pytest.mark.parametrize("capsule", [BufferError("it is sparse"), "no capsule"])

@@ -6,13 +6,6 @@
 #include "plugins/cuda/compiler/lowering.hpp"
 
 namespace stepdown::cuda {
-namespace {
-
-FusedProduct fused_product(const Product& product, const Epilogue& epilogue) {
-  return {product, epilogue.bias.has_value(), epilogue.residual.has_value(), epilogue.relu};
-}
-
-}  // namespace
 
 Kernel for_type(Kernel first, Type type) {
   int step = type_info(type).kind == 'i' ? 2 : 3;
@@ -145,28 +138,6 @@ void Builder::multiply(const Product& product, const View& a, const View& b, con
   add("cublas_gemm", {a, b, c, workspace(blas_.workspace_bytes())},
       [&blas = blas_, product](const Queue& queue, std::span<const Address> at) {
         blas.multiply(queue, product, at[0], at[1], at[2], at[3]);
-      });
-}
-
-bool Builder::can_fuse(const Product& product, const View& a, const View& b, const View& c,
-                       const Epilogue& epilogue) const {
-  if (blas_lt_ == nullptr || product.batch != 1 || !has_vector_kernels(product.type)) return false;
-  for (const std::optional<View>& view : Views{a, b, c, epilogue.bias, epilogue.residual}) {
-    if (view && !view->starts_on_a_vector()) return false;
-  }
-  return blas_lt_->algorithm_for(fused_product(product, epilogue)).has_value();
-}
-
-void Builder::multiply(const Product& product, const View& a, const View& b, const View& c,
-                       const Epilogue& epilogue) {
-  const FusedProduct fused = fused_product(product, epilogue);
-  const BlasLt::Algorithm algorithm = blas_lt_->algorithm_for(fused).value();
-  Views views{a, b, c, epilogue.bias, epilogue.residual};
-  if (algorithm.workspace_bytes > 0) views.push_back(workspace(algorithm.workspace_bytes));
-  if (blas_.uses_tf32(product.type)) note_tf32();
-  add("cublaslt_matmul", views,
-      [&blas_lt = *blas_lt_, fused, algorithm](const Queue& queue, std::span<const Address> at) {
-        blas_lt.multiply(queue, fused, algorithm, {at[0], at[1], at[2], at[3], at[4], at[5]});
       });
 }
 

@@ -71,10 +71,13 @@ View Device::lower_head(Builder& builder, const Group& group, Tail& tail) {
   if (family == Family::kConvolution || family == Family::kPool) {
     if (const std::optional<View> result = lower_plane_window(builder, node, tail)) return *result;
   }
-  Tail no_links;  // A norm takes in the additions before it, at no cost.
+  if (family == Family::kMatMul && group.norm) {
+    Tail no_epilogue;  // The tail is left to the norm's kernel, which does additions at no cost.
+    return lower_matmul(builder, node, no_epilogue);
+  }
   switch (family) {
     case Family::kConvolution: return convolve(builder, node, std::exchange(tail, {}));
-    case Family::kMatMul: return lower_matmul(builder, node, group.norm ? no_links : tail);
+    case Family::kMatMul: return lower_matmul(builder, node, tail);
     case Family::kRows: return lower_rows(builder, node);
     case Family::kPool: return lower_pool(builder, node);
     case Family::kRecurrent: return lower_recurrent(builder, node);

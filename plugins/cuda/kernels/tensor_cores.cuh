@@ -1,8 +1,8 @@
 // A warp's product of a tile of 16 rows and one of 8 columns, on the tensor cores of compute
 // capability 8.0 and later. The PTX manual calls these mma.m16n8k16 and mma.m16n8k8.
 //
-// Operands are words of one float32 or two 16-bit floats, and the sum runs over 8 words. Lane 4g +
-// t has:
+// Operands are words of one float32 or two 16-bit floats, and the sum runs over 8 words.
+// Lane 4g + t has:
 //
 //   of a        words t and t + 4 of rows g and g + 8, as [g][t], [g+8][t], [g][t+4], [g+8][t+4]
 //   of b        words t and t + 4 of column g

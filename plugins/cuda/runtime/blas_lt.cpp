@@ -15,6 +15,12 @@ bool is_awkward(const Product& product) {
   return least == 1 || std::max(most, product.rows) >= kMaxSize;
 }
 
+// These say something about the product, and nothing about the device.
+bool is_refusal(cublasStatus_t status) {
+  return status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE ||
+         status == CUBLAS_STATUS_ARCH_MISMATCH;
+}
+
 Shape key_of(const FusedProduct& fused) {
   const Product& p = fused.product;
   return {p.type,      p.rows,         p.columns,   p.depth,    p.a.leading,    p.a.transposed,
@@ -62,23 +68,27 @@ std::optional<BlasLt::Algorithm> BlasLt::ask_heuristics(const FusedProduct& fuse
                                       of.c.get(), of.c.get(), preference().get(), 1, &best, &found);
   if (status == CUBLAS_STATUS_SUCCESS)
     status = found > 0 ? best.state : CUBLAS_STATUS_NOT_SUPPORTED;
-  if (status == CUBLAS_STATUS_SUCCESS) return Algorithm{best.algo, best.workspaceSize};
+  if (status == CUBLAS_STATUS_SUCCESS) return best.algo;
 
   const bool must_have_one = is_on_trial_ && fused.product.type == STEPDOWN_FLOAT32;
-  if (status != CUBLAS_STATUS_NOT_SUPPORTED || must_have_one)
+  if (!is_refusal(status) || must_have_one)
     blas_.fail(status, cublasLtMatmulAlgoGetHeuristic_.name());
   return std::nullopt;
 }
 
-void BlasLt::multiply(const Queue& queue, const FusedProduct& fused, const Algorithm& algorithm,
-                      const Operands& operands) const {
+bool BlasLt::try_multiply(const Queue& queue, const FusedProduct& fused, const Algorithm& algorithm,
+                          const Operands& operands) const {
   const Descriptors of = describe(fused, operands.bias);
   const float alpha = 1;
   const float beta = fused.residual ? 1 : 0;
   Address addend = fused.residual ? operands.residual : operands.c;
-  call(cublasLtMatmul_, handle_, of.operation.get(), &alpha, operands.b, of.b.get(), operands.a,
-       of.a.get(), &beta, addend, of.c.get(), operands.c, of.c.get(), &algorithm.choice,
-       operands.workspace, algorithm.workspace_bytes, queue.stream);
+  const cublasStatus_t status =
+      cublasLtMatmul_(handle_, of.operation.get(), &alpha, operands.b, of.b.get(), operands.a,
+                      of.a.get(), &beta, addend, of.c.get(), operands.c, of.c.get(), &algorithm,
+                      operands.workspace, blas_.workspace_bytes(), queue.stream);
+  if (status == CUBLAS_STATUS_SUCCESS) return true;
+  if (!is_refusal(status) || is_on_trial_) blas_.fail(status, cublasLtMatmul_.name());
+  return false;
 }
 
 // They are made for each call, since one of them holds an address, and threads share a program.
@@ -124,7 +134,7 @@ BlasLt::Owned<cublasLtMatmulPreference_t> BlasLt::preference() const {
   // The other schemes keep a split sum's parts in the result's type.
   set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
       std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-  // It would count on 256.
+  // By default, the heuristics assume that each matrix starts on a multiple of 256 bytes.
   for (const auto alignment :
        {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
         CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {

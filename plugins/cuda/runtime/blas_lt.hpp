@@ -18,17 +18,15 @@ struct FusedProduct {
 
 class BlasLt {
  public:
-  struct Algorithm {
-    cublasLtMatmulAlgo_t choice;
-    std::uint64_t workspace_bytes;
-  };
+  using Algorithm = cublasLtMatmulAlgo_t;
 
-  // Null for what the product doesn't have. The workspace starts on a multiple of 256.
+  // Null for what the product doesn't have. The workspace is as Blas wants it.
   struct Operands {
     Address a, b, c, bias, residual, workspace;
   };
 
-  // `files` are those of `blas`. On trial, it is a failure to have no algorithm for float32.
+  // `files` are those of `blas`. On trial, each refusal is a failure, except that the library
+  // may have no algorithm for a 16-bit float.
   BlasLt(const Gpu& gpu, const Blas& blas, const std::vector<std::string>& files, bool is_on_trial);
   BlasLt(const BlasLt&) = delete;
   BlasLt& operator=(const BlasLt&) = delete;
@@ -37,9 +35,10 @@ class BlasLt {
   // The library's first choice, if it has one. For one thread at a time.
   std::optional<Algorithm> algorithm_for(const FusedProduct& fused);
 
-  // Only enqueues. Safe from many threads, and the context must be current.
-  void multiply(const Queue& queue, const FusedProduct& fused, const Algorithm& algorithm,
-                const Operands& operands) const;
+  // Only enqueues. Returns false, and has done nothing, if the library refuses the product after
+  // all. Safe from many threads, and the context must be current.
+  [[nodiscard]] bool try_multiply(const Queue& queue, const FusedProduct& fused,
+                                  const Algorithm& algorithm, const Operands& operands) const;
 
  private:
   template <class Handle>

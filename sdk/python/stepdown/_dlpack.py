@@ -1,7 +1,7 @@
 """Tensors that are exchanged by DLPack's protocol, wherever they lie."""
 
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -25,6 +25,8 @@ def stream_handle(stream: Any) -> int:
         protocol = stream.__cuda_stream__
         stream = (protocol() if callable(protocol) else protocol)[1]
     handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if isinstance(handle, np.integer):
+        handle = int(handle)
     if isinstance(handle, bool) or not isinstance(handle, int) or not 0 <= handle < 2**63:
         raise Error(
             "argument.invalid",
@@ -74,7 +76,8 @@ def shared_input(name: str, tensor: Any, stream: int) -> _core.SharedInput:
             f"Input {name!r} can't be shared by DLPack.",
             str(error),
             "a tensor whose __dlpack__ succeeds",
-            "Mend what its library objects to, or copy it to the host.",
+            "Mend what its library objects to, or copy it to the host. PyTorch shares only tensors "
+            "of its current GPU, which `with torch.cuda.device(n):` chooses.",
         ) from error
 
 
@@ -116,6 +119,9 @@ class DeviceTensor:
 
     def __repr__(self) -> str:
         return f"DeviceTensor(shape={self.shape}, dtype={self.dtype}, device={self.device!r})"
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("A DeviceTensor can't be pickled or copied. Its numpy() can.")
 
     def numpy(self) -> NDArray[Any]:
         """A copy on the host. float32 stands in for bfloat16."""

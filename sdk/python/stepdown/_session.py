@@ -213,6 +213,8 @@ class Session:
         after the work that is queued on `stream`, a CUDA stream or its handle, and blocks until it
         is done. docs/device-tensors.md has the rules.
         """
+        if isinstance(device_outputs, str):
+            raise TypeError("`device_outputs` is True or False, and not the name of a device.")
         if state is not None and not isinstance(state, State):
             raise TypeError(
                 f"state must come from Session.state, and not be a {type(state).__name__}."

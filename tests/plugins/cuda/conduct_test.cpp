@@ -225,6 +225,19 @@ TEST(NoEngine, TheNodeGoesToCublasOnTheSameGpuWithoutACopy) {
   EXPECT_EQ(count_of("cuMemcpyDtoDAsync_v2"), 0);
 }
 
+// Needs the machine `cublaslt_refuses_what_it_proposed`. The later runs replay a graph.
+TEST(RefusedEpilogues, AreDoneByAKernelOnTheSameGpu) {
+  const Network network = architecture("ResNet50", STEPDOWN_FLOAT32, 1, true);
+  const Tensor expected = run(open(network.bytes, only("reference")), network.feeds)[0];
+  const Session session = open(network.bytes, only("cublas").set("precision", "fast"));
+  for (int round = 0; round < 3; ++round) {
+    services()->clear_counters();
+    EXPECT_TRUE(close(run(session, network.feeds)[0], expected, 2e-2));
+    EXPECT_EQ(count_of("elementwise_f32"), 54);
+  }
+  EXPECT_EQ(count_of("cuGraphLaunch"), 1);
+}
+
 // Needs the machine `small_gpu`. Whole, the columns would take 58 MiB, and the terms 43.
 TEST(SmallGpu, ConvolutionsAreCutToFitABoundedWorkspace) {
   for (const auto& [op, w] :

@@ -72,7 +72,7 @@ TEST_F(GpuKit, PassesOnAHealthyMachineAndSaysThatItIsSimulated) {
   EXPECT_THAT(file("report.md"),
               AllOf(HasSubstr("The check passed"), HasSubstr("SIMULATED"),
                     HasSubstr("cudnn:0: NVIDIA H100"), HasSubstr("| lenet | 4 passed |"),
-                    HasSubstr("| hosts | 18 passed"), Not(HasSubstr("| ops |"))));
+                    HasSubstr("| hosts | 60 passed"), Not(HasSubstr("| ops |"))));
 }
 
 TEST_F(GpuKit, ItsArchiveHasTheCasesThatShareTheirTensors) {
@@ -124,7 +124,7 @@ TEST_F(GpuKit, GivesUpOnlyOnTheKindOfCaseThatKeepsFailing) {
   patch["installed"]["cublas"]["float16_fails_from"] = 0;
   EXPECT_EQ(run_on(patch, {"--stages", "architectures", "--python", "/bin/false"}).status, 1);
   EXPECT_THAT(file("report.md"),
-              AllOf(HasSubstr("| architectures | 6 FAILED, 20 passed |"),
+              AllOf(HasSubstr("| architectures | 8 FAILED, 26 passed |"),
                     HasSubstr("10 cases of cublas float16 were left out"),
                     HasSubstr("7 cases of cudnn tf32 were left out"),
                     HasSubstr("answers of ViT are those of Stepdown's own `reference`")));
@@ -157,7 +157,7 @@ TEST_F(GpuKit, FailsOnWhatTheSanitizerFindsThoughEveryCasePasses) {
   sanitizer =
       R"(tool=$2; shift 8; "$@"; [ $tool = memcheck ] || { echo "=== Race reported"; exit 99; })";
   EXPECT_EQ(run_on(Json::object(), {"--stages", "sanitizer"}).status, 1);
-  EXPECT_THAT(file("report.md"), AllOf(HasSubstr("| sanitizer | 1 FAILED, 578 passed |"),
+  EXPECT_THAT(file("report.md"), AllOf(HasSubstr("| sanitizer | 1 FAILED, 518 passed |"),
                                        HasSubstr("status 99"), HasSubstr("Race reported")));
 }
 
