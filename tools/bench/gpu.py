@@ -71,6 +71,14 @@ def counted(run: Callable[[], Any]) -> tuple[Counts, Any]:
     return Counts(**totals), result
 
 
+def open_session(path: str, backend: str, precision: str = "exact") -> Any:
+    """PyTorch has brought the real cuBLAS and cuDNN, which would be found before the machine's."""
+    root = Path(os.environ["GPUSIM_ROOT"])
+    folders = [root / "usr/local/cuda/lib64", root / "opt/cudnn/lib"]
+    options = {"backends": backend, "precision": precision, "library_path": folders}
+    return load("Stepdown").Session(path, strict=True, **options)
+
+
 def expected(path: str, feed: Feed) -> list[Any]:
     runtime = load("ONNX Runtime")
     return list(runtime.InferenceSession(path, providers=["CPUExecutionProvider"]).run(None, feed))
@@ -91,7 +99,7 @@ def count_run(
     if precision != "exact":
         label += f", `precision={precision}`"
     feed = model.feed((batch, *model.timed_item))
-    session = load("Stepdown").Session(path, backends=backend, precision=precision, strict=True)
+    session = open_session(path, backend, precision)
     session.prepare({name: array.shape for name, array in feed.items()})
     for _ in range(2 if batch == 1 else 0):
         session.run(feed)
@@ -106,7 +114,7 @@ def count_token(path: str) -> tuple[Counts, int]:
     """Also gives the bytes of what is new in a token: its inputs, its logits, and twice its rows of
     the cache, which go to the host's copy and from there to their place."""
     label = f"A token of SmolLM2-135M in 4 bits, {CACHED_TOKENS} cached"
-    session = load("Stepdown").Session(path, backends="cudnn", strict=True)
+    session = open_session(path, "cudnn")
     random = np.random.default_rng(0)
     past = {
         port.name: random.standard_normal((1, 3, CACHED_TOKENS, 64), np.float32)
