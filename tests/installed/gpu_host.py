@@ -6,6 +6,7 @@ the input "y" to that.
 """
 
 import ctypes
+import os
 import sys
 from ctypes import POINTER, byref, c_int32, c_int64, c_size_t, c_uint8, c_uint16, c_uint64, c_void_p
 
@@ -173,7 +174,13 @@ def check_outputs(session):
 
 
 def main(model):
-    sessions = [stepdown.Session(model, backends=name) for name in ("cudnn", "reference")]
+    # PyTorch has brought the real cuBLAS and cuDNN, which would be found before the machine's.
+    root = os.environ["GPUSIM_ROOT"]
+    folders = [f"{root}/usr/local/cuda/lib64", f"{root}/opt/cudnn/lib"]
+    sessions = [
+        stepdown.Session(model, backends=name, library_path=folders)
+        for name in ("cudnn", "reference")
+    ]
     driver("cuCtxPushCurrent_v2", made_by("cuDevicePrimaryCtxRetain", 0))
     survivors = []
     while sessions:
