@@ -7,6 +7,7 @@
 
 #include "core/os/library.hpp"
 #include "core/os/process.hpp"
+#include "core/plugin/abi.hpp"
 
 namespace stepdown::core {
 namespace {

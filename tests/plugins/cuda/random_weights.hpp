@@ -1,6 +1,7 @@
 // Weights for models that have too many to draw each one.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <random>
 
