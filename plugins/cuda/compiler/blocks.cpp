@@ -74,16 +74,13 @@ void dequantise(Builder& builder, const Blocks& blocks, const std::optional<View
                     .count = result.count(),
                     .length = Divisor::of(result.shape.back()),
                     .node = blocks.node};
-  const Kernel kernel = for_stored(Kernel::block_rows_f32, result.type);
-  builder.add(name_of(kernel), views_of(blocks, indices, result),
-              [&gpu = builder.gpu(), kernel, p](const Queue& queue, std::span<const Address> at) {
-                BlockRows bound = p;
-                bind_matrix(bound.matrix, at);
-                bound.indices.data = at[kFirst];
-                bound.y = at[kOutput];
-                bound.fault = queue.fault_on_device;
-                gpu.launch(queue, kernel, p.count, &bound);
-              });
+  builder.launch(for_stored(Kernel::block_rows_f32, result.type), p.count, p,
+                 views_of(blocks, indices, result),
+                 [](BlockRows& bound, std::span<const Address> at) {
+                   bind_matrix(bound.matrix, at);
+                   bound.indices.data = at[kFirst];
+                   bound.y = at[kOutput];
+                 });
 }
 
 void multiply_directly(Builder& builder, const Blocks& blocks, View x, const View& y) {

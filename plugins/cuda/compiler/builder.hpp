@@ -49,7 +49,8 @@ class Builder {
 
   void add(const char* name, const Views& views, Enqueue enqueue, Index launches = 1);
 
-  // `bind(parameters, addresses)` puts the addresses of the views into the parameters.
+  // `bind(parameters, addresses)` puts the addresses of the views into the parameters. Those
+  // of a kernel that checks indices also get the queue's place for a bad one.
   template <class Parameters, class Bind>
   void launch(Kernel kernel, Index threads, const Parameters& parameters, const Views& views,
               Bind bind) {
@@ -58,6 +59,8 @@ class Builder {
                                                          std::span<const Address> at) {
           Parameters bound = parameters;
           bind(bound, at);
+          if constexpr (requires { bound.fault; }) bound.fault = queue.fault_on_device;
+          if constexpr (requires { bound.check; }) bound.check.fault = queue.fault_on_device;
           gpu.launch(queue, kernel, threads, &bound);
         });
   }

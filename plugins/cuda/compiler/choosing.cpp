@@ -52,12 +52,12 @@ View gather_elements(Builder& builder, const Node& node) {
                          .index_at = grid.indexer(indices.strides),
                          .x_stride = static_cast<int>(x.strides[axis]),
                          .check = {.size = x.shape[axis], .node = node.id()}};
-  launch_with_check(builder, Kernel::gather_elements, p.count, p, {x, indices, y},
-                    [](GatherElements& bound, std::span<const Address> at) {
-                      bound.x.data = at[0];
-                      bound.indices.data = at[1];
-                      bound.y.data = at[2];
-                    });
+  builder.launch(Kernel::gather_elements, p.count, p, {x, indices, y},
+                 [](GatherElements& bound, std::span<const Address> at) {
+                   bound.x.data = at[0];
+                   bound.indices.data = at[1];
+                   bound.y.data = at[2];
+                 });
   return y;
 }
 

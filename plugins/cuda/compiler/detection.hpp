@@ -53,18 +53,4 @@ inline View small_view(Builder& builder, const Value& value) {
   return view.has_small_offsets() ? view : builder.dense(view, view.order());
 }
 
-// As Builder::launch, for parameters with an IndexCheck, which gets the queue's place for a fault.
-template <class Parameters, class Bind>
-void launch_with_check(Builder& builder, Kernel kernel, Index threads, const Parameters& parameters,
-                       const Views& views, Bind bind) {
-  builder.add(name_of(kernel), views,
-              [&gpu = builder.gpu(), kernel, threads, parameters, bind](
-                  const Queue& queue, std::span<const Address> at) {
-                Parameters bound = parameters;
-                bind(bound, at);
-                bound.check.fault = queue.fault_on_device;
-                gpu.launch(queue, kernel, threads, &bound);
-              });
-}
-
 }  // namespace stepdown::cuda

@@ -46,16 +46,10 @@ View pad(Builder& builder, const Node& node) {
   return y;
 }
 
-void launch_gather(Builder& builder, Kernel kernel, const Gather& p, const Views& views) {
-  builder.add(name_of(kernel), views,
-              [&gpu = builder.gpu(), kernel, p](const Queue& queue, std::span<const Address> at) {
-                Gather bound = p;
-                bound.from = at[0];
-                bound.indices.data = at[1];
-                bound.to = at[2];
-                bound.fault = queue.fault_on_device;
-                gpu.launch(queue, kernel, p.count, &bound);
-              });
+void bind_gather(Gather& p, std::span<const Address> at) {
+  p.from = at[0];
+  p.indices.data = at[1];
+  p.to = at[2];
 }
 
 // With a list of indices the result lies as x does, so that resizing keeps channels last.
@@ -81,7 +75,7 @@ View gather(Builder& builder, const Node& node) {
                  .inner = Divisor::of(picked_bytes / width),
                  .index_count = Divisor::of(indices.count()),
                  .node = node.id()};
-  launch_gather(builder, for_width(Kernel::gather_1, width), p, {x, indices, y});
+  builder.launch(for_width(Kernel::gather_1, width), p.count, p, {x, indices, y}, bind_gather);
   return y;
 }
 
@@ -96,7 +90,8 @@ View gather_gradient(Builder& builder, const Node& node) {
                  .size = split.size,
                  .inner = Divisor::of(split.inner),
                  .index_count = Divisor::of(indices.count())};
-  launch_gather(builder, for_type(Kernel::scatter_f32, y.type), p, {gradient, indices, y});
+  builder.launch(for_type(Kernel::scatter_f32, y.type), p.count, p, {gradient, indices, y},
+                 bind_gather);
   return y;
 }
 

@@ -31,13 +31,13 @@ View resample(Builder& builder, const Node& node) {
                    .inner = Divisor::of(inner / each),
                    .length = Divisor::of(y.shape[axis]),
                    .check = {.size = x.shape[axis], .node = node.id()}};
-  launch_with_check(builder, Kernel::resample_f32, p.count, p, {x, pixels, weights, y},
-                    [](Resample& bound, std::span<const Address> at) {
-                      bound.x.data = at[0];
-                      bound.pixels = reinterpret_cast<const Index*>(at[1]);
-                      bound.weights = at[2];
-                      bound.y = at[3];
-                    });
+  builder.launch(Kernel::resample_f32, p.count, p, {x, pixels, weights, y},
+                 [](Resample& bound, std::span<const Address> at) {
+                   bound.x.data = at[0];
+                   bound.pixels = reinterpret_cast<const Index*>(at[1]);
+                   bound.weights = at[2];
+                   bound.y = at[3];
+                 });
   return y;
 }
 
@@ -107,13 +107,13 @@ View align_regions(Builder& builder, const Node& node) {
                    .samples = static_cast<int>(node.attributes.integer(STEPDOWN_ATTR_SAMPLES)),
                    .takes_largest = node.attributes.integer(STEPDOWN_ATTR_LARGEST) != 0,
                    .check = {.size = x.shape[0], .node = node.id()}};
-  launch_with_check(builder, Kernel::roi_align_f32, p.images.count, p, {x, boxes, image_indices, y},
-                    [](RoiAlign& bound, std::span<const Address> at) {
-                      bound.images.x.data = at[0];
-                      bound.boxes.data = at[1];
-                      bound.image_indices.data = at[2];
-                      bound.images.y.data = at[3];
-                    });
+  builder.launch(Kernel::roi_align_f32, p.images.count, p, {x, boxes, image_indices, y},
+                 [](RoiAlign& bound, std::span<const Address> at) {
+                   bound.images.x.data = at[0];
+                   bound.boxes.data = at[1];
+                   bound.image_indices.data = at[2];
+                   bound.images.y.data = at[3];
+                 });
   return y;
 }
 

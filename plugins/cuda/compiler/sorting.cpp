@@ -14,11 +14,11 @@ View make_keys(Builder& builder, const View& x, const Sorting& sorting,
                    .x = {nullptr, x.type},
                    .count = static_cast<int>(x.count()),
                    .check = sorting.check};
-  launch_with_check(builder, Kernel::sort_keys, p.count, p, {dense, keys},
-                    [](SortKeys& bound, std::span<const Address> at) {
-                      bound.x.data = at[0];
-                      bound.keys = reinterpret_cast<SortKey*>(at[1]);
-                    });
+  builder.launch(Kernel::sort_keys, p.count, p, {dense, keys},
+                 [](SortKeys& bound, std::span<const Address> at) {
+                   bound.x.data = at[0];
+                   bound.keys = reinterpret_cast<SortKey*>(at[1]);
+                 });
   return keys;
 }
 

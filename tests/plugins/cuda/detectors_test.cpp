@@ -4,11 +4,9 @@
 #include <fmt/format.h>
 
 #include <numeric>
-#include <random>
 
-#include "tests/plugins/cuda/gpu.hpp"
+#include "tests/plugins/cuda/random_case.hpp"
 #include "tests/plugins/cuda/yolo.hpp"
-#include "tests/support/random_models.hpp"
 
 namespace stepdown::test {
 namespace {
@@ -20,16 +18,10 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 
 // Writes one op with random choices.
-class DetectorOp : public Seeded {
+class DetectorOp : public RandomCase {
  protected:
-  Size between(Size least, Size most) {
-    return least + static_cast<Size>(random_() % (most - least + 1));
-  }
-  bool sometimes() { return between(0, 2) == 0; }
-  template <class T>
-  T one_of(std::initializer_list<T> choices) {
-    return choices.begin()[between(0, std::ssize(choices) - 1)];
-  }
+  DetectorOp() : RandomCase(ModelWriter(20)) {}
+
   Type any_type() { return kTypes.at(seed % kTypes.size()).type; }
   Type narrow_or_float32() { return one_of<Type>({STEPDOWN_FLOAT32, STEPDOWN_FLOAT16}); }
 
@@ -48,12 +40,6 @@ class DetectorOp : public Seeded {
 
   void sprinkle(std::vector<double>& values, std::initializer_list<double> odd_ones) {
     for (double& value : values) value = between(0, 19) == 0 ? one_of(odd_ones) : value;
-  }
-
-  Name input(const Tensor& values) {
-    feeds_.emplace_back("x" + std::to_string(feeds_.size()), values);
-    story_ += values.type().text() + " ";
-    return model.input(feeds_.back().first, values.type().shape, values.type().type);
   }
 
   // A tensor of this shape that lies in memory with its axes in any order, and so has its values in
@@ -77,30 +63,22 @@ class DetectorOp : public Seeded {
   }
 
   NodeAttribute attribute(const Name& name, Size value) {
-    story_ += fmt::format("{}={} ", name, value);
+    story += fmt::format("{}={} ", name, value);
     return {name, static_cast<int>(value)};
   }
   NodeAttribute choice(const Name& name, std::initializer_list<const char*> choices) {
     const std::string chosen = one_of(choices);
-    story_ += fmt::format("{}={} ", name, chosen);
+    story += fmt::format("{}={} ", name, chosen);
     return {name, chosen};
   }
 
   // `strict` lets a composite run in parts, and NonMaxSuppression run elsewhere.
   void check(const Name& result, const std::string& kernel) {
-    if (services() != nullptr) services()->clear_counters();
-    expect_like_reference({model.output(result).bytes(), feeds_, story_}, only(backend));
+    RandomCase::check(result);
     if (services() != nullptr) {
-      EXPECT_GT(count_of(kernel), 0) << story_;
+      EXPECT_GT(count_of(kernel), 0) << story;
     }
   }
-
-  ModelWriter model{20};
-
- private:
-  std::mt19937 random_{seed};
-  Feeds feeds_;
-  std::string story_;
 };
 
 using KernelsOnTopK = DetectorOp;

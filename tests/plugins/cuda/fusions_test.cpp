@@ -3,10 +3,7 @@
 
 #include <fmt/format.h>
 
-#include <random>
-
-#include "tests/plugins/cuda/gpu.hpp"
-#include "tests/support/random_models.hpp"
+#include "tests/plugins/cuda/random_case.hpp"
 
 namespace stepdown::test {
 namespace {
@@ -15,28 +12,15 @@ using Name = std::string;
 using Size = std::int64_t;
 
 // Writes a model with random choices. The seeds take float32, float16 and bfloat16 in turn.
-class Fused : public Seeded {
+class Fused : public RandomCase {
  protected:
-  Size between(Size least, Size most) {
-    return least + static_cast<Size>(random_() % (most - least + 1));
-  }
-  bool sometimes() { return between(0, 2) == 0; }
-  template <class T>
-  T one_of(std::initializer_list<T> choices) {
-    return choices.begin()[between(0, std::ssize(choices) - 1)];
-  }
-
-  Name input(const Tensor& values) {
-    feeds_.emplace_back("x" + std::to_string(feeds_.size()), values);
-    story_ += values.type().text() + " ";
-    return model.input(feeds_.back().first, values.type().shape, values.type().type);
-  }
+  using RandomCase::input;
   Name input(const Shape& shape) { return input(noise(shape, ++tensors_, type)); }
   Name weight(const Shape& shape) { return model.weight(noise(shape, ++tensors_, type)); }
   Name number(double value) { return model.weight(floats({}, {value}, type)); }
   Name node(const std::string& op, const std::vector<Name>& inputs,
             const std::vector<NodeAttribute>& attributes = {}) {
-    story_ += op + " ";
+    story += op + " ";
     return model.node(op, inputs, attributes);
   }
   Name transpose(const Name& x, const Shape& axes) {
@@ -45,11 +29,6 @@ class Fused : public Seeded {
   Name slice(const Name& x, Size axis, Size start, Size size) {
     return node("Slice", {x, model.weight(list({start})), model.weight(list({start + size})),
                           model.weight(list({axis}))});
-  }
-
-  void check(const Name& result) {
-    if (services() != nullptr) services()->clear_counters();
-    expect_like_reference({model.output(result).bytes(), feeds_, story_}, only(backend));
   }
 
   // In each of the runs of `check`.
@@ -66,13 +45,9 @@ class Fused : public Seeded {
   }
 
   const Type type = std::array{STEPDOWN_FLOAT32, STEPDOWN_FLOAT16, STEPDOWN_BFLOAT16}[seed % 3];
-  ModelWriter model;
 
  private:
-  std::mt19937 random_{seed};
   unsigned tensors_ = 0;
-  Feeds feeds_;
-  std::string story_;
 };
 
 class KernelsOnAttention : public Fused {
