@@ -22,12 +22,19 @@ stepdown_add_fake(plain plugins/fakes/plain.c)
 stepdown_add_fake(rogue plugins/fakes/rogue.cpp plugins/fakes/linux_mischief.cpp)
 target_link_libraries(rogue PRIVATE gpusim_system)
 stepdown_add_fake(flawed plugins/fakes/flawed.cpp)
+stepdown_add_fake(flawed_npu plugins/fakes/flawed_npu.cpp)
+target_link_libraries(flawed_npu PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_options(flawed_npu PRIVATE -O1)  # The checks give it large tensors.
+target_compile_options(flawed PRIVATE -O1)
+stepdown_add_fake(sanitized plugins/fakes/flawed.cpp)
+target_compile_options(sanitized PRIVATE -fsanitize=address -g1 -O1)
+target_link_options(sanitized PRIVATE -fsanitize=address)
 stepdown_add_fake(paced plugins/fakes/paced.cpp)
 target_link_libraries(paced PRIVATE gpusim_system ${CMAKE_DL_LIBS})
 
 # Built as users would by tests/installed, and here for the warnings and the linters.
-add_library(examples OBJECT EXCLUDE_FROM_ALL ../sdk/template/plugin.cpp ../sdk/examples/classify.c
-            ../sdk/examples/classify.cpp)
+add_library(examples OBJECT EXCLUDE_FROM_ALL ../sdk/template/plugin.cpp ../sdk/template/own_memory/plugin.cpp
+            ../sdk/examples/classify.c ../sdk/examples/classify.cpp)
 find_path(OPENBLAS_INCLUDE_DIR cblas.h)
 if(OPENBLAS_INCLUDE_DIR)
   target_sources(examples PRIVATE ../sdk/examples/openblas/plugin.c)

@@ -16,6 +16,7 @@ constexpr ReasonPolicy kCodes[] = {
   {"backend.crashed",            kOther,   kThisBackendOnly,   kUntilChanged, kSoftware,    kAlways},
   {"backend.failed",             kOther,   kThisBackendOnly,   kBriefly,      kSoftware,    kAlways},
   {"backend.hung",               kOther,   kThisBackendOnly,   kUntilChanged, kSoftware,    kAlways},
+  {"backend.log",                kOther,   kByStatus,          kUntilChanged, kNotNeeded,   kAlways},
   {"backend.none_usable",        kOther,   kThisBackendOnly,   kUntilChanged, kSoftware,    kAlways},
   {"backend.standby",            kOther,   kByStatus,          kUntilChanged, kNotNeeded,   kNot},
   {"cpu.unsupported",            kOther,   kByStatus,          kUntilChanged, kSoftware,    kAlways},

@@ -41,7 +41,7 @@ Chain::Chain(Options options)
       verdicts_(options_),
       candidates_(verdicts_.chain()),
       listed_count_(candidates_.size()),
-      opener_(options_.isolate, options_.hang_timeout) {
+      opener_(options_) {
   // Two kinds of backend are probed at once. With options, so that a misspelt one is an error now,
   // and not at the first step down. With several workers, since a later probe would take memory
   // that the others count on.

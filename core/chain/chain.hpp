@@ -63,6 +63,8 @@ class Chain {
   Chain& operator=(const Chain&) = delete;
 
   [[nodiscard]] const Options& options() const { return options_; }
+  // Unlike the rest, this is safe from many threads.
+  [[nodiscard]] BackendLog& log() const { return opener_.log(); }
 
   // Null past the end.
   const Link* at(std::size_t position);

@@ -30,7 +30,8 @@ DeviceOpener::Opened DeviceOpener::open(const PluginEntry& entry, const std::str
   std::optional<Reason> clash;
   if (entry.is_built_in() || !needs_worker) {
     try {
-      return {std::make_shared<Device>(load_plugin(entry.file), id, info, settings)};
+      const LogSink sink = [log = log_, id](const std::string& line) { log->write(id, line); };
+      return {std::make_shared<Device>(load_plugin(entry.file), id, info, settings, sink)};
     } catch (const Error& error) {
       throw_if_near_limit(error.reason());
       if (!clashes_with_host(error.reason())) throw;
@@ -52,7 +53,10 @@ DeviceOpener::Opened DeviceOpener::open(const PluginEntry& entry, const std::str
 std::shared_ptr<isolation::Worker> DeviceOpener::worker_for(const std::string& group) {
   std::shared_ptr<isolation::Worker> worker = workers_[group].lock();
   if (worker && worker->is_usable()) return worker;
-  worker = std::make_shared<isolation::Worker>(worker_file(), hang_timeout_);
+  const auto relay = [log = log_](const isolation::LogLine& line) {
+    log->write(line.device, line.text);
+  };
+  worker = std::make_shared<isolation::Worker>(worker_file(), hang_timeout_, relay);
   workers_[group] = worker;
   return worker;
 }

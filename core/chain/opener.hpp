@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "core/chain/backend_log.hpp"
 #include "core/isolation/proxy.hpp"
 #include "core/plugin/catalog.hpp"
 
@@ -20,8 +21,13 @@ class DeviceOpener {
     std::optional<Reason> clash{};
   };
 
-  DeviceOpener(bool isolate, double hang_timeout)
-      : isolate_(isolate), hang_timeout_(hang_timeout) {}
+  explicit DeviceOpener(const Options& options)
+      : isolate_(options.isolate),
+        hang_timeout_(options.hang_timeout),
+        log_(std::make_shared<BackendLog>(options.on_message)) {}
+
+  // Of all the devices that it opens.
+  [[nodiscard]] BackendLog& log() const { return *log_; }
 
   // In a worker if the user asked for that, or if the device clashes with the host.
   Opened open(const PluginEntry& entry, const std::string& id, const plugin::DeviceInfo& info,
@@ -35,6 +41,7 @@ class DeviceOpener {
 
   bool isolate_;
   double hang_timeout_;
+  std::shared_ptr<BackendLog> log_;  // A device may outlive its session, with a state.
   // A group is what shares one worker: the backends of one GPU, named by its memory domain, or else
   // a single backend.
   std::set<std::string> unfit_for_host_;

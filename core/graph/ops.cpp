@@ -389,6 +389,12 @@ constexpr OpInfo kRareOps[] = {
     {kDeterminant, "Determinant", kFloats, as_wanted},
 };
 
+const OpInfo* find_op(Op op) {
+  const std::span<const OpInfo> table = is_rare(op) ? std::span<const OpInfo>(kRareOps) : kOps;
+  const auto found = std::ranges::lower_bound(table, op, {}, &OpInfo::op);
+  return found != table.end() && found->op == op ? &*found : nullptr;
+}
+
 std::string_view kinds_text(std::string_view kinds) {
   if (kinds == kFloats) return "a floating-point type";
   if (kinds == kIntegers) return "an integer type";
@@ -400,11 +406,14 @@ std::string_view kinds_text(std::string_view kinds) {
 std::span<const OpInfo> all_ops() { return kOps; }
 
 const OpInfo& op_info(Op op) {
-  if (is_rare(op)) return kRareOps[op - kTan];
-  const auto* found = std::lower_bound(std::begin(kOps), std::end(kOps), op,
-                                       [](const OpInfo& info, Op key) { return info.op < key; });
-  if (found == std::end(kOps) || found->op != op) throw std::logic_error("an op without a row");
+  const OpInfo* found = find_op(op);
+  if (found == nullptr) throw std::logic_error("an op without a row");
   return *found;
+}
+
+const char* op_name(Op op) {
+  const OpInfo* found = find_op(op);
+  return found != nullptr ? found->name.data() : "Unknown";  // The names are literals.
 }
 
 std::string_view attribute_name(stepdown_attribute_id id) {

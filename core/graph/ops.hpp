@@ -69,6 +69,8 @@ struct OpInfo {
 
 std::span<const OpInfo> all_ops();  // But the rare ones.
 const OpInfo& op_info(Op op);
+// Also for a number that is no op's.
+const char* op_name(Op op);
 
 // As in ops.h, without the prefix: "STRIDES".
 std::string_view attribute_name(stepdown_attribute_id id);

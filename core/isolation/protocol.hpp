@@ -27,7 +27,7 @@ struct Command {
 
 struct Request {
   enum Kind : std::int32_t {
-    kOpen,      // `plugin`, `info` and `settings` give a device.
+    kOpen,      // `plugin`, `id`, `info` and `settings` give a device.
     kSupports,  // The target device, and the one node of `subgraph`.
     kCompile,   // The target device and `subgraph` give a program and its cost.
     kPrepare,   // The target program. The worker asks for constants before it responds.
@@ -44,11 +44,12 @@ struct Request {
   std::uint8_t traced = 0;
   plugin::Subgraph subgraph{};
   std::string plugin{};
+  std::string id{};
   std::optional<plugin::DeviceInfo> info{};
   plugin::Settings settings{};
 
   auto fields() {
-    return std::tie(kind, target, bytes, commands, traced, subgraph, plugin, info, settings);
+    return std::tie(kind, target, bytes, commands, traced, subgraph, plugin, id, info, settings);
   }
 };
 
@@ -61,6 +62,13 @@ struct Span {
   auto fields() { return std::tie(kernel, node, start, end); }
 };
 
+struct LogLine {
+  std::string device{};  // Its id.
+  std::string text{};
+
+  auto fields() { return std::tie(device, text); }
+};
+
 struct Response {
   stepdown_status status = STEPDOWN_OK;
   std::optional<Reason> reason{};
@@ -71,10 +79,11 @@ struct Response {
   std::vector<std::uint64_t> fast_nodes{};
   std::uint64_t wanted_constant = 0;  // If it isn't 0, this only asks for that constant.
   std::vector<Span> spans{};
+  std::vector<LogLine> log{};  // If it has any lines, it has nothing else, and another follows.
 
   auto fields() {
     return std::tie(status, reason, node, made, weight_bytes, scratch_bytes, fast_nodes,
-                    wanted_constant, spans);
+                    wanted_constant, spans, log);
   }
 };
 

@@ -196,7 +196,8 @@ constexpr stepdown_memory kMemory{
     .destroy_queue = [](stepdown_device*, void* queue) { delete static_cast<Queue*>(queue); },
     .copy = copy,
     .wait = wait,
-    .wait_for_stream = nullptr};
+    .wait_for_stream = nullptr,
+    .memory_in_use = nullptr};
 
 constexpr stepdown_plugin kProxy{
     .struct_size = sizeof(stepdown_plugin),
@@ -213,7 +214,8 @@ constexpr stepdown_plugin kProxy{
     .prepare = prepare,
     .run = run,
     .memory = &kMemory,
-    .exchange = nullptr};
+    .exchange = nullptr,
+    .version = nullptr};
 
 }  // namespace
 
@@ -222,6 +224,7 @@ std::shared_ptr<Device> open(std::shared_ptr<Worker> worker, const os::Path& plu
   const Id opened = worker
                         ->ask({.kind = Request::kOpen,
                                .plugin = os::utf8(plugin),
+                               .id = id,
                                .info = info,
                                .settings = settings})
                         .made;

@@ -51,11 +51,44 @@ class Objects {
   Id last_ = 0;
 };
 
+// Takes the plugins' lines to the host. One that is written while a request is being served on the
+// same thread goes at once, so that it survives a crash. One from a thread of the plugin's own
+// waits for the next line or response that does.
+class LogRelay {
+ public:
+  // From now on, the calling thread's lines go through this channel.
+  static void use(const os::Channel& channel) { channel_ = &channel; }
+
+  void write(LogLine line) {
+    constexpr std::size_t kMaxWaiting = 1000;
+    std::unique_lock lock(mutex_);
+    if (waiting_.size() < kMaxWaiting || channel_ != nullptr) waiting_.push_back(std::move(line));
+    lock.unlock();
+    if (channel_ != nullptr) flush();
+  }
+
+  // For a thread that has a channel. If the host is gone, the response that follows finds out.
+  void flush() {
+    std::unique_lock lock(mutex_);
+    std::vector<LogLine> lines = std::exchange(waiting_, {});
+    lock.unlock();
+    if (!lines.empty())
+      std::ignore = channel_->send(serialise::pack(Response{.log = std::move(lines)}));
+  }
+
+ private:
+  static inline thread_local const os::Channel* channel_ = nullptr;
+  std::mutex mutex_;
+  std::vector<LogLine> waiting_;
+};
+
 class Servant {
  public:
-  Servant(Objects& objects, os::Channel& channel) : objects_(objects), channel_(channel) {}
+  Servant(Objects& objects, LogRelay& log, os::Channel& channel)
+      : objects_(objects), log_(log), channel_(channel) {}
 
   void serve() {
+    LogRelay::use(channel_);
     while (const std::optional<Request> request = next()) {
       Report report;
       response_ = {};
@@ -68,6 +101,7 @@ class Servant {
         response_ = {.status = status, .reason = failure.reason(), .node = failure.node()};
       }
       objects_.publish();
+      log_.flush();
       if (!channel_.send(serialise::pack(std::move(response_)))) return;
     }
   }
@@ -106,8 +140,11 @@ class Servant {
   void open(const Request& request) try {
     const os::Path file = os::path_from_utf8(request.plugin);
     const stepdown_plugin& table = load_plugin(file);
+    const LogSink sink = [&log = log_, id = request.id](const std::string& line) {
+      log.write({id, line});
+    };
     response_.made = objects_.add({std::make_shared<Device>(
-        table, "", request.info.value_or(plugin::DeviceInfo()), request.settings)});
+        table, request.id, request.info.value_or(plugin::DeviceInfo()), request.settings, sink)});
   } catch (const Failure&) {
     throw;
   } catch (const Error& error) {
@@ -191,6 +228,7 @@ class Servant {
   }
 
   Objects& objects_;
+  LogRelay& log_;
   os::Channel& channel_;
   Response response_;
   std::byte* block_ = nullptr;
@@ -202,8 +240,11 @@ class Servant {
 
 void serve(os::Native door) {
   static auto& objects = *new Objects();  // The threads outlive this call.
+  static auto& log = *new LogRelay();
   while (std::unique_ptr<os::Channel> channel = os::Channel::accept(door)) {
-    std::thread([channel = std::move(channel)] { Servant(objects, *channel).serve(); }).detach();
+    std::thread([channel = std::move(channel)] {
+      Servant(objects, log, *channel).serve();
+    }).detach();
   }
 }
 

@@ -14,6 +14,14 @@ constexpr std::size_t kMaxResponseBytes = std::size_t{256} << 20;
 // How long a kernel may go on after its run was cancelled.
 constexpr double kGrace = 1;
 
+[[noreturn]] void fail_to_start(const os::Path& program, const std::string& what) {
+  Reason reason = no_worker(program, fmt::format("{}: {}", os::utf8(program), what));
+  reason.message = "The plugin can't be isolated, since stepdown-worker doesn't run.";
+  throw Failure(STEPDOWN_FAILED, std::move(reason));
+}
+
+}  // namespace
+
 // Measures how long a worker has shown no progress.
 class Watch {
  public:
@@ -60,16 +68,10 @@ class Watch {
   bool stopping_ = false;
 };
 
-[[noreturn]] void fail_to_start(const os::Path& program, const std::string& what) {
-  Reason reason = no_worker(program, fmt::format("{}: {}", os::utf8(program), what));
-  reason.message = "The plugin can't be isolated, since stepdown-worker doesn't run.";
-  throw Failure(STEPDOWN_FAILED, std::move(reason));
-}
-
-}  // namespace
-
-Worker::Worker(const os::Path& program, double patience)
-    : patience_(patience), death_without_memory_(backend_crashed("no memory for its answer")) {
+Worker::Worker(const os::Path& program, double patience, Log log)
+    : patience_(patience),
+      log_(std::move(log)),
+      death_without_memory_(backend_crashed("no memory for its answer")) {
   static std::atomic<unsigned> started = 0;
   domain_ = fmt::format("worker {}", ++started);
   try {
@@ -130,21 +132,35 @@ Worker::Line::~Line() {
   worker_.idle_.splice(worker_.idle_.begin(), held_);
 }
 
+Response Worker::Line::exchange(const std::string& packed, Watch& watch,
+                                const std::function<bool()>& should_stop) const {
+  const os::Channel::Patience patience = [&] { return watch.keep_waiting(should_stop); };
+  std::optional<std::string> message;
+  if (packed.empty() || channel().send(packed, patience))
+    message = channel().receive(kMaxResponseBytes, patience);
+  // A plugin that logs without end never leaves us waiting, and is hung all the same.
+  if (!message || (packed.empty() && !patience()))
+    worker_.fail(watch.hung() ? std::optional(watch.reason()) : std::nullopt);
+  std::optional<Response> response = serialise::unpack<Response>(*message);
+  if (!response) worker_.fail(backend_crashed("an answer that makes no sense"));
+  return std::move(*response);
+}
+
 Response Worker::Line::ask(Request request, const std::function<bool()>& should_stop) const {
   const std::string packed = serialise::pack(std::move(request));
   Watch watch(channel().signals(), worker_.patience_);
-  const os::Channel::Patience patience = [&] { return watch.keep_waiting(should_stop); };
-  std::optional<std::string> message;
+  Response response;
   try {
-    if (channel().send(packed, patience)) message = channel().receive(kMaxResponseBytes, patience);
-    if (!message) worker_.fail(watch.hung() ? std::optional(watch.reason()) : std::nullopt);
+    response = exchange(packed, watch, should_stop);
+    while (!response.log.empty()) {
+      for (const LogLine& line : response.log) worker_.log_(line);
+      response = exchange("", watch, should_stop);
+    }
   } catch (const std::bad_alloc&) {
     worker_.fail_for_lack_of_memory();  // The channel may be left in the middle of a message.
   }
-  std::optional<Response> response = serialise::unpack<Response>(*message);
-  if (!response) worker_.fail(backend_crashed("an answer that makes no sense"));
-  if (response->status == STEPDOWN_OK) return std::move(*response);
-  throw Failure(response->status, completed(response->reason.value_or(Reason())), response->node);
+  if (response.status == STEPDOWN_OK) return response;
+  throw Failure(response.status, completed(response.reason.value_or(Reason())), response.node);
 }
 
 }  // namespace stepdown::core::isolation

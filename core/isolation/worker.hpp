@@ -10,10 +10,15 @@
 
 namespace stepdown::core::isolation {
 
+class Watch;
+
 class Worker {
  public:
-  // A worker that shows no progress for `patience` seconds is killed.
-  Worker(const os::Path& program, double patience);
+  using Log = std::function<void(const LogLine&)>;
+
+  // A worker that shows no progress for `patience` seconds is killed. `log` is called by the thread
+  // that is waiting for it.
+  Worker(const os::Path& program, double patience, Log log);
 
   // Its memory, as a domain that no other worker has.
   [[nodiscard]] const std::string& domain() const { return domain_; }
@@ -34,6 +39,10 @@ class Worker {
     Response ask(Request request, const std::function<bool()>& should_stop = {}) const;
 
    private:
+    // Sends `packed` first, unless it is empty.
+    Response exchange(const std::string& packed, Watch& watch,
+                      const std::function<bool()>& should_stop) const;
+
     Worker& worker_;
     std::list<std::unique_ptr<os::Channel>> held_;
   };
@@ -50,6 +59,7 @@ class Worker {
   std::unique_ptr<os::Child> child_;
   std::string domain_;
   double patience_;
+  Log log_;
   unsigned generation_ = os::generation();
 
   std::mutex mutex_;  // Guards the rest.

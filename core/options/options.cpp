@@ -51,6 +51,14 @@ stepdown_precision parse_precision(std::string_view text) {
   throw Malformed{"exact or fast"};
 }
 
+stepdown_log_level parse_log_level(std::string_view text) {
+  const std::string word = normalised(text);
+  if (word == "off") return STEPDOWN_LOG_OFF;
+  if (word == "warning") return STEPDOWN_LOG_WARNING;
+  if (word == "debug") return STEPDOWN_LOG_DEBUG;
+  throw Malformed{"off, warning or debug"};
+}
+
 // Made absolute now: the host may change its directory before they are used.
 os::Path parse_folder(std::string_view text) {
   std::error_code error;
@@ -153,6 +161,8 @@ constexpr Setting kSettings[] = {
      [](Options& o, std::string_view text) { o.probe_timeout = parse_seconds(text); }},
     {"probe_in_host", "STEPDOWN_PROBE_IN_HOST",
      [](Options& o, std::string_view text) { o.probe_in_host = parse_switch(text); }},
+    {"plugin_log", "STEPDOWN_PLUGIN_LOG",
+     [](Options& o, std::string_view text) { o.log_level = parse_log_level(text); }},
     {"refresh", nullptr, [](Options& o, std::string_view text) { o.refresh = parse_switch(text); }},
     {"environment", nullptr,
      [](Options& o, std::string_view text) { o.environment = parse_switch(text); }},

@@ -44,7 +44,8 @@ struct Options {
   bool probe_in_host = false;
   bool refresh = false;
   bool environment = true;
-  MessageSink on_message{};  // Empty: standard error.
+  stepdown_log_level log_level = STEPDOWN_LOG_WARNING;  // Of the plugins' logs.
+  MessageSink on_message{};                             // Empty: standard error.
 
   // Throws `option.invalid`.
   void set(std::string_view name, std::string_view value);

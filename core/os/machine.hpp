@@ -24,6 +24,8 @@ std::optional<std::string> scarce_resource();
 // What this process has taken from the heap and not given back, and the files that it has open.
 std::uint64_t heap_in_use();
 std::size_t open_files();
+// All the memory that it has mapped, the heap included.
+std::uint64_t mapped_memory();
 
 // Asks for large pages for a fresh block, which are quicker to get and to walk through.
 void prefer_large_pages(std::byte* start, std::uint64_t bytes);

@@ -19,6 +19,7 @@ class Assembler {
     for (std::size_t part = 0; part < blueprint_.parts.size(); ++part) {
       plan_.programs.push_back(program_for(part));
       scratch_bytes.push_back(plan_.programs.back()->program.cost().scratch_bytes);
+      check_allocations(part, scratch_bytes.back());
     }
     // Those that stay on the device come last, and aren't the caller's.
     const std::size_t delivered = graph.outputs.size() - blueprint_.residency.outputs.size();
@@ -66,6 +67,14 @@ class Assembler {
     fresh_.push_back({index, key, compiled});
     fresh_by_key_.emplace(key, compiled);
     return compiled;
+  }
+
+  // Each of these must lie in one allocation. So must a tensor, which placing has seen to.
+  void check_allocations(std::size_t part, std::uint64_t scratch_bytes) const {
+    const Device& device = *blueprint_.parts[part].device;
+    std::optional<Reason> reason = device.too_large("A subgraph's scratch memory", scratch_bytes);
+    if (!reason) reason = device.too_large("The trainer's state", blueprint_.residency.bytes);
+    if (reason) throw PartsRefused{{part}, {STEPDOWN_OUT_OF_MEMORY, std::move(*reason)}};
   }
 
   [[nodiscard]] std::uint64_t available_in(const std::string& domain) const {

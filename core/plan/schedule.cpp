@@ -47,6 +47,9 @@ class Scheduler {
 
   void add_part(std::size_t index, const Part& part, std::uint64_t scratch_bytes) {
     const std::size_t arena = arena_of(*part.device);
+    MemoryLimits& limits = schedule_.arenas[arena].limits;
+    limits.alignment = std::max(limits.alignment, part.device->info().alignment);
+    limits.max_allocation = std::min(limits.max_allocation, part.device->max_allocation());
     RunStep run{.part = index, .inputs = {}, .outputs = {}, .scratch = {}};
     for (const NodeId input : part.subgraph.inputs) run.inputs.push_back(bring(input, arena));
     for (const Location& input : run.inputs) use(input);
@@ -59,14 +62,17 @@ class Scheduler {
   Schedule finish() {
     for (std::size_t i = 0; i < delivered_; ++i) deliver(i);
     for (const NodeId id : std::span(graph_.outputs).subspan(delivered_)) bring(id, schedule_.home);
-    std::vector<plugin::MemoryPlan> plans;
-    for (std::size_t arena = 0; arena < lifetimes_.size(); ++arena) {
-      plans.push_back(plugin::plan_memory(lifetimes_[arena]));
-      schedule_.arenas[arena].bytes = plans.back().bytes;
+    std::vector<ArenaLayout> layouts;
+    for (Arena& arena : schedule_.arenas) {
+      layouts.push_back(lay_out_arena(std::move(lifetimes_[layouts.size()]), arena.limits));
+      arena.blocks = layouts.back().blocks;
+      for (const std::uint64_t bytes : arena.blocks) arena.bytes += bytes;
     }
     const auto settle = [&](Location& location) {
       if (location.kind != Location::kArena) return;
-      location.offset = plans[location.index].offsets[location.offset];
+      const ArenaLayout::Place place = layouts[location.index].places[location.offset];
+      location.block = place.block;
+      location.offset = place.offset;
     };
     for (Step& step : schedule_.steps) {
       if (auto* run = std::get_if<RunStep>(&step.action)) {
@@ -96,7 +102,9 @@ class Scheduler {
   Location reserve(std::size_t arena, std::uint64_t bytes) {
     // A mask grows with each token. A GPU can replay its work only while the rest stays put.
     constexpr std::uint64_t kSmallBytes = 256 << 10;
-    if (arena != kHost && bytes > 0 && bytes < kSmallBytes) bytes = std::bit_ceil(bytes);
+    const bool has_room = schedule_.arenas[arena].limits.max_allocation >= kSmallBytes;
+    if (arena != kHost && has_room && bytes > 0 && bytes < kSmallBytes)
+      bytes = std::bit_ceil(bytes);
     lifetimes_[arena].push_back({bytes, schedule_.steps.size(), schedule_.steps.size()});
     return {Location::kArena, arena, lifetimes_[arena].size() - 1};
   }

@@ -5,15 +5,19 @@
 #include <variant>
 
 #include "core/graph/symbols.hpp"
+#include "core/plan/arena_layout.hpp"
 #include "core/plan/partition.hpp"
 
 namespace stepdown::core {
 
-// One block per memory domain holds all that a run keeps there, scratch included.
+// All that a run keeps in one memory domain, scratch included. That is one block, unless it would
+// be more than the device can allocate at once.
 struct Arena {
   const Device* device;  // The one that allocates, copies and waits. Null for the host.
   std::uint64_t bytes = 0;
-  std::uint64_t cache_bytes = 0;  // What a state's caches take in that domain, beside the block.
+  std::uint64_t cache_bytes = 0;  // What a state's caches take in that domain, beside the blocks.
+  MemoryLimits limits{};          // The strictest of the domain's devices.
+  std::vector<std::uint64_t> blocks{};  // Their sizes, which add up to `bytes`.
 };
 
 struct Location {
@@ -25,6 +29,8 @@ struct Location {
   // own tensor lies on that device, a run uses it instead, so one plan serves both kinds of call.
   enum Mirror { kOfNothing, kOfInput, kOfOutput } mirror = kOfNothing;
   std::size_t mirrored = 0;  // Which one.
+
+  std::size_t block = 0;  // Of the arena.
 };
 
 struct RunStep {

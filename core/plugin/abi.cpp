@@ -31,6 +31,14 @@ constexpr std::size_t kSmallestMemory = offsetof(stepdown_memory, wait) + sizeof
                  .required = error.dependency,
                  .remedy = os::remedy_for(error)});
   }
+  if (words.find("__asan_") != std::string::npos) {
+    throw Error(
+        {.code = "plugin.invalid",
+         .message = "The plugin is built with AddressSanitizer, and lacks its library.",
+         .found = words,
+         .required = "the sanitizer's shared library, loaded first",
+         .remedy = "Link the plugin with -shared-libasan, and name that library in LD_PRELOAD."});
+  }
   const bool too_old = error.culprit == os::LoadError::kOldDependency;
   if (error.culprit == os::LoadError::kItself) fail_plugin("The plugin doesn't load.", words);
   throw Error(
@@ -109,6 +117,11 @@ const stepdown_exchange* exchange_of(const stepdown_plugin& table) {
   return can_wait && has_all ? exchange : nullptr;
 }
 
+std::string version_of(const stepdown_plugin& table) {
+  const bool has_field = table.struct_size > offsetof(stepdown_plugin, version);
+  return has_field && table.version != nullptr ? table.version : "";
+}
+
 Report::Report()
     : errors_{sizeof(stepdown_errors), this,
               [](void* context, const stepdown_reason* reason, std::uint64_t node) {
@@ -162,7 +175,10 @@ FlatSettings::FlatSettings(const plugin::Settings& settings)
                .tier_count = tiers_.size(),
                .tiers = tiers_.data(),
                .tier_on_trial = on_trial.empty() ? nullptr : on_trial.c_str(),
-               .cache_folder = cache.empty() ? nullptr : cache.c_str()};
+               .cache_folder = cache.empty() ? nullptr : cache.c_str(),
+               .log = settings.log.write,
+               .log_context = settings.log.context,
+               .log_level = settings.log.level};
 }
 
 }  // namespace stepdown::core

@@ -16,6 +16,9 @@ const stepdown_plugin& load_plugin(const os::Path& file);
 // Null unless the plugin has one, with all its functions.
 const stepdown_exchange* exchange_of(const stepdown_plugin& table);
 
+// Empty unless the plugin states one.
+std::string version_of(const stepdown_plugin& table);
+
 // Takes the report of one call into a plugin.
 class Report {
  public:

@@ -1,11 +1,14 @@
 #include "core/plugin/device.hpp"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <atomic>
 #include <unordered_map>
 
 #include <stepdown/plugin/memory.hpp>
 
+#include "core/base/text.hpp"
 #include "core/os/machine.hpp"
 #include "core/reference/reference.hpp"
 
@@ -64,6 +67,16 @@ bool uses_type(const stepdown_node& node, Type type) {
          std::ranges::any_of(std::span(node.inputs, node.input_count), has_type);
 }
 
+std::uint64_t largest_tensor(const stepdown_node& node) {
+  const auto bytes_of = [](const stepdown_value* value) -> std::uint64_t {
+    return element_count(std::span(value->shape, value->rank)) * type_info(value->type).bytes;
+  };
+  std::uint64_t largest = bytes_of(node.output);
+  for (const stepdown_value* input : std::span(node.inputs, node.input_count))
+    largest = std::max(largest, bytes_of(input));
+  return largest;
+}
+
 // How many devices of that domain are open in this process.
 std::atomic<int>& open_count(const std::string& domain) {
   // Never destroyed: threads may outlive main.
@@ -112,7 +125,7 @@ void Program::run(const stepdown_run& run) const {
 }
 
 Device::Device(const stepdown_plugin& table, std::string id, plugin::DeviceInfo info,
-               const plugin::Settings& settings)
+               const plugin::Settings& settings, LogSink log)
     : table_(table), id_(std::move(id)), info_(std::move(info)), domain_(info_.domain) {
   if (!in_host_memory() && table.memory == nullptr) {
     throw Failure(STEPDOWN_FAILED,
@@ -122,7 +135,9 @@ Device::Device(const stepdown_plugin& table, std::string id, plugin::DeviceInfo 
   }
   std::atomic<int>& count = open_count(domain_);
   stepdown_device* device = nullptr;
-  call_plugin(table.open, info_.token.c_str(), FlatSettings(settings).get(), &device);
+  const plugin::Settings with_log =
+      log_.emplace(settings.log.level, std::move(log)).added_to(settings);
+  call_plugin(table.open, info_.token.c_str(), FlatSettings(with_log).get(), &device);
   ++count;
   handle_ = handle_for(device, [this, &count](void* open) {
     table_.close(static_cast<stepdown_device*>(open));
@@ -186,6 +201,9 @@ std::optional<Reason> Device::refusal(const stepdown_node& node) const {
                   .found = std::string(op_info(node.op).name),
                   .remedy = "None is needed, unless this node is slow."};
   }
+  if (info_.max_allocation_bytes != 0) {
+    if (auto reason = too_large("One of the node's tensors", largest_tensor(node))) return reason;
+  }
   Report report;
   const stepdown_status status = table_.supports(get(), &node, report.errors());
   if (status == STEPDOWN_OK) return std::nullopt;
@@ -220,8 +238,25 @@ Program Device::compile(const stepdown_subgraph& subgraph) const {
   return {*this, std::move(handle), {cost.weight_bytes, cost.scratch_bytes}, std::move(fast_nodes)};
 }
 
+std::uint64_t Device::max_allocation() const {
+  if (info_.max_allocation_bytes == 0) return UINT64_MAX;
+  return info_.max_allocation_bytes / info_.alignment * info_.alignment;
+}
+
+std::optional<Reason> Device::too_large(std::string_view what, std::uint64_t bytes) const {
+  if (bytes <= max_allocation()) return std::nullopt;
+  return Reason{
+      .code = "memory.over_budget",
+      .message = fmt::format("{} is larger than the device can allocate in one piece.", what),
+      .found = bytes_text(bytes),
+      .required = "at most " + bytes_text(max_allocation()),
+      .remedy = "Use a smaller batch or smaller inputs, or leave this work to a later backend."};
+}
+
 Handle Device::allocate(std::uint64_t bytes) const {
   if (in_host_memory()) return allocate_on_host(bytes);
+  if (auto reason = too_large("A block of memory", bytes))
+    throw Failure(STEPDOWN_OUT_OF_MEMORY, std::move(*reason));
   void* memory = nullptr;
   call(table_.memory->allocate, get(), bytes, &memory);
   return handle_for(memory, [this](void* made) { table_.memory->release(get(), made); });
@@ -239,6 +274,19 @@ void Device::copy(void* queue, stepdown_direction direction, Buffer to, Buffer f
 }
 
 void Device::wait(void* queue) const { call(table_.memory->wait, get(), queue); }
+
+std::optional<std::uint64_t> Device::memory_in_use() const try {
+  if (in_host_memory()) return std::nullopt;
+  const stepdown_memory& memory = *table_.memory;
+  const bool has_field = memory.struct_size > offsetof(stepdown_memory, memory_in_use);
+  if (!has_field || memory.memory_in_use == nullptr) return std::nullopt;
+  std::uint64_t bytes = 0;
+  call(memory.memory_in_use, get(), &bytes);
+  return bytes;
+} catch (const Failure& failure) {
+  if (failure.status() != STEPDOWN_UNSUPPORTED) throw;
+  return std::nullopt;
+}
 
 void Device::wait_for_stream(void* queue, void* stream) const {
   call(table_.memory->wait_for_stream, get(), queue, stream);

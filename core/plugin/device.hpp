@@ -9,6 +9,7 @@
 #include "core/os/fork.hpp"
 #include "core/plugin/abi.hpp"
 #include "core/plugin/flat_graph.hpp"
+#include "core/plugin/log.hpp"
 #include "core/plugin/tier.hpp"
 
 namespace stepdown::core {
@@ -52,7 +53,7 @@ class Device : public std::enable_shared_from_this<Device> {
  public:
   // Opens it in this process.
   Device(const stepdown_plugin& table, std::string id, plugin::DeviceInfo info,
-         const plugin::Settings& settings);
+         const plugin::Settings& settings, LogSink log = {});
   // Takes over the proxy of one that is open in a worker, whose memory is the domain `domain`.
   Device(const stepdown_plugin& table, std::string id, plugin::DeviceInfo info, std::string domain,
          Handle proxy);
@@ -89,6 +90,10 @@ class Device : public std::enable_shared_from_this<Device> {
   [[nodiscard]] Program compile(const FlatGraph& graph, const Subgraph& subgraph) const;
   [[nodiscard]] Program compile(const stepdown_subgraph& subgraph) const;
 
+  // Rounded down to its alignment, as sizes are rounded up. UINT64_MAX if it has no limit.
+  [[nodiscard]] std::uint64_t max_allocation() const;
+  // Why `what`, which has this size, can't lie in one allocation, if it can't.
+  [[nodiscard]] std::optional<Reason> too_large(std::string_view what, std::uint64_t bytes) const;
   [[nodiscard]] Handle allocate(std::uint64_t bytes) const;
 
   // For a device with memory of its own.
@@ -96,6 +101,8 @@ class Device : public std::enable_shared_from_this<Device> {
   void copy(void* queue, stepdown_direction direction, Buffer to, Buffer from,
             std::uint64_t bytes) const;
   void wait(void* queue) const;
+  // Nothing if the plugin doesn't tell.
+  [[nodiscard]] std::optional<std::uint64_t> memory_in_use() const;
 
   // Null if it can't work on the host's own tensors, as is the case in a worker.
   [[nodiscard]] const stepdown_exchange* exchange() const { return exchange_of(table_); }
@@ -123,6 +130,7 @@ class Device : public std::enable_shared_from_this<Device> {
   mutable std::atomic<bool> lost_ = false;
   mutable std::mutex mutex_;  // Guards `loss_`.
   mutable Reason loss_;
+  std::optional<PluginLog> log_;  // Nothing for a proxy. The plugin may write until it is closed.
   Handle handle_;
 };
 

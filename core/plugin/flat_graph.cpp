@@ -58,12 +58,13 @@ void FlatGraph::flatten(std::span<const NodeId> computed, const SymbolValues& va
                        .shape = values.shape(node).data(),
                        .constant = constant ? constant->id() : 0,
                        .data = tiny != nullptr ? tiny->data() : nullptr});
-    nodes_.push_back({sizeof(stepdown_node), node.op, 0, nullptr, &values_.back(), 0, nullptr});
+    nodes_.push_back({sizeof(stepdown_node), node.op, 0, nullptr, &values_.back(), 0, nullptr, ""});
   }
   for (const NodeId id : computed) {
     const Node& node = graph_.nodes[id];
     const std::vector<Attribute>& attributes = values.attributes(node).all();
     stepdown_node& flat = nodes_[position_of(id)];
+    flat.op_name = op_name(node.op);
     flat.input_count = node.inputs.size();
     flat.inputs = input_lists_.data() + input_lists_.size();
     flat.attribute_count = attributes.size();
@@ -82,7 +83,7 @@ FlatSubgraph::FlatSubgraph(const plugin::Subgraph& subgraph) {
     for (const Attribute& each : node.attributes.all())
       list.push_back(&attributes_.emplace_back(flat_attribute(each)));
     nodes_.push_back({sizeof(stepdown_node), node.op, node.inputs.size(), add(node.inputs),
-                      add(node.output), list.size(), list.data()});
+                      add(node.output), list.size(), list.data(), op_name(node.op)});
     node_list_.push_back(&nodes_.back());
   }
   flat_ = {sizeof(stepdown_subgraph), node_list_.size(),    node_list_.data(),

@@ -16,6 +16,10 @@ std::string last_words(const std::string& output) {
   constexpr std::size_t kLength = 240;
   std::vector<std::string> lines = split(output, '\n');
   if (lines.empty()) return {};
+  // A sanitizer sums up before it dumps its shadow memory.
+  const auto is_summary = [](const std::string& line) { return line.starts_with("SUMMARY: "); };
+  if (const auto summary = std::ranges::find_if(lines, is_summary); summary != lines.end())
+    lines = {*summary};
   lines.erase(lines.begin(),
               lines.end() - static_cast<std::ptrdiff_t>(std::min(kLines, lines.size())));
   std::string words = join(lines, " / ");
@@ -54,6 +58,13 @@ Reason reason_for_crash(const os::Outcome& outcome, const std::string& step, dou
   }
   const bool signalled = outcome.end == Outcome::kSignalled;
   const std::string found = ending(outcome);
+  if (outcome.output.find("ASan runtime does not come first") != std::string::npos) {
+    return {.code = "probe.crashed",
+            .message = "The plugin is built with AddressSanitizer, which must be loaded first.",
+            .found = found,
+            .required = "the sanitizer's library in LD_PRELOAD",
+            .remedy = "Set LD_PRELOAD to what `cc -print-file-name=libasan.so` prints."};
+  }
   if (signalled && os::is_illegal_instruction(outcome.number)) {
     return {.code = "cpu.unsupported",
             .message =

@@ -242,6 +242,7 @@ os::Path worker_file() {
 
 plugin::Settings settings_for(const std::string& backend, const Options& options) {
   plugin::Settings settings{.threads = options.threads, .precision = options.precision};
+  settings.log.level = options.log_level;
   if (options.backend_options.contains(backend)) {
     settings.options = options.backend_options.at(backend);
   }

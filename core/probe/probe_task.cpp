@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <set>
 
 #include "core/os/environment.hpp"
@@ -22,6 +23,23 @@ plugin::OfferedTier offered_tier_from(const stepdown_tier& from) {
   if (from.struct_size > offsetof(stepdown_tier, reason) && from.reason != nullptr)
     tier.reason = completed(Reason::from_c(*from.reason));
   return tier;
+}
+
+// The host's memory has neither limit, since the caller's tensors are used where they lie.
+void take_memory_limits(const stepdown_device_info& from, plugin::DeviceInfo& info) {
+  const bool has_fields = from.struct_size > offsetof(stepdown_device_info, max_allocation_bytes);
+  if (!has_fields || info.domain == STEPDOWN_HOST_DOMAIN) return;
+  info.max_allocation_bytes = from.max_allocation_bytes;
+  if (from.alignment <= STEPDOWN_ALIGNMENT) return;
+  if (std::has_single_bit(from.alignment) && from.alignment <= STEPDOWN_MAX_ALIGNMENT) {
+    info.alignment = from.alignment;
+  } else if (!info.reason) {
+    info.reason =
+        completed({.code = "plugin.invalid",
+                   .message = "The device asks for an alignment that can't be given.",
+                   .found = fmt::format("{} bytes", from.alignment),
+                   .required = fmt::format("a power of two up to {}", STEPDOWN_MAX_ALIGNMENT)});
+  }
 }
 
 class TaskContext {
@@ -49,8 +67,11 @@ class TaskContext {
     try {
       const stepdown_plugin& table = load();
       verdict_.options.emplace(table.options, table.options + table.option_count);
+      verdict_.version = version_of(table);
       step("listing devices");
-      const FlatSettings settings(request_.settings);
+      PluginLog log(request_.settings.log.level, {});
+      const plugin::Settings with_log = log.added_to(request_.settings);
+      const FlatSettings settings(with_log);
       const std::vector<const char*> loaded = c_strings(request_.loaded);
       const stepdown_probe probe{sizeof(stepdown_probe), this,      settings.get(), loaded.size(),
                                  loaded.data(),          on_device, on_consulted,   on_step};
@@ -134,6 +155,7 @@ class TaskContext {
       info.libraries.push_back({text(each->name), text(each->version), text(each->path)});
     }
     if (from->reason != nullptr) info.reason = completed(Reason::from_c(*from->reason));
+    take_memory_limits(*from, info);
     verdict_.devices.push_back({std::move(info)});
   }
 
@@ -243,6 +265,7 @@ Verdict list_and_test(const ProbeRequest& request, const TaskRunner& perform) {
   verdict.reason = std::move(listed.reason);
   verdict.devices = std::move(listed.devices);
   verdict.options = std::move(listed.options);
+  verdict.version = std::move(listed.version);
   leave_out_unchosen(request, verdict);
   test_devices(request, perform, verdict);
   return verdict;

@@ -18,7 +18,7 @@ inline auto fields(Reason& r) { return std::tie(r.code, r.message, r.found, r.re
 inline auto fields(plugin::Library& l) { return std::tie(l.name, l.version, l.path); }
 inline auto fields(plugin::Settings& s) {
   return std::tie(s.threads, s.options, s.library_folders, s.memory_bytes, s.precision, s.tiers,
-                  s.tier_on_trial, s.cache_folder);
+                  s.tier_on_trial, s.cache_folder, s.log.level);
 }
 inline auto fields(plugin::OfferedTier& t) { return std::tie(t.name, t.ops, t.reason); }
 inline auto fields(Consulted& c) { return std::tie(c.source, c.name, c.note, c.state); }
@@ -26,7 +26,7 @@ inline auto fields(Consulted& c) { return std::tie(c.source, c.name, c.note, c.s
 inline auto fields(plugin::DeviceInfo& d) {
   return std::tie(d.kind, d.name, d.facts, d.domain, d.memory_bytes, d.precision, d.libraries,
                   d.token, d.reason, d.overhead_bytes, d.machine_count, d.fast_format,
-                  d.offered_tiers, d.speed);
+                  d.offered_tiers, d.speed, d.alignment, d.max_allocation_bytes);
 }
 
 inline auto fields(Tier& t) { return std::tie(t.name, t.reason); }
@@ -38,7 +38,7 @@ inline auto fields(ProbedDevice& d) {
 
 inline auto fields(Verdict& v) {
   return std::tie(v.reason, v.devices, v.options, v.consulted, v.output, v.seconds,
-                  v.max_age_seconds);
+                  v.max_age_seconds, v.version);
 }
 
 inline auto fields(plugin::Value& v) { return std::tie(v.id, v.type, v.shape, v.constant, v.data); }

@@ -43,6 +43,7 @@ struct Verdict {
   std::optional<Reason> reason{};  // Why there are no devices.
   std::vector<ProbedDevice> devices{};
   std::optional<std::vector<std::string>> options{};  // Those it declares, if it got that far.
+  std::string version{};                              // The plugin's own, if it states one.
   std::vector<Consulted> consulted{};
   std::string output{};  // The last of what the probe printed.
   double seconds = 0;    // What the probe took.

@@ -17,25 +17,16 @@ class SampleRun {
   // Compiles and prepares. What the plugin was only lent is overwritten afterwards.
   SampleRun(const Device& device, const Graph& graph);
 
-  [[nodiscard]] const plugin::Cost& cost() const { return program_.cost(); }
+  [[nodiscard]] const Program& program() const { return program_; }
 
-  // Runs with guard bytes around each tensor, and garbage in the outputs and the scratch. Returns
-  // `selftest.wrong_result` unless it gives what `sample`, one of the same graph, expects, to
-  // `tolerance` of the largest value. Of `hooks`, only the callbacks count. Safe from many threads.
-  [[nodiscard]] std::optional<Reason> run(const Sample& sample, double tolerance,
-                                          stepdown_run hooks = {}) const;
-  // Likewise for one after another, in the same memory and on the same queue. If there are several,
-  // their tensors are copied in many small pieces.
+  // Runs samples of the same graph one after another, in the same memory and on the same queue.
+  // There are guard bytes around each tensor, and garbage in the outputs and the scratch. If there
+  // are several samples, their tensors are copied in many small pieces. Returns
+  // `selftest.wrong_result` unless each gives what it expects, to `tolerance` of the largest value.
   [[nodiscard]] std::optional<Reason> run_in_turn(std::span<const Sample> samples,
                                                   double tolerance) const;
 
  private:
-  struct Block;
-
-  [[nodiscard]] Block block_for(const Sample& sample) const;
-  [[nodiscard]] std::optional<Reason> run_in(const Block& block, const Sample& sample,
-                                             double tolerance, stepdown_run hooks) const;
-
   const Device& device_;
   Program program_;
 };

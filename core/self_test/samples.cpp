@@ -1,8 +1,5 @@
 #include "core/self_test/samples.hpp"
 
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-
 #include "core/graph/algebra.hpp"
 #include "core/graph/attention.hpp"
 #include "core/graph/blocks.hpp"
@@ -35,17 +32,8 @@ class SampleMaker {
       results.push_back(follow(next, x));
     }
     results.erase(std::unique(results.begin(), results.end()), results.end());
-    // Every input is to be read.
-    const Graph whole = builder_.finish(results);
-    const std::vector<std::size_t> uses = use_counts(whole);
-    sample_.graph = whole;
-    for (std::size_t i = whole.inputs.size(); i-- > 0;) {
-      if (uses[whole.inputs[i]] > 0) continue;
-      sample_.graph.inputs.erase(sample_.graph.inputs.begin() + static_cast<std::ptrdiff_t>(i));
-      sample_.inputs.erase(sample_.inputs.begin() + static_cast<std::ptrdiff_t>(i));
-    }
-    sample_.graph = prune(std::move(sample_.graph));
-    return std::move(sample_);
+    sample_.graph = builder_.finish(results);
+    return without_unread_inputs(std::move(sample_));
   }
 
  private:
@@ -552,56 +540,6 @@ class SampleMaker {
 };
 
 }  // namespace
-
-void Sample::compute_expected() {
-  std::vector<Tensor> values;
-  auto input = inputs.begin();
-  for (const Node& node : graph.nodes) {
-    if (node.op == kLeaf) {
-      values.push_back(node.constant ? node.constant->load() : *input++);
-      continue;
-    }
-    std::vector<Tensor> operands;
-    operands.reserve(node.inputs.size());
-    for (const NodeId id : node.inputs) operands.push_back(values[id]);
-    const Tensor& result = values.emplace_back(node.type);
-    reference::evaluate(node.op, node.attributes, operands, node.type, result.data());
-  }
-  for (const NodeId id : graph.outputs) expected.push_back(values[id]);
-}
-
-std::string Sample::text() const {
-  std::vector<std::string> lines;
-  auto input = inputs.begin();
-  for (const Node& node : graph.nodes) {
-    std::string line = fmt::format("v{}: {} = ", lines.size(), node.type.text());
-    if (node.op == kLeaf) {
-      const Tensor values = node.constant ? node.constant->load() : *input++;
-      line += node.constant ? "constant" : "input";
-      if (values.type().count() <= 12)
-        line += fmt::format(" [{:.6g}]", fmt::join(values.reals(), ", "));
-    } else {
-      line += fmt::format("{}(v{})", op_info(node.op).name, fmt::join(node.inputs, ", v"));
-    }
-    for (const Attribute& each : node.attributes.all()) {
-      line += each.id >= STEPDOWN_ATTR_ALPHA
-                  ? fmt::format(" {}={}", attribute_name(each.id), each.real)
-                  : fmt::format(" {}={}", attribute_name(each.id), fmt::join(each.integers, ","));
-    }
-    const bool is_output = std::count(graph.outputs.begin(), graph.outputs.end(), lines.size()) > 0;
-    lines.push_back(is_output ? line + ", an output" : line);
-  }
-  return fmt::format("{}", fmt::join(lines, "\n"));
-}
-
-Tensor random_tensor(TensorType type, double least, double most, std::minstd_rand& random) {
-  std::vector<double> all(static_cast<std::size_t>(type.count()));
-  for (double& number : all) {
-    number = least + (most - least) * static_cast<double>(random() - 1) / std::minstd_rand::max();
-    if (!is_float(type.type)) number = std::floor(number);
-  }
-  return Tensor::of(std::move(type), all);
-}
 
 bool takes_type(Op op, Type type) {
   const bool has_fixed_types = is_quantised(op) || op == STEPDOWN_OP_RANDOM ||

@@ -1,25 +1,9 @@
 // Small graphs for each op, to try a backend with.
 #pragma once
 
-#include <random>
-
-#include "core/graph/graph.hpp"
+#include "core/self_test/sample.hpp"
 
 namespace stepdown::core {
-
-struct Sample {
-  Graph graph;
-  std::vector<Tensor> inputs;
-  std::vector<Tensor> expected;  // From `reference`.
-
-  void compute_expected();
-
-  // Its nodes with their shapes and attributes, one to a line, and its inputs if they are few.
-  [[nodiscard]] std::string text() const;
-};
-
-// Evenly spread from `least` up to `most`.
-Tensor random_tensor(TensorType type, double least, double most, std::minstd_rand& random);
 
 bool takes_type(Op op, Type type);
 

@@ -78,8 +78,8 @@ void SelfTest::try_op(Op op, Type type) {
 // which a session steps around, so only a lost or a crowded device counts as a failure.
 void SelfTest::try_large_samples(Type type, std::span<const Op> ops) {
   const bool roomy = device_.info().memory_bytes >= kRoomyBytes;
-  const bool is_gpu = device_.info().kind == "GPU";
-  for (const LargeSample& large : large_samples(type, roomy && is_gpu)) {
+  const bool is_accelerator = device_.info().kind != "CPU";
+  for (const LargeSample& large : large_samples(type, roomy && is_accelerator)) {
     if (std::ranges::count(ops, large.op) == 0) continue;
     const std::string what = large.name();
     step_("testing " + what);

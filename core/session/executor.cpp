@@ -5,11 +5,6 @@
 namespace stepdown::core {
 namespace {
 
-// What plugins may take for granted of a tensor in their own memory.
-bool is_aligned_for_plugins(const std::byte* address) {
-  return reinterpret_cast<std::uintptr_t>(address) % STEPDOWN_ALIGNMENT == 0;
-}
-
 const char* name_of_copy(stepdown_direction direction) {
   if (direction == STEPDOWN_DEVICE_TO_DEVICE) return "copy within the device";
   return direction == STEPDOWN_HOST_TO_DEVICE ? "copy to the device" : "copy to the host";
@@ -57,18 +52,25 @@ Executor::Domain& Executor::provide(const Arena& arena) {
     domain.queue = device->create_queue();
     domain.device = device->shared_from_this();
   }
-  if (arena.bytes <= domain.capacity) return domain;
-  // A need that creeps up, as a decoder's does with each token, would allocate in every run. So it
-  // gets room to spare, if memory is plentiful.
-  constexpr double kPlentifulShare = 0.1;
-  const std::uint64_t with_spare_room = domain.capacity + domain.capacity / 4;
-  const bool is_plentiful = work_->plan.memory_share < kPlentifulShare;
-  const std::uint64_t bytes = is_plentiful ? std::max(arena.bytes, with_spare_room) : arena.bytes;
-  domain.memory.reset();
-  domain.capacity = 0;
-  domain.memory = device != nullptr ? domain.device->allocate(bytes) : allocate_on_host(bytes);
-  domain.capacity = bytes;
+  if (domain.blocks.size() < arena.blocks.size()) domain.blocks.resize(arena.blocks.size());
+  for (std::size_t i = 0; i < arena.blocks.size(); ++i)
+    grow(domain.blocks[i], arena.blocks[i], arena, domain.device.get());
   return domain;
+}
+
+// A need that creeps up, as a decoder's does with each token, would allocate in every run. So it
+// gets room to spare, if memory is plentiful.
+void Executor::grow(Block& block, std::uint64_t needed, const Arena& arena,
+                    const Device* device) const {
+  constexpr double kPlentifulShare = 0.1;
+  if (needed <= block.capacity) return;
+  const std::uint64_t with_spare_room =
+      std::min(block.capacity + block.capacity / 4, arena.limits.max_allocation);
+  const bool is_plentiful = work_->plan.memory_share < kPlentifulShare;
+  const std::uint64_t bytes = is_plentiful ? std::max(needed, with_spare_room) : needed;
+  block = {};
+  block.memory = device != nullptr ? device->allocate(bytes) : allocate_on_host(bytes);
+  block.capacity = bytes;
 }
 
 void Executor::follow_callers_stream() {
@@ -145,7 +147,7 @@ void Executor::transfer(const Domain& domain, const CopyStep& step) {
   const bool is_upload = step.direction == STEPDOWN_HOST_TO_DEVICE;
   const bool is_download = step.direction == STEPDOWN_DEVICE_TO_HOST;
   if (std::byte* source = is_upload ? callers_tensor(step.to) : nullptr) {
-    if (is_aligned_for_plugins(source)) return;
+    if (is_aligned_for(step.to, source)) return;
     return copy(domain, STEPDOWN_DEVICE_TO_DEVICE, buffer(step.to), {source, 0}, step.bytes);
   }
   if (is_download && callers_tensor(step.from) != nullptr) {
@@ -197,9 +199,14 @@ std::byte* Executor::callers_tensor(const Location& location) const {
   return on_device != nullptr ? const_cast<std::byte*>(on_device->address()) : nullptr;
 }
 
+bool Executor::is_aligned_for(const Location& location, const std::byte* address) const {
+  const std::uint64_t alignment = work_->plan.schedule.arenas[location.index].limits.alignment;
+  return reinterpret_cast<std::uintptr_t>(address) % alignment == 0;
+}
+
 Buffer Executor::buffer(const Location& location) const {
   std::byte* callers = callers_tensor(location);
-  if (callers != nullptr && is_aligned_for_plugins(callers)) return {callers, 0};
+  if (callers != nullptr && is_aligned_for(location, callers)) return {callers, 0};
   switch (location.kind) {
     // The ABI has one type for both, and promises that inputs aren't written.
     case Location::kInput: return {const_cast<std::byte*>(input(location.index).host_data()), 0};
@@ -207,7 +214,7 @@ Buffer Executor::buffer(const Location& location) const {
     case Location::kState: return work_->state->current(location.offset);
     case Location::kNextState: return work_->state->next(location.offset);
     case Location::kCache: return work_->caches[location.index]->mirror(*working_);
-    default: return {arenas_[location.index]->memory.get(), location.offset};
+    default: return {arenas_[location.index]->blocks[location.block].memory.get(), location.offset};
   }
 }
 

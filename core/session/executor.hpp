@@ -34,14 +34,19 @@ class Executor {
   [[nodiscard]] std::size_t failed_part() const { return part_; }
 
  private:
-  struct Domain {
-    std::shared_ptr<const Device> device;  // Null for the host.
-    Handle queue;
+  struct Block {
     Handle memory;
     std::uint64_t capacity = 0;
   };
 
+  struct Domain {
+    std::shared_ptr<const Device> device;  // Null for the host.
+    Handle queue;
+    std::vector<Block> blocks;
+  };
+
   Domain& provide(const Arena& arena);
+  void grow(Block& block, std::uint64_t needed, const Arena& arena, const Device* device) const;
   static std::int32_t should_stop(void* self);
   static void trace_kernel(void* context, const char* kernel, std::uint64_t node,
                            std::uint64_t start, std::uint64_t end) noexcept;
@@ -55,6 +60,8 @@ class Executor {
   [[nodiscard]] const Feed& input(std::size_t index) const;
   // The caller's own tensor that a location mirrors, if it lies in that domain. Else null.
   [[nodiscard]] std::byte* callers_tensor(const Location& location) const;
+  // Whether the devices of a location's arena can use a tensor at this address.
+  [[nodiscard]] bool is_aligned_for(const Location& location, const std::byte* address) const;
 
   std::map<std::string, Domain> domains_;
 

@@ -33,6 +33,7 @@ PlanCache::PlanCache(const Options& options, Specialising specialising)
       chain_(options.resolved()) {
   if (const auto& info = chain_.at(chain_.first())->info) first_domain_ = info->domain;
   event_log_.record(chain_, nullptr);
+  deliver_log();
   event_log_.deliver_messages();
 }
 
@@ -47,6 +48,7 @@ std::shared_ptr<const Plan> PlanCache::get(const Bindings& bindings, std::size_t
 
   PlanPtr plan = cached.must_renew ? renew(request, cached.plan, cancellation)
                                    : make(request, /*is_missing=*/true, cancellation);
+  deliver_log();
   event_log_.deliver_messages();
   return plan;
 }

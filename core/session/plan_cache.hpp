@@ -42,6 +42,9 @@ class PlanCache {
   // Never waits for a compilation.
   [[nodiscard]] Snapshot snapshot() const;
 
+  // Passes on what the plugins have written. This runs the host's code.
+  void deliver_log() const { chain_.log().deliver(); }
+
  private:
   using PlanPtr = std::shared_ptr<const Plan>;
 

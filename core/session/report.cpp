@@ -179,6 +179,8 @@ Json backend_json(const PluginEntry& entry, const Verdict& verdict) {
                                     {"reason", reason_json(device.reason)},
                                     {"kind", device.kind},
                                     {"facts", device.facts},
+                                    {"alignment", device.alignment},
+                                    {"max_allocation_bytes", device.max_allocation_bytes},
                                     {"fast_format", text_or_null(device.fast_format)},
                                     {"libraries", libraries_json(device.libraries)},
                                     {"tiers", tiers_json(device)},
@@ -192,6 +194,7 @@ Json backend_json(const PluginEntry& entry, const Verdict& verdict) {
                        {"usable", usable},
                        {"reason", usable ? Json() : reason_json(verdict.why_unusable())},
                        {"plugin", text_or_null(os::utf8(entry.file))},
+                       {"version", verdict.version},
                        {"libraries", libraries_json(libraries)},
                        {"devices", devices},
                        {"probe", probe_json(verdict)}});

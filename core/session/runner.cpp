@@ -42,6 +42,22 @@ Runner::Outcome Runner::run(ExecutorPool::Request& request, const Bindings& bind
                             std::size_t start, const Cancellation& cancellation,
                             std::span<const Destination> destinations, State* state,
                             StateCall* carried, DeviceCall* device_call) {
+  Outcome outcome;
+  try {
+    outcome = run_on_any_backend(request, bindings, start, cancellation, destinations, state,
+                                 carried, device_call);
+  } catch (const Error&) {
+    plans_.deliver_log();
+    throw;
+  }
+  plans_.deliver_log();
+  return outcome;
+}
+
+Runner::Outcome Runner::run_on_any_backend(ExecutorPool::Request& request, const Bindings& bindings,
+                                           std::size_t start, const Cancellation& cancellation,
+                                           std::span<const Destination> destinations, State* state,
+                                           StateCall* carried, DeviceCall* device_call) {
   Attempt attempt;
   for (int tries = 1;; ++tries) {
     const bool is_last_try = tries >= kMaxTries;

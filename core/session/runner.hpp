@@ -70,6 +70,10 @@ class Runner {
               DeviceCall* device_call = nullptr);
 
  private:
+  Outcome run_on_any_backend(ExecutorPool::Request& request, const Bindings& bindings,
+                             std::size_t start, const Cancellation& cancellation,
+                             std::span<const Destination> destinations, State* state,
+                             StateCall* carried, DeviceCall* device_call);
   std::shared_ptr<const Plan> plan_for(const Bindings& bindings, std::size_t start,
                                        Attempt& attempt, const Cancellation& cancellation);
 

@@ -198,7 +198,8 @@ Trainable::Trainable(onnx::Model model, const Recipe& recipe) {
 
   const auto add = [&](Variable variable) {
     variable.offset = bytes;
-    bytes += plugin::aligned_size(variable.type.bytes());
+    // The state may move to any device.
+    bytes += plugin::aligned_size(variable.type.bytes(), STEPDOWN_MAX_ALIGNMENT);
     if (variable.slot != kOmitted) {
       training.uses[variable.slot].weight = nullptr;
       evaluating.uses[variable.slot].weight = nullptr;

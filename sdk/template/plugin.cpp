@@ -103,7 +103,7 @@ class MyDevice final : public Device {
   // Decline all that you don't know: the next backend takes it.
   [[nodiscard]] std::optional<Reason> refusal(const Node& node) const override {
     if (node.op != STEPDOWN_OP_RELU && node.op != STEPDOWN_OP_MATMUL)
-      return unsupported("another op", "Relu or MatMul");
+      return unsupported(std::string(node.op_name), "Relu or MatMul");
     if (node.output.type != STEPDOWN_FLOAT32)
       return unsupported(std::string(type_info(node.output.type).name), "float32");
     if (node.op == STEPDOWN_OP_MATMUL &&

@@ -34,6 +34,11 @@ std::string device_text(const Json& device, std::size_t index) {
   return fmt::format("{:7}{}", kind == "CPU" ? kind : fmt::format("{} {}", kind, index), details);
 }
 
+std::string version_text(const Json& backend) {
+  const std::string version = text(backend["version"]);
+  return version.empty() ? "" : "; plugin " + version;
+}
+
 std::vector<std::string> usable_tiers(const Json& device) {
   std::vector<std::string> names;
   for (const Json& tier : device["tiers"]) {
@@ -42,14 +47,15 @@ std::vector<std::string> usable_tiers(const Json& device) {
   return names;
 }
 
-// Which of a GPU's faster ways are on. Of the element types, only the 16-bit floats are such.
+// Which of an accelerator's faster ways are on. Of the element types, only the 16-bit floats are
+// such.
 std::string tiers_text(const Json& device, const std::string& indent) {
   std::vector<std::string> names = usable_tiers(device);
   std::erase_if(names, [](const std::string& name) {
     const bool is_type = std::ranges::count(kTypes, name, &TypeInfo::name) > 0;
     return is_type && !name.ends_with("float16");
   });
-  if (names.empty() || device["kind"] != "GPU") return "";
+  if (names.empty() || device["kind"] == "CPU") return "";
   return fmt::format("{}Tiers that are on: {}.\n", indent, fmt::join(names, ", "));
 }
 
@@ -157,7 +163,8 @@ std::string backends_text(const Json& info, bool colour, bool verbose) {
     }
     std::size_t index = 0;
     for (const Json& device : backend["devices"]) {
-      out += line(name + status(device, colour) + device_text(device, index++));
+      out += line(name + status(device, colour) + device_text(device, index++) +
+                  version_text(backend));
       if (!device["reason"].is_null()) out += explain(text(device["id"]), device["reason"]);
       out += won_race_text(device, indent) + tiers_text(device, indent);
       for (const Json& tier : device["tiers"]) {
@@ -191,6 +198,7 @@ std::string details_text(const Json& info) {
   for (const Json& backend : info["backends"]) {
     if (backend["plugin"].is_null()) continue;
     out += fmt::format("\n{}\n{}", text(backend["name"]), row("plugin", text(backend["plugin"])));
+    if (!text(backend["version"]).empty()) out += row("version", text(backend["version"]));
     for (const Json& each : backend["libraries"]) {
       const std::string path = text(each["path"]);
       out += row("uses", fmt::format("{} {}{}", text(each["name"]), text(each["version"]),

@@ -60,6 +60,12 @@ std::uint64_t heap_in_use() {
   return heap.uordblks + heap.hblkhd;
 }
 
+std::uint64_t mapped_memory() {
+  std::uint64_t pages = 0;
+  text_reader(read_text("/proc/self/statm").value_or("")) >> pages;
+  return pages * static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
+}
+
 std::size_t open_files() {
   std::error_code ignored;
   return paths::list_folder("/proc/self/fd", ignored).size();

@@ -65,6 +65,12 @@ std::uint64_t heap_in_use() {
   return bytes;
 }
 
+std::uint64_t mapped_memory() {
+  MEMORYSTATUSEX status{};
+  status.dwLength = sizeof status;
+  return ::GlobalMemoryStatusEx(&status) != 0 ? status.ullTotalVirtual - status.ullAvailVirtual : 0;
+}
+
 std::size_t open_files() {
   DWORD count = 0;
   ::GetProcessHandleCount(::GetCurrentProcess(), &count);

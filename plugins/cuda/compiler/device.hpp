@@ -32,6 +32,7 @@ class Device : public plugin::DeviceWithMemory {
   }
   void copy(void* queue, stepdown_direction direction, plugin::Buffer to, plugin::Buffer from,
             std::uint64_t bytes) final;
+  std::optional<std::uint64_t> device_memory_in_use() final { return gpu_->memory_in_use(); }
 
  protected:
   // A convolution, transposed or not, with its whole tail. Throws `op.unsupported` if it can't.

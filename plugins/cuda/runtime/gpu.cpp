@@ -213,6 +213,15 @@ void Gpu::release(Address address) const noexcept {
   if (const Current current(*this, std::nothrow); current) driver_.cuMemFree_v2(on_device(address));
 }
 
+std::uint64_t Gpu::memory_in_use() const {
+  const Current current(*this);
+  std::size_t free = 0;
+  std::size_t total = 0;
+  const CUresult status = driver_.cuMemGetInfo_v2(&free, &total);
+  if (status != CUDA_SUCCESS) fail(status, driver_.cuMemGetInfo_v2.name());
+  return total - free;
+}
+
 void Gpu::launch(const Queue& queue, Kernel kernel, Index threads, void* parameters) const {
   constexpr Index kMostBlocks = 1 << 20;
   const auto blocks =

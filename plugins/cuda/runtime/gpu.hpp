@@ -63,6 +63,7 @@ class Gpu {
 
   [[nodiscard]] Address allocate(std::uint64_t bytes) const;
   void release(Address address) const noexcept;
+  [[nodiscard]] std::uint64_t memory_in_use() const;  // By all processes.
 
   using OwnedQueue = std::unique_ptr<Queue, std::function<void(Queue*)>>;
   [[nodiscard]] OwnedQueue create_queue() const;

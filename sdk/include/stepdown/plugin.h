@@ -93,6 +93,9 @@ typedef struct stepdown_node {
   const stepdown_value* output;
   size_t attribute_count;
   const stepdown_attribute* const* attributes;
+  /* Added after 0.1. For messages, such as "LayerNorm", also of an op that is newer than the
+   * plugin. Valid until the device is closed. */
+  const char* op_name;
 } stepdown_node;
 
 /* Nodes that the plugin said it supports, to be run as one. */
@@ -122,6 +125,10 @@ enum {
   STEPDOWN_PRECISION_FAST = 1 /* Their factors may be rounded to the device's `fast_format`. */
 };
 
+/* Added after 0.1. How much a line of the log matters. The user sees warnings by default. */
+typedef int32_t stepdown_log_level;
+enum { STEPDOWN_LOG_OFF = 0, STEPDOWN_LOG_WARNING = 1, STEPDOWN_LOG_DEBUG = 2 };
+
 /* What the user chose. */
 typedef struct stepdown_settings {
   size_t struct_size;
@@ -143,6 +150,12 @@ typedef struct stepdown_settings {
   /* Added after 0.1. In `open`: a folder for what is slow to make, such as compiled kernels, or
    * NULL. It may not exist yet, other processes share it, and its files may go at any time. */
   const char* cache_folder;
+  /* Added after 0.1. Takes a line to the user, also from a worker process, and drops one whose
+   * level is above `log_level`. Any thread may call it with `log_context`, until `list_devices`
+   * has returned, or after `open` until `close` has. */
+  void (*log)(void* context, stepdown_log_level level, const char* line);
+  void* log_context;
+  stepdown_log_level log_level;
 } stepdown_settings;
 
 /* Added after 0.1. A faster way to work, which may be wrong or missing on one machine while the
@@ -179,7 +192,7 @@ typedef struct stepdown_library {
 /* Filled by the plugin. A NULL string is an empty one. */
 typedef struct stepdown_device_info {
   size_t struct_size;
-  const char* kind;  /* "CPU" or "GPU". */
+  const char* kind;  /* "CPU", "GPU", "NPU", or another short word in capitals. */
   const char* name;  /* The model, as its maker writes it. */
   const char* facts; /* A few words for people, such as "8 threads, AVX2". */
   /* STEPDOWN_HOST_DOMAIN, or a name for the device's own memory. Devices that give the same name,
@@ -206,6 +219,13 @@ typedef struct stepdown_device_info {
   size_t tier_count;
   const stepdown_tier* const* tiers;
   stepdown_speed speed; /* Added after 0.1. */
+  /* Added after 0.1, for a device with memory of its own. Tensors and scratch start at offsets that
+   * are multiples of this: a power of two up to STEPDOWN_MAX_ALIGNMENT. Anything below
+   * STEPDOWN_ALIGNMENT, such as 0, stands for that. Copies may still start at any byte. */
+  uint64_t alignment;
+  /* Likewise. `allocate` is never asked for more, and no node with a larger tensor is offered.
+   * 0 is no limit. */
+  uint64_t max_allocation_bytes;
 } stepdown_device_info;
 
 /* What the `name` given to `consulted` is. */
@@ -247,6 +267,8 @@ typedef struct stepdown_buffer {
 /* Scratch starts on a multiple of this, and so do tensors in a device's own memory. Those in the
  * host's are aligned to their element size at least. */
 #define STEPDOWN_ALIGNMENT 64
+/* The most that a device may ask for instead. */
+#define STEPDOWN_MAX_ALIGNMENT 4096
 
 /* Comes zeroed, but for its size. The bytes are in the device's domain. */
 typedef struct stepdown_cost {
@@ -294,7 +316,7 @@ enum { STEPDOWN_HOST_TO_DEVICE = 1, STEPDOWN_DEVICE_TO_HOST = 2, STEPDOWN_DEVICE
  * before it touches or frees memory that queued work uses, after a failure too. */
 typedef struct stepdown_memory {
   size_t struct_size;
-  /* Uninitialised, and aligned to STEPDOWN_ALIGNMENT. Fails with STEPDOWN_OUT_OF_MEMORY. */
+  /* Uninitialised, and aligned as the device needs. Fails with STEPDOWN_OUT_OF_MEMORY. */
   stepdown_status (*allocate)(stepdown_device* device, uint64_t bytes, void** handle,
                               const stepdown_errors* errors);
   void (*release)(stepdown_device* device, void* handle);
@@ -302,7 +324,7 @@ typedef struct stepdown_memory {
   stepdown_status (*create_queue)(stepdown_device* device, void** queue,
                                   const stepdown_errors* errors);
   void (*destroy_queue)(stepdown_device* device, void* queue);
-  /* The two ranges never overlap. */
+  /* The two ranges never overlap, but may lie in one allocation, and start at any byte. */
   stepdown_status (*copy)(stepdown_device* device, void* queue, stepdown_direction direction,
                           stepdown_buffer to, stepdown_buffer from, uint64_t bytes,
                           const stepdown_errors* errors);
@@ -312,6 +334,11 @@ typedef struct stepdown_memory {
    * comes after the work that is now queued on a stream of the host's. Doesn't block. */
   stepdown_status (*wait_for_stream)(stepdown_device* device, void* queue, void* stream,
                                      const stepdown_errors* errors);
+  /* Added after 0.1, and may be NULL or give STEPDOWN_UNSUPPORTED. How much of the device's memory
+   * is taken, at best by the driver's own count. Only check-plugin asks, to see whether it grows.
+   */
+  stepdown_status (*memory_in_use)(stepdown_device* device, uint64_t* bytes,
+                                   const stepdown_errors* errors);
 } stepdown_memory;
 
 /* ---- Exchanging tensors with the host ---- */
@@ -404,6 +431,8 @@ typedef struct stepdown_plugin {
   const stepdown_memory* memory; /* NULL if every device is in the host domain. */
 
   const stepdown_exchange* exchange; /* Added after 0.1. May be NULL. */
+
+  const char* version; /* Added after 0.1. The plugin's own, for rtinfo. May be NULL. */
 } stepdown_plugin;
 
 /* Who is loading the plugin. */

@@ -4,6 +4,7 @@
 //   MyDevice(const std::string& token, const Settings& settings);
 //   static constexpr std::array kOptions{"name", ...};         // if it takes any
 //   static const stepdown_exchange kExchange;                  // if it has one
+//   static constexpr const char* kPluginVersion = "1.2.0";     // if rtinfo is to show one
 //
 // Then write STEPDOWN_PLUGIN(MyDevice) once, outside any namespace. Any member may throw.
 #pragma once
@@ -28,6 +29,15 @@ inline Device& unwrap(stepdown_device* device) { return *reinterpret_cast<Device
 
 inline DeviceWithMemory& memory_of(stepdown_device* device) {
   return static_cast<DeviceWithMemory&>(unwrap(device));
+}
+
+inline stepdown_status memory_in_use(stepdown_device* device, std::uint64_t* bytes,
+                                     const stepdown_errors* errors) {
+  return attempt(errors, [&] {
+    const std::optional<std::uint64_t> used = memory_of(device).device_memory_in_use();
+    if (!used) throw Failure(STEPDOWN_UNSUPPORTED, {.message = "The plugin doesn't count memory."});
+    *bytes = *used;
+  });
 }
 
 inline constexpr stepdown_memory kMemory{
@@ -58,6 +68,7 @@ inline constexpr stepdown_memory kMemory{
         [](stepdown_device* device, void* queue, void* stream, const stepdown_errors* errors) {
           return attempt(errors, [&] { memory_of(device).wait_for_stream(queue, stream); });
         },
+    .memory_in_use = memory_in_use,
 };
 
 template <class D>
@@ -131,6 +142,15 @@ constexpr const stepdown_exchange* exchange_of() {
   }
 }
 
+template <class D>
+constexpr const char* version_of() {
+  if constexpr (requires { D::kPluginVersion; }) {
+    return D::kPluginVersion;
+  } else {
+    return nullptr;
+  }
+}
+
 }  // namespace detail
 
 // The table of plugin.h for a device class.
@@ -152,6 +172,7 @@ const stepdown_plugin* table() {
       .run = detail::run,
       .memory = std::is_base_of_v<DeviceWithMemory, D> ? &detail::kMemory : nullptr,
       .exchange = detail::exchange_of<D>(),
+      .version = detail::version_of<D>(),
   };
   return &kTable;
 }

@@ -1,26 +1,20 @@
 // A plugin for Relu, Add and Gather that passes its self-test, with the one flaw that its file is
 // named for. As libsound.so it has none.
 
-#include <dlfcn.h>
 #include <fcntl.h>
 
 #include <csignal>
 #include <cstring>
-#include <filesystem>
 #include <thread>
 
 #include <stepdown/plugin.hpp>
+
+#include "tests/plugins/fakes/flaw.hpp"
 
 namespace {
 
 using namespace stepdown;
 using namespace stepdown::plugin;
-
-bool has(const std::string& flaw) {
-  Dl_info info{};
-  ::dladdr(reinterpret_cast<void*>(has), &info);
-  return std::filesystem::path(info.dli_fname).stem() == "lib" + flaw;
-}
 
 class Flawed final : public Program {
  public:
@@ -49,6 +43,8 @@ class Flawed final : public Program {
     std::map<std::uint64_t, std::vector<std::byte>> values = weights_;
     for (std::size_t i = 0; i < subgraph_.inputs.size(); ++i) {
       std::byte* given = host_address(run.input(i));
+      // Harmless, but for a sanitizer.
+      if (has("overreads")) std::ignore = *static_cast<volatile std::byte*>(given + subgraph_.inputs[i].bytes());
       values[subgraph_.inputs[i].id].assign(given, given + subgraph_.inputs[i].bytes());
       if (has("scribbles") && subgraph_.inputs[i].shape.size() == 1 &&
           subgraph_.inputs[i].count() < 4)
@@ -65,7 +61,7 @@ class Flawed final : public Program {
       staged.resize(subgraph_.outputs[i].bytes());
       std::memcpy(staged.data(), values[subgraph_.outputs[i].id].data(), staged.size());
       std::this_thread::yield();
-      if (has("overruns") && staged.size() < 16) staged.resize(16);
+      if (has("overruns") && staged.size() < 16) staged.resize(staged.size() + 4);
       std::memcpy(host_address(run.output(i)), staged.data(), staged.size());
     }
   }

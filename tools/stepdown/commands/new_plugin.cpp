@@ -30,13 +30,20 @@ void check_plugin_name(const std::string& name) {
   }
 }
 
-int new_plugin(const std::string& typed, const std::filesystem::path& folder, bool json) {
+// Within the folder of templates.
+std::vector<std::filesystem::path> template_files(bool has_own_memory) {
+  if (!has_own_memory) return {"CMakeLists.txt", "README.md", "plugin.cpp"};
+  return {"CMakeLists.txt", "README.md", "own_memory/plugin.cpp", "own_memory/driver.hpp"};
+}
+
+int new_plugin(const std::string& typed, const std::filesystem::path& folder, bool has_own_memory, bool json) {
   const std::string name = core::normalised(typed);
   check_plugin_name(name);
   const std::filesystem::path prefix = core::os::own_folder().parent_path();
   std::map<std::filesystem::path, std::string> files;
-  for (const char* file : {"CMakeLists.txt", "plugin.cpp", "README.md"}) {
-    const std::string text = read_file((prefix / "share/stepdown/template" / file).string());
+  for (const std::filesystem::path& source : template_files(has_own_memory)) {
+    const std::string text = read_file((prefix / "share/stepdown/template" / source).string());
+    const std::filesystem::path file = source.filename();
     files[folder / file] =
         replaced(replaced(text, "@NAME@", name), "@PREFIX@", prefix.generic_string());
     if (std::error_code ignored; !exists(folder / file, ignored)) continue;
@@ -66,15 +73,17 @@ Command add_new_plugin(CLI::App& parent) {
   struct Flags {
     std::string name;
     std::string folder;
+    bool own_memory = false;
     bool json = false;
   };
   const auto flags = std::make_shared<Flags>();
   CLI::App& app = *parent.add_subcommand("new-plugin", "Write a working plugin project");
   app.add_option("name", flags->name, "The backend's name")->required()->type_name("NAME");
   app.add_option("folder", flags->folder, "Where to write it")->required()->type_name("DIR");
+  app.add_flag("--own-memory", flags->own_memory, "For a device with memory of its own, such as a GPU");
   app.add_flag("--json", flags->json, "Print one JSON document");
   return {&app,
-          [flags] { return new_plugin(flags->name, path_from_utf8(flags->folder), flags->json); }};
+          [flags] { return new_plugin(flags->name, path_from_utf8(flags->folder), flags->own_memory, flags->json); }};
 }
 
 }  // namespace stepdown::tools

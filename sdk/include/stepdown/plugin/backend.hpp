@@ -23,6 +23,23 @@ T* host_address(Buffer buffer) {
 
 // See stepdown_settings.
 struct Settings {
+  // A device may keep a copy for as long as it lives, and use it from any thread.
+  struct Log {
+    decltype(stepdown_settings::log) write = nullptr;
+    void* context = nullptr;
+    stepdown_log_level level = STEPDOWN_LOG_OFF;
+
+    // Ask before making a line that is costly.
+    [[nodiscard]] bool wants_debug() const { return level >= STEPDOWN_LOG_DEBUG; }
+    void debug(const std::string& line) const { say(STEPDOWN_LOG_DEBUG, line); }
+    void warning(const std::string& line) const { say(STEPDOWN_LOG_WARNING, line); }
+
+   private:
+    void say(stepdown_log_level importance, const std::string& line) const {
+      if (write != nullptr) write(context, importance, line.c_str());
+    }
+  };
+
   int threads = 1;
   std::map<std::string, std::string> options{};
   std::vector<std::string> library_folders{};
@@ -31,6 +48,7 @@ struct Settings {
   std::vector<std::string> tiers{};
   std::string tier_on_trial{};
   std::string cache_folder{};  // Empty if there is none.
+  Log log{};
 
   [[nodiscard]] bool has_tier(std::string_view name) const {
     return std::find(tiers.begin(), tiers.end(), name) != tiers.end();
@@ -50,6 +68,8 @@ struct Settings {
     if (from.struct_size > offsetof(stepdown_settings, cache_folder) &&
         from.cache_folder != nullptr)
       settings.cache_folder = from.cache_folder;
+    if (from.struct_size > offsetof(stepdown_settings, log_level))
+      settings.log = {from.log, from.log_context, from.log_level};
     for (const stepdown_option* option : std::span(from.options, from.option_count)) {
       settings.options[option->name] = option->value;
     }
@@ -89,6 +109,8 @@ struct DeviceInfo {
   std::string fast_format{};
   std::vector<OfferedTier> offered_tiers{};
   stepdown_speed speed = STEPDOWN_SPEED_ASSUMED;
+  std::uint64_t alignment = STEPDOWN_ALIGNMENT;
+  std::uint64_t max_allocation_bytes = 0;
 };
 
 // See stepdown_probe. Valid only during `list`.
@@ -143,7 +165,9 @@ class Probe {
                                     .fast_format = device.fast_format.c_str(),
                                     .tier_count = tier_list.size(),
                                     .tiers = tier_list.data(),
-                                    .speed = device.speed};
+                                    .speed = device.speed,
+                                    .alignment = device.alignment,
+                                    .max_allocation_bytes = device.max_allocation_bytes};
     probe_.add_device(probe_.context, &info);
   }
 
@@ -258,6 +282,8 @@ class DeviceWithMemory : public Device {
   virtual void wait_for_stream(void* /*queue*/, void* /*stream*/) {
     throw Failure(STEPDOWN_FAILED, {.message = "The plugin can't wait for the host's stream."});
   }
+  // For check-plugin. Nothing if there is no way to tell.
+  virtual std::optional<std::uint64_t> device_memory_in_use() { return std::nullopt; }
 };
 
 }  // namespace stepdown::plugin

@@ -1,6 +1,7 @@
 // The graphs of plugin.h as C++ values, which a plugin may keep.
 #pragma once
 
+#include <cstddef>
 #include <initializer_list>
 #include <optional>
 #include <stdexcept>
@@ -89,6 +90,7 @@ struct Node {
   std::vector<Value> inputs{};
   Value output{};
   Attributes attributes{};
+  std::string_view op_name{};  // Empty under a core of version 0.1.
 
   [[nodiscard]] std::uint64_t id() const { return output.id; }
 
@@ -98,6 +100,7 @@ struct Node {
       node.attributes.set(
           {each->id, {each->integers, each->integers + each->integer_count}, each->real});
     }
+    if (from.struct_size > offsetof(stepdown_node, op_name)) node.op_name = from.op_name;
     return node;
   }
 };

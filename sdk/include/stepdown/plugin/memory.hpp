@@ -23,6 +23,11 @@ constexpr std::uint64_t aligned_size(std::uint64_t bytes) {
   return (bytes + STEPDOWN_ALIGNMENT - 1) / STEPDOWN_ALIGNMENT * STEPDOWN_ALIGNMENT;
 }
 
+// Rounded up to a device's own alignment.
+constexpr std::uint64_t aligned_size(std::uint64_t bytes, std::uint64_t alignment) {
+  return (bytes + alignment - 1) / alignment * alignment;
+}
+
 namespace detail {
 
 struct FreeHostBytes {
@@ -113,6 +118,7 @@ class Gaps {
 }  // namespace detail
 
 // Lays lifetimes out in one block. Those that are never needed at the same step may share bytes.
+// For offsets that are multiples of a larger alignment, give sizes that are.
 inline MemoryPlan plan_memory(const std::vector<Lifetime>& lifetimes) {
   std::vector<std::size_t> order(lifetimes.size());
   std::iota(order.begin(), order.end(), std::size_t{0});

@@ -1,0 +1,15 @@
+// Why a run went wrong. A kernel is blamed only when nothing else explains it.
+#pragma once
+
+#include "tools/stepdown/plugin_check/execution.hpp"
+
+namespace stepdown::tools::check {
+
+// Runs the trial again in other ways, and returns `fault` with the cause and the remedy that those
+// runs point to.
+Reason diagnose(const Trial& trial, Reason fault);
+
+// For bytes that came right only some time after `wait` had returned.
+Reason blame_early_wait(Reason fault);
+
+}  // namespace stepdown::tools::check
