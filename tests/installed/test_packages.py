@@ -8,7 +8,7 @@ import shutil
 import numpy as np
 import onnxruntime
 import pytest
-from conftest import HERE, LENET, classify, run
+from conftest import BOOT, HERE, LENET, classify, run
 
 
 def build(project, folder, *flags):
@@ -71,6 +71,36 @@ def test_a_new_plugin_builds_passes_and_does_real_work(tree, tmp_path, source):
     assert classify(stepdown, STEPDOWN_PLUGIN_PATH=tmp_path / "build") == {"acme:0", "onednn:0"}
     refusal = json.loads(run(stepdown, "new-plugin", "other", tmp_path, "--json", status=1))
     assert refusal["error"]["code"] == "file.unwritable"
+
+
+def test_a_new_plugin_with_its_own_memory_passes_logs_and_does_real_work(tree, tmp_path):
+    stepdown = tree / "bin/stepdown"
+    run(stepdown, "new-plugin", "acme", tmp_path, "--own-memory")
+    build(tmp_path, tmp_path / "build")
+    checked = run(stepdown, "check-plugin", tmp_path / "build/libstepdown_acme.so")
+    assert "open files and the device's memory" in checked
+    found = {"STEPDOWN_PLUGIN_PATH": tmp_path / "build"}
+    assert "NPU 0  Stand-in; plugin 0.1.0" in run(tree / "bin/rtinfo", **found)
+    assert "acme:0" in classify(stepdown, STEPDOWN_BACKENDS="acme", **found)
+    command = shlex.join(map(str, [stepdown, "run", LENET, "-i", BOOT, "--isolate"]))
+    printed = run("sh", "-c", command + " 2>&1", STEPDOWN_PLUGIN_LOG="debug", **found)
+    assert "stepdown: acme:0: opened device 0" in printed
+
+
+def test_a_fault_in_a_sanitized_plugin_is_found_and_rerun_with_a_stack(tree, tmp_path):
+    stepdown = tree / "bin/stepdown"
+    run(stepdown, "new-plugin", "acme", tmp_path)
+    source = tmp_path / "plugin.cpp"
+    right = "y[i] = x[i] < 0 ? 0 : x[i];"
+    reads_too_far = "y[i] = x[i] < 0 || x[i + 1] == 12345 ? 0 : x[i];"
+    source.write_text(source.read_text().replace(right, reads_too_far))
+    build(tmp_path, tmp_path / "build", "-DCMAKE_CXX_FLAGS=-fsanitize=address -g")
+    plugin = tmp_path / "build/libstepdown_acme.so"
+    checks = json.loads(run(stepdown, "check-plugin", plugin, "--json", status=1))["checks"]
+    assert [each["name"] for each in checks if not each["passed"]] == ["ops"]
+    printed = run("sh", "-c", f"{tree}/bin/{checks[-1]['rerun']} 2>&1", status=1)
+    assert "heap-buffer-overflow" in printed
+    assert "plugin.cpp:13" in printed
 
 
 def test_the_plugin_in_c_builds_passes_and_does_real_work(tree, tmp_path):

@@ -56,7 +56,7 @@ def test_plugins_keep_the_abis_rules(wine, plugin):
         else FAKES / "libtemplate.dll"
     )
     result = json.loads(wine.run("stepdown", "check-plugin", file, "--json"))
-    assert [each["passed"] for each in result["checks"]] == [True] * 8
+    assert [each["passed"] for each in result["checks"]] == [True] * 13
 
 
 def test_a_host_in_c(wine, tmp_path):

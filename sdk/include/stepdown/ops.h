@@ -6,6 +6,9 @@
  * Before a plugin sees a node, the core has checked it: shapes are concrete and agree, no tensor
  * is empty, axes count from 0, and every attribute named below is present. Tensors are dense and
  * row-major. Each op has one output. Inputs have the output's type unless stated.
+ *
+ * An element that is computed from a NaN is NaN, unless its op says otherwise. So RELU and CLIP
+ * keep one.
  */
 #ifndef STEPDOWN_OPS_H
 #define STEPDOWN_OPS_H

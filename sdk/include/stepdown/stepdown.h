@@ -53,8 +53,9 @@ STEPDOWN_API void stepdown_options_free(stepdown_options* options);
 STEPDOWN_API stepdown_error* stepdown_options_set(stepdown_options* options, const char* name,
                                                   const char* value);
 
-/* Takes one line, without a newline, for each step down that the user would not expect. It comes
- * on the thread of a call to the session, which it may use itself. */
+/* Takes one line, without a newline, for each step down that the user would not expect, and for
+ * each line of a plugin's log. It comes on the thread of a call to the session, which it may use
+ * itself. */
 typedef void (*stepdown_message_callback)(void* context, const char* line,
                                           const stepdown_reason* reason);
 

@@ -27,7 +27,8 @@ void matmul(const float* a, const float* b, float* y, std::int64_t rows, std::in
     for (std::int64_t column = 0; column < columns; ++column) {
       float sum = 0;
       for (std::int64_t k = 0; k < depth; ++k)
-        sum += a[row * depth + k] * b[is_transposed != 0 ? column * depth + k : k * columns + column];
+        sum +=
+            a[row * depth + k] * b[is_transposed != 0 ? column * depth + k : k * columns + column];
       y[row * columns + column] = sum;
     }
   }
@@ -40,7 +41,17 @@ driver::Place place_of(Buffer buffer) {
   return {static_cast<driver::Memory*>(buffer.handle), buffer.offset};
 }
 
-using Weight = std::unique_ptr<driver::Memory>;  // Null until it is prepared.
+// The status tells the core that the device is still sound, and that a later backend is to do this.
+std::unique_ptr<driver::Memory> allocate_on_device(std::uint64_t bytes) try {
+  return std::make_unique<driver::Memory>(bytes);
+} catch (const std::bad_alloc&) {
+  throw Failure(STEPDOWN_OUT_OF_MEMORY, {.code = "device.out_of_memory",
+                                         .message = "The device is full.",
+                                         .required = std::to_string(bytes) + " more bytes",
+                                         .remedy = "Use a smaller batch."});
+}
+
+using Weight = std::unique_ptr<driver::Memory>;         // Null until it is prepared.
 using Places = std::map<std::uint64_t, driver::Place>;  // By the ids of values.
 
 class MyProgram final : public Program {
@@ -66,7 +77,7 @@ class MyProgram final : public Program {
         if (input.constant == 0 || *weights_[input.id]) continue;
         std::vector<std::byte> on_host(input.bytes());
         constants.read(input, on_host.data());  // May throw, so the shared one is set afterwards.
-        Weight weight = std::make_unique<driver::Memory>(input.bytes());
+        Weight weight = allocate_on_device(input.bytes());
         driver::Stream stream;
         stream.write({weight.get()}, on_host.data(), input.bytes());
         stream.finish();
@@ -195,8 +206,7 @@ class MyDevice final : public DeviceWithMemory {
     return std::make_unique<MyProgram>(std::move(subgraph), weights_);
   }
 
-  // std::bad_alloc tells the core that the device is full.
-  void* allocate(std::uint64_t bytes) override { return new driver::Memory(bytes); }
+  void* allocate(std::uint64_t bytes) override { return allocate_on_device(bytes).release(); }
   void release(void* handle) noexcept override { delete static_cast<driver::Memory*>(handle); }
   std::optional<std::uint64_t> device_memory_in_use() override { return driver::bytes_in_use; }
 

@@ -44,7 +44,10 @@ class Flawed final : public Program {
     for (std::size_t i = 0; i < subgraph_.inputs.size(); ++i) {
       std::byte* given = host_address(run.input(i));
       // Harmless, but for a sanitizer.
-      if (has("overreads")) std::ignore = *static_cast<volatile std::byte*>(given + subgraph_.inputs[i].bytes());
+      if (has("overreads")) {
+        [[maybe_unused]] const std::byte beyond =
+            *static_cast<volatile std::byte*>(given + subgraph_.inputs[i].bytes());
+      }
       values[subgraph_.inputs[i].id].assign(given, given + subgraph_.inputs[i].bytes());
       if (has("scribbles") && subgraph_.inputs[i].shape.size() == 1 &&
           subgraph_.inputs[i].count() < 4)

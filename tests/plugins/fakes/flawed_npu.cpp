@@ -52,7 +52,8 @@ void multiply(const Node& node, const float* a, const float* b, float* y) {
     const float* row = a + i / columns * depth;
     const Size column = i % columns;
     float sum = 0;
-    for (Size k = 0; k < summed; ++k) sum += row[k] * b[is_transposed ? column * depth + k : k * columns + column];
+    for (Size k = 0; k < summed; ++k)
+      sum += row[k] * b[is_transposed ? column * depth + k : k * columns + column];
     y[i] = sum;
   }
 }
@@ -95,11 +96,13 @@ using Addresses = std::map<std::uint64_t, float*>;
 
 class NpuProgram final : public Program {
  public:
-  NpuProgram(Subgraph subgraph, Weights& cache, Settings::Log log) : subgraph_(std::move(subgraph)), log_(log) {
+  NpuProgram(Subgraph subgraph, Weights& cache, Settings::Log log)
+      : subgraph_(std::move(subgraph)), log_(log) {
     for (const Node& node : subgraph_.nodes) {
       for (const Value& input : node.inputs) {
         if (input.constant == 0) continue;
-        weights_[input.id] = cache.get(has("keys_by_size") ? input.bytes() << 16 | input.id : input.constant);
+        weights_[input.id] =
+            cache.get(has("keys_by_size") ? input.bytes() << 16 | input.id : input.constant);
         cost_.weight_bytes += input.bytes();
       }
     }
@@ -133,7 +136,8 @@ class NpuProgram final : public Program {
         log_.warning("about to die");
         std::abort();
       }
-      run.kernel("npu", node.id(), [&] { queue.push([this, &node, addresses] { perform(node, addresses); }); });
+      run.kernel("npu", node.id(),
+                 [&] { queue.push([this, &node, addresses] { perform(node, addresses); }); });
     }
     if (has("chatty")) queue.push([this] { log_.warning("from the queue's thread"); });
   }
@@ -166,12 +170,15 @@ class NpuProgram final : public Program {
 
   [[nodiscard]] Addresses addresses_for(const Run& run) const {
     Addresses at;
-    for (const auto& [id, offset] : offsets_) at[id] = floats_at({run.scratch().handle, run.scratch().offset + offset});
+    for (const auto& [id, offset] : offsets_)
+      at[id] = floats_at({run.scratch().handle, run.scratch().offset + offset});
     for (const auto& [id, weight] : weights_) at[id] = reinterpret_cast<float*>(weight->memory);
-    for (std::size_t i = 0; i < subgraph_.outputs.size(); ++i) at[subgraph_.outputs[i].id] = floats_at(run.output(i));
+    for (std::size_t i = 0; i < subgraph_.outputs.size(); ++i)
+      at[subgraph_.outputs[i].id] = floats_at(run.output(i));
     for (std::size_t i = 0; i < subgraph_.inputs.size(); ++i) {
       Buffer input = run.input(i);
-      if (has("one_handle") && i == 0 && subgraph_.inputs[i].bytes() < 4096) input.handle = run.output(0).handle;
+      if (has("one_handle") && i == 0 && subgraph_.inputs[i].bytes() < 4096)
+        input.handle = run.output(0).handle;
       at[subgraph_.inputs[i].id] = floats_at(input);
     }
     return at;
@@ -231,9 +238,12 @@ class Npu final : public DeviceWithMemory {
 
   void* create_queue() override { return new npu::Queue(); }
   void destroy_queue(void* queue) noexcept override { delete static_cast<npu::Queue*>(queue); }
-  void wait(void* queue) override { static_cast<npu::Queue*>(queue)->finish(has("waits_too_little") ? 1 : 0); }
+  void wait(void* queue) override {
+    static_cast<npu::Queue*>(queue)->finish(has("waits_too_little") ? 1 : 0);
+  }
 
-  void copy(void* queue, stepdown_direction direction, Buffer to, Buffer from, std::uint64_t bytes) override {
+  void copy(void* queue, stepdown_direction direction, Buffer to, Buffer from,
+            std::uint64_t bytes) override {
     const bool is_within = direction == STEPDOWN_DEVICE_TO_DEVICE;
     if (is_within && has("skips_copies")) return;
     if (is_within && has("ignores_offset")) from.offset = 0;
@@ -255,7 +265,8 @@ class Npu final : public DeviceWithMemory {
       case STEPDOWN_OP_TANH: return true;
       case STEPDOWN_OP_SOFTMAX: return node.attributes.axis() + 1 == shape.size();
       case STEPDOWN_OP_ADD:
-        return node.inputs[0].shape == shape && std::equal(second.rbegin(), second.rend(), shape.rbegin());
+        return node.inputs[0].shape == shape &&
+               std::equal(second.rbegin(), second.rend(), shape.rbegin());
       case STEPDOWN_OP_MATMUL:
         return second.size() == 2 && node.attributes.integer(STEPDOWN_ATTR_TRANSPOSE_A) == 0;
       default: return false;
@@ -264,15 +275,19 @@ class Npu final : public DeviceWithMemory {
 
   // As a plugin does that builds a product's kernel once for each weight, with the rows built in.
   void reuse_first_sizes(Node& node) {
-    if (node.op != STEPDOWN_OP_MATMUL || node.inputs[1].constant == 0 || node.output.shape.size() != 2) return;
+    if (node.op != STEPDOWN_OP_MATMUL || node.inputs[1].constant == 0 ||
+        node.output.shape.size() != 2)
+      return;
     if (node.inputs[1].shape != Shape{32, 32}) return;
-    const Size rows = first_rows_.try_emplace(node.inputs[1].constant, node.output.shape[0]).first->second;
+    const Size rows =
+        first_rows_.try_emplace(node.inputs[1].constant, node.output.shape[0]).first->second;
     node.output.shape[0] = std::min(node.output.shape[0], rows);
   }
 
   static void use_cache(const std::filesystem::path& folder) {
     std::filesystem::create_directories(folder);
-    if (!std::filesystem::exists(folder / "kernels")) std::ofstream(folder / "kernels") << "compiled";
+    if (!std::filesystem::exists(folder / "kernels"))
+      std::ofstream(folder / "kernels") << "compiled";
     if (std::filesystem::file_size(folder / "kernels") != 8) fail("The kernels don't load.");
   }
 

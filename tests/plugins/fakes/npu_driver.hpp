@@ -20,12 +20,13 @@ inline constexpr std::uint64_t kMemoryBytes = 512 << 20;
 
 inline std::atomic<std::uint64_t> bytes_in_use = 0;
 
-// As on a real device, the memory is no part of the heap. What a leak leaves behind is only counted,
-// unless the flaw is to leave it mapped.
+// As on a real device, the memory is no part of the heap. What a leak leaves behind is only
+// counted, unless the flaw is to leave it mapped.
 inline std::byte* allocate(std::uint64_t bytes) {
   constexpr std::uint64_t kHeader = 4096;
   if (bytes > kMemoryBytes - bytes_in_use) throw std::bad_alloc();
-  void* mapped = ::mmap(nullptr, kHeader + bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* mapped =
+      ::mmap(nullptr, kHeader + bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) throw std::bad_alloc();
   *static_cast<std::uint64_t*>(mapped) = bytes;
   bytes_in_use += bytes;

@@ -60,7 +60,7 @@ function(stepdown_add_vulkan_test name suite driver lanes)
   set_tests_properties(${name} PROPERTIES TIMEOUT 2400 FAIL_REGULAR_EXPRESSION "Validation Error")
   # A known failure: Debian 12's lavapipe leaks, on a thread of its own, as it runs some shaders.
   if(driver STREQUAL lavapipe AND suite STREQUAL contract)
-    set(all_but_leaks probe abi ops graphs programs threads failures)
+    set(all_but_leaks probe abi memory ops graphs numbers sizes shapes programs settings threads failures)
     list(JOIN all_but_leaks " +passed.*" pattern)
     set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "${pattern} +passed")
   endif()

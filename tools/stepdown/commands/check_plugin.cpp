@@ -142,8 +142,7 @@ check::Outcome outcome_of_probe(const core::Verdict& verdict, std::size_t device
     return {.covered = fmt::format("device {}, {}", device, verdict.devices[device].name)};
   Reason reason = verdict.why_unusable(device);
   // The probe's remedies are for a plugin's users.
-  if (reason.code == "probe.crashed")
-    reason.remedy = check::kCrashRemedy;
+  if (reason.code == "probe.crashed") reason.remedy = check::kCrashRemedy;
   if (reason.code == "selftest.wrong_result")
     reason.remedy = "The other checks look for the cause.";
   return {.failure = std::move(reason), .output = verdict.output};

@@ -36,7 +36,8 @@ std::vector<std::filesystem::path> template_files(bool has_own_memory) {
   return {"CMakeLists.txt", "README.md", "own_memory/plugin.cpp", "own_memory/driver.hpp"};
 }
 
-int new_plugin(const std::string& typed, const std::filesystem::path& folder, bool has_own_memory, bool json) {
+int new_plugin(const std::string& typed, const std::filesystem::path& folder, bool has_own_memory,
+               bool json) {
   const std::string name = core::normalised(typed);
   check_plugin_name(name);
   const std::filesystem::path prefix = core::os::own_folder().parent_path();
@@ -80,10 +81,13 @@ Command add_new_plugin(CLI::App& parent) {
   CLI::App& app = *parent.add_subcommand("new-plugin", "Write a working plugin project");
   app.add_option("name", flags->name, "The backend's name")->required()->type_name("NAME");
   app.add_option("folder", flags->folder, "Where to write it")->required()->type_name("DIR");
-  app.add_flag("--own-memory", flags->own_memory, "For a device with memory of its own, such as a GPU");
+  app.add_flag("--own-memory", flags->own_memory,
+               "For a device with memory of its own, such as a GPU");
   app.add_flag("--json", flags->json, "Print one JSON document");
-  return {&app,
-          [flags] { return new_plugin(flags->name, path_from_utf8(flags->folder), flags->own_memory, flags->json); }};
+  return {&app, [flags] {
+            return new_plugin(flags->name, path_from_utf8(flags->folder), flags->own_memory,
+                              flags->json);
+          }};
 }
 
 }  // namespace stepdown::tools

@@ -59,11 +59,13 @@ Outcome perform_apart(const Job& job, double timeout) {
 
   outcome.failure =
       core::reason_for_crash(end, has_finished ? "exiting" : "being checked", timeout);
+  if (end.end == End::kNotStarted) return outcome;
+  outcome.failure->required = "a check that finishes";
   if (end.end == End::kTimedOut) {
     outcome.failure->remedy =
         "If the device is only slow, raise --timeout. Otherwise interrupt the command below in a "
         "debugger.";
-  } else if (end.end != End::kNotStarted) {
+  } else {
     outcome.failure->remedy = kCrashRemedy;
   }
   return outcome;
