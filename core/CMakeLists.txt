@@ -22,8 +22,8 @@ target_link_libraries(stepdown_core
 set_source_files_properties(reference/matmul.cpp reference/windows.cpp
                             PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
-add_library(stepdown SHARED api/dlpack.cpp api/errors.cpp api/flat.cpp api/outputs.cpp api/state.cpp
-            api/stepdown.cpp api/trainer.cpp)
+add_library(stepdown SHARED api/custom_call.cpp api/custom_op.cpp api/dlpack.cpp api/errors.cpp
+            api/flat.cpp api/outputs.cpp api/state.cpp api/stepdown.cpp api/trainer.cpp)
 target_compile_definitions(stepdown PRIVATE STEPDOWN_BUILDING)
 if(STEPDOWN_TESTS AND NOT WIN32)
   target_compile_options(stepdown PRIVATE -g)  # For abidiff.

@@ -2,15 +2,25 @@
 #pragma once
 
 #include "core/api/errors.hpp"
+#include "core/onnx/reader.hpp"
 #include "core/options/options.hpp"
 #include "core/plugin/abi.hpp"
 #include "core/session/inputs.hpp"
 
 struct stepdown_options {
   stepdown::core::Options options;
+  // These go to the model alone, so that a session holds only the files that its weights lie in.
+  stepdown::core::onnx::Supplements supplements;
 
   static stepdown::core::Options or_default(const stepdown_options* given) {
     return given != nullptr ? given->options : stepdown::core::Options();
+  }
+
+  static stepdown::core::onnx::Supplements supplements_of(const stepdown_options* given) {
+    if (given == nullptr) return {};
+    stepdown::core::onnx::Supplements all = given->supplements;
+    all.external_data.folder = given->options.external_data_dir;
+    return all;
   }
 };
 

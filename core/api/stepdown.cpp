@@ -59,6 +59,13 @@ std::vector<std::string_view> names_of(const char* const* first, std::size_t cou
   return names;
 }
 
+// `source` is a path or bytes.
+template <class Source>
+stepdown_session* open_session(const Source& source, const stepdown_options* options) {
+  const core::onnx::Supplements supplements = stepdown_options::supplements_of(options);
+  return new stepdown_session(core::onnx::read_model(source, supplements), options);
+}
+
 }  // namespace
 
 const char* stepdown_version() { return STEPDOWN_VERSION; }
@@ -88,6 +95,16 @@ void stepdown_options_on_message(stepdown_options* options, stepdown_message_cal
   };
 }
 
+stepdown_error* stepdown_options_add_external_data(stepdown_options* options, const char* location,
+                                                   const void* data, size_t bytes) {
+  return guarded([&] {
+    const auto* start = static_cast<const std::byte*>(data);
+    if (bytes > 0) required(start, "data");
+    core::onnx::ExternalData& external = required(options, "options").supplements.external_data;
+    external.add_file(&required(location, "location"), {start, bytes});
+  });
+}
+
 stepdown_error* stepdown_backends(const stepdown_options* options, char** json) {
   return guarded([&] {
     auto*& made = result(json, "json");
@@ -102,7 +119,7 @@ stepdown_error* stepdown_session_open(const char* path, const stepdown_options* 
   return guarded([&] {
     auto*& made = result(session, "session");
     const core::os::Path file = core::os::path_from_utf8(&required(path, "path"));
-    made = new stepdown_session(core::onnx::read_model(file), options);
+    made = open_session(file, options);
   });
 }
 
@@ -113,7 +130,7 @@ stepdown_error* stepdown_session_open_memory(const void* model, size_t bytes,
     auto*& made = result(session, "session");
     const auto* start = static_cast<const std::byte*>(model);
     if (bytes > 0) required(start, "model");
-    made = new stepdown_session(core::onnx::read_model(std::span(start, bytes)), options);
+    made = open_session(std::span(start, bytes), options);
   });
 }
 

@@ -35,7 +35,8 @@ struct stepdown_trainer {
   template <class Model>
   stepdown_trainer(const Model& model, const stepdown_training* training,
                    const stepdown_options* options)
-      : trainer(model, recipe_of(training), stepdown_options::or_default(options)) {}
+      : trainer(model, recipe_of(training), stepdown_options::or_default(options),
+                stepdown_options::supplements_of(options)) {}
 
   static stepdown_error* score(stepdown_trainer* self, decltype(&core::Trainer::step) pass,
                                const stepdown_tensor* inputs, size_t count,

@@ -61,6 +61,7 @@ constexpr ReasonPolicy kCodes[] = {
   {"model.changed",              kOther,   kByStatus,          kUntilChanged, kSoftware,    kAlways},
   {"model.invalid",              kOther,   kByStatus,          kUntilChanged, kSoftware,    kAlways},
   {"model.unsupported",          kOther,   kByStatus,          kUntilChanged, kSoftware,    kAlways},
+  {"op.failed",                  kOther,   kByStatus,          kUntilChanged, kSoftware,    kAlways},
   {"op.unsupported",             kOther,   kByStatus,          kUntilChanged, kSoftware,    kAlways},
   {"option.invalid",             kOther,   kByStatus,          kUntilChanged, kSoftware,    kAlways},
   {"placement.not_worth_a_copy", kOther,   kByStatus,          kUntilChanged, kSoftware,    kAlways},

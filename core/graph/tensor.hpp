@@ -43,6 +43,8 @@ class Tensor {
 
   [[nodiscard]] const TensorType& type() const { return type_; }
   [[nodiscard]] std::byte* data() const { return data_.get(); }
+  // False if they are borrowed.
+  [[nodiscard]] bool owns_elements() const { return data_.use_count() > 0; }
 
   [[nodiscard]] std::vector<double> reals() const;
   [[nodiscard]] std::vector<std::int64_t> integers() const;

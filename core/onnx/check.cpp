@@ -9,6 +9,7 @@
 #include "core/base/errors.hpp"
 #include "core/base/limits.hpp"
 #include "core/base/text.hpp"
+#include "core/onnx/custom_ops.hpp"
 #include "core/onnx/cuts.hpp"
 #include "core/onnx/flatten.hpp"
 #include "core/onnx/four_bits.hpp"
@@ -167,11 +168,14 @@ std::vector<Node*> find_translators(Model& model) {
     const std::string more = nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : "";
     places.push_back(fmt::format("{} at node '{}'{}", op, nodes[0], more));
   }
+  std::string known = "the ONNX ops listed in docs/operators.md";
+  if (!model.custom_ops.empty())
+    known += ", and the custom ops that are registered: " + join(custom_op_names(model.custom_ops));
   throw Error({.code = "model.unsupported",
                .message = fmt::format("The model uses {} that Stepdown doesn't have: {}.",
                                       names.size() == 1 ? "an op" : "ops", join(names)),
                .found = join(places, "; "),
-               .required = "the ONNX ops listed in docs/operators.md",
+               .required = std::move(known),
                .remedy = remedy_for_ops(names)});
 }
 
@@ -280,6 +284,9 @@ Model check(Model model, Tables tables) {
          .found = kind,
          .required = "a tensor of bools, integers of 8 to 64 bits, or floats of 16 to 64",
          .remedy = remedy_for_type(kind)});
+  }
+  for (Node& node : model.nodes) {
+    if (node.custom_op != nullptr) load_custom_attributes(node);
   }
   for (Node* node : fresh) {
     check_not_outdated(*node);

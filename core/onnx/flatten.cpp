@@ -7,6 +7,7 @@
 
 #include "core/base/errors.hpp"
 #include "core/base/limits.hpp"
+#include "core/onnx/custom_ops.hpp"
 #include "core/onnx/sequences.hpp"
 
 namespace stepdown::core::onnx {
@@ -130,6 +131,7 @@ class Flattener {
     }
     std::erase_if(node.attributes, [](const Attribute& each) { return !each.reference.empty(); });
 
+    if (link_custom_op(node, model_.custom_ops)) return append(std::move(node));
     if (!model_.functions.empty()) {
       const auto function = model_.functions.find({node.domain, node.op_type, node.overload});
       if (function != model_.functions.end()) return add_call(node, function->second, scope);

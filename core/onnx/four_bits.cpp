@@ -10,9 +10,9 @@ constexpr std::int64_t kSignedOffset = 8;
 enum Role { kTable = 1, kNumbers = 2, kOther = 4 };
 
 Role role_of(const Node& node, std::size_t input) {
-  if (node.op_type == "GatherBlockQuantized" && input == 0) return kTable;
-  if (node.op_type == "GatherBlockQuantized" && input == 3) return kNumbers;
-  return node.op_type == "DequantizeLinear" && input != 1 ? kNumbers : kOther;
+  if (node.is_built_in("GatherBlockQuantized") && input == 0) return kTable;
+  if (node.is_built_in("GatherBlockQuantized") && input == 3) return kNumbers;
+  return node.is_built_in("DequantizeLinear") && input != 1 ? kNumbers : kOther;
 }
 
 // By slot: the roles in which it is read.

@@ -36,6 +36,9 @@ struct Attribute {
 };
 
 struct Operator;
+class CustomOp;
+// The host's, by domain and name.
+using CustomOps = std::map<std::pair<std::string, std::string>, std::shared_ptr<const CustomOp>>;
 
 // `check` lays nested graphs out in line, between nodes that mark them:
 //   kIf(condition) ... kElse(results) ... kEndIf(results), which both write the If's outputs;
@@ -63,11 +66,16 @@ struct Node {
   Mark mark = Mark::kNone;
   std::size_t to_next_mark = 0;  // The distance to the next mark of the same If or loop.
   std::size_t nested = 0;        // At the first mark: how many of the following nodes belong to it.
-  bool handles_sequences = false;  // Or optionals. The session performs it: see sequences.hpp.
+  bool handles_sequences = false;       // Or optionals. The session performs it: see sequences.hpp.
+  const CustomOp* custom_op = nullptr;  // One of Model::custom_ops: see custom_ops.hpp.
 
   // kOmitted past the last one.
   [[nodiscard]] Slot input(std::size_t index) const {
     return index < inputs.size() ? inputs[index] : kOmitted;
+  }
+  // False if the host has put an op of its own in that one's place.
+  [[nodiscard]] bool is_built_in(std::string_view op) const {
+    return op_type == op && custom_op == nullptr;
   }
   [[nodiscard]] std::string label() const { return "Node '" + name + "' (" + op_type + ")"; }
 };
@@ -148,6 +156,7 @@ struct Model : Body {
   std::map<std::string, std::int64_t> other_opsets{};
   std::vector<std::string> names{};
   std::map<std::array<std::string, 3>, Function> functions{};  // By domain, name and overload.
+  CustomOps custom_ops{};                                      // Not from the file.
 
   // Set by `check`.
   std::vector<Use> uses{};  // By slot.

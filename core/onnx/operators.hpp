@@ -100,7 +100,7 @@ struct Operator {
   std::size_t least_inputs;
   std::size_t most_inputs;
   std::string_view attributes;           // Those of every opset, with spaces between.
-  Results (*translate)(const Context&);  // Null for control flow.
+  Results (*translate)(const Context&);  // Null for control flow and custom ops.
   Need need = Need::kShapes;
 };
 

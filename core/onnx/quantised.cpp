@@ -188,11 +188,11 @@ void link_quantised(Model& model, const std::vector<Node*>& nodes) {
   std::vector<bool> is_wanted_exactly(model.names.size(), false);
   for (const Port& output : model.outputs) is_wanted_exactly[output.slot] = true;
   for (const Node& node : model.nodes) {
-    if (node.op_type == "DequantizeLinear" && node.outputs.size() == 1 &&
+    if (node.is_built_in("DequantizeLinear") && node.outputs.size() == 1 &&
         node.outputs[0] != kOmitted && attribute_of(node, "block_size") == nullptr) {
       dequantisers[node.outputs[0]] = &node;
     }
-    const Attribute* to = node.op_type == "Cast" ? attribute_of(node, "to") : nullptr;
+    const Attribute* to = node.is_built_in("Cast") ? attribute_of(node, "to") : nullptr;
     const Size* type = to != nullptr ? std::get_if<Size>(&to->value) : nullptr;
     for (const Slot slot : node.inputs) {
       if (slot != kOmitted && (type == nullptr || *type != STEPDOWN_FLOAT32))

@@ -396,10 +396,13 @@ struct LoadedFile {
 
 }  // namespace
 
-Model read_model(const os::Path& path) {
+Model read_model(const os::Path& path, const Supplements& supplements) {
   const LoadedFile loaded(path);
-  TensorReader tensors(loaded.file, reinterpret_cast<const char*>(loaded.bytes().data()));
-  return parse(loaded.bytes(), tensors, loaded.what);
+  TensorReader tensors(supplements.external_data, loaded.file,
+                       reinterpret_cast<const char*>(loaded.bytes().data()));
+  Model model = parse(loaded.bytes(), tensors, loaded.what);
+  model.custom_ops = supplements.custom_ops;
+  return model;
 }
 
 Outline read_outline(const os::Path& path) {
@@ -410,10 +413,12 @@ Outline read_outline(const os::Path& path) {
   return outline;
 }
 
-Model read_model(std::span<const std::byte> bytes) {
+Model read_model(std::span<const std::byte> bytes, const Supplements& supplements) {
   check_length(bytes.size(), "The model");
-  TensorReader tensors;
-  return parse(bytes, tensors, "The model");
+  TensorReader tensors(supplements.external_data);
+  Model model = parse(bytes, tensors, "The model");
+  model.custom_ops = supplements.custom_ops;
+  return model;
 }
 
 Tensor read_tensor(std::span<const std::byte> bytes) {

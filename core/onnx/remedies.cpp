@@ -10,6 +10,9 @@ namespace {
 constexpr std::string_view kCutOut =
     " Keep this model on ONNX Runtime, or cut out the part between its numeric tensors with "
     "onnx.utils.extract_model, which needs only the file.";
+constexpr std::string_view kRegister =
+    " A program that uses Stepdown's own API can also register a kernel for an op on numbers: see "
+    "docs/custom-ops.md.";
 constexpr std::string_view kNoStrings = "Stepdown has no strings.";
 
 struct OpRemedy {
@@ -40,9 +43,10 @@ constexpr OpRemedy kOpRemedies[] = {
 std::string remedy_for_ops(const std::vector<std::string>& ops) {
   for (const OpRemedy& each : kOpRemedies) {
     const auto fits = [&](const std::string& op) { return op.starts_with(each.prefix); };
-    if (std::ranges::any_of(ops, fits)) return std::string(each.cause).append(each.advice);
+    if (std::ranges::any_of(ops, fits))
+      return std::string(each.cause).append(each.advice).append(kRegister);
   }
-  return kTryAnotherFile;
+  return std::string(kTryAnotherFile).append(kRegister);
 }
 
 std::string remedy_for_type(std::string_view kind) {

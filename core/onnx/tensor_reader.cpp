@@ -8,6 +8,7 @@
 #include <system_error>
 
 #include "core/base/errors.hpp"
+#include "core/base/text.hpp"
 #include "core/graph/hasher.hpp"
 #include "core/onnx/stored_tables.hpp"
 
@@ -89,6 +90,19 @@ struct TensorReader::Proto {
     return number;
   }
 
+  // Where its bytes start in an external file of this size, which must have them all.
+  [[nodiscard]] std::uint64_t external_offset(const TensorType& tensor, const os::Path& file,
+                                              std::uint64_t size) const {
+    const std::uint64_t offset = external_number("offset", 0);
+    check_amount(tensor, external_number("length", tensor.bytes()), tensor.bytes(), "bytes");
+    if (offset > size || tensor.bytes() > size - offset) {
+      fail_invalid(fmt::format("The weights file '{}' is cut off.", os::utf8(file)),
+                   fmt::format("{} bytes", size),
+                   fmt::format("{} bytes at offset {}, for '{}'", tensor.bytes(), offset, name));
+    }
+    return offset;
+  }
+
   void add_to(WeightTotals& totals) const {
     check_stored_shape(name, shape);
     const auto elements = static_cast<std::uint64_t>(element_count(shape));
@@ -133,17 +147,33 @@ constexpr std::size_t kLargestResident = std::size_t{16} * 1024;
                          "and rename it over the old one."});
 }
 
-// Hubs' caches make the model and its weights both links into one other folder.
-bool lies_with(const os::Path& model, const os::Path& weights) {
+bool lies_in(const os::Path& folder, const os::Path& weights) {
   std::error_code ignored;
+  const os::Path outer = canonical(folder, ignored);
   const os::Path real = canonical(weights, ignored);
-  for (const os::Path& folder : {canonical(absolute(model, ignored).parent_path(), ignored),
-                                 canonical(model, ignored).parent_path()}) {
-    if (!folder.empty() &&
-        std::mismatch(folder.begin(), folder.end(), real.begin(), real.end()).first == folder.end())
-      return true;
-  }
-  return false;
+  return !outer.empty() &&
+         std::mismatch(outer.begin(), outer.end(), real.begin(), real.end()).first == outer.end();
+}
+
+[[noreturn]] void fail_no_external_data(const std::string& tensor, const os::Path& location,
+                                        const std::vector<std::string>& given) {
+  throw Error({.code = "model.invalid",
+               .message = fmt::format("Tensor '{}' is stored in another file.", tensor),
+               .found = fmt::format("external data in '{}'", os::utf8(location)),
+               .required = given.empty() ? "that file's folder or its bytes, for a model in memory"
+                                         : "one of the files that were given: " + quoted(given),
+               .remedy =
+                   "Name the file's folder with the option `external_data_dir`, give its bytes as "
+                   "external data (see docs/embedding.md), or open the model by its path."});
+}
+
+// Any number of tensors may name the same bytes, so they share the file's, and none is copied yet.
+ConstantPtr in_memory(const Tensor& file, std::uint64_t offset, const TensorType& type) {
+  const std::size_t bytes = type.bytes();
+  const auto source = [file, offset, bytes](std::byte* destination) {
+    std::copy_n(file.data() + offset, bytes, destination);
+  };
+  return Constant::deferred(type, hash_bytes(file.data() + offset, bytes), source);
 }
 
 ConstantPtr in_file(std::shared_ptr<const os::File> file, std::uint64_t offset,
@@ -299,42 +329,44 @@ ConstantPtr TensorReader::raw(const Proto& proto, const TensorType& type) const 
 }
 
 ConstantPtr TensorReader::external(const Proto& proto, const TensorType& type) {
-  const std::string location =
+  const std::string spelt =
       proto.external.contains("location") ? proto.external.at("location") : "";
-  if (!file_) {
-    throw Error({.code = "model.invalid",
-                 .message = fmt::format("Tensor '{}' is stored in another file.", proto.name),
-                 .found = fmt::format("external data in '{}'", location),
-                 .required = "a model that holds all its weights",
-                 .remedy = "Open the model by its path, so that the file can be found."});
-  }
-  // A model must not be able to read the host's other files.
-  const os::Path relative = os::path_from_utf8(location).lexically_normal();
-  if (relative.empty() || relative.has_root_path() || *relative.begin() == ".." ||
-      location.find('\0') != std::string::npos) {
+  const std::optional<os::Path> location = confined_location(spelt);
+  if (!location) {
     fail_invalid(fmt::format("Tensor '{}' is stored outside the model's folder.", proto.name),
-                 fmt::format("'{}'", location), "a path inside that folder");
+                 fmt::format("'{}'", spelt), "a path inside that folder");
   }
-  std::shared_ptr<const os::File>& file = external_files_[os::utf8(relative)];
-  if (!file) {
-    file = open_file(file_->path().parent_path() / relative, "The model's weights file");
-    if (!lies_with(file_->path(), file->path())) {
-      fail_invalid(fmt::format("Tensor '{}' is stored outside the model's folder.", proto.name),
-                   fmt::format("'{}', a link that leads out of it", location),
-                   "a file inside that folder");
-    }
-  }
+  if (const Tensor* given = external_.find_file(*location))
+    return in_memory(*given, proto.external_offset(type, *location, given->type().bytes()), type);
 
-  const std::uint64_t offset = proto.external_number("offset", 0);
-  proto.check_amount(type, proto.external_number("length", type.bytes()), type.bytes(), "bytes");
-  if (offset > file->size() || type.bytes() > file->size() - offset) {
-    fail_invalid(fmt::format("The weights file '{}' is cut off.", os::utf8(file->path())),
-                 fmt::format("{} bytes", file->size()),
-                 fmt::format("{} bytes at offset {}, for '{}'", type.bytes(), offset, proto.name));
-  }
+  const std::shared_ptr<const os::File> file = external_file(proto, *location);
+  const FileRange range{file, proto.external_offset(type, file->path(), file->size())};
   const bool may_stay_unread = type.bytes() >= kMinStoredTableBytes;
-  return may_stay_unread ? unread_in_file({file, offset}, type)
-                         : hashed_in_file({file, offset}, type);
+  return may_stay_unread ? unread_in_file(range, type) : hashed_in_file(range, type);
+}
+
+std::shared_ptr<const os::File> TensorReader::external_file(const Proto& proto,
+                                                            const os::Path& location) {
+  std::shared_ptr<const os::File>& file = external_files_[os::utf8(location)];
+  if (file) return file;
+  const bool has_folder = !external_.folder.empty();
+  if (!has_folder && !file_) fail_no_external_data(proto.name, location, external_.locations());
+  const os::Path folder = has_folder ? external_.folder : file_->path().parent_path();
+  file = open_file(folder / location, "The model's weights file");
+  if (!may_read(file->path())) {
+    fail_invalid(fmt::format("Tensor '{}' is stored outside the model's folder.", proto.name),
+                 fmt::format("'{}', a link that leads out of it", os::utf8(location)),
+                 "a file inside that folder");
+  }
+  return file;
+}
+
+// Hubs' caches make the model and its weights both links into one other folder.
+bool TensorReader::may_read(const os::Path& weights) const {
+  if (lies_in(external_.folder, weights)) return true;
+  std::error_code ignored;
+  return file_ && (lies_in(absolute(file_->path(), ignored).parent_path(), weights) ||
+                   lies_in(canonical(file_->path(), ignored).parent_path(), weights));
 }
 
 }  // namespace stepdown::core::onnx

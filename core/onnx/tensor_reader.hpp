@@ -3,6 +3,7 @@
 
 #include <map>
 
+#include "core/onnx/external_data.hpp"
 #include "core/onnx/model.hpp"
 #include "core/onnx/wire.hpp"
 #include "core/os/file.hpp"
@@ -33,11 +34,11 @@ struct StoredTensor {
 
 class TensorReader {
  public:
-  // For messages in memory: every tensor is copied.
-  TensorReader() = default;
+  // For messages in memory: every tensor that they hold is copied.
+  explicit TensorReader(ExternalData external = {}) : external_(std::move(external)) {}
   // For messages inside `contents`, a passing copy of `file`: large tensors stay in the file.
-  TensorReader(std::shared_ptr<const os::File> file, const char* contents)
-      : file_(std::move(file)), contents_(contents) {}
+  TensorReader(ExternalData external, std::shared_ptr<const os::File> file, const char* contents)
+      : external_(std::move(external)), file_(std::move(file)), contents_(contents) {}
   // It only adds each tensor to the totals, and gives no constants.
   explicit TensorReader(WeightTotals& totals) : totals_(&totals) {}
 
@@ -52,7 +53,10 @@ class TensorReader {
 
   ConstantPtr raw(const Proto& proto, const TensorType& type) const;
   ConstantPtr external(const Proto& proto, const TensorType& type);
+  std::shared_ptr<const os::File> external_file(const Proto& proto, const os::Path& location);
+  [[nodiscard]] bool may_read(const os::Path& weights) const;
 
+  ExternalData external_;
   std::shared_ptr<const os::File> file_;
   const char* contents_ = nullptr;
   WeightTotals* totals_ = nullptr;

@@ -149,6 +149,10 @@ constexpr Setting kSettings[] = {
      [](Options& o, std::string_view text) {
        o.cache_dir = text.empty() ? "" : parse_folder(text);
      }},
+    {"external_data_dir", nullptr,
+     [](Options& o, std::string_view text) {
+       o.external_data_dir = text.empty() ? "" : parse_folder(text);
+     }},
     {"probe_timeout", "STEPDOWN_PROBE_TIMEOUT",
      [](Options& o, std::string_view text) { o.probe_timeout = parse_seconds(text); }},
     {"probe_in_host", "STEPDOWN_PROBE_IN_HOST",

@@ -39,7 +39,8 @@ struct Options {
   std::optional<std::uint64_t> memory_limit{};
   std::vector<os::Path> plugin_path{};
   std::vector<os::Path> library_path{};
-  os::Path cache_dir{};  // Empty if there is none.
+  os::Path cache_dir{};          // Empty if there is none.
+  os::Path external_data_dir{};  // Empty for the model's own.
   double probe_timeout = 30;
   bool probe_in_host = false;
   bool refresh = false;

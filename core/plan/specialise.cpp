@@ -153,6 +153,7 @@ class Specialiser {
     const onnx::Node& node = model_.nodes[origin];
     if (!bindings_.needs_node(origin)) return node.nested + 1;
     if (node.mark == Mark::kLoop || node.mark == Mark::kEndLoop || node.handles_sequences) return 0;
+    if (node.custom_op != nullptr) return 0;  // Even if it reads only constants.
     std::vector<Value> inputs;
     inputs.reserve(node.inputs.size());
     for (const onnx::Slot slot : node.inputs) inputs.push_back(value_of(slot));

@@ -11,7 +11,8 @@ class ControlFlow {
  public:
   explicit ControlFlow(Bindings& bindings) : bindings_(bindings), nodes_(bindings.model().nodes) {}
 
-  // For a node that lies_between_plans. Returns the position of the next one.
+  // For a node that lies_between_plans, unless it is a custom op. Returns the position of the next
+  // one.
   std::size_t perform(std::size_t position);
 
  private:

@@ -113,7 +113,11 @@ std::vector<Tensor> Session::run_segments(Bindings& bindings, const Cancellation
         lies_between_plans(model_.nodes[position])) {
       cancellation.check();
       if (carried != nullptr) carried->provide_for(nullptr);
-      position = flow.perform(position);
+      if (model_.nodes[position].custom_op != nullptr) {
+        custom_ops_.perform(position++, bindings);
+      } else {
+        position = flow.perform(position);
+      }
       continue;
     }
     if (model_.draw != onnx::kOmitted) bindings.bind_draw(draws_++, nonce_);

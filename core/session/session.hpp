@@ -1,6 +1,7 @@
 // A model, its backends and its plans. Every member may be called from many threads at once.
 #pragma once
 
+#include "core/session/custom_op_runner.hpp"
 #include "core/session/inputs.hpp"
 #include "core/session/runner.hpp"
 
@@ -53,6 +54,7 @@ class Session {
   const std::uint64_t id_;  // Among those of this process.
   const onnx::Model model_;
   Runner runner_;
+  CustomOpRunner custom_ops_{runner_.trace()};
   std::atomic<std::int64_t> draws_ = 0;
   std::int64_t nonce_;
 

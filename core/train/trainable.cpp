@@ -28,12 +28,26 @@ void untie(onnx::Model& model) {
   std::map<Slot, ConstantPtr> weights;
   for (const auto& [slot, constant] : model.initializers) weights[slot] = constant;
   std::erase_if(model.nodes, [&](const onnx::Node& node) {
-    const bool is_tie = node.op_type == "Identity" && node.inputs.size() == 1 &&
-                        node.outputs.size() == 1 && node.outputs[0] != kOmitted &&
-                        weights.contains(node.inputs[0]);
+    const bool is_tie = node.op_type == "Identity" && node.domain.empty() &&
+                        node.inputs.size() == 1 && node.outputs.size() == 1 &&
+                        node.outputs[0] != kOmitted && weights.contains(node.inputs[0]);
     if (is_tie) model.initializers.push_back({node.outputs[0], weights[node.inputs[0]]});
     return is_tie;
   });
+}
+
+// A step is one graph, and the host's code can run only between two.
+void check_no_custom_ops(const onnx::Model& model) {
+  for (const onnx::Node& node : model.nodes) {
+    if (node.custom_op == nullptr) continue;
+    throw Error(
+        {"train.no_gradient",
+         fmt::format("The model can't be trained through {}: it is a custom op.", node.op_type),
+         fmt::format("{} at node '{}'", node.op_type, node.name),
+         "the ops that docs/training.md lists",
+         "If no learnt weight comes before it, cut the model after it, and train the rest on its "
+         "results. Otherwise write it as a function in the model, and don't register it."});
+  }
 }
 
 Slot new_slot(onnx::Model& model, std::string name) {
@@ -191,6 +205,7 @@ Trainable::Trainable(onnx::Model model, const Recipe& recipe) {
   stored = model.initializers;
   if (model.outputs.size() > 1) model.outputs.resize(1);
   training = onnx::check(std::move(model), onnx::Tables::kWhole);
+  check_no_custom_ops(training);
   training.overridable.clear();  // They are weights like the others.
   exported_batch = free_batch(training);
   targets = new_slot(training, "targets");

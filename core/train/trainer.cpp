@@ -8,7 +8,6 @@
 
 #include "core/base/errors.hpp"
 #include "core/base/text.hpp"
-#include "core/onnx/reader.hpp"
 #include "core/onnx/tensor_reader.hpp"
 #include "core/onnx/writer.hpp"
 #include "core/os/storage.hpp"
@@ -40,6 +39,16 @@ void write_whole(const os::Path& path, std::string_view contents) try {
            "Choose another file, or make room for this one. The trainer still has its weights."});
 }
 
+// Only the graph's weights are written into a saved model, and not external data inside its nodes.
+void check_stands_alone(const std::string& model) try {
+  onnx::read_model(std::as_bytes(std::span(model)));
+} catch (const Error& error) {
+  Reason reason = error.reason();
+  reason.required = "a model whose nodes hold their own tensors";
+  reason.remedy = "Save a checkpoint instead, or train a copy of the model without external data.";
+  throw Error(std::move(reason));
+}
+
 Tensor copy_of(const Tensor& tensor) { return {tensor.type(), tensor.data()}; }
 
 Tensor checked_targets(const Argument& given, const Recipe& recipe) {
@@ -63,12 +72,15 @@ Tensor checked_targets(const Argument& given, const Recipe& recipe) {
 
 }  // namespace
 
-Trainer::Trainer(const os::Path& path, const Recipe& recipe, const Options& options)
-    : Trainer(onnx::read_model(path), read_whole(path, "The model"), recipe, options) {}
+Trainer::Trainer(const os::Path& path, const Recipe& recipe, const Options& options,
+                 const onnx::Supplements& supplements)
+    : Trainer(onnx::read_model(path, supplements), read_whole(path, "The model"), recipe, options) {
+}
 
-Trainer::Trainer(std::string_view bytes, const Recipe& recipe, const Options& options)
-    : Trainer(onnx::read_model(std::as_bytes(std::span(bytes))), std::string(bytes), recipe,
-              options) {}
+Trainer::Trainer(std::string_view bytes, const Recipe& recipe, const Options& options,
+                 const onnx::Supplements& supplements)
+    : Trainer(onnx::read_model(std::as_bytes(std::span(bytes)), supplements), std::string(bytes),
+              recipe, options) {}
 
 Trainer::Trainer(onnx::Model model, std::string bytes, const Recipe& recipe, const Options& options)
     : bytes_(std::move(bytes)),
@@ -216,7 +228,7 @@ void Trainer::save(const os::Path& path) {
                  "under 2 GiB", "Save a checkpoint instead."});
   }
   const std::string bytes = onnx::with_weights(bytes_, weights);
-  onnx::read_model(std::as_bytes(std::span(bytes)));  // Refuses external data inside nodes.
+  check_stands_alone(bytes);
   write_whole(path, bytes);
 }
 

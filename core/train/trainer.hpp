@@ -1,6 +1,7 @@
 // Trains a model through the chain of backends. One thread at a time may call it.
 #pragma once
 
+#include "core/onnx/reader.hpp"
 #include "core/session/inputs.hpp"
 #include "core/session/report.hpp"
 #include "core/train/step.hpp"
@@ -15,8 +16,10 @@ struct Scores {
 
 class Trainer {
  public:
-  Trainer(const os::Path& path, const Recipe& recipe, const Options& options);
-  Trainer(std::string_view bytes, const Recipe& recipe, const Options& options);
+  Trainer(const os::Path& path, const Recipe& recipe, const Options& options,
+          const onnx::Supplements& supplements);
+  Trainer(std::string_view bytes, const Recipe& recipe, const Options& options,
+          const onnx::Supplements& supplements);
 
   [[nodiscard]] const onnx::Model& model() const { return model_.training; }
 

@@ -63,6 +63,16 @@ typedef void (*stepdown_message_callback)(void* context, const char* line,
 STEPDOWN_API void stepdown_options_on_message(stepdown_options* options,
                                               stepdown_message_callback callback, void* context);
 
+/* Gives the contents of one file of a model's external data, under the `location` that the model
+ * names it by. They are copied once, and all that is opened with these options shares the copy. A
+ * file that is not given is looked for in the option `external_data_dir`, or else beside the
+ * model's file. Giving a location twice is an error. */
+STEPDOWN_API stepdown_error* stepdown_options_add_external_data(stepdown_options* options,
+                                                                const char* location,
+                                                                const void* data, size_t bytes);
+
+/* Options also hold the host's own ops: see custom_op.h. */
+
 /* ---- Backends ---- */
 
 /* What works on this machine and why not, as the JSON of `rtinfo --json`. `options` may be NULL. */
@@ -106,7 +116,8 @@ STEPDOWN_API stepdown_error* stepdown_session_open(const char* path,
                                                    const stepdown_options* options,
                                                    stepdown_session** session);
 
-/* The same for a model in memory, which is copied. It can't have external data. */
+/* The same for a model in memory, which is copied. If it has external data, the options must say
+ * where: see stepdown_options_add_external_data. */
 STEPDOWN_API stepdown_error* stepdown_session_open_memory(const void* model, size_t bytes,
                                                           const stepdown_options* options,
                                                           stepdown_session** session);

@@ -152,6 +152,8 @@ std::vector<Port> ports(const Holder* holder, Get get) {
 
 }  // namespace detail
 
+struct CustomOp;
+
 // See stepdown_options.
 class Options {
  public:
@@ -179,6 +181,15 @@ class Options {
     stepdown_options_on_message(options_.get(), *handler_ ? deliver : nullptr, handler_.get());
     return *this;
   }
+
+  Options& add_external_data(const std::string& location, std::span<const std::byte> contents) {
+    detail::check(stepdown_options_add_external_data(options_.get(), location.c_str(),
+                                                     contents.data(), contents.size()));
+    return *this;
+  }
+
+  // Include <stepdown/custom_op.hpp> for this one.
+  inline Options& add_custom_op(CustomOp op);
 
   // For the C functions.
   [[nodiscard]] const stepdown_options* get() const { return options_.get(); }
