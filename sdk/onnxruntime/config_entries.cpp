@@ -21,8 +21,6 @@ constexpr UnsupportedEntry kUnsupportedEntries[] = {
     {"session.enable_profiling", "0", "profiles only through EnableProfiling"},
     {"session.gqa_value_layout", "BNSH", "keeps a cache in the layout that the model gives it"},
     {"session.load_model_format", "ONNX", "reads only ONNX's own format"},
-    {"session.model_external_initializers_file_folder_path", "",
-     "looks for external data only beside the model's file, so open the model by its path"},
     {"session.optimized_model_filepath", "", "writes no optimised models"},
 };
 
@@ -45,6 +43,10 @@ void check_config_entries(const TextMap& entries) {
 
 bool may_fall_back_to_cpu(const TextMap& entries) {
   return entry_for(entries, "session.disable_cpu_ep_fallback") != "1";
+}
+
+std::string external_data_folder(const TextMap& entries) {
+  return std::string(entry_for(entries, "session.model_external_initializers_file_folder_path"));
 }
 
 void add_config_entries(OrtApi& api) {

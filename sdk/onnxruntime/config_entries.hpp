@@ -10,4 +10,7 @@ void check_config_entries(const TextMap& entries);
 
 bool may_fall_back_to_cpu(const TextMap& entries);
 
+// Empty if none is named.
+std::string external_data_folder(const TextMap& entries);
+
 }  // namespace stepdown::ort

@@ -53,7 +53,8 @@ void refuse_other_values(OrtApi& api) {
 }
 
 void refuse_custom_ops(OrtApi& api) {
-  static constexpr const char* kWhy = "it runs no custom ops";
+  static constexpr const char* kWhy =
+      "it takes custom ops only through its own API, in stepdown/custom_op.h";
   STEPDOWN_REFUSE(CreateCustomOpDomain);
   STEPDOWN_REFUSE(CustomOpDomain_Add);
   STEPDOWN_REFUSE(AddCustomOpDomain);
@@ -164,7 +165,7 @@ void refuse_graph_access(OrtApi& api) {
 
 void refuse_replaced_weights(OrtApi& api) {
   static constexpr const char* kWhy =
-      "it takes weights only from the model, or for its overridable initializers";
+      "here it takes weights only from the model's files, or for its overridable initializers";
   STEPDOWN_REFUSE(AddExternalInitializers);
   STEPDOWN_REFUSE(AddExternalInitializersFromFilesInMemory);
   STEPDOWN_REFUSE(CreateLoraAdapter);

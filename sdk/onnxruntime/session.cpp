@@ -41,6 +41,7 @@ Options stepdown_options_for(const OrtSessionOptions& asked, const EnvSettings& 
   Options options;
   choose_backends(options, provider_for(asked));
   if (!may_fall_back_to_cpu(asked.config_entries)) options.set("strict", "on");
+  options.set("external_data_dir", external_data_folder(asked.config_entries));
 
   const int threads = asked.uses_global_threads ? env.threads : asked.threads;
   if (threads > 0) options.set("threads", std::to_string(std::min(threads, kMaxThreads)));

@@ -589,6 +589,17 @@ void log_line(void* /*parameter*/, OrtLoggingLevel severity, const char* /*categ
   std::cerr << "logged " << severity << " for " << id << ": " << message << '\n';
 }
 
+void try_external_data(Ort::Env& env) {
+  std::ifstream file("apart.onnx", std::ios::binary);
+  const std::string model(std::istreambuf_iterator<char>(file), {});
+  const auto options = with_entry("session.model_external_initializers_file_folder_path", "data");
+  Ort::Session session(env, model.data(), model.size(), options);
+  const char* input = "x";
+  const char* output = "y";
+  const Ort::Value x = ramp({3});
+  print_tensors("with weights from a folder", session.Run({}, &input, &x, 1, &output, 1));
+}
+
 }  // namespace
 
 int main(int count, char** words) {
@@ -604,6 +615,7 @@ int main(int count, char** words) {
       {"values", try_values},
       {"allocators", try_allocators},
       {"binding", try_binding},
+      {"external_data", try_external_data},
       {"cuda", try_cuda},
       {"misfit", try_misfit},
       {"many_async", try_many_async},

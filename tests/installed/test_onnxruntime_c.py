@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
-from conftest import HERE, run, shared_library
+from conftest import HERE, model_of, run, shared_library
 from huggingface_hub import hf_hub_download
 
 HEADERS = os.environ.get("ONNXRUNTIME_INCLUDE_DIR")
@@ -60,6 +60,7 @@ TOPICS = [
     "values",
     "allocators",
     "binding",
+    "external_data",
 ]
 
 
@@ -94,6 +95,12 @@ def client(tmp_path_factory, real):
     onnx.save(model, folder / "model.onnx")
     onnx.save(onnx.parser.parse_model(ENDLESS), folder / "endless.onnx")
     onnx.save(onnx.parser.parse_model(WRONG), folder / "wrong.onnx")
+    nodes = [onnx.helper.make_node("Add", ["x", "w"], ["y"])]
+    apart = model_of(nodes, [("x", onnx.TensorProto.FLOAT, [3])], [("w", np.float32([7, 8, 9]))])
+    apart.ir_version = 9
+    (folder / "data").mkdir()
+    onnx.save(apart, folder / "data/apart.onnx", save_as_external_data=True, size_threshold=0)
+    (folder / "data/apart.onnx").rename(folder / "apart.onnx")
     source = HERE / "onnxruntime_client.cpp"
     flags = ["-std=c++20", "-isystem", HEADERS, f"-L{real}", "-lonnxruntime", "-pthread"]
     run("c++", source, *flags, "-o", folder / "client")

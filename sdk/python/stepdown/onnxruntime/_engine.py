@@ -22,13 +22,7 @@ _UNSUPPORTED_ENTRIES = {
     "session.enable_profiling": "0",
     "session.gqa_value_layout": "BNSH",
     "session.load_model_format": "ONNX",
-    "session.model_external_initializers_file_folder_path": "",
     "session.optimized_model_filepath": "",
-}
-_REMEDIES = {
-    "session.model_external_initializers_file_folder_path": (
-        "Leave the entry out, and open the model by its path, with its external data beside it."
-    ),
 }
 
 
@@ -36,7 +30,7 @@ def _check_config_entries(options: SessionOptions) -> None:
     for key, harmless in _UNSUPPORTED_ENTRIES.items():
         value = options._config.get(key, "")
         if value not in ("", harmless):
-            remedy = _REMEDIES.get(key, "Leave the entry out.")
+            remedy = "Leave the entry out."
             raise _errors.unsupported_option(f"follow the config entry {key}={value}", remedy)
 
 
@@ -74,6 +68,8 @@ class Engine:
             settings["strict"] = True
         if options.intra_op_num_threads > 0:
             settings["threads"] = min(options.intra_op_num_threads, _MAX_THREADS)
+        if folder := options._config.get(_files.DATA_FOLDER_ENTRY):
+            settings["external_data_dir"] = folder
         try:
             self.session = stepdown.Session(model, **settings)
         except stepdown.Error as error:

@@ -14,6 +14,7 @@ import stepdown
 from stepdown.onnxruntime._errors import Fail, unsupported_option
 from stepdown.onnxruntime._options import SessionOptions
 
+DATA_FOLDER_ENTRY = "session.model_external_initializers_file_folder_path"
 _DATA_FILE_ENTRY = "session.optimized_model_external_initializers_file_name"
 
 
@@ -27,10 +28,11 @@ def _unwritable(path: Path, error: OSError) -> Fail:
     )
 
 
-def _needs_its_folder(model: Path) -> bool:
-    """Whether a model that opens by its path has external data, which bytes alone can't find."""
+def _has_external_data(model: Path | bytes) -> bool:
+    """For a model that has opened. Its bytes alone can't find such data."""
+    contents = model.read_bytes() if isinstance(model, Path) else model
     try:
-        stepdown.Session(model.read_bytes(), backends="reference")
+        stepdown.Session(contents, backends="reference")
     except stepdown.Error:
         return True
     return False
@@ -44,8 +46,10 @@ def _why_no_copy_serves(model: Path | bytes, target: Path, options: SessionOptio
         return "with other sizes or weights than it has"
     if options._config.get(_DATA_FILE_ENTRY):
         return "with its weights in a new file"
-    moves = isinstance(model, Path) and model.parent.resolve() != target.parent.resolve()
-    if isinstance(model, Path) and moves and _needs_its_folder(model):
+    folder = options._config.get(DATA_FOLDER_ENTRY)
+    if not folder and isinstance(model, Path):
+        folder = str(model.parent)
+    if folder and Path(folder).resolve() != target.parent.resolve() and _has_external_data(model):
         return "away from its external data"
     return None
 

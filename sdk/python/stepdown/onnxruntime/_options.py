@@ -135,18 +135,23 @@ class SessionOptions(_Options):
         self._initializers[name] = value.numpy()
 
     def add_external_initializers(self, names: Sequence[str], values: Sequence[OrtValue]) -> None:
-        raise unsupported_option("take external data from memory", _KEEP_DATA_BESIDE)
+        raise unsupported_option("take external data from memory in this module", _KEEP_DATA_BESIDE)
 
     def add_external_initializers_from_files_in_memory(
         self, names: Sequence[str], buffers: Sequence[object], lengths: Sequence[int]
     ) -> None:
-        raise unsupported_option("take external data from memory", _KEEP_DATA_BESIDE)
+        raise unsupported_option("take external data from memory in this module", _KEEP_DATA_BESIDE)
 
     def register_custom_ops_library(self, path: str) -> None:
         raise unsupported_option(
-            f"load custom ops, such as those of '{path}'",
-            "Use a model that has only the ops of docs/operators.md, and register none.",
+            f"load ONNX Runtime's custom ops, such as those of '{path}'",
+            "Use a model that has only the ops of docs/operators.md, and register none. "
+            "A stepdown.Session takes kernels of its own kind: see docs/custom-ops.md.",
         )
 
 
-_KEEP_DATA_BESIDE = "Open the model by its path, with its data files in the same folder."
+_KEEP_DATA_BESIDE = (
+    "Name the files' folder in the config entry "
+    "session.model_external_initializers_file_folder_path, "
+    "or give their bytes to a stepdown.Session as `external_data`."
+)
