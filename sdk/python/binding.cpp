@@ -10,71 +10,52 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <atomic>
 #include <bit>
 #include <mutex>
-#include <thread>
 
 #include <stepdown/stepdown.hpp>
+
+#include "sdk/python/custom_ops.hpp"
+#include "sdk/python/gil.hpp"
 
 namespace {
 
 namespace nb = nanobind;
 using namespace stepdown;
+using namespace stepdown::python;
 using stepdown::detail::printable;
 using namespace std::chrono_literals;
 
 using Bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Input = std::tuple<nb::bytes, Type, Shape, std::optional<Bytes>>;
 using Settings = std::vector<std::pair<std::string, std::string>>;
-
-// At exit, Python kills a daemon thread that asks for the GIL, and the libraries that it is running
-// in are torn down. So runs are cancelled first, and their threads never come back.
-std::atomic<int> calls_under_way = 0;
-std::atomic<std::thread::id> exiting_thread;
-
-bool must_leave() {
-  return exiting_thread.load() != std::thread::id() &&
-         exiting_thread.load() != std::this_thread::get_id();
-}
-
-class WithoutGil {
- public:
-  WithoutGil() {
-    ++calls_under_way;
-    state_ = PyEval_SaveThread();
-    park_if_exiting();
-  }
-  WithoutGil(const WithoutGil&) = delete;
-  WithoutGil& operator=(const WithoutGil&) = delete;
-  ~WithoutGil() {
-    park_if_exiting();
-    PyEval_RestoreThread(state_);
-    --calls_under_way;
-  }
-
- private:
-  static void park_if_exiting() {
-    if (!must_leave()) return;
-    for (--calls_under_way;;) std::this_thread::sleep_for(1h);
-  }
-
-  PyThreadState* state_;
-};
-
-void before_exit() {
-  exiting_thread = std::this_thread::get_id();
-  const nb::gil_scoped_release released;
-  for (int waited = 0; calls_under_way > 0 && waited < 5000; ++waited)
-    std::this_thread::sleep_for(1ms);
-}
+// The files of external data by location, and the adapters of custom ops by domain and name.
+using Supplements = std::pair<std::vector<std::pair<nb::bytes, nb::bytes>>,
+                              std::vector<std::tuple<nb::bytes, nb::bytes, nb::object>>>;
 
 // Names need not be UTF-8.
 nb::bytes bytes_of(const std::string& text) { return nb::bytes(text.data(), text.size()); }
 
+std::span<const std::byte> span_of(const nb::bytes& bytes) {
+  return std::as_bytes(std::span(bytes.c_str(), bytes.size()));
+}
+
 nb::tuple fields_of(const Reason& r) {
   return nb::make_tuple(printable(r.code), printable(r.message), printable(r.found),
                         printable(r.required), printable(r.remedy));
+}
+
+nb::object python_error_of(const Error& error) {
+  return nb::module_::import_("stepdown._reasons").attr("Error")(*fields_of(error.reason()));
+}
+
+// Raises the error from its cause. KeyboardInterrupt and SystemExit go on as they are.
+[[noreturn]] void raise_from(const Error& error, const nb::python_error& cause) {
+  if (!cause.matches(PyExc_Exception)) throw nb::python_error(cause);
+  const nb::object raised = python_error_of(error);
+  raised.attr("__cause__") = cause.value();
+  PyErr_SetObject(raised.type().ptr(), raised.ptr());
+  throw nb::python_error();
 }
 
 Options options_from(const Settings& settings) {
@@ -206,8 +187,13 @@ class Listener {
   }
 
  protected:
-  Options listening(const Settings& settings) {
+  Options listening(const Settings& settings, const Supplements& supplements) {
     Options options = options_from(settings);
+    const auto& [files, ops] = supplements;
+    for (const auto& [location, contents] : files)
+      options.add_external_data(location.c_str(), span_of(contents));
+    for (const auto& [domain, name, adapter] : ops)
+      add_python_op(options, domain.c_str(), name.c_str(), adapter);
     options.on_message([this](const std::string& line, const Reason& reason) {
       const std::lock_guard lock(mutex_);
       messages_.emplace_back(line, reason);
@@ -223,8 +209,8 @@ class Listener {
 class Handle : public Listener {
  public:
   template <class Model>
-  Handle(const Model& model, const Settings& settings) {
-    const Options options = listening(settings);
+  Handle(const Model& model, const Settings& settings, const Supplements& supplements) {
+    const Options options = listening(settings, supplements);
     const WithoutGil released;
     session_ = std::make_unique<Session>(model, options);
   }
@@ -286,11 +272,13 @@ class Handle : public Listener {
         return true;
       }
     };
+    CustomOpFailure failure;
     std::unique_ptr<Outputs> made;
     try {
       const WithoutGil released;
       made = std::make_unique<Outputs>(session_->run(views, std::move(options)));
-    } catch (const Error&) {
+    } catch (const Error& error) {
+      if (failure.exception) raise_from(error, *failure.exception);
       if (!interruption) throw;
     }
     if (interruption) throw nb::python_error(*interruption);
@@ -307,8 +295,9 @@ class TrainerHandle : public Listener {
       std::tuple<std::string, std::string, double, double, std::uint64_t, std::vector<std::string>>;
 
   template <class Model>
-  TrainerHandle(const Model& model, const Recipe& recipe, const Settings& settings) {
-    const Options options = listening(settings);
+  TrainerHandle(const Model& model, const Recipe& recipe, const Settings& settings,
+                const Supplements& supplements) {
+    const Options options = listening(settings, supplements);
     const WithoutGil released;
     trainer_ = std::make_unique<Trainer>(
         model, std::apply([](const auto&... each) { return Training{each...}; }, recipe), options);
@@ -347,13 +336,13 @@ NB_MODULE(_core, module) {
     try {
       std::rethrow_exception(thrown);
     } catch (const Error& error) {
-      PyErr_SetObject(nb::module_::import_("stepdown._reasons").attr("Error").ptr(),
-                      fields_of(error.reason()).ptr());
+      const nb::object raised = python_error_of(error);
+      PyErr_SetObject(raised.type().ptr(), raised.ptr());
     }
   });
   module.attr("version") = stepdown_version();
   module.def("before_exit", before_exit);
-  module.def("after_fork", [] { calls_under_way = 0; });
+  module.def("after_fork", after_fork);
   module.def("backends", [](const Settings& settings) {
     const Options options = options_from(settings);
     const WithoutGil released;
@@ -363,11 +352,11 @@ NB_MODULE(_core, module) {
   nb::class_<TrainerHandle, Listener>(module, "Trainer")
       .def("__init__",
            [](TrainerHandle* self, const nb::bytes& model, const TrainerHandle::Recipe& recipe,
-              const Settings& settings) {
-             new (self) TrainerHandle(std::as_bytes(std::span(model.c_str(), model.size())), recipe,
-                                      settings);
+              const Settings& settings, const Supplements& supplements) {
+             new (self) TrainerHandle(span_of(model), recipe, settings, supplements);
            })
-      .def(nb::init<const std::filesystem::path&, const TrainerHandle::Recipe&, const Settings&>())
+      .def(nb::init<const std::filesystem::path&, const TrainerHandle::Recipe&, const Settings&,
+                    const Supplements&>())
       .def("ports", [](const TrainerHandle& self) { return list_of(self.trainer().inputs()); })
       .def("score", &TrainerHandle::score)
       .def("set_note", &TrainerHandle::set_note)
@@ -386,10 +375,11 @@ NB_MODULE(_core, module) {
       .def("copy", &State::copy);
   nb::class_<Handle, Listener>(module, "Session")
       .def("__init__",
-           [](Handle* self, const nb::bytes& model, const Settings& settings) {
-             new (self) Handle(std::as_bytes(std::span(model.c_str(), model.size())), settings);
+           [](Handle* self, const nb::bytes& model, const Settings& settings,
+              const Supplements& supplements) {
+             new (self) Handle(span_of(model), settings, supplements);
            })
-      .def(nb::init<const std::filesystem::path&, const Settings&>())
+      .def(nb::init<const std::filesystem::path&, const Settings&, const Supplements&>())
       .def("inputs", [](const Handle& self) { return list_of(self.session().inputs()); })
       .def("outputs", [](const Handle& self) { return list_of(self.session().outputs()); })
       .def("overridable_initializers",

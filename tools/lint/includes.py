@@ -62,8 +62,8 @@ def own_folders(file: PurePosixPath) -> list[str]:
     if top == "tools":
         internal = ["core/"] if folder in ("stepdown", "worker") else []
         return [f"tools/{folder}/", "tools/common/", *internal]
-    if (top, folder) == ("sdk", "onnxruntime"):
-        return ["sdk/onnxruntime/"]
+    if top == "sdk" and folder in ("onnxruntime", "python"):
+        return [f"sdk/{folder}/"]
     return [""] if top == "tests" else []
 
 

@@ -5,6 +5,7 @@ import os
 
 from stepdown import _core
 from stepdown._arrays import Port
+from stepdown._custom_ops import CustomOp
 from stepdown._dlpack import DeviceTensor
 from stepdown._metadata import Metadata
 from stepdown._reasons import Error, StepDownWarning
@@ -13,6 +14,7 @@ from stepdown._state import State
 from stepdown._trainer import Scores, Trainer
 
 __all__ = [
+    "CustomOp",
     "DeviceTensor",
     "Error",
     "Metadata",

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 _Settings = list[tuple[str, str]]
+_Supplements = tuple[list[tuple[bytes, bytes]], list[tuple[bytes, bytes, object]]]
 _Input = tuple[bytes, int, tuple[int, ...], NDArray[np.uint8] | None]
 _Port = tuple[bytes, int, list[int] | None, list[str]]
 
@@ -24,6 +25,7 @@ class Trainer(Listener):
         model: bytes | Path,
         recipe: tuple[str, str, float, float, int, list[str]],
         settings: _Settings,
+        supplements: _Supplements,
         /,
     ) -> None: ...
     def ports(self) -> list[_Port]: ...
@@ -48,7 +50,9 @@ class State:
     def copy(self) -> State: ...
 
 class Session(Listener):
-    def __init__(self, model: bytes | Path, settings: _Settings, /) -> None: ...
+    def __init__(
+        self, model: bytes | Path, settings: _Settings, supplements: _Supplements, /
+    ) -> None: ...
     def inputs(self) -> list[_Port]: ...
     def outputs(self) -> list[_Port]: ...
     def overridable_initializers(self) -> list[_Port]: ...

@@ -17,6 +17,7 @@ from stepdown._dlpack import DeviceTensor, split_inputs, stream_handle
 from stepdown._metadata import Metadata
 from stepdown._reasons import Error, StepDownWarning
 from stepdown._state import State
+from stepdown._supplements import Supplements
 
 StrPath = str | os.PathLike[str]
 
@@ -88,7 +89,7 @@ class ModelFile:
         return contents
 
 
-def unpickle(contents: bytes, path: Path | None, options: dict[str, object]) -> "Session":
+def unpickle(contents: bytes, path: Path | None, options: dict[str, Any]) -> "Session":
     """From the same file if this machine has it, which saves memory and finds external data."""
     with suppress(OSError):
         if path and path.stat().st_size == len(contents) and path.read_bytes() == contents:
@@ -100,17 +101,27 @@ class Session:
     """A model and its backends. Any number of threads may use it at once.
 
     `model` is an ONNX file's path or its bytes. The options are those of docs/options.md, as in
-    `backends=["cudnn", "onednn"], threads=2`. A pickled session holds the model and the options,
-    and probes the machine that it is loaded on.
+    `backends=["cudnn", "onednn"], threads=2`. `external_data` maps the locations of the model's
+    other files to their bytes, where the option `external_data_dir` would name their folder.
+    `custom_ops` is a list of CustomOp. A pickled session holds all of this, and probes the machine
+    that it is loaded on.
     """
 
     __module__ = "stepdown"
 
-    def __init__(self, model: StrPath | bytes | bytearray | memoryview, **options: object) -> None:
+    def __init__(
+        self,
+        model: StrPath | bytes | bytearray | memoryview,
+        *,
+        external_data: Any = None,
+        custom_ops: Any = (),
+        **options: object,
+    ) -> None:
         source = bytes(model) if isinstance(model, bytes | bytearray | memoryview) else Path(model)
-        self._session = _core.Session(source, settings_of(options))
+        self._supplements = Supplements(external_data, custom_ops)
+        self._session = _core.Session(source, settings_of(options), self._supplements.raw())
         self._source = source if isinstance(source, bytes) else ModelFile(source)
-        self._options = options
+        self._options = options | self._supplements.keywords()
         self._feeder = Feeder(self._session.inputs(), self._session.overridable_initializers())
         self.inputs: tuple[Port, ...] = self._feeder.ports
         self.outputs: tuple[Port, ...] = tuple(make_port(*each) for each in self._session.outputs())

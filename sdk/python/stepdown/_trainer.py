@@ -11,6 +11,7 @@ from stepdown import _core
 from stepdown._arrays import DTYPES, Feeder, Port, as_array, to_tensor
 from stepdown._reasons import Error
 from stepdown._session import StrPath, settings_of, warn
+from stepdown._supplements import Supplements
 
 FLOAT32, INT64, FLOAT64 = 1, 7, 11
 
@@ -26,7 +27,7 @@ class Trainer:
     """Trains a model's first output, on the best backend that works.
 
     `loss` may be "mse", and `optimizer` "sgd". The learning rate is 0.001 for Adam and 0.01 for SGD
-    unless it is given. `frozen` names weights, with * for any text. The options are a session's.
+    unless it is given. `frozen` names weights, with * for any text. The rest is as for a session.
     """
 
     __module__ = "stepdown"
@@ -41,6 +42,8 @@ class Trainer:
         momentum: float = 0,
         seed: int = 0,
         frozen: str | Sequence[str] = (),
+        external_data: Any = None,
+        custom_ops: Any = (),
         **options: object,
     ) -> None:
         if learning_rate == 0:  # To the library, that is the default.
@@ -48,7 +51,8 @@ class Trainer:
         source = bytes(model) if isinstance(model, bytes | bytearray | memoryview) else Path(model)
         names = [frozen] if isinstance(frozen, str) else [*frozen]
         recipe = (loss, optimizer, learning_rate or 0, momentum, seed % 2**64, names)
-        self._trainer = _core.Trainer(source, recipe, settings_of(options))
+        self._supplements = Supplements(external_data, custom_ops)
+        self._trainer = _core.Trainer(source, recipe, settings_of(options), self._supplements.raw())
         self._lock = threading.Lock()
         self._feeder = Feeder(self._trainer.ports())
         self.inputs: tuple[Port, ...] = self._feeder.ports
