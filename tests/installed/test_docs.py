@@ -37,6 +37,10 @@ g (int64[1, N] input_ids, int64[1, T] attention_mask, float[1, 1, P, 10] "past_k
   "present.0" = Concat<axis = 2>("past_key_values.0", rows)
 }
 """
+SWISH = """
+<ir_version: 10, opset_import: ["": 21, "com.acme": 1]>
+g (float[N] x) => (float[N] y) { y = com.acme.Swish<beta = 1.5>(x) }
+"""
 
 
 class Reader:
@@ -47,6 +51,9 @@ class Reader:
         self.folder = folder
         for name in ("lenet.onnx", "fresh.onnx"):
             shutil.copy(LENET, folder / name)
+        onnx.save(onnx.parser.parse_model(SWISH), folder / "swish.onnx")
+        apart = {"save_as_external_data": True, "location": "weights.bin"}
+        onnx.save(onnx.load(LENET), folder / "split.onnx", **apart)
         shutil.copy(tree / "share/stepdown/examples/classify.c", folder / "app.c")
         for kind in ("images-idx3", "labels-idx1"):  # The smaller set stands in.
             (folder / f"train-{kind}-ubyte.gz").symlink_to(DATA / f"t10k-{kind}-ubyte.gz")
@@ -109,8 +116,12 @@ class Reader:
     def cpp(self, text):
         headers = "#include <dlpack/dlpack.h>\n" if "DLManagedTensor" in text else ""
         program = f"{headers}#include <stepdown/stepdown.hpp>\nint main() {{\n{text}}}\n"
-        (self.folder / "app.cpp").write_text(program)
+        (self.folder / "app.cpp").write_text(text if "int main" in text else program)
         self.shell("c++ -std=c++20 app.cpp $(pkg-config --cflags --libs stepdown); ./a.out")
+
+    def c(self, text):
+        (self.folder / "app.c").write_text(text)
+        self.shell("cc -std=c99 app.c $(pkg-config --cflags --libs stepdown) -lm; ./a.out")
 
     def cmake(self, text):
         start = "cmake_minimum_required(VERSION 3.22)\nproject(app C)\nadd_executable(app app.c)\n"
