@@ -19,7 +19,7 @@ std::string qualified_name(const CustomOps::key_type& key) {
 }  // namespace
 
 void add_custom_op(CustomOps& ops, std::string domain, std::string name,
-                   std::shared_ptr<const CustomOp> op) {
+                   const std::shared_ptr<const CustomOp>& op) {
   if (name.empty()) {
     throw Error({.code = "argument.invalid",
                  .message = "A custom op has no name.",
@@ -27,7 +27,7 @@ void add_custom_op(CustomOps& ops, std::string domain, std::string name,
   }
   if (domain == "ai.onnx") domain.clear();
   const CustomOps::key_type key{std::move(domain), std::move(name)};
-  if (ops.try_emplace(key, std::move(op)).second) return;
+  if (ops.try_emplace(key, op).second) return;
   throw Error({.code = "argument.invalid",
                .message = fmt::format("The custom op {} is registered twice.", qualified_name(key)),
                .remedy = "Register it once. For another kernel, use other options."});

@@ -27,7 +27,7 @@ class CustomOp {
 //
 // Throws `argument.invalid` if the name is empty or taken.
 void add_custom_op(CustomOps& ops, std::string domain, std::string name,
-                   std::shared_ptr<const CustomOp> op);
+                   const std::shared_ptr<const CustomOp>& op);
 
 // If one of `ops` is the node's, makes it so and returns true.
 bool link_custom_op(Node& node, const CustomOps& ops);
