@@ -8,6 +8,6 @@ install(DIRECTORY include/ DESTINATION include)
 install(DIRECTORY template examples DESTINATION share/stepdown PATTERN __pycache__ EXCLUDE)
 
 # The build tree serves `stepdown new-plugin` too.
-foreach(file CMakeLists.txt plugin.cpp README.md own_memory/plugin.cpp own_memory/driver.hpp)
+foreach(file CMakeLists.txt plugin.cpp README.md own_memory/plugin.cpp own_memory/mock_driver.hpp)
   configure_file(template/${file} "${PROJECT_BINARY_DIR}/share/stepdown/template/${file}" COPYONLY)
 endforeach()

@@ -2,7 +2,7 @@
 
 #include <stepdown/plugin.hpp>
 
-#include "driver.hpp"
+#include "mock_driver.hpp"
 
 namespace {
 

@@ -33,7 +33,7 @@ void check_plugin_name(const std::string& name) {
 // Within the folder of templates.
 std::vector<std::filesystem::path> template_files(bool has_own_memory) {
   if (!has_own_memory) return {"CMakeLists.txt", "README.md", "plugin.cpp"};
-  return {"CMakeLists.txt", "README.md", "own_memory/plugin.cpp", "own_memory/driver.hpp"};
+  return {"CMakeLists.txt", "README.md", "own_memory/plugin.cpp", "own_memory/mock_driver.hpp"};
 }
 
 int new_plugin(const std::string& typed, const std::filesystem::path& folder, bool has_own_memory,
