@@ -66,6 +66,7 @@ constexpr ReasonPolicy kCodes[] = {
   {"placement.not_worth_a_copy", kOther,   kByStatus,          kUntilChanged, kSoftware,    kAlways},
   {"plugin.abi_mismatch",        kOther,   kByStatus,          kUntilChanged, kSoftware,    kAlways},
   {"plugin.invalid",             kOther,   kByStatus,          kUntilChanged, kSoftware,    kAlways},
+  {"plugin.missing",             kOther,   kByStatus,          kUntilChanged, kSoftware,    kAlways},
   {"plugin.not_built",           kOther,   kByStatus,          kUntilChanged, kSoftware,    kIfOnReference},
   {"probe.crashed",              kOther,   kByStatus,          kWithBackoff,  kSoftware,    kAlways},
   {"probe.timed_out",            kOther,   kByStatus,          kWithBackoff,  kSoftware,    kAlways},

@@ -1,15 +1,29 @@
 #include "core/chain/candidates.hpp"
 
+#include "core/base/errors.hpp"
 #include "core/base/text.hpp"
 
 namespace stepdown::core {
 namespace {
+
+Reason unknown_for_lack_of_plugins(const std::string& name, const Reason& missing) {
+  return {.code = "option.invalid",
+          .message = "There is no backend named '" + name + "'. " + missing.message,
+          .found = missing.found,
+          .required = missing.required,
+          .remedy = missing.remedy};
+}
 
 const PluginEntry& entry_named(const std::vector<PluginEntry>& plugins, const std::string& name) {
   std::vector<std::string> names;
   for (const PluginEntry& entry : plugins) {
     if (entry.name == name) return entry;
     names.push_back(entry.name);
+  }
+  // The name may well be right, and the plugins left behind.
+  for (const PluginEntry& entry : plugins) {
+    if (entry.reason && entry.reason->code == "plugin.missing")
+      throw Error(unknown_for_lack_of_plugins(name, *entry.reason));
   }
   fail_unknown_name("backend", name, names);
 }

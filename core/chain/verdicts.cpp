@@ -43,7 +43,7 @@ void add_race(const Verdict& result, std::size_t racer, Verdict& verdict) {
 
 Verdicts::Verdicts(const Options& options)
     : options_(options),
-      plugins_(find_plugins(plugin_folders(options.plugin_path))),
+      plugins_(installed_plugins(options.plugin_path)),
       chain_(candidates(plugins_, options)) {}
 
 const Verdict& Verdicts::on(const PluginEntry& entry) {

@@ -144,6 +144,28 @@ std::vector<PluginEntry> entries_in(const os::Path& folder) {
   return entries;
 }
 
+// The CPU plugin that needs no other library, and so the one that every installation can have.
+constexpr const char* kBasicPlugin = "simd";
+
+PluginEntry missing_cpu_plugin(const std::vector<os::Path>& folders, bool found_others) {
+  const os::Path folder = os::own_folder() / "stepdown";
+  std::vector<std::string> searched;
+  searched.reserve(folders.size());
+  for (const os::Path& each : folders) searched.push_back(os::utf8(each));
+  const char* lacking = found_others ? "no simd plugin" : "no plugins";
+  return {.name = kBasicPlugin,
+          .file = folder / fmt::format("libstepdown_{}{}", kBasicPlugin, os::kLibrarySuffix),
+          .reason = Reason{.code = "plugin.missing",
+                           .message = fmt::format(
+                               "Stepdown finds {}, and `reference` is many times slower.", lacking),
+                           .found = fmt::format("{} in {}", lacking, join(searched)),
+                           .required = "the folder `stepdown` beside the library, with its plugins",
+                           .remedy = "Ship that folder with the app, as CMake's stepdown_bundle() "
+                                     "does, or name it in STEPDOWN_PLUGIN_PATH. To do without, set "
+                                     "`backends` to `reference`."},
+          .safe_in_host = true};
+}
+
 }  // namespace
 
 std::vector<os::Path> plugin_folders(std::vector<os::Path> configured) {
@@ -162,6 +184,19 @@ std::vector<PluginEntry> find_plugins(const std::vector<os::Path>& folders) {
   std::stable_sort(plugins.begin(), plugins.end(),
                    [](const auto& a, const auto& b) { return a.priority > b.priority; });
   plugins.push_back({reference::kName});
+  return plugins;
+}
+
+std::vector<PluginEntry> installed_plugins(const std::vector<os::Path>& configured) {
+  const std::vector<os::Path> folders = plugin_folders(configured);
+  std::vector<PluginEntry> plugins = find_plugins(folders);
+  // Such an entry either serves the CPU, or has a reason of its own to tell.
+  const auto speaks_for_the_cpu = [&](const PluginEntry& entry) {
+    const bool is_unreadable_folder = std::ranges::count(folders, entry.file) > 0;
+    return entry.safe_in_host || entry.name == kBasicPlugin || is_unreadable_folder;
+  };
+  if (std::ranges::none_of(plugins, speaks_for_the_cpu))
+    plugins.insert(plugins.end() - 1, missing_cpu_plugin(folders, plugins.size() > 1));
   return plugins;
 }
 

@@ -30,4 +30,8 @@ std::vector<os::Path> plugin_folders(std::vector<os::Path> configured);
 // std::system_error if the process lacks the descriptors to look.
 std::vector<PluginEntry> find_plugins(const std::vector<os::Path>& folders);
 
+// Those in `plugin_folders(configured)`. If none of them is for the CPU, `simd` is listed before
+// `reference` all the same, as `plugin.missing`. So a chain that falls that far tells the user why.
+std::vector<PluginEntry> installed_plugins(const std::vector<os::Path>& configured);
+
 }  // namespace stepdown::core

@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "core/base/text.hpp"
+#include "core/os/library.hpp"
 
 namespace stepdown::core {
 namespace {
@@ -102,13 +103,15 @@ Reason backend_crashed(std::string found) {
 Reason no_worker(const os::Path& program, std::string found) {
   std::error_code ignored;
   const bool is_installed = std::filesystem::exists(program, ignored);
+  const std::string install =
+      fmt::format("Install stepdown-worker with the library, in {}.", os::utf8(os::own_folder()));
   return {.code = "probe.unavailable",
           .message = "The plugin can't be tried safely, since stepdown-worker doesn't run.",
           .found = std::move(found),
           .required = "stepdown-worker, and leave to start it",
           .remedy = is_installed ? "Check that this process may start others, and that "
                                    "stepdown-worker is the one that came with the library."
-                                 : "Install stepdown-worker with the library."};
+                                 : install};
 }
 
 }  // namespace stepdown::core

@@ -140,7 +140,8 @@ TEST(WithoutAWorker, AHostThatIsolatesIsNotToldToProbeInItself) {
   const Finished info = rogue.start({installed / "bin/rtinfo", "--isolate", "--json"},
                                     {{"STEPDOWN_PROBE_IN_HOST", "on"}});
   EXPECT_EQ(backend_in(Json::parse(info.out), "good")["reason"]["remedy"],
-            "Install stepdown-worker with the library.");
+            "Install stepdown-worker with the library, in " +
+                canonical(installed / "lib").string() + ".");
 }
 
 TEST(WithoutGeneratedCode, OnednnFailsItsSelfTestAndReferenceAnswers) {
