@@ -61,17 +61,10 @@ struct Memory {
   }
 };
 
-// Containers come and go with new host names, and would leave files for ever.
-void sweep(const os::Path& folder) {
-  namespace fs = std::filesystem;
-  const auto long_ago = fs::file_time_type::clock::now() - std::chrono::days(30);
-  std::error_code ignored;
-  for (const os::Path& file : paths::list_folder(folder, ignored)) {
-    if (file.extension() != kExtension) continue;
-    std::error_code error;
-    const auto written = fs::last_write_time(file, error);
-    if (!error && written < long_ago) fs::remove(file, ignored);
-  }
+// Part of each file's name, since only this machine can tell whether its plugins are still there.
+std::string machine_tag() {
+  const std::string machine = os::machine_and_user();
+  return fmt::format("-{:016x}-", hash_bytes(machine.data(), machine.size()));
 }
 
 }  // namespace
@@ -99,10 +92,9 @@ VerdictCache::VerdictCache(const os::Path& folder, const ProbeRequest& request)
   ProbeRequest question = request;
   question.loaded.clear();
   question.timeout = 0;
-  const std::string identity =
-      serialise::encode(std::move(question)) + os::machine_and_user() + os::utf8(os::own_folder());
-  key_ = fmt::format("{}-{:016x}", os::utf8(os::path_from_utf8(request.plugin).stem()),
-                     hash_bytes(identity.data(), identity.size()));
+  const std::string identity = serialise::encode(std::move(question)) + os::utf8(os::own_folder());
+  key_ = fmt::format("{}{}{:016x}", os::utf8(os::path_from_utf8(request.plugin).stem()),
+                     machine_tag(), hash_bytes(identity.data(), identity.size()));
   if (!folder.empty())
     file_ = paths::child_of(folder, os::path_from_utf8(key_ + std::string(kExtension)));
   key_ += os::utf8(folder);
@@ -123,7 +115,7 @@ void VerdictCache::store(Verdict verdict, double now) const {
   const int strikes = is_strike(verdict) ? 1 + (before ? before->strikes : 0) : 0;
   if (!before && shelf_life(verdict, strikes) == 0.0) return;
   std::string contents =
-      serialise::encode(Entry{std::move(verdict), now, request_.timeout, strikes});
+      serialise::encode(Entry{std::move(verdict), now, request_.timeout, strikes, request_.plugin});
   {
     const std::lock_guard lock(Memory::get().mutex);
     Memory::get().entries[key_] = contents;
@@ -135,7 +127,31 @@ void VerdictCache::store(Verdict verdict, double now) const {
       contents += serialise::encode(std::move(other));
   }
   os::replace_private(file_, contents);
-  sweep(file_.parent_path());
+  sweep();
+}
+
+// Two things would leave files without end. Containers come and go with new host names, and an app
+// that unpacks itself, as PyInstaller's can, has its plugins in a new folder at each start.
+void VerdictCache::sweep() const {
+  namespace fs = std::filesystem;
+  const auto is_old = [](const os::Path& file) {
+    std::error_code error;
+    const auto written = fs::last_write_time(file, error);
+    return !error && written < fs::file_time_type::clock::now() - std::chrono::days(30);
+  };
+  const auto has_lost_its_plugin = [tag = machine_tag()](const os::Path& file) {
+    if (os::utf8(file.filename()).find(tag) == std::string::npos) return false;
+    const auto entries = serialise::decode<Entry>(os::read_private(file).value_or(""));
+    if (entries.empty()) return false;
+    const os::Path plugin = os::path_from_utf8(entries[0].plugin);
+    std::error_code error;
+    return plugin.is_absolute() && !fs::exists(plugin, error) && !error;
+  };
+  std::error_code ignored;
+  for (const os::Path& file : paths::list_folder(file_.parent_path(), ignored)) {
+    if (file.extension() != kExtension || file == file_) continue;
+    if (is_old(file) || has_lost_its_plugin(file)) fs::remove(file, ignored);
+  }
 }
 
 std::vector<VerdictCache::Entry> VerdictCache::on_file() const {

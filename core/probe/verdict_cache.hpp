@@ -26,10 +26,13 @@ class VerdictCache {
     double stored = 0;
     double timeout = 0;
     int strikes = 0;
+    std::string plugin{};  // Its file.
 
-    auto fields() { return std::tie(verdict, stored, timeout, strikes); }
+    auto fields() { return std::tie(verdict, stored, timeout, strikes, plugin); }
   };
 
+  // Removes the other files in the folder that nobody will ask for again.
+  void sweep() const;
   [[nodiscard]] std::vector<Entry> on_file() const;
   // The latest entry whose sources hold, however old it is.
   [[nodiscard]] std::optional<Entry> matching() const;

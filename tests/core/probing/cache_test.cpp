@@ -60,6 +60,33 @@ TEST_F(Cache, AFileThatIsDamagedOrThatOthersCanWriteIsNotBelieved) {
   }
 }
 
+TEST(CacheFiles, OfAPluginThatIsGoneAreRemovedAndNoOthers) {
+  const TemporaryFolder plugins;
+  const TemporaryFolder folder;
+  const auto store = [&](const std::string& name) {
+    const core::ProbeRequest request{.plugin = write_file(plugins / name, "")};
+    core::VerdictCache(folder.path(), request).store({.options = std::vector<std::string>()}, 0);
+  };
+  const auto files_of = [&](const std::string& stem) {
+    std::vector<Path> files(fs::directory_iterator(folder.path()), {});
+    std::erase_if(files,
+                  [&](const Path& file) { return !file.filename().string().starts_with(stem); });
+    return files;
+  };
+  store("stays.so");
+  store("goes.so");
+  // The same verdict, as if from a machine that shares the folder.
+  const Path foreign = folder / "foreign-0123456789abcdef-0123456789abcdef.verdict";
+  copy_file(files_of("goes").at(0), foreign);
+
+  remove(plugins / "goes.so");
+  store("next.so");
+  EXPECT_EQ(files_of("goes").size(), 0);
+  EXPECT_EQ(files_of("stays").size(), 1);
+  EXPECT_EQ(files_of("next").size(), 1);
+  EXPECT_TRUE(exists(foreign));
+}
+
 class ShelfLife : public testing::Test {
  protected:
   void store(const std::string& code, double now) const {
