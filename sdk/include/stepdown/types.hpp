@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include <stepdown/standard.hpp>
 #include <stepdown/types.h>
 
 namespace stepdown {

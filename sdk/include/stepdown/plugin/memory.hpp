@@ -15,6 +15,7 @@
 #include <vector>
 
 #include <stepdown/plugin.h>
+#include <stepdown/standard.hpp>
 
 namespace stepdown::plugin {
 
