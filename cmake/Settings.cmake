@@ -1,10 +1,24 @@
 # How everything here is compiled, and where it lands.
 
-if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+get_property(is_multi_config GLOBAL PROPERTY GENERATOR_IS_MULTI_CONFIG)
+set(STEPDOWN_WHEEL OFF)
+if(PROJECT_IS_TOP_LEVEL)
+  if(NOT CMAKE_BUILD_TYPE AND NOT is_multi_config)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  endif()
+  set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+  set(STEPDOWN_WHEEL ${SKBUILD})  # In a subproject, the wheel would be the parent's.
 endif()
+
 # -O3 takes longer to build and pays only in kernels, which ask for it themselves.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+if(MSVC)
+  set(STEPDOWN_KERNEL_OPTIMIZATION "")
+elseif(STEPDOWN_ALWAYS_OPTIMIZE)
+  set(STEPDOWN_KERNEL_OPTIMIZATION -O3)
+else()
+  set(STEPDOWN_KERNEL_OPTIMIZATION $<$<CONFIG:Release>:-O3>)
+endif()
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -15,11 +29,19 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_C_VISIBILITY_PRESET hidden)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-# The build tree has the layout of an installed one, and both can be moved.
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
-set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+# The build tree has the layout of an installed one, and both can be moved. A multi-config generator
+# has a tree for each configuration. STEPDOWN_TREE is a generator expression for the one being built,
+# and STEPDOWN_TREES lists them all, for the files that are written while configuring.
+if(is_multi_config)
+  set(STEPDOWN_TREE "${PROJECT_BINARY_DIR}/$<CONFIG>")
+  list(TRANSFORM CMAKE_CONFIGURATION_TYPES PREPEND "${PROJECT_BINARY_DIR}/" OUTPUT_VARIABLE STEPDOWN_TREES)
+else()
+  set(STEPDOWN_TREE "${PROJECT_BINARY_DIR}")
+  set(STEPDOWN_TREES "${PROJECT_BINARY_DIR}")
+endif()
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${STEPDOWN_TREE}/bin")
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${STEPDOWN_TREE}/lib")
 set(CMAKE_BUILD_RPATH_USE_ORIGIN ON)
 set(STEPDOWN_USERS_RPATH ${CMAKE_INSTALL_RPATH})
 list(PREPEND CMAKE_INSTALL_RPATH "$ORIGIN/../lib" "$ORIGIN/../lib/stepdown/bundled")
@@ -43,7 +65,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
 endif()
 if(WIN32)
   add_compile_definitions(NOMINMAX WIN32_LEAN_AND_MEAN _WIN32_WINNT=0x0A00)
-  set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+  set(CMAKE_LIBRARY_OUTPUT_DIRECTORY "${STEPDOWN_TREE}/bin")
   set(CMAKE_SHARED_LIBRARY_PREFIX lib)
   set(CMAKE_SHARED_MODULE_PREFIX lib)
 endif()
@@ -62,6 +84,12 @@ endif()
 if(STEPDOWN_FUZZ)
   add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
+
+function(stepdown_install)
+  if(STEPDOWN_INSTALL)
+    install(${ARGV})
+  endif()
+endfunction()
 
 # Hidden visibility doesn't cover what the standard library's templates instantiate.
 function(stepdown_export_only_the_api target)
@@ -97,28 +125,3 @@ function(stepdown_compile_by_folder target)
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endfunction()
-
-# For a library that is only headers and ships no CMake package.
-function(stepdown_find_headers target header package)
-  string(REGEX REPLACE ":.*" "" name ${target})
-  find_path(${name}_INCLUDE_DIR "${header}")
-  if(NOT ${name}_INCLUDE_DIR)
-    message(FATAL_ERROR "${header} was not found. On Debian and Ubuntu it is in ${package}.")
-  endif()
-  add_library(${target} INTERFACE IMPORTED GLOBAL)
-  target_include_directories(${target} INTERFACE "${${name}_INCLUDE_DIR}")
-endfunction()
-
-find_package(Threads REQUIRED)
-if(CMAKE_CROSSCOMPILING)  # The build machine's packages serve as headers alone.
-  stepdown_find_headers(fmt::fmt fmt/format.h libfmt-dev)
-  target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY)
-  stepdown_find_headers(nlohmann_json::nlohmann_json nlohmann/json.hpp nlohmann-json3-dev)
-  return()
-endif()
-find_package(fmt 8 QUIET)
-find_package(nlohmann_json 3.10 QUIET)
-if(NOT fmt_FOUND OR NOT nlohmann_json_FOUND)
-  message(FATAL_ERROR "fmt or nlohmann-json was not found. On Debian and Ubuntu, `tools/dev build` installs "
-                      "all that Stepdown needs; docs/installing.md lists it.")
-endif()

@@ -1,25 +1,27 @@
+# The commands. The worker has its own file, since an app needs it and none of this.
+
 stepdown_find_headers(cli11 CLI/CLI.hpp libcli11-dev)
 if(WIN32)
   stepdown_find_headers(stb_headers stb/stb_image.h libstb-dev)
-  add_library(stb STATIC common/stb.c)
-  target_link_libraries(stb PUBLIC stb_headers)
-  target_compile_options(stb PRIVATE -w)
-  set(STB_LIBRARY stb)
+  add_library(stepdown_stb STATIC common/stb.c)
+  target_link_libraries(stepdown_stb PUBLIC stepdown_deps::stb_headers)
+  target_compile_options(stepdown_stb PRIVATE -w)
+  set(STB_LIBRARY stepdown_stb)
 else()
   find_library(STB_LIBRARY stb REQUIRED)
 endif()
 find_package(ZLIB REQUIRED)
 stepdown_find_headers(exif libexif/exif-data.h libexif-dev)
 find_library(EXIF_LIBRARY exif REQUIRED)
-target_link_libraries(exif INTERFACE "${EXIF_LIBRARY}")
+target_link_libraries(stepdown_deps::exif INTERFACE "${EXIF_LIBRARY}")
 stepdown_find_headers(minizip minizip/unzip.h libminizip-dev)
 find_library(MINIZIP_LIBRARY minizip REQUIRED)
-target_link_libraries(minizip INTERFACE "${MINIZIP_LIBRARY}" ZLIB::ZLIB)
+target_link_libraries(stepdown_deps::minizip INTERFACE "${MINIZIP_LIBRARY}" ZLIB::ZLIB)
 
 stepdown_sources(sources common)
 add_library(stepdown_tools STATIC ${sources})
 target_include_directories(stepdown_tools PUBLIC "${PROJECT_SOURCE_DIR}")
-target_link_libraries(stepdown_tools PUBLIC stepdown cli11 fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(stepdown_tools PUBLIC stepdown stepdown_deps::cli11 stepdown_deps::fmt stepdown_deps::json)
 
 file(GLOB sources CONFIGURE_DEPENDS rtinfo/*.cpp)
 add_executable(rtinfo ${sources})
@@ -29,8 +31,8 @@ target_link_libraries(rtinfo PRIVATE stepdown_tools)
 stepdown_sources(sources stepdown)
 add_executable(stepdown_command ${sources})
 set_target_properties(stepdown_command PROPERTIES OUTPUT_NAME stepdown)
-target_link_libraries(stepdown_command PRIVATE stepdown_tools stepdown_core protozero exif minizip
-                                               ZLIB::ZLIB "${STB_LIBRARY}")
+target_link_libraries(stepdown_command PRIVATE stepdown_tools stepdown_core stepdown_deps::protozero
+                      stepdown_deps::exif stepdown_deps::minizip ZLIB::ZLIB "${STB_LIBRARY}")
 
 # Nothing here is hot, and the command line and JSON libraries take long to compile.
 foreach(target stepdown_tools rtinfo stepdown_command)
@@ -38,15 +40,12 @@ foreach(target stepdown_tools rtinfo stepdown_command)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 endforeach()
 
-add_executable(stepdown-worker worker/main.cpp)
-target_link_libraries(stepdown-worker PRIVATE stepdown_core protozero)
-
 if(WIN32)
   enable_language(RC)
-  foreach(target rtinfo stepdown_command stepdown-worker)
+  foreach(target rtinfo stepdown_command)
     target_sources(${target} PRIVATE common/$<IF:$<BOOL:${MSVC}>,utf8.manifest,manifest.rc>)
   endforeach()
   set_source_files_properties(common/windows_terminal.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endif()
 
-install(TARGETS rtinfo stepdown_command stepdown-worker DESTINATION bin)
+stepdown_install(TARGETS rtinfo stepdown_command DESTINATION bin)

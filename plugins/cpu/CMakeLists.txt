@@ -19,7 +19,7 @@ set_source_files_properties(
   lowering/block_weights.cpp lowering/elementwise.cpp lowering/line_winograd.cpp lowering/padding.cpp
   lowering/panels.cpp lowering/quantised_convolution.cpp lowering/recurrent.cpp
   lowering/reductions.cpp lowering/rotary.cpp lowering/winograd.cpp
-  PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<BOOL:${MSVC}>>:$<$<CONFIG:Release>:-O3>;-fno-math-errno;-fno-trapping-math>")
+  PROPERTIES COMPILE_OPTIONS "$<$<NOT:$<BOOL:${MSVC}>>:${STEPDOWN_KERNEL_OPTIMIZATION};-fno-math-errno;-fno-trapping-math>")
 
 # On Arm, GCC would move all of a tile's loads to the front, and so spill its sums.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)

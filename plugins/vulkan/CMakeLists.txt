@@ -30,17 +30,17 @@ if(NOT CMAKE_HOST_WIN32)
     file(CREATE_LINK "${STEPDOWN_VULKAN_INCLUDE}/${folder}" "${include}/${folder}" SYMBOLIC)
   endforeach()
 endif()
-add_library(vulkan_headers INTERFACE)
-target_include_directories(vulkan_headers SYSTEM INTERFACE "${include}")
+add_library(stepdown_vulkan_headers INTERFACE)
+target_include_directories(stepdown_vulkan_headers SYSTEM INTERFACE "${include}")
 if(NOT MSVC)  # Vulkan's structs are meant to be filled in part.
-  target_compile_options(vulkan_headers INTERFACE -Wno-missing-field-initializers)
+  target_compile_options(stepdown_vulkan_headers INTERFACE -Wno-missing-field-initializers)
 endif()
 
 stepdown_sources(sources discovery runtime compiler)
 stepdown_add_plugin(vulkan ${priority} STANDBY ${sources} device.cpp)
 # Its headers come first, since another library's folder may have older ones.
-target_link_libraries(stepdown_vulkan PRIVATE vulkan_headers stepdown_gpu stepdown_spirv stepdown_system fmt::fmt xxhash
-                                              nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_link_libraries(stepdown_vulkan PRIVATE stepdown_vulkan_headers stepdown_gpu stepdown_spirv stepdown_system
+                      stepdown_deps::fmt stepdown_deps::xxhash stepdown_deps::json ${CMAKE_DL_LIBS})
 if(WIN32)
   target_link_libraries(stepdown_vulkan PRIVATE advapi32 setupapi)
 endif()

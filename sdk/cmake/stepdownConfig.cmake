@@ -1,7 +1,5 @@
-# stepdown::stepdown is the library, for hosts. stepdown::sdk is the headers alone, for plugins.
+#                          C headers: any standard    C++ headers: raise the target to C++20
+# For hosts, the library   stepdown::c                stepdown::stepdown
+# For plugins, no library  stepdown::c_sdk            stepdown::sdk
 include("${CMAKE_CURRENT_LIST_DIR}/stepdownTargets.cmake")
-
-# A project in plain C can't be asked for a C++ standard.
-if(CMAKE_CXX_COMPILER_LOADED)
-  set_property(TARGET stepdown::sdk PROPERTY INTERFACE_COMPILE_FEATURES cxx_std_20)
-endif()
+include("${CMAKE_CURRENT_LIST_DIR}/stepdownBundle.cmake")

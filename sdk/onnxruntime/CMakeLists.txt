@@ -29,23 +29,24 @@ set(script "${CMAKE_CURRENT_BINARY_DIR}/versions.map")
 file(CONFIGURE OUTPUT "${script}" CONTENT "${versions}")
 
 set(destination lib/stepdown-onnxruntime)
-set(folder "${PROJECT_BINARY_DIR}/${destination}")
 stepdown_sources(sources .)
 add_library(stepdown_onnxruntime SHARED ${sources})
 stepdown_compile_by_folder(stepdown_onnxruntime)
 target_include_directories(stepdown_onnxruntime PRIVATE "${PROJECT_SOURCE_DIR}")
 target_include_directories(stepdown_onnxruntime SYSTEM PRIVATE "${ONNXRUNTIME_INCLUDE_DIR}")
 target_compile_definitions(stepdown_onnxruntime PRIVATE STEPDOWN_VERSION="${PROJECT_VERSION}")
-target_link_libraries(stepdown_onnxruntime PRIVATE stepdown nlohmann_json::nlohmann_json Threads::Threads)
+target_link_libraries(stepdown_onnxruntime PRIVATE stepdown stepdown_deps::json Threads::Threads)
 # RunAsync's thread may still be returning when the host unloads the library, so it stays loaded.
 target_link_options(stepdown_onnxruntime PRIVATE "LINKER:--version-script=${script}" "LINKER:-z,nodelete")
 set_target_properties(stepdown_onnxruntime PROPERTIES OUTPUT_NAME onnxruntime LINK_DEPENDS "${script}"
-                                                      LIBRARY_OUTPUT_DIRECTORY "${folder}")
+                                                      LIBRARY_OUTPUT_DIRECTORY "${STEPDOWN_TREE}/${destination}")
 set_property(TARGET stepdown_onnxruntime PROPERTY INSTALL_RPATH "$ORIGIN/.." ${STEPDOWN_USERS_RPATH})
-install(TARGETS stepdown_onnxruntime DESTINATION ${destination})
+stepdown_install(TARGETS stepdown_onnxruntime DESTINATION ${destination})
 
-if(NOT SKBUILD)  # A wheel can't hold links.
-  file(MAKE_DIRECTORY "${folder}")
-  file(CREATE_LINK libonnxruntime.so "${folder}/libonnxruntime.so.1" SYMBOLIC)
-  install(FILES "${folder}/libonnxruntime.so.1" DESTINATION ${destination})
+if(NOT STEPDOWN_WHEEL)  # A wheel can't hold links.
+  foreach(tree IN LISTS STEPDOWN_TREES)
+    file(MAKE_DIRECTORY "${tree}/${destination}")
+    file(CREATE_LINK libonnxruntime.so "${tree}/${destination}/libonnxruntime.so.1" SYMBOLIC)
+  endforeach()
+  stepdown_install(FILES "${STEPDOWN_TREE}/${destination}/libonnxruntime.so.1" DESTINATION ${destination})
 endif()

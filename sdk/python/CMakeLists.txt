@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 # nanobind's own sources aren't ours to keep free of warnings.
 set_property(DIRECTORY PROPERTY COMPILE_OPTIONS "")
 nanobind_add_module(_core binding.cpp)
-target_link_libraries(_core PRIVATE stepdown dlpack)
+target_link_libraries(_core PRIVATE stepdown stepdown_deps::dlpack)
 set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 install(TARGETS _core DESTINATION .)
 install(FILES "${nanobind_DIR}/../LICENSE" DESTINATION share/doc/stepdown/licences RENAME nanobind.txt OPTIONAL)

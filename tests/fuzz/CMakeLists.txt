@@ -9,7 +9,7 @@ function(stepdown_add_fuzzer name)
   else()
     add_library(fuzz_${name} OBJECT EXCLUDE_FROM_ALL ${name}.cpp)
   endif()
-  target_link_libraries(fuzz_${name} PRIVATE stepdown_core protozero ZLIB::ZLIB)
+  target_link_libraries(fuzz_${name} PRIVATE stepdown_core stepdown_deps::protozero ZLIB::ZLIB)
 endfunction()
 
 stepdown_add_fuzzer(model)

@@ -21,7 +21,7 @@ endif()
 add_library(gpusim_common STATIC description.cpp)
 target_include_directories(gpusim_common SYSTEM PUBLIC "${STEPDOWN_CUDA_INCLUDE}"
                                                        "${STEPDOWN_CUDNN_INCLUDE}")
-target_link_libraries(gpusim_common PUBLIC gpusim_system PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(gpusim_common PUBLIC gpusim_system PRIVATE stepdown_deps::json)
 
 stepdown_sources(sources driver)
 add_library(gpusim_driver_code OBJECT ${sources})

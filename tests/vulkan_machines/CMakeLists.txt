@@ -15,7 +15,7 @@ endif()
 function(stepdown_add_stand_in name)
   add_library(vulkan_${name} MODULE ${ARGN})
   target_include_directories(vulkan_${name} PRIVATE "${PROJECT_SOURCE_DIR}")
-  target_link_libraries(vulkan_${name} PRIVATE gpusim_system stepdown_sdk vulkan_headers ${CMAKE_DL_LIBS})
+  target_link_libraries(vulkan_${name} PRIVATE gpusim_system stepdown_sdk stepdown_vulkan_headers ${CMAKE_DL_LIBS})
   set_target_properties(vulkan_${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
   add_dependencies(vulkan_machines_tests vulkan_${name})
 endfunction()
@@ -25,7 +25,7 @@ stepdown_add_program(vulkan_machines .)
 set(discovery errors linux_system observer visibility)
 list(TRANSFORM discovery REPLACE ".+" "${PROJECT_SOURCE_DIR}/plugins/vulkan/discovery/\\0.cpp")
 target_sources(vulkan_machines_tests PRIVATE desktop.cpp ${discovery})
-target_link_libraries(vulkan_machines_tests PRIVATE stepdown_system vulkan_headers ${CMAKE_DL_LIBS})
+target_link_libraries(vulkan_machines_tests PRIVATE stepdown_system stepdown_vulkan_headers ${CMAKE_DL_LIBS})
 # Spelt so that the simulation doesn't take these for files of the machine's own.
 target_compile_definitions(vulkan_machines_tests PRIVATE
                            STEPDOWN_LAVAPIPE_MANIFEST="/.${STEPDOWN_LAVAPIPE_MANIFEST}"

@@ -15,7 +15,7 @@ file(CONFIGURE OUTPUT codes.glsl CONTENT "${codes}")
 
 set(glslc "${STEPDOWN_GLSLC}" --target-env=vulkan1.1 -Werror "-I${CMAKE_CURRENT_BINARY_DIR}")
 
-function(_glslc_compiles result source)
+function(_stepdown_glslc_compiles result source)
   execute_process(COMMAND ${glslc} ${ARGN} "${CMAKE_CURRENT_SOURCE_DIR}/${source}"
                           -o "${CMAKE_CURRENT_BINARY_DIR}/trial.spv"
                   RESULT_VARIABLE failed OUTPUT_QUIET ERROR_QUIET)
@@ -23,11 +23,11 @@ function(_glslc_compiles result source)
   set(${result} ${compiles} PARENT_SCOPE)
 endfunction()
 
-_glslc_compiles(is_new_enough narrow_product.comp -DINTEGER_DOT)
+_stepdown_glslc_compiles(is_new_enough narrow_product.comp -DINTEGER_DOT)
 if(NOT is_new_enough)
   return()
 endif()
-_glslc_compiles(compiles_matrices product.comp -DCOOPERATIVE_MATRICES)
+_stepdown_glslc_compiles(compiles_matrices product.comp -DCOOPERATIVE_MATRICES)
 file(STRINGS "${STEPDOWN_VULKAN_INCLUDE}/vulkan/vulkan_core.h" declares_matrices
      REGEX "#define VK_KHR_cooperative_matrix ")
 
@@ -37,7 +37,7 @@ set(entries "")
 set(compiled "")
 
 # Embeds <source>.comp as <name>, compiled with the macros that follow.
-macro(_embed name source)
+macro(_stepdown_embed name source)
   set(macros ${ARGN})
   list(TRANSFORM macros PREPEND -D)
   add_custom_command(OUTPUT ${name}.inc
@@ -52,19 +52,19 @@ endmacro()
 file(GLOB sources CONFIGURE_DEPENDS *.comp)
 foreach(source IN LISTS sources)
   cmake_path(GET source STEM stem)
-  _embed(${stem} ${stem})
+  _stepdown_embed(${stem} ${stem})
 endforeach()
-_embed(double_function_exp double_function EXP)
-_embed(double_function_log double_function LOG)
-_embed(double_function_pow double_function POW)
+_stepdown_embed(double_function_exp double_function EXP)
+_stepdown_embed(double_function_log double_function LOG)
+_stepdown_embed(double_function_pow double_function POW)
 # What the tiers add. A module that merely mentions a capability needs a device that has it.
 foreach(stem attention narrow_product normalise)
-  _embed(${stem}_subgroups ${stem} SUBGROUPS)
+  _stepdown_embed(${stem}_subgroups ${stem} SUBGROUPS)
 endforeach()
-_embed(narrow_product_dot narrow_product INTEGER_DOT)
-_embed(narrow_product_dot_subgroups narrow_product INTEGER_DOT SUBGROUPS)
+_stepdown_embed(narrow_product_dot narrow_product INTEGER_DOT)
+_stepdown_embed(narrow_product_dot_subgroups narrow_product INTEGER_DOT SUBGROUPS)
 if(compiles_matrices AND declares_matrices)
-  _embed(product_matrices product COOPERATIVE_MATRICES)
+  _stepdown_embed(product_matrices product COOPERATIVE_MATRICES)
 endif()
 
 configure_file(spirv.cpp.in spirv.cpp @ONLY)

@@ -14,4 +14,4 @@ set_target_properties(stepdown_openblas PROPERTIES
   C_VISIBILITY_PRESET hidden)
 target_compile_options(stepdown_openblas PRIVATE -Wall -Wextra -Wpedantic -Wconversion -Wshadow)
 target_link_libraries(stepdown_openblas PRIVATE
-  stepdown::sdk PkgConfig::openblas Threads::Threads ${CMAKE_DL_LIBS})
+  stepdown::c_sdk PkgConfig::openblas Threads::Threads ${CMAKE_DL_LIBS})
