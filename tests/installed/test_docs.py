@@ -115,6 +115,10 @@ class Reader:
     def cmake(self, text):
         start = "cmake_minimum_required(VERSION 3.22)\nproject(app C)\nadd_executable(app app.c)\n"
         (self.folder / "CMakeLists.txt").write_text(start + text)
+        if "add_subdirectory" in text:  # test_subproject.py builds one.
+            (self.folder / "stepdown").symlink_to(CHECKOUT)
+            self.shell("cmake -B build")
+            return
         self.shell("cmake -B build; cmake --build build; build/app lenet.onnx")
 
     def json(self, text):
