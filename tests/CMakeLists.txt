@@ -19,6 +19,7 @@ endfunction()
 
 stepdown_add_fake(toy plugins/fakes/toy.cpp)
 stepdown_add_fake(plain plugins/fakes/plain.c)
+stepdown_add_fake(partial installed/partial_plugin.cpp)
 stepdown_add_fake(rogue plugins/fakes/rogue.cpp plugins/fakes/linux_mischief.cpp)
 target_link_libraries(rogue PRIVATE gpusim_system)
 stepdown_add_fake(flawed plugins/fakes/flawed.cpp)

@@ -62,7 +62,8 @@ std::optional<Plan> Family::plan_for(const Bindings& bindings, ProgramCache& pro
                                      Turn& turn) const {
   SymbolValues values(formulas);
   if (!bind_boundary(*this, bindings, values) || !formulas_hold(formulas, values, turn) ||
-      !queries.have_same_answers(values, turn))
+      !queries.have_same_answers(values, turn) ||
+      !blueprint.placement.weighing.holds_for(blueprint.graph, values, turn))
     return std::nullopt;
   try {
     Plan plan = assemble(blueprint, values, programs, turn);

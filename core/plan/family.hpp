@@ -1,6 +1,7 @@
 // The input shapes for which a segment comes out as the same graph, placed in the same way. The
 // costly work is done for the first of them. For the others it is only checked: see
-// core/graph/recorder.hpp. The plan computes what one made from nothing would, on the same devices.
+// core/graph/recorder.hpp. The plan computes what one made from nothing would, on the same devices
+// unless weighing.hpp finds two placements about as fast.
 #pragma once
 
 #include "core/plan/blueprint.hpp"

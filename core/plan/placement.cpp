@@ -4,26 +4,55 @@
 
 #include <algorithm>
 
+#include "core/reference/reference.hpp"
+
 namespace stepdown::core {
 namespace {
 
+// It may be in a worker process, with a memory domain of its own.
+bool is_on_cpu(const Device& device) { return device.info().domain == STEPDOWN_HOST_DOMAIN; }
+
+bool is_reference(const Device& device) {
+  return BackendChoice::parse(device.id()).name == reference::kName;
+}
+
+Reason cheap_island_reason() {
+  return {.code = "placement.not_worth_a_copy",
+          .message = "The node is cheap, and its neighbours run in other memory.",
+          .remedy = "None is needed: copying there and back would cost more."};
+}
+
+// It names no size, since all the shapes of a family share it.
+Reason costly_copies_reason() {
+  return {.code = "placement.copies_cost_more",
+          .message = "The copies to the device and back would take longer than it would save.",
+          .remedy =
+              "None is needed. It gets the node once it takes the ops around it, or if `backends` "
+              "names it alone."};
+}
+
 class Placer {
  public:
-  Placer(const FlatGraph& flat, PlanBackends& backends, const Refusals& refusals,
-         SupportQueries& queries, Turn& turn)
+  Placer(const FlatGraph& flat, const Residency& residency, PlanBackends& backends,
+         const Refusals& refusals, SupportQueries& queries, Turn& turn)
       : flat_(flat),
         graph_(flat.graph()),
+        residency_(residency),
         backends_(backends),
         refusals_(refusals),
         queries_(queries),
         turn_(turn),
-        placement_{std::vector<Assignment>(graph_.nodes.size()), {}, {}} {}
+        placement_{std::vector<Assignment>(graph_.nodes.size()), {}, {}, {}} {}
 
   Placement run() {
     for (NodeId id = 0; id < graph_.nodes.size(); ++id) {
-      if (computes(id)) placement_.nodes[id] = assign(id, [](const Device&) { return true; });
+      if (computes(graph_.nodes[id]))
+        assign(id, first_taker(id, [](const Device&) { return true; }));
     }
-    if (!backends_.options().strict) dissolve_islands();
+    if (!backends_.options().strict) {
+      dissolve_islands();
+      weigh_copies();
+    }
     for (NodeId id = 0; id < graph_.nodes.size(); ++id) {
       if (graph_.nodes[id].op == STEPDOWN_OP_RESHAPE) place_reshape(id);
     }
@@ -31,69 +60,73 @@ class Placer {
   }
 
  private:
-  [[nodiscard]] bool computes(NodeId id) const {
-    return graph_.nodes[id].op != kLeaf && graph_.nodes[id].op != STEPDOWN_OP_RESHAPE;
-  }
-
-  [[nodiscard]] NodeId behind_reshapes(NodeId id) const {
-    while (graph_.nodes[id].op == STEPDOWN_OP_RESHAPE) id = graph_.nodes[id].inputs[0];
-    return id;
-  }
+  struct Taker {
+    Assignment assignment{};  // It has no device if no backend takes the node.
+    Support::Form form = Support::kDeclined;
+    std::vector<Decline> every_reason{};  // Those of unusable backends too.
+  };
 
   [[nodiscard]] const std::string& domain(NodeId id) const {
     return placement_.nodes[id].device->domain();
   }
 
-  // If the device takes the node in another form, the node is marked for that rewrite.
-  std::optional<Reason> refusal_in_any_form(const Device& device, NodeId id) {
-    Support answer = queries_.ask(device, flat_, id, turn_);
-    if (answer.form == Support::kDeclined) return std::move(answer.reason);
-    if (answer.form == Support::kWidened) placement_.to_widen.insert(id);
-    if (answer.form == Support::kDecomposed) placement_.to_decompose.insert(id);
-    return std::nullopt;
+  // A node that has already failed somewhere may have nowhere else to go.
+  [[nodiscard]] bool was_refused(NodeId id) const {
+    const auto refused = refusals_.lower_bound({id, nullptr});
+    return refused != refusals_.end() && refused->first.first == id;
   }
 
-  // To the first backend of the chain that takes it, among the devices that are `allowed`.
+  // The first backend of the chain that takes it, among the devices that are `allowed`.
   template <class Allowed>
-  Assignment assign(NodeId id, const Allowed& allowed) {
-    Assignment assignment;
-    std::vector<Decline> every_reason;
+  Taker first_taker(NodeId id, const Allowed& allowed, const Reason& why_not_allowed = {}) {
+    Taker taker;
+    std::vector<Decline>& declined = taker.assignment.declined;
     bool only_unsupported = true;
     for (std::size_t position = backends_.first(); const Offer* offer = backends_.at(position);
          ++position) {
       if (offer->device == nullptr) {
         if (backends_.options().strict) fail_strict(id, offer->link.id, offer->reason);
-        every_reason.push_back({offer->link.id, offer->reason});
-        if (offer->is_left_out) assignment.declined.push_back(every_reason.back());
+        taker.every_reason.push_back({offer->link.id, offer->reason});
+        if (offer->is_left_out) declined.push_back(taker.every_reason.back());
         only_unsupported = only_unsupported && !offer->is_left_out;
         continue;
       }
       // A `reference` that the user left out fills gaps in the others' ops, but hides no failure.
-      if (!offer->link.listed && (!only_unsupported || assignment.declined.empty())) continue;
+      if (!offer->link.listed && (!only_unsupported || declined.empty())) continue;
       const Device& device = *offer->device;
-      std::optional<Reason> reason;
+      Support answer{Support::kDeclined};
       if (const auto refused = refusals_.find({id, &device}); refused != refusals_.end()) {
-        reason = refused->second.reason();
+        answer.reason = refused->second.reason();
         only_unsupported = only_unsupported && refused->second.status() == STEPDOWN_UNSUPPORTED;
       } else if (!allowed(device)) {
-        reason = {.code = "placement.not_worth_a_copy",
-                  .message = "The node is cheap, and its neighbours run in other memory.",
-                  .remedy = "None is needed: copying there and back would cost more."};
+        answer.reason = why_not_allowed;
       } else {
-        reason = refusal_in_any_form(device, id);
+        answer = queries_.ask(device, flat_, id, turn_);
       }
-      if (!reason) {
-        assignment.device = &device;
-        return assignment;
+      if (answer.form != Support::kDeclined) {
+        return {.assignment = {&device, std::move(declined)}, .form = answer.form};
       }
       // Version 0.1 performed it on the host, so `strict` doesn't hold it to a backend.
       const bool is_exempt = graph_.nodes[id].op == STEPDOWN_OP_SUPPRESS_BOXES;
       if (backends_.options().strict && !is_exempt)
-        fail_strict(id, device.id(), std::move(*reason));
-      every_reason.push_back({device.id(), std::move(*reason)});
-      assignment.declined.push_back(every_reason.back());
+        fail_strict(id, device.id(), std::move(answer.reason));
+      taker.every_reason.push_back({device.id(), std::move(answer.reason)});
+      declined.push_back(taker.every_reason.back());
     }
-    throw Failure(STEPDOWN_FAILED, none_usable("No backend is left for it.", every_reason), id);
+    return taker;
+  }
+
+  // If the device takes the node in another form, the node is marked for that rewrite.
+  void assign(NodeId id, Taker taker) {
+    if (taker.assignment.device == nullptr) {
+      throw Failure(STEPDOWN_FAILED, none_usable("No backend is left for it.", taker.every_reason),
+                    id);
+    }
+    placement_.nodes[id] = std::move(taker.assignment);
+    placement_.to_widen.erase(id);
+    placement_.to_decompose.erase(id);
+    if (taker.form == Support::kWidened) placement_.to_widen.insert(id);
+    if (taker.form == Support::kDecomposed) placement_.to_decompose.insert(id);
   }
 
   [[noreturn]] static void fail_strict(NodeId id, const std::string& backend, Reason reason) {
@@ -110,7 +143,6 @@ class Placer {
     return nullptr;
   }
 
-  // A Reshape moves no data, so it never decides where anything runs.
   void place_reshape(NodeId id) {
     const NodeId source = graph_.nodes[id].inputs[0];
     const Device* device =
@@ -133,8 +165,8 @@ class Placer {
     std::vector<std::vector<NodeId>> neighbours(graph_.nodes.size());
     for (NodeId id = 0; id < graph_.nodes.size(); ++id) {
       for (const NodeId input : graph_.nodes[id].inputs) {
-        const NodeId source = behind_reshapes(input);
-        if (!computes(id) || !computes(source)) continue;
+        const NodeId source = behind_reshapes(graph_, input);
+        if (!computes(graph_.nodes[id]) || !computes(graph_.nodes[source])) continue;
         neighbours[id].push_back(source);
         neighbours[source].push_back(id);
       }
@@ -163,22 +195,65 @@ class Placer {
       }
     }
     if (!cheap || neighbouring_domains.empty()) return;
-    for (const NodeId id : island) {
-      // A node that has already failed somewhere may have nowhere else to go.
-      const auto refused = refusals_.lower_bound({id, nullptr});
-      if (refused != refusals_.end() && refused->first.first == id) return;
+    if (std::ranges::any_of(island, [&](NodeId id) { return was_refused(id); })) return;
+    const auto is_near = [&](const Device& device) {
+      return device.in_host_memory() || neighbouring_domains.contains(device.domain());
+    };
+    for (const NodeId id : island) assign(id, first_taker(id, is_near, cheap_island_reason()));
+  }
+
+  [[nodiscard]] bool spans_domains() const {
+    std::set<std::string_view> domains;
+    for (const Assignment& each : placement_.nodes) {
+      if (each.device != nullptr) domains.insert(each.device->domain());
     }
-    for (const NodeId id : island) {
-      placement_.to_decompose.erase(id);
-      placement_.to_widen.erase(id);
-      placement_.nodes[id] = assign(id, [&](const Device& device) {
-        return device.in_host_memory() || neighbouring_domains.contains(device.domain());
-      });
+    return domains.size() > 1;
+  }
+
+  // Where a device's node could run instead. `reference` is too slow to be worth a copy saved, and
+  // the parts of a composite are weighed once it has been taken apart.
+  std::optional<Taker> cpu_taker(NodeId id) {
+    const Assignment& now = placement_.nodes[id];
+    if (now.device == nullptr || is_on_cpu(*now.device) || was_refused(id)) return std::nullopt;
+    const auto is_asked = [&](const Device& device) {
+      const bool has_declined =
+          std::ranges::count(now.declined, device.id(), &Decline::backend) > 0;
+      return is_on_cpu(device) || has_declined;
+    };
+    Taker taker = first_taker(id, is_asked, costly_copies_reason());
+    const Device* device = taker.assignment.device;
+    if (device == nullptr || !is_on_cpu(*device) || is_reference(*device)) return std::nullopt;
+    if (taker.form == Support::kDecomposed) return std::nullopt;
+    return taker;
+  }
+
+  // A device that takes every node keeps them all. So does one in training, where the weights stay
+  // with the largest subgraph and would have to cross too.
+  void weigh_copies() {
+    if (!spans_domains() || residency_.bytes > 0) return;
+    Weighing::Question question{.devices = {},
+                                .candidates = {},
+                                .caches = {},
+                                .must_use_devices = !backends_.options().backends.empty()};
+    for (const auto& [input, pair] : residency_.caches)
+      question.caches.insert(graph_.inputs[input]);
+    std::vector<Taker> takers;
+    for (NodeId id = 0; id < graph_.nodes.size(); ++id) {
+      const Device* device = question.devices.emplace_back(placement_.nodes[id].device);
+      std::optional<Taker> taker = cpu_taker(id);
+      if (!taker) continue;
+      question.candidates.push_back({id, device, placement_.to_decompose.contains(id)});
+      takers.push_back(std::move(*taker));
+    }
+    placement_.weighing = Weighing(graph_, question, turn_);
+    for (std::size_t i = 0; i < takers.size(); ++i) {
+      if (!placement_.weighing.stays(i)) assign(question.candidates[i].id, std::move(takers[i]));
     }
   }
 
   const FlatGraph& flat_;
   const Graph& graph_;
+  const Residency& residency_;
   PlanBackends& backends_;
   const Refusals& refusals_;
   SupportQueries& queries_;
@@ -188,9 +263,9 @@ class Placer {
 
 }  // namespace
 
-Placement place(const FlatGraph& graph, PlanBackends& backends, const Refusals& refusals,
-                SupportQueries& queries, Turn& turn) {
-  return Placer(graph, backends, refusals, queries, turn).run();
+Placement place(const FlatGraph& graph, const Residency& residency, PlanBackends& backends,
+                const Refusals& refusals, SupportQueries& queries, Turn& turn) {
+  return Placer(graph, residency, backends, refusals, queries, turn).run();
 }
 
 }  // namespace stepdown::core

@@ -2,22 +2,11 @@
 #pragma once
 
 #include "core/plan/programs.hpp"
+#include "core/plan/provenance.hpp"
 #include "core/plan/schedule.hpp"
 #include "core/plan/specialise.hpp"
 
 namespace stepdown::core {
-
-struct PlacedNode {
-  std::vector<Origin> origins;
-  Assignment assignment;
-  bool is_heavy;
-};
-
-// What reports, traces and errors tell of a plan's nodes. The plans of a family share it.
-struct Provenance {
-  std::vector<PlacedNode> nodes;           // By NodeId.
-  std::vector<std::vector<NodeId>> parts;  // The nodes of each.
-};
 
 // Never changed once made, so that any number of threads can run it.
 struct Plan {

@@ -19,21 +19,6 @@ bool is_transient(const Failure& failure) {
          policy_for(failure.reason().code).retry != Retry::kNotForTheseShapes;
 }
 
-// It takes the origins and the reasons out of the blueprint, which has no more use for them.
-std::shared_ptr<const Provenance> provenance_of(Blueprint& blueprint) {
-  auto provenance = std::make_shared<Provenance>();
-  provenance->nodes.reserve(blueprint.graph.nodes.size());
-  for (NodeId id = 0; id < blueprint.graph.nodes.size(); ++id) {
-    Assignment& assignment = blueprint.placement.nodes[id];
-    Node& node = blueprint.graph.nodes[id];
-    provenance->nodes.push_back({.origins = std::move(node.origins),
-                                 .assignment = {assignment.device, std::move(assignment.declined)},
-                                 .is_heavy = node.op != kLeaf && op_info(node.op).is_heavy()});
-  }
-  for (const Part& part : blueprint.parts) provenance->parts.push_back(part.subgraph.nodes);
-  return provenance;
-}
-
 class Planner {
  public:
   Planner(Specialised specialised, const Bindings& bindings, Chain& chain,
@@ -74,18 +59,19 @@ class Planner {
   }
 
   Placement place_or_blame() try {
-    return place(FlatGraph(graph_), backends_, refusals_, queries_, turn_);
+    return place(FlatGraph(graph_), specialised_.residency, backends_, refusals_, queries_, turn_);
   } catch (const Failure& failure) {
     blame(failure, graph_);
   }
 
   // Nothing if a backend has refused, and the nodes must be placed again.
   std::optional<Planned> try_to_compile(Placement placement) {
+    std::vector<DeclinedOp> declined = declined_ops_.list_for(graph_, placement);
     Blueprint blueprint(std::move(graph_), std::move(placement), specialised_.residency, turn_);
     note_capacities(blueprint);
     try {
       Plan plan = assemble(blueprint, {}, programs_, turn_);
-      return finish(std::move(plan), std::move(blueprint));
+      return finish(std::move(plan), std::move(blueprint), std::move(declined));
     } catch (const PartsRefused& refused) {
       for (const std::size_t part : refused.parts) refuse(blueprint.parts[part], refused.failure);
       graph_ = std::move(blueprint.graph);
@@ -95,12 +81,13 @@ class Planner {
     }
   }
 
-  Planned finish(Plan plan, Blueprint blueprint) {
+  Planned finish(Plan plan, Blueprint blueprint, std::vector<DeclinedOp> declined) {
     turn_.give_back();
     note_fallback_reasons(plan);
     note_declined_types(plan, blueprint.placement);
     plan.segment = specialised_.segment;
-    plan.provenance = provenance_of(blueprint);
+    plan.provenance = std::make_shared<const Provenance>(take_provenance(
+        blueprint.graph, blueprint.placement, blueprint.parts, std::move(declined)));
     Planned planned{.plan = std::move(plan), .family = {}, .next_resume = backends_.next_resume()};
 
     // A refusal, and a GPU's share among processes, hold for these shapes alone.
@@ -129,6 +116,7 @@ class Planner {
       });
       graph_ = fold_scales(std::move(graph_), reference::evaluate);
     } else {
+      declined_ops_.add_decomposed(graph_, placement);
       graph_ = rewrite(std::move(graph_), reference::evaluate, [&](const Site& site) {
         return placement.to_decompose.contains(site.old_id) ? decompose(site.value) : Value();
       });
@@ -193,6 +181,7 @@ class Planner {
   ProgramCache& programs_;
   Turn& turn_;
   PlanBackends backends_;
+  DeclinedOps declined_ops_{backends_, turn_};
   SupportQueries queries_;
   Refusals refusals_;
   bool has_refusals_ = false;  // In any round.

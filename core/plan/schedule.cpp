@@ -152,7 +152,7 @@ class Scheduler {
     if (from.kind == Location::kInput) to = mirror(owner, arena, Location::kOfInput, from.index);
     schedule_.steps.push_back(
         {upload ? arena : home, CopyStep{upload ? STEPDOWN_HOST_TO_DEVICE : STEPDOWN_DEVICE_TO_HOST,
-                                         to, from, values_.bytes(graph_.nodes[owner])}});
+                                         to, from, values_.bytes(graph_.nodes[owner]), owner}});
     return to;
   }
 

@@ -40,6 +40,7 @@ struct CopyStep {
   Location to;
   Location from;
   std::uint64_t bytes;
+  NodeId value = 0;  // The owner of its buffer, if it goes between domains.
 };
 
 // An output that is known beforehand.

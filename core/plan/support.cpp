@@ -10,8 +10,6 @@
 namespace stepdown::core {
 namespace {
 
-Support support_of(const Device& device, const FlatGraph& flat, NodeId id, Turn& turn);
-
 // What `change` makes of one node, as a graph of its own.
 template <class Change>
 Graph changed_alone(const Graph& graph, NodeId id, Turn& turn, const Change& change) {
@@ -38,11 +36,15 @@ bool takes_widened(const Device& device, const Graph& graph, NodeId id, Turn& tu
   return true;
 }
 
+Graph parts_of(const Graph& graph, NodeId composite, Turn& turn) {
+  return changed_alone(graph, composite, turn,
+                       [](Value value) { return value.builder().finish({decompose(value)}); });
+}
+
 // A part may be a composite in its turn.
 bool takes_decomposed(const Device& device, const Graph& graph, NodeId id, Turn& turn) {
   if (!op_info(graph.nodes[id].op).is_composite()) return false;
-  const Graph parts = changed_alone(
-      graph, id, turn, [](Value value) { return value.builder().finish({decompose(value)}); });
+  const Graph parts = parts_of(graph, id, turn);
   const FlatGraph flat(parts);
   bool takes_all = true;
   for (NodeId part = 0; part < parts.nodes.size(); ++part) {
@@ -57,17 +59,19 @@ bool takes_decomposed(const Device& device, const Graph& graph, NodeId id, Turn&
   return takes_all;
 }
 
+}  // namespace
+
 Support support_of(const Device& device, const FlatGraph& flat, NodeId id, Turn& turn) {
   turn.yield();
   turn.take();
   std::optional<Reason> reason = device.refusal(flat.node(id));
   if (!reason) return {Support::kAsItIs};
   if (takes_widened(device, flat.graph(), id, turn)) return {Support::kWidened};
-  if (takes_decomposed(device, flat.graph(), id, turn)) return {Support::kDecomposed};
+  if (takes_decomposed(device, flat.graph(), id, turn))
+    return {Support::kDecomposed, std::move(*reason)};
   return {Support::kDeclined, std::move(*reason)};
 }
 
-// Of all that a plugin sees of the node. Weights differ only in contents that it doesn't.
 std::uint64_t query_key(const Device& device, const Graph& graph, const Node& node) {
   Hasher key(reinterpret_cast<std::uintptr_t>(&device));
   for (const NodeId id : node.inputs) {
@@ -78,7 +82,24 @@ std::uint64_t query_key(const Device& device, const Graph& graph, const Node& no
   return key.add_op_of(node).value();
 }
 
-}  // namespace
+OfferedParts offer_parts(const Device& device, const Graph& graph, NodeId composite,
+                         const SymbolValues& values, Turn& turn) {
+  Graph alone;
+  Node node = values.resized(graph.nodes[composite]);
+  for (NodeId& input : node.inputs) {
+    alone.nodes.push_back(values.resized(leaf_like(graph.nodes[input])));
+    input = alone.nodes.size() - 1;
+  }
+  alone.nodes.push_back(std::move(node));
+
+  OfferedParts parts{parts_of(alone, alone.nodes.size() - 1, turn), {}};
+  const FlatGraph flat(parts.graph);
+  for (NodeId id = 0; id < parts.graph.nodes.size(); ++id) {
+    const bool is_asked = computes(parts.graph.nodes[id]);
+    parts.answers.push_back(is_asked ? support_of(device, flat, id, turn) : Support());
+  }
+  return parts;
+}
 
 Support SupportQueries::ask(const Device& device, const FlatGraph& flat, NodeId id, Turn& turn) {
   Support answer = support_of(device, flat, id, turn);

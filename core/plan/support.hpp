@@ -14,11 +14,40 @@ struct Support {
   // it is enough that it takes a heavy one: the others can run elsewhere.
   enum Form { kAsItIs, kWidened, kDecomposed, kDeclined };
 
-  bool operator==(const Support&) const = default;
+  // A reason may name a size, so it counts only where the node is lost to the device.
+  bool operator==(const Support& other) const {
+    return form == other.form && (form != kDeclined || reason == other.reason);
+  }
 
   Form form = kAsItIs;
-  Reason reason{};  // Why it is declined.
+  Reason reason{};  // Why it is declined, or decomposed.
 };
+
+Support support_of(const Device& device, const FlatGraph& flat, NodeId id, Turn& turn);
+
+// A Reshape moves no data, so it never decides where anything runs.
+inline bool computes(const Node& node) {
+  return node.op != kLeaf && node.op != STEPDOWN_OP_RESHAPE;
+}
+
+inline NodeId behind_reshapes(const Graph& graph, NodeId id) {
+  while (graph.nodes[id].op == STEPDOWN_OP_RESHAPE) id = graph.nodes[id].inputs[0];
+  return id;
+}
+
+// A hash of all that a plugin sees of the node. Weights differ only in contents that it doesn't.
+std::uint64_t query_key(const Device& device, const Graph& graph, const Node& node);
+
+// The parts of one composite as a graph of their own, and a device's answer for each.
+struct OfferedParts {
+  Graph graph;
+  std::vector<Support> answers;  // By NodeId. One that doesn't compute counts as taken.
+
+  [[nodiscard]] bool is_declined(NodeId id) const { return answers[id].form == Support::kDeclined; }
+};
+
+OfferedParts offer_parts(const Device& device, const Graph& graph, NodeId composite,
+                         const SymbolValues& values, Turn& turn);
 
 // Remembers each distinct query about a node that varies, with its answer.
 class SupportQueries {

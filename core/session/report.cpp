@@ -7,20 +7,10 @@
 #include "core/base/text.hpp"
 #include "core/os/environment.hpp"
 #include "core/os/machine.hpp"
+#include "core/session/plan_report.hpp"
 
 namespace stepdown::core {
 namespace {
-
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
-Json reason_json(const std::optional<Reason>& reason) {
-  if (!reason) return {};
-  return Json::object({{"code", reason->code},
-                       {"message", reason->message},
-                       {"found", text_or_null(reason->found)},
-                       {"required", text_or_null(reason->required)},
-                       {"remedy", reason->remedy}});
-}
 
 Json declined_json(const Assignment& assignment, const std::vector<Decline>& chain) {
   Json::Array all;
@@ -55,18 +45,21 @@ std::set<Work> work_in_fast_formats(const Snapshot& snapshot) {
 }
 
 Json placement_json(const onnx::Model& model, const Snapshot& snapshot) {
-  std::map<Work, const Assignment*> entries;
+  // Of several nodes that do the work of one, a heavy one has the reasons that matter.
+  std::map<Work, const PlacedNode*> entries;
   for (const auto& plan : snapshot.plans) {
     for (const PlacedNode& node : plan->provenance->nodes) {
       if (node.assignment.device == nullptr) continue;
       for (const Origin origin : node.origins) {
-        entries.try_emplace({origin, node.assignment.device->id()}, &node.assignment);
+        const PlacedNode*& entry = entries[{origin, node.assignment.device->id()}];
+        if (entry == nullptr || (node.is_heavy && !entry->is_heavy)) entry = &node;
       }
     }
   }
   const std::set<Work> fast_work = work_in_fast_formats(snapshot);
   Json::Array all;
-  for (const auto& [key, assignment] : entries) {
+  for (const auto& [key, node] : entries) {
+    const Assignment* assignment = &node->assignment;
     const std::string format =
         fast_work.contains(key) ? assignment->device->info().fast_format : "";
     all.push_back(Json::object({{"node", model.nodes[key.first].name},
@@ -192,6 +185,7 @@ Json backend_json(const PluginEntry& entry, const Verdict& verdict) {
                        {"usable", usable},
                        {"reason", usable ? Json() : reason_json(verdict.why_unusable())},
                        {"plugin", text_or_null(os::utf8(entry.file))},
+                       {"needs_driver", entry.needs_driver()},
                        {"libraries", libraries_json(libraries)},
                        {"devices", devices},
                        {"probe", probe_json(verdict)}});
@@ -207,7 +201,14 @@ Json::Members report_of(const onnx::Model& model, const Snapshot& snapshot,
                                    {"reason", reason_json(event.reason)}}));
   }
   const Plan* plan = snapshot.plans.empty() ? nullptr : snapshot.plans[0].get();
+  const auto ends_the_model = [&](const auto& each) {
+    return each->segment.end == model.nodes.size();
+  };
   return {{"placement", placement_json(model, snapshot)},
+          {"complete", std::ranges::any_of(snapshot.plans, ends_the_model)},
+          {"subgraphs", subgraphs_json(snapshot)},
+          {"copies", copies_json(model, snapshot)},
+          {"declined_ops", declined_ops_json(model, snapshot)},
           {"precision", options.precision == STEPDOWN_PRECISION_FAST ? "fast" : "exact"},
           {"events", events},
           {"sharing", sharing_json(options, plan)}};
