@@ -24,12 +24,13 @@ set_source_files_properties(reference/matmul.cpp reference/windows.cpp
 
 add_library(stepdown SHARED api/dlpack.cpp api/errors.cpp api/flat.cpp api/outputs.cpp api/state.cpp
             api/stepdown.cpp api/trainer.cpp)
+target_sources(stepdown PRIVATE api/json.cpp)
 target_compile_definitions(stepdown PRIVATE STEPDOWN_BUILDING)
 if(STEPDOWN_TESTS AND NOT WIN32)
   target_compile_options(stepdown PRIVATE -g)  # For abidiff.
 endif()
 stepdown_compile_by_folder(stepdown)
-target_link_libraries(stepdown PUBLIC stepdown_sdk PRIVATE stepdown_core dlpack)
+target_link_libraries(stepdown PUBLIC stepdown_sdk PRIVATE stepdown_core dlpack nlohmann_json::nlohmann_json)
 set_target_properties(stepdown PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 stepdown_export_only_the_api(stepdown)
 if(SKBUILD)  # A wheel can't hold links.
