@@ -221,6 +221,47 @@ TEST_F(Commands, BenchTimesEachUsableBackend) {
   EXPECT_THAT(timed, testing::IsSupersetOf({"onednn:0", "reference:0"}));
 }
 
+TEST_F(Commands, BenchTimesTheChainThatAnAppWouldGet) {
+  folder.add_plugin("partial", "partial");
+  const auto bench = [&](std::vector<std::string> flags) {
+    flags.insert(flags.begin(), {"stepdown", "bench", lenet, "--seconds", "0"});
+    return execute(flags, {{"STEPDOWN_PLUGIN_PATH", folder.path()}}).out;
+  };
+  const Json json = Json::parse(bench({"--backends", "partial,simd", "--json"}));
+  EXPECT_TRUE(json["chain"]["nodes"].contains("partial:0"));
+  EXPECT_TRUE(json["chain"]["nodes"].contains("simd:0"));
+  EXPECT_GT(json["chain"]["median_ms"], 0);
+  // The dense layers are one subgraph: their input goes up, and their output down.
+  EXPECT_EQ(json["chain"]["copies"]["count"], 2);
+  ASSERT_EQ(json["results"].size(), 2);
+  EXPECT_EQ(json["results"][0]["backend"], "partial");
+  EXPECT_TRUE(json["results"][0]["nodes"].contains("reference:0"));
+  EXPECT_EQ(json["results"][1]["copies"]["count"], 0);
+
+  const std::string text = bench({"--backends", "partial,simd", "--chain-only"});
+  EXPECT_THAT(lines_of(text), ElementsAre(HasSubstr("median"), HasSubstr("the chain"),
+                                          AllOf(HasSubstr("in 1 subgraph on partial:0"),
+                                                HasSubstr("2 copies a run"))));
+}
+
+TEST_F(Commands, RtinfoShowsWhatFollowsAShapeThatDependsOnData) {
+  ModelWriter model;
+  const auto found = model.node("NonZero", {model.input("x", {100})});
+  const auto count = model.node("Cast", {model.node("Size", {found})}, {{"to", 1}});
+  model.output(model.node("Add", {model.input("y", {100}), count}));
+  const Finished shown =
+      execute({"rtinfo", "--model", write_file(folder / "m.onnx", model.bytes())});
+  EXPECT_THAT(shown.out, HasSubstr("1 Add"));
+  EXPECT_THAT(shown.err, HasSubstr("on zeros"));
+
+  // Zeros give it nothing to pick from.
+  model.output(model.node("Gather", {found, model.weight(list({0}))}, {{"axis", 1}}));
+  const Finished stopped =
+      execute({"rtinfo", "--model", write_file(folder / "m.onnx", model.bytes())});
+  EXPECT_EQ(stopped.status, 0);
+  EXPECT_THAT(stopped.out, HasSubstr("only the start of the model"));
+}
+
 TEST_F(Commands, ADecoderIsGivenAnEmptyCacheByDefault) {
   for (const auto spelling : {TinyDecoder::Spelling::kFused, TinyDecoder::Spelling::kInParts}) {
     const std::string model = write_file(folder / "decoder.onnx", TinyDecoder(spelling).bytes());

@@ -240,7 +240,14 @@ std::string placement_text(const Json& report, bool verbose) {
     return a.second->nodes.size() > b.second->nodes.size();
   });
 
-  std::string out = order.empty() ? "No node is left to run: all fold into constants.\n" : "";
+  std::string out;
+  if (!report["complete"].get<bool>()) {
+    out =
+        "This is only the start of the model. `stepdown run --json` reports all, for real "
+        "inputs.\n";
+  } else if (order.empty()) {
+    out = "No backend gets a node: each folds into a constant, or the session performs it.\n";
+  }
   for (std::size_t i = 0; i < order.size(); ++i) {
     if (i == kMostGroups && !verbose) {
       return out + fmt::format("and {} smaller groups; --verbose lists them.\n", order.size() - i);
