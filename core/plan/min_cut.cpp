@@ -1,15 +1,15 @@
-// Goldberg and Tarjan's push-relabel method, highest vertex first. The source floods its
-// neighbours, and each vertex passes its excess downhill, where a height is at most the distance to
-// the sink over edges that have room. Once no excess can reach the sink, the vertices that can't
-// reach it are the source's side of a minimum cut.
+// A push-relabel method that works in waves. The source floods its neighbours. Each wave measures
+// every vertex's height, which is its distance to the sink over edges that have room. Then each
+// vertex, from the highest down, passes on what it can of its excess. One that keeps some is higher
+// in the next wave, so this ends. Once no excess can reach the sink, the vertices that can't reach
+// it are the source's side of a minimum cut.
 //
-// A model is mostly one long chain. Augmenting paths would walk it once for each node, while here
-// the excess gathers as it goes.
+// A model is mostly one long chain. Augmenting paths, or raising one vertex at a time, would walk
+// it once for each node, while a wave settles all of it.
 
 #include "core/plan/min_cut.hpp"
 
 #include <algorithm>
-#include <queue>
 
 namespace stepdown::core {
 
@@ -28,14 +28,11 @@ void MinCut::add_edge(Vertex from, Vertex to, std::int64_t capacity) {
 std::vector<bool> MinCut::solve(const std::function<void()>& yield) {
   excess_.assign(leaving_.size(), 0);
   for (const std::size_t edge : leaving_[kSource]) push(edge, edges_[edge].room);
-  do {
-    yield();
-    measure_heights();
-  } while (drain());
+  while (send_wave()) yield();
 
   std::vector<bool> with_source;
   with_source.reserve(heights_.size());
-  for (const std::size_t height : heights_) with_source.push_back(height == leaving_.size());
+  for (const std::size_t height : heights_) with_source.push_back(height == kUnreachable);
   return with_source;
 }
 
@@ -48,54 +45,37 @@ void MinCut::push(std::size_t edge, std::int64_t amount) {
   excess_[reverse.to] -= amount;
 }
 
-// Makes each height the very distance to the sink, or the number of vertices if there is no way.
-void MinCut::measure_heights() {
-  const std::size_t unreachable = leaving_.size();
-  heights_.assign(leaving_.size(), unreachable);
+// Returns the vertices that can reach the sink, lowest first.
+std::vector<MinCut::Vertex> MinCut::measure_heights() {
+  heights_.assign(leaving_.size(), kUnreachable);
   heights_[kSink] = 0;
   std::vector<Vertex> reached{kSink};
   for (std::size_t next = 0; next < reached.size(); ++next) {
     const Vertex vertex = reached[next];
     for (const std::size_t edge : leaving_[vertex]) {
       const Vertex neighbour = edges_[edge].to;
-      if (heights_[neighbour] != unreachable || edges_[edge ^ 1].room == 0) continue;
+      if (heights_[neighbour] != kUnreachable || edges_[edge ^ 1].room == 0) continue;
       heights_[neighbour] = heights_[vertex] + 1;
       reached.push_back(neighbour);
     }
   }
+  return reached;
 }
 
-// Moves excess until the heights are worth measuring again. False if there was none to move.
-bool MinCut::drain() {
-  const std::size_t unreachable = leaving_.size();
-  std::priority_queue<std::pair<std::size_t, Vertex>> active;
-  for (Vertex vertex = kSink + 1; vertex < leaving_.size(); ++vertex) {
-    if (excess_[vertex] > 0 && heights_[vertex] < unreachable)
-      active.emplace(heights_[vertex], vertex);
-  }
-  if (active.empty()) return false;
-
-  for (std::size_t relabels = 0; !active.empty() && relabels < leaving_.size();) {
-    const Vertex vertex = active.top().second;
-    active.pop();
-    std::size_t lowest = unreachable;  // Of the neighbours that could take more.
+// False if there was no excess to move.
+bool MinCut::send_wave() {
+  const std::vector<Vertex> reached = measure_heights();
+  bool has_moved_any = false;
+  for (std::size_t position = reached.size() - 1; position > 0; --position) {
+    const Vertex vertex = reached[position];
+    if (excess_[vertex] == 0) continue;
+    has_moved_any = true;
     for (const std::size_t edge : leaving_[vertex]) {
       const auto [to, room] = edges_[edge];
-      if (room == 0) continue;
-      if (heights_[to] + 1 != heights_[vertex]) {
-        lowest = std::min(lowest, heights_[to]);
-        continue;
-      }
-      if (excess_[to] == 0 && to != kSink) active.emplace(heights_[to], to);
-      push(edge, std::min(excess_[vertex], room));
-      if (excess_[vertex] == 0) break;
+      if (heights_[to] < heights_[vertex]) push(edge, std::min(excess_[vertex], room));
     }
-    if (excess_[vertex] == 0) continue;
-    ++relabels;
-    heights_[vertex] = std::min(lowest + 1, unreachable);
-    if (heights_[vertex] < unreachable) active.emplace(heights_[vertex], vertex);
   }
-  return true;
+  return has_moved_any;
 }
 
 }  // namespace stepdown::core

@@ -23,10 +23,12 @@ class MinCut {
   void add_edge(Vertex from, Vertex to, std::int64_t capacity);
 
   // By vertex, whether it is with the source. One that could be on either side is. Call it once.
-  // `yield` is called now and then, and may throw.
+  // `yield` is called after each pass over the network, and may throw.
   std::vector<bool> solve(const std::function<void()>& yield);
 
  private:
+  static constexpr std::size_t kUnreachable = SIZE_MAX;  // As a height.
+
   // An edge is followed by its reverse, so `index ^ 1` is the other of a pair.
   struct Edge {
     Vertex to;
@@ -34,8 +36,8 @@ class MinCut {
   };
 
   void push(std::size_t edge, std::int64_t amount);
-  void measure_heights();
-  bool drain();
+  std::vector<Vertex> measure_heights();
+  bool send_wave();
 
   std::vector<Edge> edges_;
   std::vector<std::vector<std::size_t>> leaving_{2};  // These three are by vertex.

@@ -49,19 +49,28 @@ TEST(MinimumCut, IsTheCheapestOfAllCutsAndHasTheMostWithTheSource) {
   }
 }
 
+// As placement builds it for layers that are alike: each saves a little, and all copies cost the
+// same.
 TEST(MinimumCut, PassesOverALongChainOnlyAFewTimes) {
-  constexpr std::int64_t kLength = 100000;
+  constexpr int kLayers = 2000;
   MinCut network;
-  MinCut::Vertex last = MinCut::kSink;
-  for (std::int64_t i = 0; i < kLength; ++i) {
-    const MinCut::Vertex vertex = network.add_vertex();
-    network.add_edge(MinCut::kSource, vertex, 1);
-    network.add_edge(vertex, last, kLength / 2);
-    network.add_edge(last, vertex, kLength / 2);
-    last = vertex;
+  std::vector<MinCut::Vertex> layers;
+  for (int i = 0; i < kLayers; ++i) {
+    network.add_edge(MinCut::kSource, layers.emplace_back(network.add_vertex()), 1);
+    if (i == 0) continue;
+    const MinCut::Vertex inside = network.add_vertex();
+    const MinCut::Vertex outside = network.add_vertex();
+    network.add_edge(inside, outside, 100);
+    for (const MinCut::Vertex layer : {layers[i - 1], layers[i]}) {
+      network.add_edge(layer, inside, MinCut::kUnlimited);
+      network.add_edge(outside, layer, MinCut::kUnlimited);
+    }
   }
+  network.add_edge(layers.front(), MinCut::kSink, 100);
+  network.add_edge(layers.back(), MinCut::kSink, 100);
   int passes = 0;
-  EXPECT_EQ(std::ranges::count(network.solve([&] { ++passes; }), true), kLength + 1);
+  const std::vector<bool> with_source = network.solve([&] { ++passes; });
+  for (const MinCut::Vertex layer : layers) ASSERT_TRUE(with_source[layer]);
   EXPECT_LT(passes, 10);
 }
 
