@@ -5,6 +5,9 @@
 
 #include <stepdown/report.hpp>
 
+#include "core/onnx/check.hpp"
+#include "core/onnx/reader.hpp"
+#include "core/session/runner.hpp"
 #include "tests/core/toy_device.hpp"
 
 namespace stepdown::test {
@@ -160,13 +163,33 @@ TEST_F(PartialDevice, LeavesACheapNodeOnTheSideWhereItCopiesLess) {
 TEST_F(PartialDevice, PlacesEachShapeOfASessionAsAFreshOneWould) {
   const ModelWriter model = between_sines(512);
   const Session session = open(model.bytes(), chain());
-  // Alone, the weights' traffic is what a product costs, and that is less than two copies.
+  // For a few rows, the product takes as long as reading its weights, which is less than two
+  // copies.
   for (const std::int64_t rows : {3, 2000, 5, 3000, 4}) {
     EXPECT_EQ(backend_of(plan(session, {rows, 512}), "matmul1"), rows > 1000 ? "device" : "cpu");
   }
   const Feeds feeds{{"x", noise({100, 512}, 2)}};
   EXPECT_TRUE(close(run(session, feeds)[0], result_of(model, feeds, only("reference")), 1e-4));
   EXPECT_EQ(backend_of(report_of(session), "matmul1"), "device");
+}
+
+TEST_F(PartialDevice, NeedsOneFamilyForTheShapesThatItGetsAndOneForTheRest) {
+  const std::string bytes = between_sines(512).bytes();
+  const core::onnx::Model model =
+      core::onnx::check(core::onnx::read_model(std::as_bytes(std::span(bytes))));
+  core::Options options;
+  options.set("plugin_path", folder.path());
+  int families = 0;
+  core::Runner runner(options,
+                      [&](const auto& bindings, std::size_t start, const core::Yield& yield) {
+                        ++families;
+                        return core::specialise_for_family(bindings, start, yield);
+                      });
+  for (std::int64_t rows = 3; rows < 300; ++rows) {
+    const std::vector<core::Feed> feeds{{{STEPDOWN_FLOAT32, {rows, 512}}, nullptr}};
+    runner.prepare({model, feeds});
+  }
+  EXPECT_EQ(families, 2);
 }
 
 TEST_F(PartialDevice, TakesAttentionApartOnlyIfTheScoresAreWorthCopying) {

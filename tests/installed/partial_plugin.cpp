@@ -133,7 +133,8 @@ const std::map<Op, Kernel>& kernels() {
 
 class PartialProgram final : public Program {
  public:
-  explicit PartialProgram(Subgraph subgraph) : subgraph_(std::move(subgraph)) {}
+  PartialProgram(Subgraph subgraph, WeightCache<std::uint64_t, Floats>& cache)
+      : subgraph_(std::move(subgraph)), cache_(cache) {}
 
   [[nodiscard]] Cost cost() const override { return {}; }
 
@@ -141,15 +142,18 @@ class PartialProgram final : public Program {
     for (const Node& node : subgraph_.nodes) {
       for (const Value& input : node.inputs) {
         if (input.constant == 0) continue;
-        weights_[input.id].resize(input.count());
-        constants.read(input, weights_[input.id].data());
+        Floats& weight = *(weights_[input.id] = cache_.get(input.constant));
+        if (!weight.empty()) continue;
+        Floats read(input.count());
+        constants.read(input, read.data());
+        weight = std::move(read);
       }
     }
   }
 
   void run(const Run& run) const override {
     std::map<std::uint64_t, const float*> values;
-    for (const auto& [id, weight] : weights_) values[id] = weight.data();
+    for (const auto& [id, weight] : weights_) values[id] = weight->data();
     for (std::size_t i = 0; i < subgraph_.inputs.size(); ++i)
       values[subgraph_.inputs[i].id] = address(run.input(i));
     std::map<std::uint64_t, Floats> results;
@@ -168,7 +172,8 @@ class PartialProgram final : public Program {
 
  private:
   Subgraph subgraph_;
-  std::map<std::uint64_t, Floats> weights_;
+  WeightCache<std::uint64_t, Floats>& cache_;
+  std::map<std::uint64_t, std::shared_ptr<Floats>> weights_;
 };
 
 class Partial final : public DeviceWithMemory {
@@ -196,7 +201,7 @@ class Partial final : public DeviceWithMemory {
   }
 
   std::unique_ptr<Program> compile(Subgraph subgraph) override {
-    return std::make_unique<PartialProgram>(std::move(subgraph));
+    return std::make_unique<PartialProgram>(std::move(subgraph), weights_);
   }
 
   void* allocate(std::uint64_t bytes) override { return new Floats(bytes / sizeof(float) + 1); }
@@ -222,6 +227,7 @@ class Partial final : public DeviceWithMemory {
   }
 
   std::string ops_;
+  WeightCache<std::uint64_t, Floats> weights_;
 };
 
 }  // namespace

@@ -108,6 +108,8 @@ class Reader:
 
     def cpp(self, text):
         headers = "#include <dlpack/dlpack.h>\n" if "DLManagedTensor" in text else ""
+        if "stepdown::verdicts" in text or "stepdown::report_of" in text:
+            headers += "#include <iostream>\n#include <stepdown/report.hpp>\n"
         program = f"{headers}#include <stepdown/stepdown.hpp>\nint main() {{\n{text}}}\n"
         (self.folder / "app.cpp").write_text(program)
         self.shell("c++ -std=c++20 app.cpp $(pkg-config --cflags --libs stepdown); ./a.out")
