@@ -1,6 +1,7 @@
 #include "core/plan/cost_model.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "core/graph/attention.hpp"
 

@@ -177,8 +177,12 @@ TEST_F(PartialDevice, NeedsOneFamilyForTheShapesThatItGetsAndOneForTheRest) {
   const std::string bytes = between_sines(512).bytes();
   const core::onnx::Model model =
       core::onnx::check(core::onnx::read_model(std::as_bytes(std::span(bytes))));
+  // This program's own copy of the core has no plugins and no worker beside it.
+  for (const char* name : {"libstepdown_simd.so", "simd.plugin.json", "bundled"})
+    create_symlink(build_folder() / "lib/stepdown" / name, folder / name);
   core::Options options;
-  options.set("plugin_path", folder.path());
+  options.set("plugin_path", folder.path().string());
+  options.set("probe_in_host", "on");
   int families = 0;
   core::Runner runner(options,
                       [&](const auto& bindings, std::size_t start, const core::Yield& yield) {

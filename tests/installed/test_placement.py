@@ -123,7 +123,7 @@ def test_rtinfo_plans_what_follows_a_table_that_stays_in_its_file(tree, tmp_path
     table = model.graph.initializer.add(name="table", data_type=1, dims=[1 << 22, 64])
     table.data_location = TensorProto.EXTERNAL
     table.external_data.add(key="location", value="table")
-    with open(tmp_path / "table", "wb") as file:
+    with (tmp_path / "table").open("wb") as file:
         file.truncate(1 << 30)
     (tmp_path / "m.onnx").write_bytes(model.SerializeToString())
     assert "1 node: 1 Tanh" in run(tree / "bin/rtinfo", "--model", tmp_path / "m.onnx")

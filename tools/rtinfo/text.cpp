@@ -113,6 +113,7 @@ struct NodeGroup {
 Json own_declines(const Json& entry, const Json& events) {
   Json declines = Json::array();
   for (const Json& decline : entry["declined"]) {
+    if (decline["reason"]["code"] == "backend.standby") continue;
     const auto same = [&](const Json& event) {
       return event["from"] == decline["backend"] && event["reason"] == decline["reason"] &&
              text(decline["backend"]).find(':') == std::string::npos;
