@@ -20,14 +20,14 @@ set_source_files_properties(reference/matmul.cpp reference/windows.cpp
                             PROPERTIES COMPILE_OPTIONS "${STEPDOWN_KERNEL_OPTIMIZATION}")
 
 add_library(stepdown SHARED api/custom_call.cpp api/custom_op.cpp api/dlpack.cpp api/errors.cpp
-            api/flat.cpp api/outputs.cpp api/state.cpp api/stepdown.cpp api/trainer.cpp)
+            api/flat.cpp api/json.cpp api/outputs.cpp api/state.cpp api/stepdown.cpp api/trainer.cpp)
 add_library(stepdown::stepdown ALIAS stepdown)
 target_compile_definitions(stepdown PRIVATE STEPDOWN_BUILDING)
 if(STEPDOWN_TESTS AND NOT WIN32)
   target_compile_options(stepdown PRIVATE -g)  # For abidiff.
 endif()
 stepdown_compile_by_folder(stepdown)
-target_link_libraries(stepdown PUBLIC stepdown_sdk PRIVATE stepdown_core stepdown_deps::dlpack)
+target_link_libraries(stepdown PUBLIC stepdown_sdk PRIVATE stepdown_core stepdown_deps::dlpack stepdown_deps::json)
 set_target_properties(stepdown PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 stepdown_export_only_the_api(stepdown)
 set_property(TARGET stepdown PROPERTY INSTALL_RPATH "$ORIGIN/stepdown/bundled" "$ORIGIN" ${STEPDOWN_USERS_RPATH})
