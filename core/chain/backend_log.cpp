@@ -4,11 +4,10 @@
 
 #include "core/os/environment.hpp"
 #include "core/os/fork.hpp"
+#include "core/plugin/log.hpp"
 
 namespace stepdown::core {
 namespace {
-
-constexpr std::size_t kMaxWaitingLines = 10000;
 
 std::string line_for_user(const std::string& device, const std::string& text) {
   return fmt::format("stepdown: {}: {}", device, text);
@@ -19,10 +18,10 @@ std::string line_for_user(const std::string& device, const std::string& text) {
 void BackendLog::write(const std::string& device, const std::string& text) {
   if (!sink_) return os::print_line(line_for_user(device, text));
   const std::lock_guard lock(mutex_);
-  if (waiting_.size() < kMaxWaitingLines) {
+  if (waiting_.size() < kMaxWaitingLogLines) {
     waiting_.push_back({device, text});
   } else {
-    waiting_.back() = {device, "Further lines were dropped, since there are too many."};
+    waiting_.back() = {device, kLinesWereDropped};
   }
   has_lines_ = true;
 }

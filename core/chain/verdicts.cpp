@@ -12,7 +12,7 @@ namespace {
 // Whether the backend can drive this GPU, even if the GPU is busy, full or lost just now. Another
 // way to the same card would then fare no better, or take what another process was promised.
 bool holds_gpu(const ProbedDevice& device) {
-  if (device.domain == STEPDOWN_HOST_DOMAIN) return false;
+  if (device.kind != "GPU" || device.domain == STEPDOWN_HOST_DOMAIN) return false;
   if (!device.reason) return true;
   return device.reason->code == "device.lost" ||
          policy_for(device.reason->code).cure == Cure::kWaiting;

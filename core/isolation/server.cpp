@@ -60,9 +60,12 @@ class LogRelay {
   static void use(const os::Channel& channel) { channel_ = &channel; }
 
   void write(LogLine line) {
-    constexpr std::size_t kMaxWaiting = 1000;
     std::unique_lock lock(mutex_);
-    if (waiting_.size() < kMaxWaiting || channel_ != nullptr) waiting_.push_back(std::move(line));
+    if (waiting_.size() < kMaxWaitingLogLines || channel_ != nullptr) {
+      waiting_.push_back(std::move(line));
+    } else {
+      waiting_.back() = {std::move(line.device), kLinesWereDropped};
+    }
     lock.unlock();
     if (channel_ != nullptr) flush();
   }

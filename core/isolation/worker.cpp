@@ -132,15 +132,13 @@ Worker::Line::~Line() {
   worker_.idle_.splice(worker_.idle_.begin(), held_);
 }
 
-Response Worker::Line::exchange(const std::string& packed, Watch& watch,
-                                const std::function<bool()>& should_stop) const {
-  const os::Channel::Patience patience = [&] { return watch.keep_waiting(should_stop); };
-  std::optional<std::string> message;
-  if (packed.empty() || channel().send(packed, patience))
-    message = channel().receive(kMaxResponseBytes, patience);
-  // A plugin that logs without end never leaves us waiting, and is hung all the same.
-  if (!message || (packed.empty() && !patience()))
-    worker_.fail(watch.hung() ? std::optional(watch.reason()) : std::nullopt);
+void Worker::Line::fail(const Watch& watch) const {
+  worker_.fail(watch.hung() ? std::optional(watch.reason()) : std::nullopt);
+}
+
+Response Worker::Line::receive(const Watch& watch, const os::Channel::Patience& patience) const {
+  const std::optional<std::string> message = channel().receive(kMaxResponseBytes, patience);
+  if (!message) fail(watch);
   std::optional<Response> response = serialise::unpack<Response>(*message);
   if (!response) worker_.fail(backend_crashed("an answer that makes no sense"));
   return std::move(*response);
@@ -149,12 +147,16 @@ Response Worker::Line::exchange(const std::string& packed, Watch& watch,
 Response Worker::Line::ask(Request request, const std::function<bool()>& should_stop) const {
   const std::string packed = serialise::pack(std::move(request));
   Watch watch(channel().signals(), worker_.patience_);
+  const os::Channel::Patience patience = [&] { return watch.keep_waiting(should_stop); };
   Response response;
   try {
-    response = exchange(packed, watch, should_stop);
+    if (!channel().send(packed, patience)) fail(watch);
+    response = receive(watch, patience);
     while (!response.log.empty()) {
       for (const LogLine& line : response.log) worker_.log_(line);
-      response = exchange("", watch, should_stop);
+      // A plugin that logs without end never leaves us waiting, and is hung all the same.
+      if (!patience()) fail(watch);
+      response = receive(watch, patience);
     }
   } catch (const std::bad_alloc&) {
     worker_.fail_for_lack_of_memory();  // The channel may be left in the middle of a message.

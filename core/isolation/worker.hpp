@@ -39,9 +39,8 @@ class Worker {
     Response ask(Request request, const std::function<bool()>& should_stop = {}) const;
 
    private:
-    // Sends `packed` first, unless it is empty.
-    Response exchange(const std::string& packed, Watch& watch,
-                      const std::function<bool()>& should_stop) const;
+    [[noreturn]] void fail(const Watch& watch) const;
+    Response receive(const Watch& watch, const os::Channel::Patience& patience) const;
 
     Worker& worker_;
     std::list<std::unique_ptr<os::Channel>> held_;

@@ -98,7 +98,10 @@ const Sequence& Bindings::sequence(onnx::Slot slot) const {
   return std::get<Sequence>(found->second.value);
 }
 
-std::vector<std::size_t> inputs_behind(const onnx::Model& model, std::size_t node) {
+namespace {
+
+// By slot, whether the node reads it or something that was computed from it.
+std::vector<bool> slots_behind(const onnx::Model& model, std::size_t node) {
   std::vector<bool> behind(model.names.size(), false);
   for (std::size_t i = node + 1; i-- > 0;) {
     const onnx::Node& each = model.nodes[i];
@@ -108,6 +111,25 @@ std::vector<std::size_t> inputs_behind(const onnx::Model& model, std::size_t nod
       if (slot != onnx::kOmitted) behind[slot] = true;
     }
   }
+  return behind;
+}
+
+// The last before the node that it depends on, or null.
+const onnx::Node* custom_op_behind(const onnx::Model& model, std::size_t node) {
+  if (model.custom_ops.empty()) return nullptr;
+  const std::vector<bool> behind = slots_behind(model, node);
+  const auto is_behind = [&](onnx::Slot slot) { return slot != onnx::kOmitted && behind[slot]; };
+  for (std::size_t i = node; i-- > 0;) {
+    const onnx::Node& each = model.nodes[i];
+    if (each.custom_op != nullptr && std::ranges::any_of(each.outputs, is_behind)) return &each;
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::vector<std::size_t> inputs_behind(const onnx::Model& model, std::size_t node) {
+  const std::vector<bool> behind = slots_behind(model, node);
   std::vector<std::size_t> inputs;
   for (std::size_t i = 0; i < model.inputs.size(); ++i) {
     if (behind[model.inputs[i].slot]) inputs.push_back(i);
@@ -118,6 +140,13 @@ std::vector<std::size_t> inputs_behind(const onnx::Model& model, std::size_t nod
 Reason at_node(Reason reason, const Bindings& bindings, std::size_t node) {
   const onnx::Model& model = bindings.model();
   reason.message = fmt::format("{}: {}", model.nodes[node].label(), reason.message);
+  const bool operands_misfit = reason.code == "model.invalid" || reason.code == "input.shape";
+  if (const onnx::Node* custom = operands_misfit ? custom_op_behind(model, node) : nullptr) {
+    reason.remedy = fmt::format(
+        "Check the types and shapes that the custom op {} gives at node '{}'. If they are right: "
+        "{}",
+        custom->op_type, custom->name, reason.remedy);
+  }
   if (policy_for(reason.code).fault != Fault::kInputs) return reason;
   std::vector<std::string> inputs;
   for (const std::size_t i : inputs_behind(model, node)) {

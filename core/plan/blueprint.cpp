@@ -72,9 +72,12 @@ class Assembler {
   // Each of these must lie in one allocation. So must a tensor, which placing has seen to.
   void check_allocations(std::size_t part, std::uint64_t scratch_bytes) const {
     const Device& device = *blueprint_.parts[part].device;
-    std::optional<Reason> reason = device.too_large("A subgraph's scratch memory", scratch_bytes);
-    if (!reason) reason = device.too_large("The trainer's state", blueprint_.residency.bytes);
-    if (reason) throw PartsRefused{{part}, {STEPDOWN_OUT_OF_MEMORY, std::move(*reason)}};
+    if (auto reason = device.too_large("The trainer's state", blueprint_.residency.bytes))
+      throw PartsRefused{{part}, {STEPDOWN_OUT_OF_MEMORY, std::move(*reason)}};
+    if (auto reason = device.too_large("The node's scratch memory", scratch_bytes)) {
+      const bool has_several_nodes = blueprint_.parts[part].subgraph.nodes.size() > 1;
+      throw PartsRefused{{part}, {STEPDOWN_OUT_OF_MEMORY, std::move(*reason)}, has_several_nodes};
+    }
   }
 
   [[nodiscard]] std::uint64_t available_in(const std::string& domain) const {
@@ -148,11 +151,12 @@ class Assembler {
 
 }  // namespace
 
-Blueprint::Blueprint(Graph placed, Placement assignments, Residency residents, Turn& turn)
+Blueprint::Blueprint(Graph placed, Placement assignments, Residency residents,
+                     const PartLimits& limits, Turn& turn)
     : graph(std::move(placed)),
       placement(std::move(assignments)),
       residency(std::move(residents)),
-      parts(partition(graph, placement)),
+      parts(partition(graph, placement, limits)),
       weights(graph, parts) {
   keys.reserve(parts.size());
   for (const Part& part : parts) {

@@ -8,7 +8,8 @@ namespace stepdown::core {
 
 // Nothing in it depends on the values of the graph's symbols.
 struct Blueprint {
-  Blueprint(Graph placed, Placement assignments, Residency residents, Turn& turn);
+  Blueprint(Graph placed, Placement assignments, Residency residents, const PartLimits& limits,
+            Turn& turn);
 
   Graph graph;
   Placement placement;
@@ -25,6 +26,7 @@ struct Blueprint {
 struct PartsRefused {
   std::vector<std::size_t> parts;
   Failure failure;
+  bool smaller_parts_may_do = false;
 };
 
 // Compiles the parts that no plan has yet, lays out memory, checks that it fits, and only then

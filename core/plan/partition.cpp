@@ -69,7 +69,7 @@ std::vector<bool> find_cache_work(const Graph& graph) {
 // Adds these nodes as one part, or as several if they are too many. A cut for the weights' sake
 // comes before a layer, where it parts nothing that a plugin would fuse.
 void add_parts(const Graph& graph, const Device* device, const std::vector<NodeId>& nodes,
-               std::vector<Part>& parts) {
+               std::size_t max_nodes, std::vector<Part>& parts) {
   parts.push_back({device, {}});
   std::uint64_t weight_bytes = 0;
   for (const NodeId id : nodes) {
@@ -77,7 +77,7 @@ void add_parts(const Graph& graph, const Device* device, const std::vector<NodeI
     const std::uint64_t own_bytes = weight_bytes_of(graph, node);
     const bool is_layer = op_info(node.op).is_heavy() && own_bytes > 0;
     const bool has_enough_weights = is_layer && weight_bytes >= kMaxPartWeightBytes;
-    if (has_enough_weights || parts.back().subgraph.nodes.size() == kMaxPartNodes) {
+    if (has_enough_weights || parts.back().subgraph.nodes.size() == max_nodes) {
       parts.push_back({device, {}});
       weight_bytes = 0;
     }
@@ -87,7 +87,8 @@ void add_parts(const Graph& graph, const Device* device, const std::vector<NodeI
 }
 
 // The parts' nodes, without their inputs and outputs.
-std::vector<Part> group_nodes(const Graph& graph, const Placement& placement) {
+std::vector<Part> group_nodes(const Graph& graph, const Placement& placement,
+                              const PartLimits& limits) {
   // Nodes that may share a part: their device, and whether they work on a cache. Those without a
   // device are leaves and views, which come between parts.
   using Kind = std::pair<const Device*, bool>;
@@ -128,7 +129,9 @@ std::vector<Part> group_nodes(const Graph& graph, const Placement& placement) {
     }
     if (earliest == graph.nodes.size()) return parts;
     const Kind kind = kind_of(earliest);
-    add_parts(graph, kind.first, drain(kind), parts);
+    const Device* device = kind.first;
+    const std::size_t max_nodes = limits.contains(device) ? limits.at(device) : kMaxPartNodes;
+    add_parts(graph, device, drain(kind), max_nodes, parts);
   }
 }
 
@@ -139,8 +142,9 @@ void sort_and_merge(std::vector<NodeId>& ids) {
 
 }  // namespace
 
-std::vector<Part> partition(const Graph& graph, const Placement& placement) {
-  std::vector<Part> parts = group_nodes(graph, placement);
+std::vector<Part> partition(const Graph& graph, const Placement& placement,
+                            const PartLimits& limits) {
+  std::vector<Part> parts = group_nodes(graph, placement, limits);
   std::vector<std::size_t> part_of(graph.nodes.size(), kNoPart);
   for (std::size_t part = 0; part < parts.size(); ++part) {
     for (const NodeId id : parts[part].subgraph.nodes) part_of[id] = part;

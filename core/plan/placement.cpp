@@ -195,6 +195,9 @@ class Placer {
       }
     }
     if (!cheap || neighbouring_domains.empty()) return;
+    // An isolated CPU backend between devices would only lose its nodes to `reference`.
+    const bool is_beside_host = neighbouring_domains.contains(STEPDOWN_HOST_DOMAIN);
+    if (is_on_cpu(*placement_.nodes[start].device) && !is_beside_host) return;
     if (std::ranges::any_of(island, [&](NodeId id) { return was_refused(id); })) return;
     const auto is_near = [&](const Device& device) {
       return device.in_host_memory() || neighbouring_domains.contains(device.domain());

@@ -32,7 +32,8 @@ class Planner {
         backends_(chain, failed_devices, starts_at_model_inputs() ? &bindings : nullptr, graph_,
                   turn) {}
 
-  // Each round that fails removes a composite or a 16-bit node, or adds a refusal, so this ends.
+  // Each round that fails removes a composite or a 16-bit node, adds a refusal, or halves a
+  // device's parts, so this ends.
   Planned run() {
     while (true) {
       Placement placement = place_or_blame();
@@ -67,13 +68,21 @@ class Planner {
   // Nothing if a backend has refused, and the nodes must be placed again.
   std::optional<Planned> try_to_compile(Placement placement) {
     std::vector<DeclinedOp> declined = declined_ops_.list_for(graph_, placement);
-    Blueprint blueprint(std::move(graph_), std::move(placement), specialised_.residency, turn_);
+    Blueprint blueprint(std::move(graph_), std::move(placement), specialised_.residency,
+                        part_limits_, turn_);
     note_capacities(blueprint);
     try {
       Plan plan = assemble(blueprint, {}, programs_, turn_);
       return finish(std::move(plan), std::move(blueprint), std::move(declined));
     } catch (const PartsRefused& refused) {
-      for (const std::size_t part : refused.parts) refuse(blueprint.parts[part], refused.failure);
+      for (const std::size_t index : refused.parts) {
+        const Part& part = blueprint.parts[index];
+        if (refused.smaller_parts_may_do) {
+          part_limits_[part.device] = (part.subgraph.nodes.size() + 1) / 2;
+        } else {
+          refuse(part, refused.failure);
+        }
+      }
       graph_ = std::move(blueprint.graph);
       return std::nullopt;
     } catch (const Failure& failure) {
@@ -184,6 +193,7 @@ class Planner {
   DeclinedOps declined_ops_{backends_, turn_};
   SupportQueries queries_;
   Refusals refusals_;
+  PartLimits part_limits_;
   bool has_refusals_ = false;  // In any round.
 };
 

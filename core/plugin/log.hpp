@@ -11,6 +11,11 @@ namespace stepdown::core {
 // Is called on any of the plugin's threads, perhaps under the core's locks.
 using LogSink = std::function<void(const std::string& line)>;
 
+// Where lines have to wait for the user, one that says so takes the place of those beyond this.
+inline constexpr std::size_t kMaxWaitingLogLines = 10000;
+inline constexpr const char* kLinesWereDropped =
+    "Further lines were dropped, since there are too many.";
+
 // Passes on the lines that the user wants.
 class PluginLog {
  public:

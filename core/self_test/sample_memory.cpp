@@ -47,16 +47,17 @@ void SampleMemory::add(std::string name, bool is_writable, std::uint64_t bytes,
   const std::uint64_t alignment = device_.info().alignment;
   const std::uint64_t guard = std::max(kGuardBytes, alignment);
   const std::uint64_t with_guard = plugin::aligned_size(skew + bytes, alignment) + guard;
-  const auto fits_after = [&](std::uint64_t size) {
-    return layout_ == kGuarded && size + with_guard <= device_.max_allocation();
+  const auto has_room_after = [&](std::uint64_t size) {
+    return size + with_guard <= device_.max_allocation();
   };
-  if (!fits_after(guard)) {
+  if (layout_ == kApart || !has_room_after(guard)) {
     parts_.push_back({std::move(name), is_writable, blocks_.size(), 0, bytes});
     blocks_.push_back({.size = std::max<std::uint64_t>(bytes, 1)});
     return;
   }
-  const bool last_has_guards = !parts_.empty() && parts_.back().offset > 0;
-  if (!last_has_guards || !fits_after(blocks_.back().size)) blocks_.push_back({.size = guard});
+  const bool joins_last_block =
+      !blocks_.empty() && blocks_.back().has_guards && has_room_after(blocks_.back().size);
+  if (!joins_last_block) blocks_.push_back({.size = guard, .has_guards = true});
   Block& block = blocks_.back();
   parts_.push_back({std::move(name), is_writable, blocks_.size() - 1, block.size + skew, bytes});
   block.size += with_guard;
@@ -130,10 +131,11 @@ std::optional<std::string> SampleMemory::write_between(const Part* before,
   const std::optional<Change> change = change_in(block, begin, end);
   if (!change) return std::nullopt;
 
+  if (change->first == 0) return "wrote at the very start of an allocation, where no tensor lies";
   const bool is_nearer_to_begin = change->first - begin <= end - 1 - change->last;
   if (after != nullptr && (before == nullptr || !is_nearer_to_begin)) {
-    return fmt::format("wrote {} before the start of {}", count_of_bytes(end - change->first),
-                       after->name);
+    return fmt::format("wrote as far as {} before the start of {}",
+                       count_of_bytes(end - change->first), after->name);
   }
   const char* or_more = change->last == end - 1 ? " or more" : "";
   return fmt::format("wrote {}{} past the end of {}", count_of_bytes(change->last + 1 - begin),

@@ -47,6 +47,7 @@ class SampleMemory {
 
   struct Block {
     std::uint64_t size = 0;
+    bool has_guards = false;  // Otherwise it holds one part, and nothing else.
     std::vector<std::byte> original{};
     Handle on_host{};
     Handle on_device{};  // Null for a device in the host's memory.

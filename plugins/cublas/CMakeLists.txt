@@ -1,7 +1,7 @@
 set(priority 200)
 if(NOT TARGET stepdown_cuda)
   stepdown_skip_plugin(cublas ${priority}
-    "For an NVIDIA GPU, install the CUDA toolkit 12 or 13 with cuBLAS, then build again.")
+    "For an NVIDIA GPU, install the CUDA toolkit 12 or 13 with cuBLAS, then build with STEPDOWN_CUDA on.")
   return()
 endif()
 

@@ -3,7 +3,7 @@ find_path(STEPDOWN_CUDNN_INCLUDE cudnn_graph.h HINTS "${STEPDOWN_CUDA_INCLUDE}" 
           PATH_SUFFIXES include)
 if(NOT TARGET stepdown_cuda OR NOT STEPDOWN_CUDNN_INCLUDE)
   stepdown_skip_plugin(cudnn ${priority}
-    "For an NVIDIA GPU, install the CUDA toolkit 12 or 13 and cuDNN 9's headers, then build again.")
+    "For an NVIDIA GPU, install the CUDA toolkit 12 or 13 and cuDNN 9's headers, then build with STEPDOWN_CUDA on.")
   return()
 endif()
 

@@ -1,7 +1,7 @@
 # The script behind stepdown_bundle(). It assembles a bundle afresh in ${work}/files, which is what gets
 # installed, and then brings the copy beside the app up to date.
 #
-#   libstepdown.so.0, stepdown-worker
+#   libstepdown.so.0, stepdown-worker, and the libraries that those link
 #   stepdown/             the plugins and their manifests
 #   stepdown/bundled/     the libraries that those link. On Windows, each DLL lies beside its user.
 #   stepdown/licences/
@@ -100,8 +100,8 @@ function(choose_plugins)
   set(plugin_files ${plugin_files} PARENT_SCOPE)
 endfunction()
 
-# Copies a file into the bundle, and notes it as an input. A link is followed.
-macro(take source copy)
+# Copies a file into the bundle, and adds it to `inputs`. A link is followed.
+macro(add_input source copy)
   if(NOT EXISTS "${source}")
     message(FATAL_ERROR "${source} is missing, and a bundle needs it. Install Stepdown again.")
   endif()
@@ -113,23 +113,24 @@ function(assemble)
   set(inputs "")
   file(REMOVE_RECURSE "${files}")
   file(MAKE_DIRECTORY "${files}/stepdown")
-  take("${library}" ${library_name})
-  take("${worker}" ${worker_name})
+  add_input("${library}" ${library_name})
+  add_input("${worker}" ${worker_name})
   foreach(file IN LISTS manifests plugin_files)
     cmake_path(GET file FILENAME name)
-    take("${file}" "stepdown/${name}")
+    add_input("${file}" "stepdown/${name}")
   endforeach()
   file(COPY "${prefix}/share/stepdown/licences" DESTINATION "${files}/stepdown" NO_SOURCE_PERMISSIONS)
   set(inputs ${inputs} PARENT_SCOPE)
 
   set(search SYSTEM ${system} DIRECTORIES ${directories})
+  # These stay out of the plugins' folder, so that an app which has lost that still starts, and says so.
+  stepdown_copy_libraries(OF "${library}" "${worker}" TO "${files}" ${search})
   if(system STREQUAL "Windows")
-    stepdown_copy_libraries(OF "${library}" "${worker}" TO "${files}" ${search})
     stepdown_copy_libraries(OF ${plugin_files} TO "${files}/stepdown" ${search})
     return()
   endif()
   set(bundled "${files}/stepdown/bundled")
-  stepdown_copy_libraries(OF "${library}" "${worker}" ${plugin_files} TO "${bundled}" ${search})
+  stepdown_copy_libraries(OF ${plugin_files} TO "${bundled}" ${search})
   foreach(file IN LISTS plugin_files)
     cmake_path(GET file FILENAME name)
     stepdown_point_at_libraries("${files}/stepdown/${name}" "$ORIGIN/bundled" "${bundled}")

@@ -9,6 +9,8 @@ namespace {
 namespace nb = nanobind;
 using namespace std::chrono_literals;
 
+// The threads that are in the library and will want the GIL back. One that has called out to Python
+// isn't counted meanwhile, since the interpreter's exit may then stop it at any point.
 std::atomic<int> calls_under_way = 0;
 std::atomic<std::thread::id> exiting_thread;
 

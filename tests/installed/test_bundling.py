@@ -66,7 +66,7 @@ def test_a_bundle_runs_elsewhere_with_its_package_gone(tree, tmp_path, package):
     assert_stands_alone(moved / "app", moved, tmp_path / "logs")
     assert visit(moved / "app", STEPDOWN_BACKENDS="simd").backend == "simd:0"
 
-    notices = [*moved.glob("stepdown/licences/*"), *moved.glob("stepdown/bundled/*.copyright")]
+    notices = [*moved.glob("stepdown/licences/*"), *moved.rglob("*.copyright")]
     names = " ".join(each.name.lower() for each in notices)
     for name in ("license", "notice", "libdnnl", "libgomp", "opencl", "libfmt", "libhwy"):
         assert name in names
@@ -188,6 +188,25 @@ def test_a_bundle_without_plugins_for_the_cpu_says_so_once(bundle, lost):
     assert visit(bundle / "app", STEPDOWN_BACKENDS="reference").warnings == []
     said = failure_of(bundle / "app", LENET, STEPDOWN_BACKENDS="onednn")
     assert "[option.invalid]" in said and "stepdown_bundle()" in said
+
+
+def test_a_bundle_without_its_plugins_folder_needs_no_library_of_the_systems(bundle):
+    shutil.rmtree(bundle / "stepdown")
+    (warning,) = visit(bundle / "app").warnings
+    assert "[plugin.missing]" in warning
+    for program in ("app", "stepdown-worker"):
+        (fmt,) = (line for line in run("ldd", bundle / program).splitlines() if "libfmt" in line)
+        assert str(bundle) in fmt
+
+
+def test_a_package_that_was_found_in_another_folder_is_explained(tree, tmp_path):
+    write_project(
+        tmp_path, "add_subdirectory(engine)\nadd_executable(app app.c)\nstepdown_bundle(app)"
+    )
+    (tmp_path / "engine").mkdir()
+    (tmp_path / "engine/CMakeLists.txt").write_text("find_package(stepdown REQUIRED)")
+    flags = ("-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={tree}")
+    assert "in this folder too" in failure_of("cmake", "-S", tmp_path, *flags)
 
 
 def test_plugins_on_the_plugin_path_are_not_missed(bundle, tmp_path):

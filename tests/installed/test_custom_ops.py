@@ -155,6 +155,21 @@ def host(request, tree, tmp_path_factory):
     return folder / "host", folder
 
 
+@pytest.mark.parametrize("spoil", [lambda x: x.astype("f8"), lambda x: x[:, :5]])
+def test_a_later_node_that_cannot_use_its_output_names_the_custom_op(spoil):
+    def function(x, beta):
+        return spoil(x)
+
+    op = stepdown.CustomOp("com.acme", "Swish", function, function)
+    with pytest.raises(stepdown.Error, match="the custom op Swish gives at node 'mine'"):
+        stepdown.Session(network().SerializeToString(), custom_ops=[op]).run(X)
+
+
+def test_a_shape_without_a_dtype_is_explained():
+    with pytest.raises(stepdown.Error, match=r"\(2, 4\) lacks its dtype"):
+        session_of(lambda x: x.shape, lambda x: x).run(X)
+
+
 @pytest.mark.parametrize("external_data", ["folder", "bytes"])
 def test_a_native_host(host, external_data):
     printed = np.array(run(*host, external_data, 2).split(), "f4")

@@ -152,6 +152,13 @@ TEST(TypedReports, SayWhyNoGpuOnceForEachCauseAndNotForCpus) {
                           testing::FieldsAre("acme", Field(&Reason::code, "backend.not_chosen"))));
 }
 
+TEST(TypedReports, SayWhyNoGpuWhenNoPluginHasOne) {
+  const auto found = detail::parse_json<Verdicts>(R"({"selected": "simd:0", "backends": [
+    {"name": "simd", "usable": true, "devices": [{"id": "simd:0", "kind": "CPU"}]}]})");
+  EXPECT_THAT(found.why_no_gpu(),
+              ElementsAre(testing::FieldsAre("", Field(&Reason::code, "plugin.missing"))));
+}
+
 TEST(JsonInC, ReadsEachKindAndTakesNullForAValueThatIsAbsent) {
   stepdown_json* root = nullptr;
   ASSERT_EQ(stepdown_json_parse(R"({"list": [true, -2.5, "\u00e9\n", null], "": 7})", &root),

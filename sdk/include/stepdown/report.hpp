@@ -106,6 +106,7 @@ struct Verdicts {
 
   // Empty if the selected device is no CPU. Otherwise, in order of priority, why each backend that
   // might have had another kind of device isn't used. A cause that stops several is given once.
+  // If there is no such backend, one reason without a backend says that.
   [[nodiscard]] std::vector<BackendReason> why_no_gpu() const;
 };
 
@@ -450,6 +451,11 @@ inline std::vector<BackendReason> Verdicts::why_no_gpu() const {
     const Reason why = backend.reason.value_or(not_chosen);
     if (std::ranges::count(all, why, &BackendReason::reason) == 0)
       all.push_back({backend.name, why});
+  }
+  if (all.empty()) {
+    all.push_back({.reason = {.code = "plugin.missing",
+                              .message = "No plugin for a GPU is installed.",
+                              .remedy = "Ship one with the app, such as `vulkan` or `cublas`."}});
   }
   return all;
 }

@@ -68,6 +68,10 @@ def is_dtype_and_shape(value: object) -> bool:
     return not is_array(value[0]) and not isinstance(value[0], tuple | list)
 
 
+def is_bare_shape(value: object) -> bool:
+    return isinstance(value, tuple) and len(value) > 0 and all(type(each) is int for each in value)
+
+
 def type_number(dtype: Any) -> int:
     if dtype is None:  # To NumPy, that is float64.
         raise TypeError("An output's dtype is None.")
@@ -132,11 +136,21 @@ class Adapter:
     ) -> list[OutputType]:
         arrays = arrays_of(inputs)
         result = self.shapes(arrays, attributes, output_count)
+        if is_bare_shape(result):
+            raise TypeError(
+                f"An output is (dtype, shape) or an array, and {result!r} lacks its dtype."
+            )
         is_several = isinstance(result, tuple | list) and not is_dtype_and_shape(result)
-        # An input stands for its own type, which may be a bfloat16 that its array can't show.
-        of_inputs = {id(array): raw[:2] for array, raw in zip(arrays, inputs, strict=True) if raw}
         described = result if is_several else [result]
-        return [of_inputs.get(id(each)) or output_type(each) for each in described]
+
+        def type_of(output: object) -> OutputType:
+            # An input stands for its own type, which may be a bfloat16 that its array can't show.
+            for array, raw in zip(arrays, inputs, strict=True):
+                if raw is not None and output is array:
+                    return raw[:2]
+            return output_type(output)
+
+        return [type_of(each) for each in described]
 
     def compute(
         self, inputs: RawInputs, attributes: RawAttributes, described: list[OutputType]

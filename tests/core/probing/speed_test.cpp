@@ -186,6 +186,10 @@ TEST_F(Speed, AStandbyBackendIsNotEvenProbedWhileAnEarlierOneHasAGpu) {
   std::filesystem::remove(toy);
   EXPECT_EQ(runs_on(Options()), "card:0");
 
+  const Path npu = folder.add_plugin("flawed_npu", "npu");
+  EXPECT_EQ(backend_in(info(""), "card")["usable"], true);
+  std::filesystem::remove(npu);
+
   install("busy", "gpu", {{"priority", 2000}});
   EXPECT_THAT(runs_on(Options()), testing::AnyOf("onednn:0", "simd:0"));
   const Json all = info("");

@@ -7,7 +7,6 @@
 namespace stepdown::test {
 namespace {
 
-using testing::ElementsAre;
 using testing::IsEmpty;
 
 // Four products of x, each an output. All five tensors have `rows` rows of 256 bytes.
@@ -58,14 +57,19 @@ TEST_P(Declarations, ATensorThatIsTooLargeGoesToTheNextBackend) {
   EXPECT_EQ(reason["required"], "at most 64.0 KiB");
 }
 
-TEST_P(Declarations, ScratchThatIsTooLargeGoesToTheNextBackend) {
+TEST_P(Declarations, ASubgraphWithTooMuchScratchIsCutIntoSmallerOnes) {
   ModelWriter model;
-  std::string value = model.input("x", {200, 64});
-  for (unsigned seed = 1; seed <= 3; ++seed)
+  std::string value = model.input("x", {-1, 64});
+  for (unsigned seed = 1; seed <= 7; ++seed)
     value = model.node("MatMul", {value, model.weight(noise({64, 64}, seed))});
   const Session session = open(model.output(value).bytes(), on_tiny_npu());
-  expect_like_reference(session, model.bytes(), noise({200, 64}, 5));
-  EXPECT_THAT(events_of(session), ElementsAre("tiny:0 > reference:0: memory.over_budget"));
+  // The fake gives each inner value its own scratch. At 200 rows there is room for one.
+  for (const auto& [rows, subgraphs] : {std::pair(10, 1), std::pair(200, 4)}) {
+    expect_like_reference(session, model.bytes(), noise({rows, 64}, 5));
+    EXPECT_EQ(Json::parse(session.report())["subgraphs"],
+              Json::array({{{"backend", "tiny:0"}, {"count", subgraphs}}}));
+  }
+  EXPECT_THAT(events_of(session), IsEmpty());
 }
 
 TEST_P(Declarations, ATrainersWeightsAreAlignedToo) {
@@ -96,6 +100,23 @@ TEST_P(Declarations, ATrainersWeightsAreAlignedToo) {
 
 INSTANTIATE_TEST_SUITE_P(Isolate, Declarations, testing::Values("off", "on"),
                          [](const auto& value) { return value.param; });
+
+// Erf is cheap, and the device declines it. In a worker, the CPU's plugin has memory of its own
+// too.
+TEST(IsolatedCpuPlugin, KeepsTheCheapNodesBetweenThoseOfADevice) {
+  const TemporaryFolder folder;
+  folder.add_plugin("flawed_npu", "npu");
+  ModelWriter model;
+  const std::string weight = model.weight(noise({64, 64}, 1));
+  const std::string erf =
+      model.node("Erf", {model.node("MatMul", {model.input("x", {8, 64}), weight})});
+  model.output(model.node("MatMul", {erf, weight}));
+  const Session session = open(
+      model.bytes(),
+      Options({{"backends", "npu,simd"}, {"isolate", "on"}}).set("plugin_path", folder.path()));
+  run(session, {{"x", noise({8, 64}, 2)}});
+  EXPECT_EQ(placement(session).at(erf), "simd:0");
+}
 
 TEST(DeclarationsInRtinfo, AreShown) {
   const TemporaryFolder folder;

@@ -24,6 +24,7 @@ std::uint64_t largest_allocation() { return has("tiny") ? 64 << 10 : 256 << 20; 
 
 float* floats_at(Buffer buffer) {
   if (buffer.offset % declared_alignment() != 0) fail("A tensor is misaligned.");
+  if (has("refuses_offsets") && buffer.offset % 1024 != 0) fail("The offset is misaligned.");
   // As a driver does that drops the low bits.
   if (has("overaligns")) buffer.offset -= buffer.offset % 1024;
   return host_address<float>(buffer);
@@ -68,11 +69,12 @@ void compute(const Node& node, const float* a, const float* b, float* y) {
   }
   const Size launched = has("small_grid") ? std::min<Size>(count, Size{65535} * 256) : count;
   const Size index_mask = has("short_index") ? 0xffff : -1;
+  const Size b_mask = has("narrow_second_index") ? 0xffffff : -1;
   const Size b_count = node.inputs.back().count();
   const bool drops_nan = has("drops_nan");
   for (Size i = 0; i < launched; ++i) {
     const float x = a[i & index_mask];
-    if (node.op == STEPDOWN_OP_ADD) y[i] = x + b[i % b_count];
+    if (node.op == STEPDOWN_OP_ADD) y[i] = x + b[(i & b_mask) % b_count];
     if (node.op == STEPDOWN_OP_TANH) y[i] = hyperbolic_tangent(x);
     if (node.op == STEPDOWN_OP_RELU) y[i] = drops_nan ? std::fmax(x, 0.0F) : std::max(x, 0.0F);
   }
@@ -171,7 +173,8 @@ class NpuProgram final : public Program {
   [[nodiscard]] Addresses addresses_for(const Run& run) const {
     Addresses at;
     for (const auto& [id, offset] : offsets_)
-      at[id] = floats_at({run.scratch().handle, run.scratch().offset + offset});
+      at[id] = floats_at({run.scratch().handle,
+                          (has("ignores_scratch_offset") ? 0 : run.scratch().offset) + offset});
     for (const auto& [id, weight] : weights_) at[id] = reinterpret_cast<float*>(weight->memory);
     for (std::size_t i = 0; i < subgraph_.outputs.size(); ++i)
       at[subgraph_.outputs[i].id] = floats_at(run.output(i));
@@ -253,6 +256,10 @@ class Npu final : public DeviceWithMemory {
       if (is_late) std::this_thread::sleep_for(10ms);
       std::memcpy(host_address(to), host_address(from), bytes);
     };
+    // The download then overtakes the upload, and brings garbage into the guards too.
+    if (has("uploads_late") && direction == STEPDOWN_DEVICE_TO_HOST) return work();
+    if (has("uploads_late"))
+      static_cast<npu::Queue*>(queue)->push([] { std::this_thread::sleep_for(10ms); });
     has("unordered") ? work() : static_cast<npu::Queue*>(queue)->push(work);
   }
 

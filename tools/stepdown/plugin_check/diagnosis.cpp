@@ -78,11 +78,11 @@ std::optional<Reason> blame_layout(Trial trial, const Reason& fault) {
   trial.layout = was_apart ? SampleMemory::kGuarded : SampleMemory::kApart;
   if (fault_of(trial)) return std::nullopt;
   if (was_apart) {
-    return with_cause(fault, "The result is right only while all tensors lie in one allocation.",
+    return with_cause(fault, "The run is right only while all tensors lie in one allocation.",
                       "Take each buffer's own `handle`.");
   }
   return with_cause(
-      fault, "The result is right only while each tensor starts an allocation.",
+      fault, "The run is right only while each tensor starts an allocation.",
       trial.device.in_host_memory()
           ? "Add each buffer's `offset`, and count on no more than an element's alignment."
           : "Add each buffer's `offset`, and declare the device's `alignment`.");
@@ -123,6 +123,27 @@ Reason diagnose(const Trial& trial, Reason fault) {
   if (auto reason = blame_layout(trial, fault)) return *reason;
   if (auto reason = blame_history(trial, fault)) return *reason;
   return blame_kernel(trial, std::move(fault));
+}
+
+// Without the guards, another run could do real damage. So only timing is tried.
+Reason diagnose_stray_write(const Trial& trial, Reason fault) {
+  if (auto reason = blame_timing(trial, fault)) return *reason;
+  fault.remedy =
+      "Add each buffer's `offset`, the scratch's too. Keep within the sizes of the tensors, and of "
+      "the "
+      "scratch that `compile` asked for.";
+  return fault;
+}
+
+// A driver may refuse an offset that it can't use, where a kernel would misread it.
+Reason diagnose_error(const Trial& trial, Reason error) try {
+  if (trial.device.in_host_memory() || trial.layout == SampleMemory::kApart) return error;
+  Reason told = error;
+  told.found =
+      error.found.empty() ? error.message : fmt::format("{} ({})", error.message, error.found);
+  return blame_layout(trial, told).value_or(error);
+} catch (const Failure&) {
+  return error;
 }
 
 Reason blame_early_wait(Reason fault) {

@@ -9,6 +9,11 @@ namespace stepdown::tools::check {
 // runs point to.
 Reason diagnose(const Trial& trial, Reason fault);
 
+// Likewise for a write outside the outputs and the scratch, and for an error that the plugin
+// reported.
+Reason diagnose_stray_write(const Trial& trial, Reason fault);
+Reason diagnose_error(const Trial& trial, Reason error);
+
 // For bytes that came right only some time after `wait` had returned.
 Reason blame_early_wait(Reason fault);
 

@@ -50,19 +50,19 @@ Trial Harness::trial(const SampleRun& compiled, const Sample& sample) const {
 void Harness::run(const Trial& trial) {
   Execution execution(trial);
   const Queue queue(trial.device);
-  execution.enqueue(queue);
-  queue.wait();
+  try {
+    execution.enqueue(queue);
+    queue.wait();
+  } catch (const Failure& failure) {
+    if (failure.status() != STEPDOWN_FAILED) throw;
+    throw Failure(failure.status(), diagnose_error(trial, failure.reason()));
+  }
   std::optional<Reason> fault = execution.fault();
   if (!fault) return;
 
   queue.settle();
   if (!execution.fault()) throw Error(blame_early_wait(std::move(*fault)));
-  // Another run could do more damage.
-  if (execution.wrote_astray()) {
-    fault->remedy =
-        "Keep within the sizes of the tensors, and the scratch that `compile` asked for.";
-    throw Error(*fault);
-  }
+  if (execution.wrote_astray()) throw Error(diagnose_stray_write(trial, std::move(*fault)));
   throw Error(diagnose(trial, std::move(*fault)));
 }
 

@@ -25,6 +25,11 @@ constexpr double kExhaustionSeconds = 2;
 // Drivers hand out memory from larger pages, so a smaller leak could hide for a round.
 constexpr std::uint64_t kLargeBytes = 4 << 20;
 
+// Of the heap, in each repeat. A driver may keep a few bytes of each context and each build of its
+// kernels, as PoCL does, and a session makes only one.
+constexpr std::int64_t kToleratedBytes = 16;
+constexpr std::int64_t kToleratedBytesOfALife = 1024;
+
 struct Gauge {
   const char* complaint;
   std::int64_t tolerated;  // In each repeat, growth must stay below this.
@@ -37,11 +42,12 @@ struct Gauge {
 };
 
 // The device comes first, since reading its count may change the others.
-std::vector<Gauge> gauges(std::function<std::optional<std::uint64_t>()> device_memory) {
+std::vector<Gauge> gauges(std::function<std::optional<std::uint64_t>()> device_memory,
+                          std::int64_t tolerated_heap) {
   constexpr std::int64_t kPageBytes = 4096;
-  return {{"It leaks the device's memory.", 16, true,
+  return {{"It leaks the device's memory.", kToleratedBytes, true,
            [count = std::move(device_memory)] { return count().value_or(0); }},
-          {"It leaks memory.", 16, true, core::os::heap_in_use},
+          {"It leaks memory.", tolerated_heap, true, core::os::heap_in_use},
           {"It leaks memory that it or its driver has mapped.", kPageBytes, true,
            core::os::mapped_memory},
           {"It leaves files open.", 1, false, core::os::open_files}};
@@ -66,14 +72,19 @@ void watch_growth(std::vector<Gauge> gauges, const std::function<void()>& action
   for (const Gauge& gauge : gauges) {
     if (gauge.is_calm()) continue;
     const std::int64_t each = gauge.least_growth / kRepeatsInRound;
-    fail_rule(gauge.complaint,
-              fmt::format("{}{} each time", each, gauge.counts_bytes ? " bytes" : ""), "none");
+    throw Error(
+        {.code = "plugin.invalid",
+         .message = gauge.complaint,
+         .found = fmt::format("{}{} each time", each, gauge.counts_bytes ? " bytes" : ""),
+         .required = "none",
+         .remedy = "Release all that the case makes. If the same calls to the driver leak without "
+                   "Stepdown too, the leak is the driver's."});
   }
 }
 
 // `action` takes `bytes` of the device's memory, and gives them back. It has been seen to work.
 void watch(const Device& device, std::uint64_t bytes, const std::function<void()>& action) try {
-  watch_growth(gauges([&] { return device.memory_in_use(); }), action);
+  watch_growth(gauges([&] { return device.memory_in_use(); }, kToleratedBytes), action);
   const core::os::Clock::time_point deadline = core::os::deadline_in(kExhaustionSeconds);
   const std::uint64_t repeats = bytes > 0 ? device.info().memory_bytes / bytes : 0;
   for (std::uint64_t done = 0; done < repeats && core::os::Clock::now() < deadline; ++done)
@@ -158,9 +169,17 @@ void watch_runs(const Subject& subject, std::span<const Claim> claims) {
   });
 }
 
+void watch_programs(const Subject& subject, std::span<const Claim> claims) {
+  const Harness harness(subject);
+  watch(harness.device(), 0, [&] {
+    for (const Claim& claim : claims) harness.try_sample(claim.sample());
+    subject.cases.describe("compile, prepare, run and destroy one program for each op");
+  });
+}
+
 void watch_whole_lives(const Subject& subject, std::span<const Claim> claims) {
   const auto device_memory = [&] { return Harness(subject).device().memory_in_use(); };
-  watch_growth(gauges(device_memory), [&] {
+  watch_growth(gauges(device_memory, kToleratedBytesOfALife), [&] {
     const Harness harness(subject);
     for (const Claim& claim : claims) harness.try_sample(claim.sample());
     subject.cases.describe(
@@ -177,6 +196,7 @@ std::string check_leaks(const Subject& subject) {
     subject.cases.next([&] { watch_allocations(subject, Harness(subject).device()); });
   subject.cases.next([&] { watch_weights(subject); });
   subject.cases.next([&] { watch_runs(subject, claims); });
+  subject.cases.next([&] { watch_programs(subject, claims); });
   subject.cases.next([&] { watch_whole_lives(subject, claims); });
   if (!has_own_memory) return "the heap, mapped memory and open files";
   if (Harness(subject).device().memory_in_use())

@@ -32,8 +32,10 @@ void restart_with_sanitizer_of(const core::os::Path& plugin) try {
   if (std::ranges::any_of(core::os::loaded_libraries(), names_sanitizer)) return;
 
   prepend_to_variable("LD_PRELOAD", *library);
-  // One check asks for too much memory, and NVIDIA's driver needs the addresses of the gap.
-  prepend_to_variable("ASAN_OPTIONS", "allocator_may_return_null=1:protect_shadow_gap=0");
+  // One check asks for too much memory. NVIDIA's driver needs the addresses of the gap. And the
+  // search for leaks can crash on the thread-local storage of a library that was loaded late.
+  prepend_to_variable("ASAN_OPTIONS",
+                      "allocator_may_return_null=1:protect_shadow_gap=0:intercept_tls_get_addr=0");
   std::string words = core::os::read_text("/proc/self/cmdline").value_or("");
   std::vector<char*> arguments;
   for (std::size_t at = 0; at < words.size(); at = words.find('\0', at) + 1)

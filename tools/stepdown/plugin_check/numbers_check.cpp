@@ -1,5 +1,7 @@
 // Numbers that real models meet and random ones don't: large values, NaN, infinities, and integers
-// that no float holds. Each case is an op's usual sample, with other numbers in its first operand.
+// that no float holds. Each case is an op's usual sample, with other numbers in one operand.
+
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
@@ -49,7 +51,8 @@ struct Stress {
   double (*change)(double usual, std::size_t position);
   Tolerance::Scale scale = Tolerance::kLargestResult;
   Tolerance::Nans nans = Tolerance::kSameNans;
-  double slack = 1;  // How much the numbers magnify float32's rounding.
+  double slack = 1;           // How much the numbers magnify float32's rounding.
+  bool is_in_second = false;  // Otherwise they are in the first operand.
 };
 
 constexpr Stress kStresses[] = {
@@ -70,6 +73,10 @@ constexpr Stress kStresses[] = {
     {.name = "NaN",
      .suits = is_elementwise,
      .change = [](double usual, std::size_t i) { return i % 3 == 1 ? kNan : usual; }},
+    {.name = "NaN",
+     .suits = [](Op op) { return is_elementwise(op) || op == STEPDOWN_OP_MATMUL; },
+     .change = [](double usual, std::size_t i) { return i == 9 ? kNan : usual; },
+     .is_in_second = true},
     // That a formula such as x * sigmoid(x) gives NaN at an infinity is an accident.
     {.name = "infinities",
      .suits = [](Op op) { return is_elementwise(op) || is_movement(op) || seeks_extreme(op); },
@@ -116,11 +123,12 @@ constexpr Stress kStresses[] = {
      .change = [](double usual, std::size_t) { return usual + 1000; },
      .slack = 50}};
 
-// The first input of this type. Null if there is none.
-core::Tensor* first_input_of(Sample& sample, Type type) {
-  const auto has_type = [&](const core::Tensor& each) { return each.type().type == type; };
-  const auto found = std::ranges::find_if(sample.inputs, has_type);
-  return found != sample.inputs.end() ? &*found : nullptr;
+// Among the inputs of this type. Null if there are too few.
+core::Tensor* input_of(Sample& sample, Type type, std::size_t position) {
+  for (core::Tensor& each : sample.inputs) {
+    if (each.type().type == type && position-- == 0) return &each;
+  }
+  return nullptr;
 }
 
 std::optional<Sample> usual_sample(const Harness& harness, Op op, Type type) {
@@ -131,7 +139,8 @@ std::optional<Sample> usual_sample(const Harness& harness, Op op, Type type) {
 
 bool try_stress(const Harness& harness, Op op, const Stress& stress) {
   std::optional<Sample> sample = usual_sample(harness, op, STEPDOWN_FLOAT32);
-  core::Tensor* operand = sample ? first_input_of(*sample, STEPDOWN_FLOAT32) : nullptr;
+  core::Tensor* operand =
+      sample ? input_of(*sample, STEPDOWN_FLOAT32, stress.is_in_second ? 1 : 0) : nullptr;
   if (operand == nullptr) return false;
   std::vector<double> values = operand->reals();
   for (std::size_t i = 0; i < values.size(); ++i) values[i] = stress.change(values[i], i);
@@ -145,7 +154,7 @@ bool try_stress(const Harness& harness, Op op, const Stress& stress) {
 // A plugin that takes integers through floats, or int64 through int32, loses these.
 bool try_large_integers(const Harness& harness, Op op, Type type) {
   std::optional<Sample> sample = usual_sample(harness, op, type);
-  core::Tensor* operand = sample ? first_input_of(*sample, type) : nullptr;
+  core::Tensor* operand = sample ? input_of(*sample, type, 0) : nullptr;
   if (operand == nullptr) return false;
   const std::int64_t offset = std::int64_t{1} << (type == STEPDOWN_INT64 ? 55 : 26);
   std::vector<std::int64_t> values = operand->integers();
@@ -160,7 +169,8 @@ std::string check_numbers(const Subject& subject) {
   Harness harness(subject);
   std::size_t passed = 0;
   for (const Stress& stress : kStresses) {
-    harness.set_context(std::string("with ") + stress.name + " in the first operand");
+    harness.set_context(fmt::format("with {} in the {} operand", stress.name,
+                                    stress.is_in_second ? "second" : "first"));
     for (const core::OpInfo& info : core::all_ops()) {
       if (!stress.suits(info.op)) continue;
       subject.cases.next([&] { passed += try_stress(harness, info.op, stress) ? 1 : 0; });

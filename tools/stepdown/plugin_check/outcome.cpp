@@ -65,6 +65,9 @@ Outcome perform_apart(const Job& job, double timeout) {
     outcome.failure->remedy =
         "If the device is only slow, raise --timeout. Otherwise interrupt the command below in a "
         "debugger.";
+  } else if (end.output.find("SUMMARY: ") != std::string::npos) {
+    outcome.output.clear();  // Only the end of the report is left, which tells the least.
+    outcome.failure->remedy = "The command below prints the sanitizer's whole report.";
   } else {
     outcome.failure->remedy = kCrashRemedy;
   }

@@ -184,14 +184,15 @@ std::string check_sizes(const Subject& subject) {
       passed += try_large_elementwise(subject, harness, info.op, {3, kPast16Bits}) ? 1 : 0;
     });
   }
-  // One is enough, since it takes long: the first that the plugin takes.
-  subject.cases.next([&] {
+  // These take long, so one op with one operand will do, and one with two: the first that it takes.
+  for (const bool has_two_operands : {false, true}) {
     const auto passes = [&](const core::OpInfo& info) {
-      return is_elementwise(info.op) &&
+      const bool is_binary = info.op >= STEPDOWN_OP_ADD && info.op <= STEPDOWN_OP_LESS_OR_EQUAL;
+      return is_elementwise(info.op) && is_binary == has_two_operands &&
              try_large_elementwise(subject, harness, info.op, {kPastFloatIntegers});
     };
-    passed += std::ranges::any_of(core::all_ops(), passes) ? 1 : 0;
-  });
+    subject.cases.next([&] { passed += std::ranges::any_of(core::all_ops(), passes) ? 1 : 0; });
+  }
   return count_of(passed, "case") + " of deep products and large tensors";
 }
 
