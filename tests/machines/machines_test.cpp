@@ -157,14 +157,16 @@ TEST(AHostWithAsan, GetsTheGpuThroughAWorkerAndHearsTheCure) {
 TEST(ATypeThatFails, GoesToTheNextBackendWithAWarning) {
   const Network network = architecture("LeNet", STEPDOWN_FLOAT16, 1, true);
   const Tensor expected = run(open(network.bytes, only("reference")), network.feeds)[0];
-  // oneDNN convolves float16 as float32, and in that form the GPU takes the layers back.
+  // oneDNN convolves float16 as float32, and in that form the GPU takes the layers back. These are
+  // too small to be worth their copies, so the backends are named.
   for (const auto& [name, backend, convolves] :
        {std::tuple("large_float16_is_nan", "cublas:0", "cublas:0"),
         std::tuple("all_float16_is_nan", "onednn:0", "cudnn:0")}) {
     const Machine machine(machine_descriptions().at(name));
     const Finished ran = machine.start(
         {"stepdown", "run", write_file(machine.root() / "m.onnx", network.bytes), "-i",
-         write_file(machine.root() / "x.pb", tensor_proto(network.feeds[0].second)), "--json"});
+         write_file(machine.root() / "x.pb", tensor_proto(network.feeds[0].second)), "--json",
+         "--backends", "cudnn,cublas,onednn"});
     const Json result = Json::parse(ran.out);
     EXPECT_TRUE(
         close(floats({1, 10}, result["outputs"][0]["values"], STEPDOWN_FLOAT16), expected, 1e-2));
