@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 #include <fstream>
+#include <list>
 
 #include "tests/plugins/fakes/npu_driver.hpp"
 
@@ -141,6 +142,10 @@ class NpuProgram final : public Program {
       run.kernel("npu", node.id(),
                  [&] { queue.push([this, &node, addresses] { perform(node, addresses); }); });
     }
+    if (has("hoards_events")) {
+      const std::lock_guard lock(mutex_);
+      events_.emplace_back();
+    }
     if (has("chatty")) queue.push([this] { log_.warning("from the queue's thread"); });
   }
 
@@ -194,6 +199,7 @@ class NpuProgram final : public Program {
   std::map<std::uint64_t, std::shared_ptr<Weight>> weights_;
   mutable std::mutex mutex_;
   mutable Addresses latest_;
+  mutable std::list<std::array<char, 64>> events_;
 };
 
 // ---- The device ----

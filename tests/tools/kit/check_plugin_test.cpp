@@ -65,6 +65,7 @@ constexpr Flaw kLateFlaws[] = {
     {"flawed_npu", "leaks_blocks", "leaks", "4194304 bytes each time"},
     {"flawed_npu", "leaks_weights", "leaks", "4194304 bytes each time"},
     {"flawed_npu", "leaks_unseen", "leaks", "ran out though all was given back"},
+    {"flawed_npu", "hoards_events", "leaks", "It leaks memory."},
     {"flawed_npu", "stays_mapped", "leaks", "has mapped"},
     {"flawed", "persists", "failures", "STEPDOWN_CANCELLED"},
     {"flawed", "deaf", "failures", "without a weight"},

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <deque>
 
 #include "core/base/text.hpp"
 #include "core/os/machine.hpp"
@@ -155,17 +156,23 @@ void watch_weights(const Subject& subject) {
   });
 }
 
+// As in a session, the memory and the queue stay. A plugin may well keep something for each new set
+// of buffers, up to some limit.
 void watch_runs(const Subject& subject, std::span<const Claim> claims) {
   const Harness harness(subject);
-  std::vector<std::pair<Sample, SampleRun>> programs;
+  std::deque<Sample> samples;
+  std::deque<SampleRun> programs;
+  std::deque<Execution> executions;
   for (const Claim& claim : claims) {
-    Sample sample = claim.sample();
-    if (auto program = harness.compile(sample))
-      programs.emplace_back(std::move(sample), std::move(*program));
+    const Sample& sample = samples.emplace_back(claim.sample());
+    if (std::optional<SampleRun> program = harness.compile(sample))
+      executions.emplace_back(harness.trial(programs.emplace_back(std::move(*program)), sample));
   }
-  subject.cases.describe("run one program for each op, each time with new memory and a new queue");
+  subject.cases.describe("run one program for each op, in the same memory and on the same queue");
+  const Queue queue(harness.device());
   watch(harness.device(), 0, [&] {
-    for (const auto& [sample, program] : programs) harness.run(program, sample);
+    for (Execution& execution : executions) execution.enqueue(queue);
+    queue.wait();
   });
 }
 
