@@ -193,8 +193,10 @@ def test_changing_shapes_on_several_threads(isolate):
 
 def test_between_nodes_on_a_simulated_gpu(tmp_path):
     onnx.save(network(), tmp_path / "model.onnx")
+    # PyTorch has brought the real cuBLAS, which would be found before the machine's.
     script = (
-        "import numpy as np, stepdown\n"
+        "import os, numpy as np, stepdown\n"
+        "os.environ['STEPDOWN_LIBRARY_PATH'] = os.environ['GPUSIM_ROOT'] + '/usr/local/cuda/lib64'\n"
         "swish = lambda x, beta: x / (1 + np.exp(-beta * x))\n"
         "op = stepdown.CustomOp('com.acme', 'Swish', lambda x, beta: x, swish)\n"
         "session = stepdown.Session('model.onnx', custom_ops=[op], backends='cublas')\n"
