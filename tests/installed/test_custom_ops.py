@@ -196,7 +196,8 @@ def test_between_nodes_on_a_simulated_gpu(tmp_path):
     # PyTorch has brought the real cuBLAS, which would be found before the machine's.
     script = (
         "import os, numpy as np, stepdown\n"
-        "os.environ['STEPDOWN_LIBRARY_PATH'] = os.environ['GPUSIM_ROOT'] + '/usr/local/cuda/lib64'\n"
+        "root = os.environ['GPUSIM_ROOT']\n"
+        "os.environ['STEPDOWN_LIBRARY_PATH'] = root + '/usr/local/cuda/lib64'\n"
         "swish = lambda x, beta: x / (1 + np.exp(-beta * x))\n"
         "op = stepdown.CustomOp('com.acme', 'Swish', lambda x, beta: x, swish)\n"
         "session = stepdown.Session('model.onnx', custom_ops=[op], backends='cublas')\n"

@@ -64,6 +64,8 @@ def own_folders(file: PurePosixPath) -> list[str]:
         return [f"tools/{folder}/", "tools/common/", *internal]
     if top == "sdk" and folder in ("onnxruntime", "python"):
         return [f"sdk/{folder}/"]
+    if top == "sdk" and folder == "template":  # It is copied out, so it names its files bare.
+        return [each.name for each in Path(file.parent).glob("*.hpp")]
     return [""] if top == "tests" else []
 
 
