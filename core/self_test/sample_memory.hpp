@@ -68,7 +68,7 @@ class SampleMemory {
   // What was written in the guard between two parts, either of which may be null.
   [[nodiscard]] std::optional<std::string> write_between(const Part* before,
                                                          const Part* after) const;
-  [[nodiscard]] std::optional<std::string> write_near(std::size_t part) const;
+  [[nodiscard]] std::optional<std::string> write_near(std::size_t index) const;
 
   const Device& device_;
   Layout layout_;
