@@ -14,6 +14,7 @@
 
 #include "common/folder.hpp"
 #include "common/linux_cpus.hpp"
+#include "common/text_reader.hpp"
 #include "core/os/linux/cgroup.hpp"
 
 namespace stepdown::core::os {
