@@ -1,5 +1,6 @@
 #include "plugins/vulkan/runtime/pipelines.hpp"
 
+#include <algorithm>
 #include <array>
 
 #include "plugins/vulkan/shaders/parameters.hpp"
