@@ -130,8 +130,7 @@ Reason diagnose_stray_write(const Trial& trial, Reason fault) {
   if (auto reason = blame_timing(trial, fault)) return *reason;
   fault.remedy =
       "Add each buffer's `offset`, the scratch's too. Keep within the sizes of the tensors, and of "
-      "the "
-      "scratch that `compile` asked for.";
+      "the scratch that `compile` asked for.";
   return fault;
 }
 

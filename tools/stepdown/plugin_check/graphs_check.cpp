@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "tools/common/amounts.hpp"
 #include "tools/stepdown/plugin_check/harness.hpp"
 #include "tools/stepdown/plugin_check/random_network.hpp"
 
@@ -61,8 +62,8 @@ std::string check_graphs(const Subject& subject) {
   const Harness harness(subject);
   const std::size_t chains = try_chains(subject, harness);
   const std::size_t networks = try_networks(subject, harness);
-  return fmt::format("{}, and {} with skip connections", count_of(chains, "chain"),
-                     count_of(networks, "network"));
+  return fmt::format("{}, and {} with skip connections", counted(chains, "chain"),
+                     counted(networks, "network"));
 }
 
 }  // namespace stepdown::tools::check

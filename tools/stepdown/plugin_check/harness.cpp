@@ -1,6 +1,6 @@
 #include "tools/stepdown/plugin_check/harness.hpp"
 
-#include <fmt/format.h>
+#include <algorithm>
 
 #include "tools/stepdown/plugin_check/diagnosis.hpp"
 
@@ -97,10 +97,6 @@ std::vector<Claim> Harness::claims() const {
     }
   }
   return all;
-}
-
-std::string count_of(std::size_t count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 }  // namespace stepdown::tools::check

@@ -55,7 +55,4 @@ class Harness {
   std::string context_;
 };
 
-// "1 case", "2 cases"
-std::string count_of(std::size_t count, std::string_view noun);
-
 }  // namespace stepdown::tools::check

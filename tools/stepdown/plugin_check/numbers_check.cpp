@@ -7,6 +7,7 @@
 #include <cmath>
 #include <limits>
 
+#include "tools/common/amounts.hpp"
 #include "tools/stepdown/plugin_check/harness.hpp"
 #include "tools/stepdown/plugin_check/sample_builder.hpp"
 
@@ -183,7 +184,7 @@ std::string check_numbers(const Subject& subject) {
     for (const Type type : {STEPDOWN_INT32, STEPDOWN_INT64})
       subject.cases.next([&] { passed += try_large_integers(harness, op, type) ? 1 : 0; });
   }
-  return count_of(passed, "case") + " of large values, NaN and infinities";
+  return counted(passed, "case") + " of large values, NaN and infinities";
 }
 
 }  // namespace stepdown::tools::check

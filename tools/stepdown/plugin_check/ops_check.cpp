@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "tools/common/amounts.hpp"
 #include "tools/stepdown/plugin_check/harness.hpp"
 
 namespace stepdown::tools::check {
@@ -75,7 +76,7 @@ std::string check_ops(const Subject& subject) {
       });
     }
   }
-  return fmt::format("{} of {}", count_of(passed, "case"), count_of(ops.size(), "op"));
+  return fmt::format("{} of {}", counted(passed, "case"), counted(ops.size(), "op"));
 }
 
 }  // namespace stepdown::tools::check

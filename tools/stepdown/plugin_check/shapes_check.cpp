@@ -5,6 +5,7 @@
 
 #include <deque>
 
+#include "tools/common/amounts.hpp"
 #include "tools/stepdown/plugin_check/harness.hpp"
 #include "tools/stepdown/plugin_check/sample_builder.hpp"
 
@@ -21,7 +22,7 @@ class LivePrograms {
   // Runs it, and then all the earlier ones again.
   void add(Sample sample) {
     harness_.set_context(fmt::format("compiled beside {} for other sizes or weights",
-                                     count_of(live_.size(), "program")));
+                                     counted(live_.size(), "program")));
     std::optional<SampleRun> program = harness_.compile(sample);
     if (!program) return;
     sample.compute_expected();
@@ -91,7 +92,7 @@ std::string check_shapes(const Subject& subject) {
         programs.add(core::make_unsolved_sample(claim.op, claim.type, form));
     });
   }
-  return count_of(programs.compiled(), "program") + ", resized while others lived";
+  return counted(programs.compiled(), "program") + ", resized while others lived";
 }
 
 }  // namespace stepdown::tools::check

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "tools/common/amounts.hpp"
 #include "tools/stepdown/plugin_check/harness.hpp"
 #include "tools/stepdown/plugin_check/sample_builder.hpp"
 
@@ -193,7 +194,7 @@ std::string check_sizes(const Subject& subject) {
     };
     subject.cases.next([&] { passed += std::ranges::any_of(core::all_ops(), passes) ? 1 : 0; });
   }
-  return count_of(passed, "case") + " of deep products and large tensors";
+  return counted(passed, "case") + " of deep products and large tensors";
 }
 
 }  // namespace stepdown::tools::check
