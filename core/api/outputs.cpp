@@ -35,20 +35,28 @@ stepdown_outputs::stepdown_outputs(std::vector<core::Tensor> results,
                                    const core::DeviceCall& device_call,
                                    const core::onnx::Model& model,
                                    std::span<const std::size_t> asked) {
-  all.reserve(asked.size());  // So that they never move.
+  all.reserve(asked.size());
   for (const std::size_t i : asked) {
     if (results[i].type().type == 0) continue;  // A state has taken it.
-    Output& output = all.emplace_back(
-        Output{model.outputs[i].name, std::move(results[i]), device_call.output(i)});
-    const core::TensorType& type = output.tensor.type();
-    output.flat = {.struct_size = sizeof(stepdown_tensor),
-                   .name = output.name.c_str(),
-                   .type = type.type,
-                   .rank = type.rank(),
-                   .shape = type.shape.data(),
-                   .data = output.tensor.data(),
-                   .bytes = output.on_device ? 0 : type.bytes()};
+    add({model.outputs[i].name, std::move(results[i]), device_call.output(i)});
   }
+}
+
+stepdown_outputs::stepdown_outputs(const std::vector<std::pair<std::string, core::Tensor>>& named) {
+  all.reserve(named.size());
+  for (const auto& [name, tensor] : named) add({name, tensor, nullptr});
+}
+
+void stepdown_outputs::add(Output output) {
+  Output& added = all.emplace_back(std::move(output));
+  const core::TensorType& type = added.tensor.type();
+  added.flat = {.struct_size = sizeof(stepdown_tensor),
+                .name = added.name.c_str(),
+                .type = type.type,
+                .rank = type.rank(),
+                .shape = type.shape.data(),
+                .data = added.tensor.data(),
+                .bytes = added.on_device ? 0 : type.bytes()};
 }
 
 const stepdown_tensor* stepdown_outputs_get(const stepdown_outputs* outputs, size_t index) {

@@ -17,6 +17,13 @@ struct stepdown_outputs {
   stepdown_outputs(std::vector<stepdown::core::Tensor> results,
                    const stepdown::core::DeviceCall& device_call,
                    const stepdown::core::onnx::Model& model, std::span<const std::size_t> asked);
+  // Tensors in the host's memory, with their names.
+  explicit stepdown_outputs(
+      const std::vector<std::pair<std::string, stepdown::core::Tensor>>& named);
 
   std::vector<Output> all;
+
+ private:
+  // `all` must have room for it: each one's `flat` points into itself.
+  void add(Output output);
 };

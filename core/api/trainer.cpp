@@ -1,6 +1,7 @@
 #include "core/train/trainer.hpp"
 
 #include "core/api/flat.hpp"
+#include "core/api/outputs.hpp"
 
 namespace core = stepdown::core;
 using core::api::arguments;
@@ -14,9 +15,11 @@ namespace {
 core::Recipe recipe_of(const stepdown_training* given) {
   if (given == nullptr) return {};
   element(given, 0, offsetof(stepdown_training, frozen) + sizeof(void*), "training");
-  core::Recipe recipe{given->loss != nullptr ? given->loss : "",
-                      given->optimizer != nullptr ? given->optimizer : "", given->learning_rate,
-                      given->momentum, given->seed};
+  core::Recipe recipe{.loss = given->loss != nullptr ? given->loss : "",
+                      .optimizer = given->optimizer != nullptr ? given->optimizer : "",
+                      .momentum = given->momentum,
+                      .seed = given->seed,
+                      .learning_rate = given->learning_rate};
   for (std::size_t i = 0; i < given->frozen_count; ++i)
     recipe.frozen.emplace_back(&required((&required(given->frozen, "frozen"))[i], "frozen"));
   return recipe;
@@ -51,6 +54,15 @@ struct stepdown_trainer {
       scores->accuracy = got.accuracy;
     });
   }
+
+  template <class T>
+  static stepdown_error* set(stepdown_trainer* self, T core::Recipe::*setting, T value) {
+    return guarded([&] {
+      core::Recipe recipe = required(self, "trainer").trainer.recipe();
+      recipe.*setting = value;
+      self->trainer.set_recipe(std::move(recipe));
+    });
+  }
 };
 
 stepdown_error* stepdown_trainer_open(const char* path, const stepdown_training* training,
@@ -82,6 +94,31 @@ const stepdown_port* stepdown_trainer_input(const stepdown_trainer* trainer, siz
   return trainer != nullptr ? trainer->inputs.at(index) : nullptr;
 }
 
+double stepdown_trainer_learning_rate(const stepdown_trainer* trainer) {
+  return trainer != nullptr ? trainer->trainer.recipe().learning_rate : 0;
+}
+
+stepdown_error* stepdown_trainer_set_learning_rate(stepdown_trainer* trainer, double rate) {
+  return stepdown_trainer::set(trainer, &core::Recipe::learning_rate, rate);
+}
+
+stepdown_error* stepdown_trainer_set_weight_decay(stepdown_trainer* trainer, double decay) {
+  return stepdown_trainer::set(trainer, &core::Recipe::weight_decay, decay);
+}
+
+stepdown_error* stepdown_trainer_set_clip_norm(stepdown_trainer* trainer, double norm) {
+  return stepdown_trainer::set(trainer, &core::Recipe::clip_norm, norm);
+}
+
+stepdown_error* stepdown_trainer_set_ignore_index(stepdown_trainer* trainer, const int64_t* index) {
+  const auto value = index != nullptr ? std::optional(*index) : std::nullopt;
+  return stepdown_trainer::set(trainer, &core::Recipe::ignore_index, value);
+}
+
+stepdown_error* stepdown_trainer_set_accumulate(stepdown_trainer* trainer, int64_t steps) {
+  return stepdown_trainer::set(trainer, &core::Recipe::accumulate, steps);
+}
+
 stepdown_error* stepdown_trainer_step(stepdown_trainer* trainer, const stepdown_tensor* inputs,
                                       size_t count, const stepdown_tensor* targets,
                                       stepdown_scores* scores) {
@@ -92,6 +129,28 @@ stepdown_error* stepdown_trainer_evaluate(stepdown_trainer* trainer, const stepd
                                           size_t count, const stepdown_tensor* targets,
                                           stepdown_scores* scores) {
   return stepdown_trainer::score(trainer, &core::Trainer::evaluate, inputs, count, targets, scores);
+}
+
+stepdown_error* stepdown_trainer_predict(stepdown_trainer* trainer, const stepdown_tensor* inputs,
+                                         size_t count, stepdown_outputs** outputs) {
+  return guarded([&] {
+    auto*& made = result(outputs, "outputs");
+    core::Trainer& open = required(trainer, "trainer").trainer;
+    made = new stepdown_outputs(open.predict(arguments(inputs, count)));
+  });
+}
+
+stepdown_error* stepdown_trainer_weights(stepdown_trainer* trainer, stepdown_outputs** weights) {
+  return guarded([&] {
+    auto*& made = result(weights, "weights");
+    made = new stepdown_outputs(required(trainer, "trainer").trainer.weights());
+  });
+}
+
+stepdown_error* stepdown_trainer_set_weights(stepdown_trainer* trainer,
+                                             const stepdown_tensor* weights, size_t count) {
+  return guarded(
+      [&] { required(trainer, "trainer").trainer.set_weights(arguments(weights, count)); });
 }
 
 stepdown_error* stepdown_trainer_set_note(stepdown_trainer* trainer, const char* note) {

@@ -176,6 +176,8 @@ Value reduce(Op op, Value x, Shape axes) {
   return x.builder().emit(op, {x}, {{STEPDOWN_ATTR_AXES, std::move(axes)}});
 }
 
+Value over_all(Op op, Value x) { return reshape(reduce(op, x, sequence(x.rank())), {}); }
+
 Value along(Op op, Value x, std::size_t axis) {
   return x.builder().emit(op, {x}, {axis_attribute(axis)});
 }

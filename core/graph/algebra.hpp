@@ -58,6 +58,8 @@ Value checked_indices(Value indices, std::int64_t size);
 
 // `axes` are ascending.
 Value reduce(Op op, Value x, Shape axes);
+// A reduction of all the axes, to a scalar.
+Value over_all(Op op, Value x);
 // For the ops that take only AXIS.
 Value along(Op op, Value x, std::size_t axis);
 Value matmul(Value a, Value b, bool transpose_a = false, bool transpose_b = false);

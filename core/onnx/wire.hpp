@@ -25,6 +25,7 @@ class Fields {
   std::string text() { return bytes().to_string(); }
   std::int64_t integer() { return expect(Wire::varint).get_int64(); }
   float real() { return expect(Wire::fixed32).get_float(); }
+  double wide_real() { return expect(Wire::fixed64).get_double(); }
 
   // Writers may pack a repeated field or not.
   void append_to(std::vector<std::int64_t>& values) {

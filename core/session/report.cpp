@@ -223,12 +223,16 @@ std::string report_json(const Session& session) {
   return Json::object(report_of(session.model(), session.snapshot(), session.options())).text();
 }
 
-std::string report_json(const onnx::Model& model, const Runner& runner,
-                        const TrainingProgress& training) {
-  Json::Members report = report_of(model, runner.snapshot(), runner.options());
+std::string report_json(const onnx::Model& model, const Snapshot& snapshot, const Options& options,
+                        const TrainingReport& training) {
+  Json::Members report = report_of(model, snapshot, options);
   const Json::Array weights(training.weights.begin(), training.weights.end());
   report.emplace_back("training", Json::object({{"steps", training.steps},
+                                                {"updates", training.updates},
+                                                {"pending", training.pending},
                                                 {"examples", training.examples},
+                                                {"learning_rate", training.learning_rate},
+                                                {"weight_decay", training.weight_decay},
                                                 {"weights", weights},
                                                 {"note", training.note}}));
   return Json::object(report).text();

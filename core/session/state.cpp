@@ -1,8 +1,23 @@
 #include "core/session/state.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 namespace stepdown::core {
+
+State::State(Tensor contents, std::uint64_t version, const std::vector<std::uint64_t>& cuts)
+    : snapshot_(std::move(contents)),
+      bytes_(snapshot_.type().bytes()),
+      version_(version),
+      saved_version_(version) {
+  std::uint64_t start = 0;
+  for (const std::uint64_t cut : cuts) {
+    if (cut == start || cut >= bytes_) continue;
+    sections_.push_back({start, cut});
+    start = cut;
+  }
+  sections_.push_back({start, bytes_});
+}
 
 void State::move_to(const Device* device) {
   const bool stays =
@@ -28,22 +43,49 @@ void State::move_to(const Device* device) {
   blocks_ = std::move(blocks);
 }
 
-void State::advance() {
-  std::swap(blocks_[0], blocks_[1]);
+const State::Section& State::section_at(std::uint64_t offset) const {
+  return *std::ranges::upper_bound(sections_, offset, {}, &Section::end);
+}
+
+Buffer State::current(std::uint64_t offset) const {
+  return {blocks_[section_at(offset).current].get(), offset};
+}
+
+Buffer State::next(std::uint64_t offset) const {
+  return {blocks_[1 - section_at(offset).current].get(), offset};
+}
+
+void State::advance(std::uint64_t start, std::uint64_t end) {
+  for (Section& section : sections_) {
+    if (section.start >= start && section.end <= end) section.current = 1 - section.current;
+  }
   ++version_;
 }
 
+Tensor State::copy_to_host() const {
+  Tensor contents({STEPDOWN_UINT8, {static_cast<std::int64_t>(bytes_)}});
+  for (const auto& [start, end, block] : sections_) {
+    if (device_) {
+      device_->copy(queue_.get(), STEPDOWN_DEVICE_TO_HOST, {contents.data(), start}, current(start),
+                    end - start);
+      // Each by itself: if a later one fails, none may still be writing to `contents`.
+      device_->wait(queue_.get());
+    } else {
+      const auto* bytes = static_cast<const std::byte*>(blocks_[block].get());
+      std::memcpy(contents.data() + start, bytes + start, end - start);
+    }
+  }
+  return contents;
+}
+
 Tensor State::read() {
-  const TensorType type{STEPDOWN_UINT8, {static_cast<std::int64_t>(bytes_)}};
-  if (!device_) return blocks_[0] ? Tensor(type, blocks_[0].get()) : snapshot_;
+  if (!device_) return blocks_[0] ? copy_to_host() : snapshot_;
   if (saved_version_ == version_) return snapshot_;
   try {
     if (device_->is_lost()) throw Failure(STEPDOWN_DEVICE_LOST, device_->why_lost());
-    const Tensor contents(type);
-    device_->copy(queue_.get(), STEPDOWN_DEVICE_TO_HOST, {contents.data(), 0}, current(0), bytes_);
-    device_->wait(queue_.get());
+    snapshot_ = copy_to_host();
     saved_version_ = version_;
-    return snapshot_ = contents;
+    return snapshot_;
   } catch (const Failure&) {
     version_ = saved_version_;
     let_go();
@@ -53,6 +95,7 @@ Tensor State::read() {
 
 void State::let_go() {
   blocks_ = {};
+  for (Section& section : sections_) section.current = 0;
   queue_.reset();
   device_.reset();
 }

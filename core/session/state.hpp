@@ -11,11 +11,8 @@ struct StateLost {};
 
 class State {
  public:
-  State(Tensor contents, std::uint64_t version)
-      : snapshot_(std::move(contents)),
-        bytes_(snapshot_.type().bytes()),
-        version_(version),
-        saved_version_(version) {}
+  // A run may write only some sections of the block. `cuts` are the ascending offsets between them.
+  State(Tensor contents, std::uint64_t version, const std::vector<std::uint64_t>& cuts);
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() = default;
@@ -26,15 +23,24 @@ class State {
 
   // Null is the host. Throws StateLost, or Failure if the new device fails.
   void move_to(const Device* device);
-  [[nodiscard]] Buffer current(std::uint64_t offset) const { return {blocks_[0].get(), offset}; }
-  [[nodiscard]] Buffer next(std::uint64_t offset) const { return {blocks_[1].get(), offset}; }
-  // Makes the next version the current one.
-  void advance();
+  [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
+  [[nodiscard]] Buffer current(std::uint64_t offset) const;
+  [[nodiscard]] Buffer next(std::uint64_t offset) const;
+  // Makes the next version the current one, after a run that wrote the sections in this range.
+  void advance(std::uint64_t start, std::uint64_t end);
 
   // The current bytes, which become the snapshot. Throws StateLost.
   Tensor read();
 
  private:
+  struct Section {
+    std::uint64_t start;
+    std::uint64_t end;
+    std::size_t current = 0;  // The block that has its current version.
+  };
+
+  [[nodiscard]] const Section& section_at(std::uint64_t offset) const;
+  [[nodiscard]] Tensor copy_to_host() const;
   void let_go();
 
   Tensor snapshot_;  // Dropped while the blocks are on the host.
@@ -44,6 +50,7 @@ class State {
   std::shared_ptr<const Device> device_;
   Handle queue_;
   std::array<Handle, 2> blocks_;
+  std::vector<Section> sections_;  // None is empty.
 };
 
 }  // namespace stepdown::core

@@ -18,7 +18,9 @@ std::string one_of(const std::string& given, std::string_view what,
   return name;
 }
 
-void require(bool holds, std::string_view name, double value, std::string required) {
+bool is_finite_from_zero(double value) { return value >= 0 && std::isfinite(value); }
+
+void require(bool holds, std::string_view name, auto value, std::string required) {
   if (holds) return;
   throw Error({"option.invalid", fmt::format("'{}' has a value that can't be used.", name),
                fmt::to_string(value), std::move(required),
@@ -27,29 +29,33 @@ void require(bool holds, std::string_view name, double value, std::string requir
 
 }  // namespace
 
+// The defaults of Adam and AdamW are PyTorch's.
 Recipe Recipe::resolved() const {
   Recipe all = *this;
-  all.loss = one_of(loss, "loss", {"cross_entropy", "mse"});
-  all.optimizer = one_of(optimizer, "optimizer", {"adam", "sgd"});
-  require(learning_rate >= 0 && std::isfinite(learning_rate), "learning_rate", learning_rate,
-          "a number above 0");
-  require(momentum >= 0 && momentum < 1, "momentum", momentum, "0 or more, and less than 1");
-  require(momentum == 0 || all.optimizer == "sgd", "momentum", momentum,
-          "none, unless the optimizer is sgd");
-  if (learning_rate == 0) all.learning_rate = all.optimizer == "sgd" ? 0.01 : 0.001;
+  all.loss = one_of(loss, "loss", {"cross_entropy", "bce", "mse"});
+  all.optimizer = one_of(optimizer, "optimizer", {"adam", "adamw", "sgd"});
+  require(is_finite_from_zero(learning_rate), "learning_rate", learning_rate, "a number above 0");
+  if (learning_rate == 0) all.learning_rate = all.is_adam() ? 0.001 : 0.01;
+  if (weight_decay == 0 && all.optimizer == "adamw") all.weight_decay = 0.01;
+  all.check();
   return all;
 }
 
-std::vector<std::string> Recipe::moments() const {
-  if (optimizer == "adam") return {"mean", "square"};
-  return momentum > 0 ? std::vector<std::string>{"velocity"} : std::vector<std::string>();
+void Recipe::check() const {
+  require(momentum >= 0 && momentum < 1, "momentum", momentum, "0 or more, and less than 1");
+  require(momentum == 0 || !is_adam(), "momentum", momentum, "none, unless the optimizer is sgd");
+  require(is_finite_from_zero(learning_rate), "learning_rate", learning_rate, "0 or more");
+  require(is_finite_from_zero(weight_decay), "weight_decay", weight_decay, "0 or more");
+  require(clip_norm >= 0, "clip_norm", clip_norm, "a number above 0");
+  require(accumulate >= 1, "accumulate", accumulate, "1 or more");
+  require(!ignore_index || loss != "mse", "ignore_index", ignore_index.value_or(0),
+          "none, unless the loss is cross_entropy or bce");
 }
 
-std::vector<double> Recipe::rates(std::uint64_t steps) const {
-  if (optimizer == "sgd") return {learning_rate, 0};
-  const auto count = static_cast<double>(steps + 1);
-  const double root = std::sqrt(1 - std::pow(kSquareDecay, count));
-  return {learning_rate * root / (1 - std::pow(kMeanDecay, count)), 1e-8 * root};
+std::vector<std::string> Recipe::moments() const {
+  if (is_adam()) return {"mean", "square"};
+  if (momentum > 0) return {"velocity"};
+  return {};
 }
 
 }  // namespace stepdown::core

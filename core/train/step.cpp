@@ -5,16 +5,23 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/base/errors.hpp"
 #include "core/base/text.hpp"
 #include "core/graph/algebra.hpp"
 #include "core/graph/passes/gradients.hpp"
 #include "core/reference/reference.hpp"
+#include "core/train/loss.hpp"
+#include "core/train/optimiser.hpp"
 
 namespace stepdown::core {
 namespace {
 
-Value over_all(Op op, Value x) { return reshape(reduce(op, x, sequence(x.rank())), {}); }
+enum KeyBits : std::size_t {
+  kPassBits = 3,
+  kIgnoresBit = 4,
+  kPendingBit = 8,
+  kDecaysBit = 16,
+  kClipsBit = 32
+};
 
 [[noreturn]] void fail_no_gradient(const onnx::Model& model, std::vector<Origin> origins,
                                    const std::string& problem) {
@@ -33,68 +40,26 @@ Value over_all(Op op, Value x) { return reshape(reduce(op, x, sequence(x.rank())
                "Freeze the weights before it, or export the model without it."});
 }
 
-struct Score {
-  Value loss;
-  Value accuracy;
-};
-
-[[noreturn]] void fail_targets(Value targets, Value output, const std::string& required) {
-  throw Error({"input.shape", "The targets don't fit the model's output.",
-               fmt::format("{} for an output of {}", targets.node().type.text(),
-                           shape_text(output.shape())),
-               required, "Give one target for each example, or choose the other loss."});
+[[noreturn]] void fail_to_predict(const onnx::Node& node) {
+  throw Error({"model.unsupported", "The trainer can't compute all of this model's outputs.",
+               fmt::format("{} at node '{}'", node.op_type, node.name),
+               "outputs without a loop, a custom op, or a shape or a choice that depends on data",
+               "Save the model, and run it in a session."});
 }
 
-Score squared_error(Value output, Value targets) {
-  const auto without_ones = [](Shape shape) { return std::erase(shape, 1), shape; };
-  if (without_ones(targets.shape()) != without_ones(output.shape()))
-    fail_targets(targets, output, shape_text(output.shape()));
-  const Value gap = output - cast(reshape(targets, output.shape()), output.type());
-  return {over_all(STEPDOWN_OP_REDUCE_MEAN, gap * gap), scalar_like(gap, NAN)};
-}
-
-// A model that ends in Softmax is scored by what goes into that.
-Score cross_entropy(Value output, Value targets) {
-  const bool is_soft = output.op() == STEPDOWN_OP_SOFTMAX;
-  const Value logits = is_soft ? widened(output.input(0)) : widened(output);
-  const auto with_one = [&](std::size_t axis) {
-    Shape shape = logits.shape();
-    shape[axis] = 1;
-    return shape;
-  };
-  const auto fits = [&](std::size_t axis) {
-    return targets.shape() == with_one(axis) ||
-           (targets.rank() + 1 == logits.rank() &&
-            unsqueezed(targets, axis).shape() == with_one(axis));
-  };
-  if (logits.rank() < 2) fail_targets(targets, output, "an output with a score for each class");
-  const std::size_t usual = fits(1) || !fits(logits.rank() - 1) ? 1 : logits.rank() - 1;
-  const std::size_t axis =
-      is_soft || output.op() == STEPDOWN_OP_LOG_SOFTMAX ? output.node().attributes.axis() : usual;
-  const std::int64_t classes = logits.shape()[axis];
-  if (classes < 2) fail_targets(targets, output, "an output with scores for two classes or more");
-  if (is_float(targets.type()) ? targets.shape() != logits.shape() : !fits(axis))
-    fail_targets(targets, output,
-                 "a class's number for each example, or floats with a probability for each class");
-
-  Builder& builder = logits.builder();
-  const Value logarithms = along(STEPDOWN_OP_LOG_SOFTMAX, logits, axis);
-  const Value labels = is_float(targets.type())
-                           ? along(STEPDOWN_OP_ARG_MAX, targets, axis)
-                           : gather(iota(builder, classes), reshape(targets, with_one(axis)), 0);
-  const Value terms = is_float(targets.type())
-                          ? logarithms * cast(targets, logits.type())
-                          : where(equal(labels, iota(builder, classes, logits.rank() - 1 - axis)),
-                                  logarithms, scalar_like(logits, 0));
-  const Value hits = cast(equal(along(STEPDOWN_OP_ARG_MAX, logits, axis), labels), logits.type());
-  return {over_all(STEPDOWN_OP_REDUCE_SUM, terms) * (-1 / static_cast<double>(labels.count())),
-          over_all(STEPDOWN_OP_REDUCE_MEAN, hits)};
+// Tells the plan which of a segment's inputs it finds in the state.
+void mark_resident_inputs(const Trainable& model, Specialised& made) {
+  const std::vector<Segment::Input>& inputs = made.segment.inputs;
+  for (const Variable& variable : model.model_variables()) {
+    const auto found = std::ranges::find(inputs, variable.slot, &Segment::Input::slot);
+    if (found != inputs.end()) made.residency.inputs[found - inputs.begin()] = variable.offset;
+  }
 }
 
 // The model's own graph, to go on building.
-class StepBuilder {
+class PassBuilder {
  public:
-  StepBuilder(const Trainable& model, const Bindings& bindings)
+  PassBuilder(const Trainable& model, const Bindings& bindings)
       : model_(model), bindings_(bindings), made_(specialise(bindings)) {
     if (made_.segment.end != bindings.model().nodes.size()) {
       fail_no_gradient(bindings.model(), {made_.segment.end},
@@ -103,7 +68,6 @@ class StepBuilder {
     builder_.graph() = std::move(made_.graph);
     for (const NodeId id : std::exchange(builder_.graph().outputs, {}))
       outputs_.emplace_back(builder_, id);
-    made_.residency.bytes = model.bytes;
   }
 
   [[nodiscard]] Value output() const { return outputs_[0]; }
@@ -116,11 +80,11 @@ class StepBuilder {
     return builder_.input(inputs.back().type);
   }
 
+  // One for each parameter; empty if the loss doesn't depend on it.
   std::vector<Value> gradients_of(Value loss) {
     std::vector<Value> weights;
-    for (const Variable& each : model_.variables) {
-      if (each.kind == Variable::kLearnt) weights.push_back(input(each.slot));
-    }
+    weights.reserve(model_.parameters.size());
+    for (const Parameter& each : model_.parameters) weights.push_back(input(each.weight.slot));
     try {
       return gradients(loss, weights);
     } catch (const NoGradient& missing) {
@@ -128,84 +92,181 @@ class StepBuilder {
     }
   }
 
-  // Returns the sum of all that is new.
-  Value learn(Value loss, const Recipe& recipe) {
-    const Value rates = input(model_.rates);
-    const std::vector<Value> slopes = gradients_of(loss);
-    auto slope = slopes.begin();
-    std::vector<Value> sums;
-    const auto keep = [&](const Variable& variable, Value next) {
-      residents_.push_back(next);
-      made_.residency.outputs.push_back(variable.offset);
-      if (variable.kind != Variable::kMoment)
-        sums.push_back(cast(reshape(over_all(STEPDOWN_OP_REDUCE_SUM, next), {1}), loss.type()));
-      return next;
-    };
-    for (std::size_t i = 0; i < model_.variables.size(); ++i) {
-      const Variable& variable = model_.variables[i];
-      if (variable.kind == Variable::kStatistic) keep(variable, outputs_[i + 1]);
-      if (variable.kind != Variable::kLearnt) continue;
-      const Value weight = input(variable.slot);
-      const Value g = *slope ? *slope : filled(builder_, variable.type, 0);
-      ++slope;
-      const auto rate = [&](std::int64_t which) {
-        return cast(reshape(slice_axis(rates, 0, which, 1), {}), weight.type());
-      };
-      const auto decayed = [&](std::size_t moment, double decay, Value news) {
-        made_.residency.inputs[builder_.graph().inputs.size()] =
-            model_.variables[i + moment].offset;
-        return keep(model_.variables[i + moment], builder_.input(variable.type) * decay + news);
-      };
-      Value direction = recipe.momentum > 0 ? decayed(1, recipe.momentum, g) : g;
-      if (recipe.optimizer == "adam") {
-        const Value mean = decayed(1, Recipe::kMeanDecay, g * (1 - Recipe::kMeanDecay));
-        direction =
-            mean /
-            (power(decayed(2, Recipe::kSquareDecay, g * g * (1 - Recipe::kSquareDecay)), 0.5) +
-             rate(1));
-      }
-      keep(variable, weight - direction * rate(0));
+  void learn(const Score& score, const Recipe& recipe, const PassKind& kind) {
+    // The segment's inputs must all come before those that only the state has.
+    const Rates rates(input(model_.rates));
+    std::vector<Value> gradients = gradients_of(score.loss);
+
+    for (std::size_t i = 0; i < model_.statistics.size(); ++i) {
+      write(model_.statistics[i], outputs_[i + 1]);
+      watch(outputs_[i + 1]);
     }
-    return over_all(STEPDOWN_OP_REDUCE_SUM, concat(sums, 0));
+    if (kind.pass == Pass::kAccumulating) {
+      accumulate(gradients, score.count, rates);
+      return;
+    }
+    if (kind.has_pending_gradients) average_with_pending(gradients, score.count, rates);
+    if (kind.clips) clip_by_norm(gradients, score.loss.type(), rates);
+    update(gradients, Optimiser(recipe, rates, kind.decays));
   }
 
-  Specialised finish(const std::vector<Value>& scalars, Pass pass) {
-    const std::vector<Segment::Input>& inputs = made_.segment.inputs;
-    for (const Variable& each : model_.variables) {
-      const auto found = std::ranges::find(inputs, each.slot, &Segment::Input::slot);
-      if (found != inputs.end()) made_.residency.inputs[found - inputs.begin()] = each.offset;
-    }
-    std::vector<Value> parts;
-    parts.reserve(scalars.size());
-    for (const Value& each : scalars) parts.push_back(reshape(each, {1}));
-    residents_.insert(residents_.begin(), concat(parts, 0));
-    made_.graph = builder_.finish(residents_);
-    made_.segment.start = pass;
+  Specialised finish(const Score& score) {
+    mark_resident_inputs(model_, made_);
+    watch(score.loss);
+    for (Value& sum : watched_sums_) sum = reshape(cast(sum, score.loss.type()), {1});
+    const Value sum_of_all = over_all(STEPDOWN_OP_REDUCE_SUM, concat(watched_sums_, 0));
+
+    std::vector<Value> results{score.loss, score.accuracy, score.count, sum_of_all};
+    for (Value& result : results) result = reshape(result, {1});
+    written_.insert(written_.begin(), concat(results, 0));
+    made_.graph = builder_.finish(written_);
     return std::move(made_);
   }
 
  private:
+  // ---- The state ----
+
+  // For a variable that the model itself doesn't hold.
+  Value read(const Variable& variable) {
+    made_.residency.inputs[builder_.graph().inputs.size()] = variable.offset;
+    return builder_.input(variable.type);
+  }
+
+  void write(const Variable& variable, Value next) {
+    written_.push_back(next);
+    made_.residency.outputs.push_back(variable.offset);
+  }
+
+  // The step is taken only if these values are finite, as they are if their sum is.
+  void watch(Value values) { watched_sums_.push_back(over_all(STEPDOWN_OP_REDUCE_SUM, values)); }
+
+  // ---- Accumulating ----
+  //
+  // A batch's gradient is a mean over its targets, so it enters the sum times their count. The
+  // update divides by all the counts, and so learns what one batch of all the targets would teach.
+
+  // An update leaves the sums as they are, and the next step that accumulates drops them.
+  void accumulate(const std::vector<Value>& gradients, Value count, const Rates& rates) {
+    for (std::size_t i = 0; i < gradients.size(); ++i) {
+      const Variable& variable = model_.parameters[i].gradient_sum;
+      const Value pending = rates.scalar(Rates::kPendingTargets, variable.type.type);
+      const Value one_if_pending = apply(STEPDOWN_OP_MIN, pending, scalar_like(pending, 1));
+      Value sum = read(variable) * one_if_pending;
+      if (gradients[i]) sum = sum + gradients[i] * cast(count, sum.type());
+      write(variable, sum);
+      watch(sum);
+    }
+  }
+
+  void average_with_pending(std::vector<Value>& gradients, Value count, const Rates& rates) {
+    for (std::size_t i = 0; i < gradients.size(); ++i) {
+      Value& gradient = gradients[i];
+      if (!gradient) continue;
+      const Value own_count = cast(count, gradient.type());
+      const Value total_count = own_count + rates.scalar(Rates::kPendingTargets, gradient.type());
+      gradient = (read(model_.parameters[i].gradient_sum) + gradient * own_count) / total_count;
+    }
+  }
+
+  // ---- Updating ----
+
+  void clip_by_norm(std::vector<Value>& gradients, Type type, const Rates& rates) {
+    const Value norm = total_norm(gradients, type);
+    if (!norm) return;
+    watch(norm);  // If it overflowed, it would scale every gradient to 0.
+    const Value factor = clip_factor(norm, rates);
+    for (Value& gradient : gradients) {
+      if (gradient) gradient = gradient * cast(factor, gradient.type());
+    }
+  }
+
+  void update(const std::vector<Value>& gradients, const Optimiser& optimiser) {
+    for (std::size_t i = 0; i < gradients.size(); ++i) {
+      const Parameter& parameter = model_.parameters[i];
+      ParameterValues old{input(parameter.weight.slot), {}};
+      for (const Variable& moment : parameter.moments) old.moments.push_back(read(moment));
+
+      const ParameterValues next = optimiser.updated(old, gradients[i]);
+      for (std::size_t k = 0; k < next.moments.size(); ++k)
+        write(parameter.moments[k], next.moments[k]);
+      write(parameter.weight, next.weight);
+      watch(next.weight);
+    }
+  }
+
   const Trainable& model_;
   const Bindings& bindings_;
   Specialised made_;
   Builder builder_{reference::evaluate};
   std::vector<Value> outputs_;
-  std::vector<Value> residents_;
+  std::vector<Value> written_;
+  std::vector<Value> watched_sums_;
 };
+
+Specialised specialise_prediction(const Trainable& model, const Bindings& bindings) {
+  const std::vector<onnx::Node>& nodes = bindings.model().nodes;
+  const auto custom =
+      std::ranges::find_if(nodes, [](const onnx::Node& node) { return node.custom_op != nullptr; });
+  if (custom != nodes.end()) fail_to_predict(*custom);
+  Specialised made = specialise(bindings);
+  if (made.segment.end != nodes.size()) fail_to_predict(nodes[made.segment.end]);
+  mark_resident_inputs(model, made);
+  return made;
+}
+
+Specialised specialise_with_loss(const Trainable& model, const Recipe& recipe, const PassKind& kind,
+                                 const Bindings& bindings) {
+  PassBuilder pass(model, bindings);
+  if (!is_float(pass.output().type()))
+    fail_no_gradient(bindings.model(), pass.output().node().origins,
+                     "its output is no real number");
+  const Score scored =
+      score(recipe.loss, pass.output(), pass.input(model.targets), kind.ignores_targets);
+  if (kind.pass != Pass::kEvaluating) pass.learn(scored, recipe, kind);
+  return pass.finish(scored);
+}
 
 }  // namespace
 
-Specialised specialise_step(const Trainable& model, const Recipe& recipe, const Bindings& bindings,
-                            Pass pass) {
-  StepBuilder step(model, bindings);
-  if (!is_float(step.output().type()))
-    fail_no_gradient(bindings.model(), step.output().node().origins,
-                     "its output is no real number");
-  const Value targets = step.input(model.targets);
-  const auto [loss, accuracy] = recipe.loss == "mse"
-                                    ? squared_error(widened(step.output()), targets)
-                                    : cross_entropy(step.output(), targets);
-  return step.finish({loss, accuracy, pass == kLearning ? step.learn(loss, recipe) : loss}, pass);
+const onnx::Model& model_for(const Trainable& model, Pass pass) {
+  if (pass == Pass::kPredicting) return model.predicting.value();
+  return pass == Pass::kEvaluating ? model.evaluating : model.training;
+}
+
+// In the order of PassBuilder::finish.
+PassResult::PassResult(const Tensor& output) {
+  const std::vector<double> numbers = output.reals();
+  loss = numbers[0];
+  accuracy = numbers[1];
+  targets = static_cast<std::uint64_t>(numbers[2]);
+  is_finite = std::isfinite(numbers[3]);
+}
+
+std::size_t PassKind::key() const {
+  auto bits = static_cast<std::size_t>(pass);
+  if (ignores_targets) bits |= kIgnoresBit;
+  if (has_pending_gradients) bits |= kPendingBit;
+  if (decays) bits |= kDecaysBit;
+  if (clips) bits |= kClipsBit;
+  return bits;
+}
+
+PassKind PassKind::from_key(std::size_t key) {
+  return {.pass = static_cast<Pass>(key & kPassBits),
+          .ignores_targets = (key & kIgnoresBit) != 0,
+          .has_pending_gradients = (key & kPendingBit) != 0,
+          .decays = (key & kDecaysBit) != 0,
+          .clips = (key & kClipsBit) != 0};
+}
+
+Specialised specialise_pass(const Trainable& model, const Recipe& recipe, const PassKind& kind,
+                            const Bindings& bindings, std::uint64_t state_bytes) {
+  Specialised made = kind.pass == Pass::kPredicting
+                         ? specialise_prediction(model, bindings)
+                         : specialise_with_loss(model, recipe, kind, bindings);
+  made.residency.bytes = state_bytes;
+  made.segment.start = kind.key();
+  return made;
 }
 
 void check_gradients(const Trainable& model) {
@@ -221,7 +282,7 @@ void check_gradients(const Trainable& model) {
       Bindings bindings(model.training, feeds);
       bindings.bind_draw(0, 0);
       bind_variables(model, bindings);
-      StepBuilder step(model, bindings);
+      PassBuilder step(model, bindings);
       if (is_float(step.output().type()))
         step.gradients_of(over_all(STEPDOWN_OP_REDUCE_SUM, step.output()));
       return;
@@ -232,9 +293,9 @@ void check_gradients(const Trainable& model) {
 }
 
 void bind_variables(const Trainable& model, Bindings& bindings) {
-  for (const Variable& each : model.variables) {
-    if (each.slot != onnx::kOmitted) bindings.bind(each.slot, Feed{each.type});
-  }
+  for (const Parameter& each : model.parameters)
+    bindings.bind(each.weight.slot, Feed{each.weight.type});
+  for (const Variable& each : model.statistics) bindings.bind(each.slot, Feed{each.type});
 }
 
 }  // namespace stepdown::core

@@ -108,7 +108,6 @@ std::vector<Statistic> chain_statistics(onnx::Model& model,
 }
 
 onnx::Model for_inference(onnx::Model model) {
-  model.outputs.resize(1);
   for (onnx::Node& node : model.nodes) {
     if (node.op_type == "Dropout") node.inputs[2] = kOmitted;
     if (!is_in_training_mode(node)) continue;
@@ -119,41 +118,87 @@ onnx::Model for_inference(onnx::Model model) {
   return model;
 }
 
+onnx::Model checked(onnx::Model model) {
+  model = onnx::check(std::move(model), onnx::Tables::kWhole);
+  model.overridable.clear();  // They are weights like the others.
+  return model;
+}
+
 }  // namespace
 
 Trainable::Trainable(onnx::Model model, const Recipe& recipe) {
   untie(model);
   stored = model.initializers;
+  unchecked_ = model;
   if (model.outputs.size() > 1) model.outputs.resize(1);
-  training = onnx::check(std::move(model), onnx::Tables::kWhole);
+  training = checked(std::move(model));
   check_no_custom_ops(training);
-  training.overridable.clear();  // They are weights like the others.
   exported_batch = free_batch(training);
   targets = new_slot(training, "targets");
   rates = new_slot(training, "rates");
 
-  const auto add = [&](Variable variable) {
-    variable.offset = bytes;
-    // The state may move to any device.
-    bytes += plugin::aligned_size(variable.type.bytes(), STEPDOWN_MAX_ALIGNMENT);
-    if (variable.slot != kOmitted) {
-      training.uses[variable.slot].weight = nullptr;
-      evaluating.uses[variable.slot].weight = nullptr;
-    }
-    variables.push_back(std::move(variable));
-  };
-  const std::vector<onnx::Initializer> learnt = learnt_among(stored, training, recipe.frozen);
+  for (const auto& [slot, initial] : learnt_among(stored, training, recipe.frozen)) {
+    const std::string& name = training.names[slot];
+    Parameter parameter{.weight = {name, initial->type(), 0, slot, initial}};
+    for (const std::string& moment : recipe.moments())
+      parameter.moments.push_back({fmt::format("{} {}", name, moment), initial->type()});
+    parameter.gradient_sum = {name + " gradient", initial->type()};
+    parameters.push_back(std::move(parameter));
+  }
   evaluating = for_inference(training);
   for (const auto& [slot, latest] : chain_statistics(training, stored)) {
     const ConstantPtr initial = training.uses[slot].weight;
     training.outputs.push_back({.slot = latest});
-    add({Variable::kStatistic, training.names[slot], initial->type(), 0, slot, initial});
+    statistics.push_back({training.names[slot], initial->type(), 0, slot, initial});
   }
-  for (const auto& [slot, initial] : learnt) {
-    add({Variable::kLearnt, training.names[slot], initial->type(), 0, slot, initial});
-    for (const std::string& moment : recipe.moments())
-      add({Variable::kMoment, training.names[slot] + " " + moment, initial->type()});
+  lay_out();
+  drop_variables_from(training);
+  drop_variables_from(evaluating);
+}
+
+void Trainable::lay_out() {
+  const auto place = [&](Variable& variable) {
+    variable.offset = layout.end;
+    // The state may move to any device.
+    layout.end += plugin::aligned_size(variable.type.bytes(), STEPDOWN_MAX_ALIGNMENT);
+  };
+  for (Parameter& parameter : parameters) {
+    place(parameter.weight);
+    for (Variable& moment : parameter.moments) place(moment);
   }
+  layout.statistics = layout.end;
+  for (Variable& statistic : statistics) place(statistic);
+  layout.gradient_sums = layout.end;
+  for (Parameter& parameter : parameters) place(parameter.gradient_sum);
+}
+
+void Trainable::drop_variables_from(onnx::Model& model) const {
+  for (const Variable& variable : model_variables()) model.uses[variable.slot].weight = nullptr;
+}
+
+void Trainable::prepare_predicting() {
+  if (predicting) return;
+  onnx::Model model = checked(unchecked_);
+  free_batch(model);
+  drop_variables_from(model);
+  predicting = for_inference(std::move(model));
+}
+
+std::vector<Variable> Trainable::model_variables() const {
+  std::vector<Variable> variables;
+  variables.reserve(parameters.size() + statistics.size());
+  for (const Parameter& parameter : parameters) variables.push_back(parameter.weight);
+  variables.insert(variables.end(), statistics.begin(), statistics.end());
+  return variables;
+}
+
+std::vector<Variable> Trainable::all_variables(bool with_gradient_sums) const {
+  std::vector<Variable> variables = model_variables();
+  for (const Parameter& parameter : parameters) {
+    variables.insert(variables.end(), parameter.moments.begin(), parameter.moments.end());
+    if (with_gradient_sums) variables.push_back(parameter.gradient_sum);
+  }
+  return variables;
 }
 
 }  // namespace stepdown::core

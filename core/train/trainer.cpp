@@ -3,15 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
-#include <cstring>
 
-#include "core/base/errors.hpp"
-#include "core/base/text.hpp"
-#include "core/onnx/tensor_reader.hpp"
-#include "core/onnx/writer.hpp"
-#include "core/os/storage.hpp"
-#include "core/train/checkpoint.hpp"
+#include "core/train/files.hpp"
+#include "core/train/loss.hpp"
+#include "core/train/optimiser.hpp"
 
 namespace stepdown::core {
 namespace {
@@ -20,54 +15,43 @@ namespace {
 constexpr std::size_t kMaxUnsavedSteps = 100;
 constexpr std::uint64_t kUnsavedBytes = std::uint64_t{64} << 20;
 
-std::string read_whole(const os::Path& path, const std::string& what) {
-  const auto file = onnx::open_file(path, what);
-  const Tensor bytes({STEPDOWN_UINT8, {static_cast<std::int64_t>(file->size())}});
-  if (!file->read(0, {bytes.data(), file->size()}))
-    fail_invalid(what + " was cut off while it was being read.");
-  return {reinterpret_cast<const char*>(bytes.data()), file->size()};
-}
-
-void write_whole(const os::Path& path, std::string_view contents) try {
-  os::replace_durably(path, contents);
-} catch (const std::system_error& error) {
-  throw Error(
-      {.code = "file.unwritable",
-       .message = fmt::format("File '{}' can't be written.", os::utf8(path)),
-       .found = error.code().message(),
-       .remedy =
-           "Choose another file, or make room for this one. The trainer still has its weights."});
-}
-
-// Only the graph's weights are written into a saved model, and not external data inside its nodes.
-void check_stands_alone(const std::string& model) try {
-  onnx::read_model(std::as_bytes(std::span(model)));
-} catch (const Error& error) {
-  Reason reason = error.reason();
-  reason.required = "a model whose nodes hold their own tensors";
-  reason.remedy = "Save a checkpoint instead, or train a copy of the model without external data.";
-  throw Error(std::move(reason));
-}
-
 Tensor copy_of(const Tensor& tensor) { return {tensor.type(), tensor.data()}; }
 
-Tensor checked_targets(const Argument& given, const Recipe& recipe) {
-  const TensorType& type = given.feed.type;
-  check_size(type.shape);
-  if (type_info(type.type).bytes == 0 || type.count() == 0 || given.feed.data == nullptr ||
-      given.bytes != type.bytes()) {
-    throw Error({"input.shape", "The targets are empty, or have the wrong amount of data.",
-                 fmt::format("{} bytes of {}", given.bytes, type.text()), "one target or more",
-                 "Give the type and the shape that the data has."});
+// In the terms of training: the loss's nodes aren't the model's, and its batch may have been fixed.
+Reason explained(Reason reason, std::int64_t exported_batch, std::span<const Feed> feeds) {
+  const bool is_at_a_node = reason.message.starts_with("Node ");
+  if (reason.code == "input.index" && !is_at_a_node) {
+    return {reason.code, "A target is no class of the model's.", reason.found,
+            "one below the number of its scores", "Check the targets."};
   }
-  Tensor targets(type, given.feed.data);
-  if (is_float(type.type) || recipe.loss == "mse") return targets;
-  const Shape classes = targets.integers();
-  if (const std::int64_t least = std::ranges::min(classes); least < 0) {
-    throw Error({"input.index", "A target is no class.", fmt::format("class {}", least),
-                 "a class from 0", "Check the targets."});
+  if (reason.code == "input.shape" && exported_batch != 0 &&
+      feeds[0].type.shape[0] != exported_batch) {
+    reason.remedy += fmt::format(
+        " The model was exported for a batch of {} only: export it with a free first axis, or "
+        "use that batch.",
+        exported_batch);
   }
-  return Tensor::of({STEPDOWN_INT64, type.shape}, classes);
+  return reason;
+}
+
+// Format 1 was written while some weights of one element weren't learnt. Those start from the
+// model.
+bool may_lack(const Checkpoint& checkpoint, const Variable& variable) {
+  return checkpoint.format == 1 && variable.type.count() == 1;
+}
+
+bool holds_exactly(const Checkpoint& checkpoint, const std::vector<Variable>& variables) {
+  std::size_t held = 0;
+  for (const Variable& variable : variables) {
+    const auto found = checkpoint.tensors.find(variable.name);
+    if (found == checkpoint.tensors.end()) {
+      if (!may_lack(checkpoint, variable)) return false;
+      continue;
+    }
+    if (found->second.type() != variable.type) return false;
+    ++held;
+  }
+  return held == checkpoint.tensors.size();
 }
 
 }  // namespace
@@ -85,37 +69,23 @@ Trainer::Trainer(std::string_view bytes, const Recipe& recipe, const Options& op
 Trainer::Trainer(onnx::Model model, std::string bytes, const Recipe& recipe, const Options& options)
     : bytes_(std::move(bytes)),
       recipe_(recipe.resolved()),
+      opening_rate_(recipe_.learning_rate),
       model_(std::move(model), recipe_),
-      runner_(options, [this](const Bindings& bindings, std::size_t pass, const Yield&) {
-        return specialise_step(model_, recipe_, bindings, static_cast<Pass>(pass));
+      runner_(options, [this](const Bindings& bindings, std::size_t key, const Yield&) {
+        return specialise_pass(model_, recipe_, PassKind::from_key(key), bindings, state_->bytes());
       }) {
   check_gradients(model_);
-  Tensor loaded;
-  start_from([&](const Variable& each) {
-    return each.initial ? (loaded = each.initial->load()).data() : nullptr;
-  });
-  for (const Variable& each : model_.variables) {
-    if (each.kind == Variable::kLearnt) progress_.weights.push_back(each.name);
-  }
+  replace_state(initial_block(model_, false), 0);
 }
 
-void Trainer::start_from(const std::function<const std::byte*(const Variable&)>& contents) {
-  const Tensor block({STEPDOWN_UINT8, {static_cast<std::int64_t>(model_.bytes)}});
-  std::memset(block.data(), 0, model_.bytes);
-  for (const Variable& each : model_.variables) {
-    if (const std::byte* data = contents(each))
-      std::memcpy(block.data() + each.offset, data, each.type.bytes());
-  }
-  state_.emplace(block, progress_.steps);
-  unsaved_.clear();
-}
+// ---- The state, which a device may lose ----
 
 template <class Action>
 auto Trainer::up_to_date(const Action& action) {
   constexpr int kMaxLosses = 32;
   for (int losses = 0; losses < kMaxLosses; ++losses) {
     try {
-      while (state_->version() < progress_.steps) run(unsaved_.at(state_->version()), kLearning);
+      while (state_->version() < progress_.steps) learn(unsaved_.at(state_->version()));
       return action();
     } catch (const StateLost&) {
       continue;
@@ -126,60 +96,12 @@ auto Trainer::up_to_date(const Action& action) {
                .remedy = "Leave that backend out with `backends`."});
 }
 
-Trainer::Batch Trainer::borrow(const BoundInputs& inputs, const Argument& targets) const {
-  Batch batch{{}, checked_targets(targets, recipe_)};
-  for (const Feed& feed : inputs.feeds)
-    batch.inputs.push_back(Tensor::borrowing(feed.type, const_cast<std::byte*>(feed.data)));
-  return batch;
-}
-
-Scores Trainer::run(const Batch& batch, Pass pass) {
-  std::vector<Feed> feeds;
-  feeds.reserve(batch.inputs.size());
-  for (const Tensor& each : batch.inputs) feeds.push_back({each.type(), each.data()});
-  const std::uint64_t step = state_->version();
-  Bindings bindings(pass == kLearning ? model_.training : model_.evaluating, feeds);
-  bind_variables(model_, bindings);
-  bindings.bind(model_.targets, batch.targets);
-  bindings.bind(model_.rates, Tensor::of({STEPDOWN_FLOAT64, {2}}, recipe_.rates(step)));
-  bindings.bind_draw(static_cast<std::int64_t>(hash_bytes(&step, sizeof step, recipe_.seed)), 0);
-  std::vector<double> numbers;
-  try {
-    ExecutorPool::Request request = runner_.begin_request();
-    numbers = runner_.run(request, bindings, pass, {}, {}, &*state_).outputs[0].reals();
-  } catch (const Error& error) {
-    Reason reason = error.reason();
-    const bool is_at_a_node = reason.message.starts_with("Node ");
-    if (reason.code == "input.index" && !is_at_a_node)
-      reason = {reason.code, "A target is no class of the model's.", reason.found,
-                "one below the number of its scores", "Check the targets."};
-    if (reason.code == "input.shape" && model_.exported_batch != 0 &&
-        feeds[0].type.shape[0] != model_.exported_batch) {
-      reason.remedy += fmt::format(
-          " The model was exported for a batch of {} only: export it with a free first axis, or "
-          "use that batch.",
-          model_.exported_batch);
-    }
-    throw Error(std::move(reason));
-  }
-  if (pass == kLearning && !(std::isfinite(numbers[0]) && std::isfinite(numbers[2]))) {
-    throw Error(
-        {"train.diverged",
-         fmt::format("Step {} would have left weights that are not finite, so it was not taken.",
-                     step + 1),
-         fmt::format("a loss of {:g}", numbers[0]), "a finite loss and finite gradients",
-         "Lower the learning rate, and check the data for NaN and for its scale."});
-  }
-  if (pass == kLearning) state_->advance();
-  return {numbers[0], numbers[1]};
-}
-
 void Trainer::remember(const Batch& batch) {
   unsaved_.erase(unsaved_.begin(), unsaved_.lower_bound(state_->saved_version()));
   std::uint64_t bytes = batch.targets.type().bytes();
   for (const Tensor& each : batch.inputs) bytes += each.type().bytes();
   if (unsaved_.size() >= kMaxUnsavedSteps ||
-      unsaved_.size() * bytes > std::max(kUnsavedBytes, model_.bytes)) {
+      unsaved_.size() * bytes > std::max(kUnsavedBytes, state_->bytes())) {
     state_->read();
     unsaved_.clear();
   }
@@ -187,60 +109,161 @@ void Trainer::remember(const Batch& batch) {
   std::ranges::transform(kept.inputs, kept.inputs.begin(), copy_of);
 }
 
+Tensor Trainer::read_state() {
+  return up_to_date([&] { return state_->read(); });
+}
+
+void Trainer::replace_state(const Tensor& block, std::uint64_t steps) {
+  const std::vector cuts{model_.layout.statistics, model_.layout.gradient_sums};
+  state_ = std::make_unique<State>(block, steps, cuts);
+  unsaved_.clear();
+}
+
+// ---- Passes over a batch ----
+
+void Trainer::set_recipe(Recipe recipe) {
+  recipe.check();
+  if (recipe.accumulate > 1 && state_->bytes() < model_.layout.end)
+    replace_state(resized_block(read_state(), model_.layout.end), progress_.steps);
+  recipe_ = std::move(recipe);
+}
+
+PassKind Trainer::kind_of(Pass pass) const {
+  const bool updates = pass == Pass::kUpdating;
+  return {.pass = pass,
+          .ignores_targets = pass != Pass::kPredicting && recipe_.ignore_index.has_value(),
+          .has_pending_gradients = updates && progress_.pending_targets > 0,
+          .decays = updates && recipe_.weight_decay > 0,
+          .clips = updates && recipe_.clip_norm > 0};
+}
+
+Trainer::Batch Trainer::borrow(Pass pass, const BoundInputs& inputs,
+                               const Argument* targets) const {
+  Batch batch{kind_of(pass), {}};
+  for (const Feed& feed : inputs.feeds)
+    batch.inputs.push_back(Tensor::borrowing(feed.type, const_cast<std::byte*>(feed.data)));
+  if (targets == nullptr) return batch;
+  batch.targets = checked_targets(*targets, recipe_);
+  batch.rates = Rates::values(recipe_, progress_.updates, progress_.pending_targets);
+  return batch;
+}
+
+std::vector<Tensor> Trainer::run(const Batch& batch) {
+  std::vector<Feed> feeds;
+  feeds.reserve(batch.inputs.size());
+  for (const Tensor& each : batch.inputs) feeds.push_back({each.type(), each.data()});
+  Bindings bindings(model_for(model_, batch.kind.pass), feeds);
+  bind_variables(model_, bindings);
+  if (batch.kind.pass != Pass::kPredicting) {
+    bindings.bind(model_.targets, batch.targets);
+    bindings.bind(model_.rates, batch.rates);
+  }
+  const std::uint64_t step = state_->version();
+  bindings.bind_draw(static_cast<std::int64_t>(hash_bytes(&step, sizeof step, recipe_.seed)), 0);
+  try {
+    ExecutorPool::Request request = runner_.begin_request();
+    return runner_.run(request, bindings, batch.kind.key(), {}, {}, state_.get()).outputs;
+  } catch (const Error& error) {
+    throw Error(explained(error.reason(), model_.exported_batch, feeds));
+  }
+}
+
+PassResult Trainer::learn(const Batch& batch) {
+  const PassResult result(run(batch)[0]);
+  if (!result.is_finite) {
+    throw Error(
+        {"train.diverged",
+         fmt::format("Step {} would have left weights that are not finite, so it was not taken.",
+                     state_->version() + 1),
+         fmt::format("a loss of {:g}", result.loss), "a finite loss and finite gradients",
+         "Lower the learning rate, and check the data for NaN and for its scale."});
+  }
+  const StateLayout& layout = model_.layout;
+  if (batch.kind.pass == Pass::kUpdating) {
+    state_->advance(0, layout.gradient_sums);
+  } else {
+    state_->advance(layout.statistics, layout.end);
+  }
+  return result;
+}
+
 Scores Trainer::step(std::span<const Argument> inputs, const Argument& targets) {
   const BoundInputs bound = bind_inputs(model(), inputs, Purpose::kRun);
-  const Batch batch = borrow(bound, targets);
-  const Scores scores = up_to_date([&] {
+  const bool updates = std::cmp_greater_equal(progress_.pending_steps, recipe_.accumulate - 1);
+  const Batch batch = borrow(updates ? Pass::kUpdating : Pass::kAccumulating, bound, &targets);
+  const PassResult result = up_to_date([&] {
     remember(batch);
-    return run(batch, kLearning);
+    return learn(batch);
   });
+
   ++progress_.steps;
   progress_.examples += batch.targets.type().rank() > 0 ? batch.targets.type().shape[0] : 1;
-  return scores;
+  if (updates) {
+    ++progress_.updates;
+    progress_.pending_steps = 0;
+    progress_.pending_targets = 0;
+  } else {
+    ++progress_.pending_steps;
+    progress_.pending_targets += result.targets;
+  }
+  return {result.loss, result.accuracy};
 }
 
 Scores Trainer::evaluate(std::span<const Argument> inputs, const Argument& targets) {
   const BoundInputs bound = bind_inputs(model(), inputs, Purpose::kRun);
-  const Batch batch = borrow(bound, targets);
-  return up_to_date([&] { return run(batch, kEvaluating); });
+  const Batch batch = borrow(Pass::kEvaluating, bound, &targets);
+  const PassResult result(up_to_date([&] { return run(batch)[0]; }));
+  return {result.loss, result.accuracy};
 }
 
-std::map<std::string, Tensor> Trainer::variables(bool with_moments) {
-  const Tensor block = up_to_date([&] { return state_->read(); });
-  std::map<std::string, Tensor> all;
-  for (const Variable& each : model_.variables) {
-    if (with_moments || each.kind != Variable::kMoment)
-      all[each.name] = Tensor(each.type, block.data() + each.offset);
-  }
-  return all;
+Trainer::Results Trainer::predict(std::span<const Argument> inputs) {
+  model_.prepare_predicting();
+  const onnx::Model& predicting = model_for(model_, Pass::kPredicting);
+  const BoundInputs bound = bind_inputs(predicting, inputs, Purpose::kRun);
+  const Batch batch = borrow(Pass::kPredicting, bound, nullptr);
+  const std::vector<Tensor> outputs = up_to_date([&] { return run(batch); });
+  Results named;
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    named.emplace_back(predicting.outputs[i].name, outputs[i]);
+  return named;
 }
 
-// The frozen weights are written too, since they may lie in another file.
+// ---- Weights and checkpoints ----
+
+Trainer::Results Trainer::weights() {
+  const Tensor block = read_state();
+  Results named;
+  for (const Variable& variable : model_.model_variables())
+    named.emplace_back(variable.name, read_variable(block, variable));
+  return named;
+}
+
+void Trainer::set_weights(std::span<const Argument> weights) {
+  const NamedTensors checked = checked_weights(model_, weights);
+  const Tensor block = copy_of(read_state());
+  write_variables(block, model_.model_variables(), checked);
+  replace_state(block, progress_.steps);
+}
+
 void Trainer::save(const os::Path& path) {
-  std::map<std::string, Tensor> weights = variables(false);
-  std::uint64_t total = 0;
-  for (const auto& [slot, constant] : model_.stored) {
-    total += constant->type().bytes();
-    if (!weights.contains(model().names[slot])) weights[model().names[slot]] = constant->load();
-  }
-  if (total >= INT32_MAX) {
-    throw Error({"limit.exceeded", "The model is too large for one ONNX file.", bytes_text(total),
-                 "under 2 GiB", "Save a checkpoint instead."});
-  }
-  const std::string bytes = onnx::with_weights(bytes_, weights);
-  check_stands_alone(bytes);
-  write_whole(path, bytes);
+  NamedTensors weights = read_variables(read_state(), model_.model_variables());
+  write_whole(path, trained_model(bytes_, model_, std::move(weights)));
 }
 
 void Trainer::save_checkpoint(const os::Path& path) {
-  write_whole(path, Checkpoint{hash_bytes(bytes_.data(), bytes_.size()), recipe_.loss,
-                               recipe_.optimizer, recipe_.seed, progress_.steps, progress_.examples,
-                               variables(true), progress_.note}
-                        .bytes());
+  const std::vector<Variable> variables = model_.all_variables(progress_.pending_targets > 0);
+  const Checkpoint checkpoint{.model = hash_bytes(bytes_.data(), bytes_.size()),
+                              .loss = recipe_.loss,
+                              .optimizer = recipe_.optimizer,
+                              .seed = recipe_.seed,
+                              .opening_rate = opening_rate_,
+                              .latest_rate = recipe_.learning_rate,
+                              .progress = progress_,
+                              .tensors = read_variables(read_state(), variables)};
+  write_whole(path, checkpoint.bytes());
 }
 
-void Trainer::load_checkpoint(const os::Path& path) {
-  const Checkpoint read = Checkpoint::parse(read_whole(path, "The checkpoint"), os::utf8(path));
+void Trainer::check_belongs(const Checkpoint& checkpoint, const os::Path& path) const {
   const auto require = [&](bool holds, std::string_view what, std::string found,
                            std::string required) {
     if (holds) return;
@@ -249,22 +272,53 @@ void Trainer::load_checkpoint(const os::Path& path) {
                  std::move(found), std::move(required),
                  "Go on with the model and the settings that it was made with, or train afresh."});
   };
-  require(read.model == hash_bytes(bytes_.data(), bytes_.size()), "another model", "", "");
-  require(read.loss == recipe_.loss, "another loss", read.loss, recipe_.loss);
-  require(read.optimizer == recipe_.optimizer, "another optimizer", read.optimizer,
+  require(checkpoint.model == hash_bytes(bytes_.data(), bytes_.size()), "another model", "", "");
+  require(checkpoint.loss == recipe_.loss, "another loss", checkpoint.loss, recipe_.loss);
+  require(checkpoint.optimizer == recipe_.optimizer, "another optimizer", checkpoint.optimizer,
           recipe_.optimizer);
-  require(read.seed == recipe_.seed, "another seed", std::to_string(read.seed),
+  require(checkpoint.seed == recipe_.seed, "another seed", std::to_string(checkpoint.seed),
           std::to_string(recipe_.seed));
-  const auto is_there = [&](const Variable& each) {
-    return read.tensors.contains(each.name) && read.tensors.at(each.name).type() == each.type;
-  };
-  require(read.tensors.size() == model_.variables.size() &&
-              std::ranges::all_of(model_.variables, is_there),
+  require(holds_exactly(checkpoint, model_.all_variables(checkpoint.progress.pending_targets > 0)),
           "other frozen weights, or another momentum", "", "");
-  progress_.steps = read.steps;
-  progress_.examples = read.examples;
-  progress_.note = read.note;
-  start_from([&](const Variable& each) { return read.tensors.at(each.name).data(); });
+}
+
+void Trainer::load_checkpoint(const os::Path& path) {
+  Checkpoint checkpoint = Checkpoint::parse(read_whole(path, "The checkpoint"), os::utf8(path));
+  check_belongs(checkpoint, path);
+  // A trainer that is where the checkpoint's began is the same run, and takes up its rate. Any
+  // other rate is the caller's choice.
+  Recipe recipe = recipe_;
+  if (recipe.learning_rate == checkpoint.opening_rate)
+    recipe.learning_rate = checkpoint.latest_rate;
+  recipe.check();
+
+  const bool has_gradient_sums = recipe.accumulate > 1 || checkpoint.progress.pending_targets > 0;
+  const Tensor block = initial_block(model_, has_gradient_sums);
+  write_variables(block, model_.all_variables(has_gradient_sums), checkpoint.tensors);
+  replace_state(block, checkpoint.progress.steps);
+  progress_ = std::move(checkpoint.progress);
+  recipe_ = std::move(recipe);
+}
+
+// A prediction may have other nodes than a step, so its plan shows only while there is no other.
+std::string Trainer::report() const {
+  const auto is_prediction = [](const std::shared_ptr<const Plan>& plan) {
+    return PassKind::from_key(plan->segment.start).pass == Pass::kPredicting;
+  };
+  Snapshot snapshot = runner_.snapshot();
+  const bool has_only_predicted = snapshot.plans.size() == 1 && is_prediction(snapshot.plans[0]);
+  if (!has_only_predicted) std::erase_if(snapshot.plans, is_prediction);
+
+  TrainingReport training{.steps = progress_.steps,
+                          .updates = progress_.updates,
+                          .pending = progress_.pending_steps,
+                          .examples = progress_.examples,
+                          .learning_rate = recipe_.learning_rate,
+                          .weight_decay = recipe_.weight_decay,
+                          .note = progress_.note};
+  for (const Parameter& each : model_.parameters) training.weights.push_back(each.weight.name);
+  return report_json(model_for(model_, has_only_predicted ? Pass::kPredicting : Pass::kUpdating),
+                     snapshot, runner_.options(), training);
 }
 
 }  // namespace stepdown::core

@@ -28,6 +28,7 @@ using namespace std::chrono_literals;
 
 using Bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 using Input = std::tuple<nb::bytes, Type, Shape, std::optional<Bytes>>;
+using Path = std::filesystem::path;
 using Settings = std::vector<std::pair<std::string, std::string>>;
 // The files of external data by location, and the adapters of custom ops by domain and name.
 using Supplements = std::pair<std::vector<std::pair<nb::bytes, nb::bytes>>,
@@ -316,15 +317,37 @@ class TrainerHandle : public Listener {
     return {scores.loss, scores.accuracy};
   }
 
-  void set_note(const std::string& note) { trainer_->set_note(note); }
+  nb::list predict(const std::vector<Input>& inputs) {
+    const std::vector<TensorView> views = views_of(inputs);
+    return arrays_from([&] { return trainer_->predict(views); });
+  }
 
-  template <auto Member>
-  void with_file(const std::filesystem::path& path) {
+  nb::list weights() {
+    return arrays_from([&] { return trainer_->weights(); });
+  }
+
+  void set_weights(const std::vector<Input>& weights) {
+    const std::vector<TensorView> views = views_of(weights);
     const WithoutGil released;
-    (*trainer_.*Member)(path);
+    trainer_->set_weights(views);
+  }
+
+  template <auto Member, class Argument>
+  void call(const Argument& argument) {
+    const WithoutGil released;
+    (*trainer_.*Member)(argument);
   }
 
  private:
+  static nb::list arrays_from(const std::function<Outputs()>& compute) {
+    std::unique_ptr<Outputs> made;
+    {
+      const WithoutGil released;
+      made = std::make_unique<Outputs>(compute());
+    }
+    return arrays_of(std::move(made));
+  }
+
   std::unique_ptr<Trainer> trainer_;
 };
 
@@ -355,14 +378,26 @@ NB_MODULE(_core, module) {
               const Settings& settings, const Supplements& supplements) {
              new (self) TrainerHandle(span_of(model), recipe, settings, supplements);
            })
-      .def(nb::init<const std::filesystem::path&, const TrainerHandle::Recipe&, const Settings&,
+      .def(nb::init<const Path&, const TrainerHandle::Recipe&, const Settings&,
                     const Supplements&>())
       .def("ports", [](const TrainerHandle& self) { return list_of(self.trainer().inputs()); })
       .def("score", &TrainerHandle::score)
-      .def("set_note", &TrainerHandle::set_note)
-      .def("save", &TrainerHandle::with_file<&Trainer::save>)
-      .def("save_checkpoint", &TrainerHandle::with_file<&Trainer::save_checkpoint>)
-      .def("load_checkpoint", &TrainerHandle::with_file<&Trainer::load_checkpoint>)
+      .def("predict", &TrainerHandle::predict)
+      .def("weights", &TrainerHandle::weights)
+      .def("set_weights", &TrainerHandle::set_weights)
+      .def("learning_rate",
+           [](const TrainerHandle& self) { return self.trainer().learning_rate(); })
+      .def("set_learning_rate", &TrainerHandle::call<&Trainer::set_learning_rate, double>)
+      .def("set_weight_decay", &TrainerHandle::call<&Trainer::set_weight_decay, double>)
+      .def("set_clip_norm", &TrainerHandle::call<&Trainer::set_clip_norm, double>)
+      .def("set_ignore_index",
+           &TrainerHandle::call<&Trainer::set_ignore_index, std::optional<std::int64_t>>,
+           nb::arg().none())
+      .def("set_accumulate", &TrainerHandle::call<&Trainer::set_accumulate, std::int64_t>)
+      .def("set_note", &TrainerHandle::call<&Trainer::set_note, std::string>)
+      .def("save", &TrainerHandle::call<&Trainer::save, Path>)
+      .def("save_checkpoint", &TrainerHandle::call<&Trainer::save_checkpoint, Path>)
+      .def("load_checkpoint", &TrainerHandle::call<&Trainer::load_checkpoint, Path>)
       .def("report", [](const TrainerHandle& self) { return self.trainer().report(); });
   nb::class_<SharedInput>(module, "SharedInput").def(nb::init<const nb::ndarray<nb::ro>&>());
   nb::class_<SharedOutput>(module, "SharedOutput")
@@ -379,7 +414,7 @@ NB_MODULE(_core, module) {
               const Supplements& supplements) {
              new (self) Handle(span_of(model), settings, supplements);
            })
-      .def(nb::init<const std::filesystem::path&, const Settings&, const Supplements&>())
+      .def(nb::init<const Path&, const Settings&, const Supplements&>())
       .def("inputs", [](const Handle& self) { return list_of(self.session().inputs()); })
       .def("outputs", [](const Handle& self) { return list_of(self.session().outputs()); })
       .def("overridable_initializers",

@@ -33,6 +33,22 @@ inline TensorView view(const Tensor& tensor) {
   return {"", tensor.type().type, tensor.type().shape, {tensor.data(), tensor.type().bytes()}};
 }
 
+inline Tensor copy_of(const TensorView& from) {
+  return {{from.type, from.shape}, from.bytes.data()};
+}
+
+inline Weights copies_of(const Outputs& outputs) {
+  Weights tensors;
+  for (const TensorView& each : outputs) tensors[each.name] = copy_of(each);
+  return tensors;
+}
+
+inline Trainer trainer_of(const ModelWriter& model, const Training& training = {},
+                          const Options& options = {}) {
+  const std::string bytes = model.bytes();
+  return Trainer(std::as_bytes(std::span(bytes)), training, options);
+}
+
 struct TorchCase {
   explicit TorchCase(const std::string& name)
       : file(source_folder() / "tests/training" / (name + ".onnx")),

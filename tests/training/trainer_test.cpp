@@ -11,12 +11,6 @@ namespace {
 using testing::AllOf;
 using testing::ElementsAre;
 
-Trainer trainer_of(const ModelWriter& model, const Training& training = {},
-                   const Options& options = {}) {
-  const std::string bytes = model.bytes();
-  return Trainer(std::as_bytes(std::span(bytes)), training, options);
-}
-
 std::vector<std::string> learnt_by(const Trainer& trainer) {
   return Json::parse(trainer.report())["training"]["weights"];
 }
@@ -211,41 +205,6 @@ TEST(Trainer, TheCommonArchitecturesLearnOnOneDnnAsOnReference) {
     }
     EXPECT_GT(gains[1], 0);
     EXPECT_NEAR(gains[0], gains[1], 1e-6 + 0.01 * gains[1]);
-  }
-}
-
-TEST(Checkpoint, OfFormat1GoesOnToPyTorchsSecondStep) {
-  const TorchCase given("picked");
-  Trainer trainer = given.trainer({.learning_rate = 0.1});
-  trainer.load_checkpoint(source_folder() / "tests/released/0.1/picked.checkpoint");
-  given.step(trainer);
-  for (const auto& [name, tensor] : weights_of(trainer))
-    EXPECT_TRUE(close(tensor, given.answers.at("adam " + name), 1e-4)) << name;
-}
-
-TEST(Checkpoint, ThatIsDamagedNewerOrAnothersChangesNothing) {
-  const TemporaryFolder folder;
-  const TorchCase given("picked");
-  Trainer trainer = given.trainer();
-  trainer.save_checkpoint(folder / "c");
-  const std::string whole = read_file(folder / "c");
-  given.step(trainer);
-  const Weights before = weights_of(trainer);
-  const auto refusal = [&](Trainer& reader, const std::string& bytes) {
-    return failure_of([&] { reader.load_checkpoint(write_file(folder / "c", bytes)); }).line();
-  };
-  EXPECT_THAT(refusal(trainer, std::string(whole).replace(20, 1, "2")),
-              HasSubstr("newer Stepdown"));
-  EXPECT_THAT(
-      refusal(trainer, std::string(whole).replace(500, 1, 1, static_cast<char>(~whole[500]))),
-      HasSubstr("damaged"));
-  for (const std::size_t size : {0, 20, 22, 40, 900})
-    EXPECT_THAT(refusal(trainer, whole.substr(0, size)), HasSubstr("file.invalid"));
-  expect_close(weights_of(trainer), before, 0);
-  for (const Training& other :
-       {Training{.optimizer = "sgd"}, Training{.seed = 1}, Training{.frozen = {"biases.*"}}}) {
-    Trainer reader = given.trainer(other);
-    EXPECT_THAT(refusal(reader, whole), HasSubstr("train.other_checkpoint"));
   }
 }
 

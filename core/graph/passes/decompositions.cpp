@@ -159,8 +159,8 @@ Value decompose_quantized_conv(Value value) {
 Value decompose_quantization_parameters(Value value) {
   const Value x = real_input(value, 0);
   const Value zero = scalar_like(x, 0);
-  const auto extreme = [&](Op over_all, Op of_two) {
-    return apply(of_two, reshape(reduce(over_all, x, sequence(x.rank())), {1}), zero);
+  const auto extreme = [&](Op reduction, Op of_two) {
+    return apply(of_two, reshape(reduce(reduction, x, sequence(x.rank())), {1}), zero);
   };
   const Value low = extreme(STEPDOWN_OP_REDUCE_MIN, STEPDOWN_OP_MIN);
   const Value range = extreme(STEPDOWN_OP_REDUCE_MAX, STEPDOWN_OP_MAX) - low;

@@ -178,7 +178,11 @@ struct Sharing {
 
 struct TrainingProgress {
   std::uint64_t steps = 0;
+  std::uint64_t updates = 0;
+  std::uint64_t pending = 0;
   std::uint64_t examples = 0;
+  double learning_rate = 0;
+  double weight_decay = 0;
   std::vector<std::string> weights{};
   std::string note{};
 };
@@ -358,7 +362,11 @@ void each_field(Sharing& of, auto visit) {
 
 void each_field(TrainingProgress& of, auto visit) {
   visit("steps", of.steps);
+  visit("updates", of.updates);
+  visit("pending", of.pending);
   visit("examples", of.examples);
+  visit("learning_rate", of.learning_rate);
+  visit("weight_decay", of.weight_decay);
   visit("weights", of.weights);
   visit("note", of.note);
 }

@@ -298,23 +298,24 @@ STEPDOWN_API void stepdown_outputs_free(stepdown_outputs* outputs);
 /* One thread at a time may use a trainer, and its message callback may not. */
 typedef struct stepdown_trainer stepdown_trainer;
 
-/* Zero it, and set what you need. */
+/* Zero it, and set what you need. The settings that may change between steps have functions. */
 typedef struct stepdown_training {
   size_t struct_size;
-  const char* loss;      /* "cross_entropy", the default, or "mse". */
-  const char* optimizer; /* "adam", the default, or "sgd". */
-  double learning_rate;  /* By default 0.001 for Adam, and 0.01 for SGD. */
+  const char* loss;      /* "cross_entropy", the default, "bce" or "mse". */
+  const char* optimizer; /* "adam", the default, "adamw" or "sgd". */
+  double learning_rate;  /* By default 0.001 for Adam and AdamW, and 0.01 for SGD. */
   double momentum;       /* For SGD. */
   uint64_t seed;         /* Of dropout and other random ops. */
   size_t frozen_count;
   const char* const* frozen; /* Names of weights, in which * stands for any text. */
 } stepdown_training;
 
-/* Means over a batch, before any update. The caller sets `struct_size`. */
+/* Means over a batch's targets, before any update. If all are ignored, the loss is 0 and the
+ * accuracy NaN. The caller sets `struct_size`. */
 typedef struct stepdown_scores {
   size_t struct_size;
   double loss;
-  double accuracy; /* From 0 to 1; NaN unless the loss is cross-entropy. */
+  double accuracy; /* From 0 to 1; NaN if the loss is "mse". */
 } stepdown_scores;
 
 /* Like a session, to train the model's first output. `training` and `options` may be NULL. */
@@ -334,6 +335,25 @@ STEPDOWN_API void stepdown_trainer_free(stepdown_trainer* trainer);
 STEPDOWN_API const stepdown_port* stepdown_trainer_input(const stepdown_trainer* trainer,
                                                          size_t index);
 
+/* The rate of the next update. */
+STEPDOWN_API double stepdown_trainer_learning_rate(const stepdown_trainer* trainer);
+
+/* These five hold from the next step on. The first takes 0 as it is, for a schedule's ends. */
+STEPDOWN_API stepdown_error* stepdown_trainer_set_learning_rate(stepdown_trainer* trainer,
+                                                                double rate);
+/* As in PyTorch's optimiser of that name, for all weights. At first 0.01 for AdamW, and else 0. */
+STEPDOWN_API stepdown_error* stepdown_trainer_set_weight_decay(stepdown_trainer* trainer,
+                                                               double decay);
+/* An update's gradients, as one vector, are scaled down to this Euclidean norm. 0 is no limit. */
+STEPDOWN_API stepdown_error* stepdown_trainer_set_clip_norm(stepdown_trainer* trainer, double norm);
+/* Targets of this value count in neither the loss nor the accuracy. NULL ignores none. */
+STEPDOWN_API stepdown_error* stepdown_trainer_set_ignore_index(stepdown_trainer* trainer,
+                                                               const int64_t* index);
+/* The weights change once in so many steps, as they would by one batch of all their targets. The
+ * steps since the last update count, so 1 makes the next step an update with those. */
+STEPDOWN_API stepdown_error* stepdown_trainer_set_accumulate(stepdown_trainer* trainer,
+                                                             int64_t steps);
+
 /* Learns from one batch. If a backend fails, the next one goes on from the same weights. A step
  * that returns an error has changed nothing. `scores` may be NULL. */
 STEPDOWN_API stepdown_error* stepdown_trainer_step(stepdown_trainer* trainer,
@@ -345,6 +365,20 @@ STEPDOWN_API stepdown_error* stepdown_trainer_evaluate(stepdown_trainer* trainer
                                                        const stepdown_tensor* inputs, size_t count,
                                                        const stepdown_tensor* targets,
                                                        stepdown_scores* scores);
+/* All the outputs that the saved model would give. Free them with stepdown_outputs_free. */
+STEPDOWN_API stepdown_error* stepdown_trainer_predict(stepdown_trainer* trainer,
+                                                      const stepdown_tensor* inputs, size_t count,
+                                                      stepdown_outputs** outputs);
+
+/* A copy of what training changes: the weights that are learnt, and batch norm's statistics. Free
+ * it with stepdown_outputs_free. */
+STEPDOWN_API stepdown_error* stepdown_trainer_weights(stepdown_trainer* trainer,
+                                                      stepdown_outputs** weights);
+/* Sets any of those by name, from floats of any width, or on an error none. The optimiser's state
+ * and the accumulated gradients stay. */
+STEPDOWN_API stepdown_error* stepdown_trainer_set_weights(stepdown_trainer* trainer,
+                                                          const stepdown_tensor* weights,
+                                                          size_t count);
 
 /* Sets a UTF-8 text of the caller's, such as where its data stands. Checkpoints carry it, and the
  * report shows it. */
@@ -354,7 +388,9 @@ STEPDOWN_API stepdown_error* stepdown_trainer_set_note(stepdown_trainer* trainer
 STEPDOWN_API stepdown_error* stepdown_trainer_save(stepdown_trainer* trainer, const char* path);
 STEPDOWN_API stepdown_error* stepdown_trainer_save_checkpoint(stepdown_trainer* trainer,
                                                               const char* path);
-/* Goes on from a checkpoint of the same model and settings; only the learning rate may differ. */
+/* Goes on from a checkpoint of the same model, loss, optimizer, seed and frozen weights. If the
+ * learning rate is the one that the checkpoint's trainer was opened with, it becomes the one that
+ * that trainer had reached. The other settings stay. */
 STEPDOWN_API stepdown_error* stepdown_trainer_load_checkpoint(stepdown_trainer* trainer,
                                                               const char* path);
 

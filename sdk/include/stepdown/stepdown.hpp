@@ -252,6 +252,7 @@ class Outputs {
 
  private:
   friend class Session;
+  friend class Trainer;
 
   explicit Outputs(stepdown_outputs* outputs) : outputs_(outputs) {
     while (const stepdown_tensor* tensor = stepdown_outputs_get(outputs, views_.size())) {
@@ -422,6 +423,11 @@ struct Training {
   double momentum = 0;
   std::uint64_t seed = 0;
   std::vector<std::string> frozen{};
+  // See stepdown_trainer_set_weight_decay, and the functions after it.
+  std::optional<double> weight_decay{};
+  double clip_norm = 0;
+  std::optional<std::int64_t> ignore_index{};
+  std::int64_t accumulate = 1;
 };
 
 // See stepdown_scores.
@@ -447,12 +453,48 @@ class Trainer {
     return detail::ports(trainer_.get(), stepdown_trainer_input);
   }
 
+  [[nodiscard]] double learning_rate() const {
+    return stepdown_trainer_learning_rate(trainer_.get());
+  }
+  void set_learning_rate(double rate) {
+    detail::check(stepdown_trainer_set_learning_rate(trainer_.get(), rate));
+  }
+  void set_weight_decay(double decay) {
+    detail::check(stepdown_trainer_set_weight_decay(trainer_.get(), decay));
+  }
+  void set_clip_norm(double norm) {
+    detail::check(stepdown_trainer_set_clip_norm(trainer_.get(), norm));
+  }
+  void set_ignore_index(std::optional<std::int64_t> index) {
+    detail::check(stepdown_trainer_set_ignore_index(trainer_.get(), index ? &*index : nullptr));
+  }
+  void set_accumulate(std::int64_t steps) {
+    detail::check(stepdown_trainer_set_accumulate(trainer_.get(), steps));
+  }
+
   Scores step(const std::vector<TensorView>& inputs, const TensorView& targets) {
     return score(stepdown_trainer_step, inputs, targets);
   }
   Scores evaluate(const std::vector<TensorView>& inputs, const TensorView& targets) {
     return score(stepdown_trainer_evaluate, inputs, targets);
   }
+  [[nodiscard]] Outputs predict(const std::vector<TensorView>& inputs) {
+    stepdown_outputs* outputs = nullptr;
+    detail::check(stepdown_trainer_predict(trainer_.get(), detail::to_c(inputs).data(),
+                                           inputs.size(), &outputs));
+    return Outputs(outputs);
+  }
+
+  [[nodiscard]] Outputs weights() {
+    stepdown_outputs* copies = nullptr;
+    detail::check(stepdown_trainer_weights(trainer_.get(), &copies));
+    return Outputs(copies);
+  }
+  void set_weights(const std::vector<TensorView>& values) {
+    detail::check(
+        stepdown_trainer_set_weights(trainer_.get(), detail::to_c(values).data(), values.size()));
+  }
+  void set_weights(const Outputs& values) { set_weights(values.views_); }
 
   void set_note(const std::string& note) {
     detail::check(stepdown_trainer_set_note(trainer_.get(), note.c_str()));
@@ -491,6 +533,10 @@ class Trainer {
     handler_ = options.handler_;
     detail::check(function(model..., &flat, options.get(), &trainer));
     trainer_.reset(trainer);
+    if (training.weight_decay) set_weight_decay(*training.weight_decay);
+    set_clip_norm(training.clip_norm);
+    set_ignore_index(training.ignore_index);
+    set_accumulate(training.accumulate);
   }
 
   Scores score(decltype(&stepdown_trainer_step) function, const std::vector<TensorView>& inputs,

@@ -2,7 +2,7 @@
 
 #include "tests/plugins/cuda/gpu.hpp"
 #include "tests/support/architectures.hpp"
-#include "tests/training/cases.hpp"
+#include "tests/training/tagger.hpp"
 
 namespace stepdown::test {
 namespace {
@@ -49,6 +49,38 @@ TEST_F(FailoverInTraining, ALostGpuCostsNoStepBeforeOrAfterASnapshot) {
     expect_close(weights_of(trainer), after(lost_at + 3), 1e-5);
     services()->reset();
   }
+}
+
+// The steps that are learnt again had other rates, and some of them only accumulated.
+TEST_F(FailoverInTraining, ALostGpuKeepsTheScheduleAndThePendingGradients) {
+  const Tagger tagger(whole_recipe());
+  for (int lost_at = 1; lost_at < Tagger::kSteps; ++lost_at) {
+    SCOPED_TRACE(lost_at);
+    Trainer trainer = tagger.trainer(Options{{"backends", "cublas,reference"}}.on_message({}));
+    tagger.train(trainer, 0, lost_at);
+    services()->fail_call(2, CUDA_ERROR_ECC_UNCORRECTABLE);
+    tagger.train(trainer, lost_at);
+    EXPECT_EQ(Json::parse(trainer.report())["events"][0]["reason"]["code"], "device.lost");
+    tagger.expect_final_weights(trainer);
+    services()->reset();
+  }
+}
+
+TEST_F(FailoverInTraining, ALostGpuKeepsWeightsThatWereSet) {
+  Trainer elsewhere = trainer_with(only("reference"));
+  train(elsewhere, 10, 12);
+  std::vector<Weights> results;
+  for (const bool is_lost : {false, true}) {
+    Trainer trainer = trainer_with(is_lost ? Options() : only("reference"));
+    train(trainer, 0, 2);
+    trainer.set_weights(elsewhere.weights());
+    train(trainer, 2, 4);
+    if (is_lost) services()->fail_call(2, CUDA_ERROR_ECC_UNCORRECTABLE);
+    static_cast<void>(trainer.predict({view(network.feeds[0].second)}));
+    EXPECT_EQ(Json::parse(trainer.report())["events"].size(), is_lost ? 1 : 0);
+    results.push_back(weights_of(trainer));
+  }
+  expect_close(results[1], results[0], 1e-5);
 }
 
 TEST_F(FailoverInTraining, AnyCallMayFail) {
