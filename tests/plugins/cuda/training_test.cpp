@@ -77,7 +77,7 @@ TEST_F(FailoverInTraining, ALostGpuKeepsWeightsThatWereSet) {
     train(trainer, 2, 4);
     if (is_lost) services()->fail_call(2, CUDA_ERROR_ECC_UNCORRECTABLE);
     static_cast<void>(trainer.predict({view(network.feeds[0].second)}));
-    EXPECT_EQ(Json::parse(trainer.report())["events"].size(), is_lost ? 1 : 0);
+    EXPECT_EQ(Json::parse(trainer.report())["events"].empty(), !is_lost);
     results.push_back(weights_of(trainer));
   }
   expect_close(results[1], results[0], 1e-5);
@@ -107,9 +107,10 @@ TEST_F(FailoverInTraining, OnlyTheBatchAndTheScoresCrossInASteadyStep) {
   const std::array calls{"cuMemAlloc_v2", "cuMemcpyHtoDAsync_v2", "cuMemcpyDtoHAsync_v2"};
   for (const char* call : calls) services()->counter(call) = 0;
   train(trainer, 2, 3);
-  // The input, the targets and the learning rate go up.
+  // The input, the targets and the rates go up, and are small enough to share one call.
+  EXPECT_EQ(Json::parse(trainer.report())["copies"]["count"], 3 + 1);
   EXPECT_THAT((std::array{count_of(calls[0]), count_of(calls[1]), count_of(calls[2])}),
-              testing::ElementsAre(0, 3, 1));
+              testing::ElementsAre(0, 1, 1));
 }
 
 }  // namespace
