@@ -13,6 +13,7 @@ from onnx import helper
 
 # Ray reads this on import. Whatever its name says, it keeps a cluster on the loopback address.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 HERE = Path(__file__).parent

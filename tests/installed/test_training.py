@@ -3,6 +3,7 @@
 import math
 import re
 import sys
+import warnings
 
 import numpy as np
 import onnx
@@ -89,3 +90,92 @@ def test_checkpoints_scores_and_errors(tmp_path):
         one.step(pictures * np.nan, zeros)
     with pytest.raises(stepdown.Error, match="targets"):
         one.step(pictures, ["a", "b"])
+
+
+class Tagger(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words = nn.Embedding(11, 8)
+        self.layers = nn.Sequential(nn.Linear(8, 8), nn.GELU(), nn.LayerNorm(8))
+        self.head = nn.Linear(8, 3)
+
+    def forward(self, ids):
+        hidden = self.layers(self.words(ids))
+        return self.head(hidden), hidden
+
+
+@pytest.fixture
+def tagger(tmp_path):
+    torch.manual_seed(0)
+    network = Tagger()
+    with warnings.catch_warnings(action="ignore"):
+        torch.onnx.export(
+            network,
+            (torch.zeros(1, 6, dtype=torch.long),),
+            tmp_path / "tagger.onnx",
+            input_names=["ids"],
+            output_names=["scores", "hidden"],
+            dynamic_axes={"ids": {0: "batch"}},
+            dynamo=False,
+            do_constant_folding=False,
+        )
+    return network, tmp_path / "tagger.onnx"
+
+
+def test_the_usual_recipe_gives_pytorchs_weights_and_predictions_and_resumes(tagger, tmp_path):
+    network, file = tagger
+    recipe = {"weight_decay": 0.1, "clip_norm": 0.1, "ignore_index": -100, "accumulate": 4}
+    trainer = stepdown.Trainer(file, optimizer="adamw", **recipe)
+    optimizer = torch.optim.AdamW(network.parameters(), weight_decay=0.1)
+    for rate in (0, 0.03, 0.02, 0.01):
+        ids = torch.randint(11, (12, 6))
+        labels = torch.randint(3, (12, 6)).masked_fill(torch.rand(12, 6) < 0.5, -100)
+        trainer.learning_rate = optimizer.param_groups[0]["lr"] = rate
+        for batch in zip(ids.split([2, 5, 1, 4]), labels.split([2, 5, 1, 4]), strict=True):
+            trainer.step(*batch)
+            trainer.save_checkpoint(tmp_path / "c")
+            trainer = stepdown.Trainer(file, optimizer="adamw", **recipe)
+            trainer.load_checkpoint(tmp_path / "c")
+            assert trainer.learning_rate == rate
+        optimizer.zero_grad()
+        nn.functional.cross_entropy(network(ids)[0].transpose(1, 2), labels).backward()
+        assert nn.utils.clip_grad_norm_(network.parameters(), 0.1) > 0.1
+        optimizer.step()
+
+    weights = {name: torch.from_numpy(array) for name, array in trainer.weights().items()}
+    # The exporter renames a product's matrix, and stores it transposed.
+    by_shape = {array.shape: array for name, array in weights.items() if "MatMul" in name}
+    for name, wanted in network.state_dict().items():
+        got = weights[name] if name in weights else by_shape[wanted.T.shape].T
+        torch.testing.assert_close(got, wanted, atol=1e-5, rtol=0)
+    predicted = trainer.predict({"ids": ids})
+    assert list(predicted) == ["scores", "hidden"]
+    for got, wanted in zip(predicted.values(), network(ids), strict=True):
+        np.testing.assert_allclose(got, wanted.detach(), atol=1e-4)
+
+
+def test_weights_are_copies_and_are_set_from_any_array(tagger):
+    trainer = stepdown.Trainer(tagger[1])
+    trainer.weights()["head.bias"][:] = 7
+    np.testing.assert_array_equal(trainer.weights()["head.bias"], tagger[0].head.bias.detach())
+    table = np.arange(88.0).reshape(8, 11).T
+    for given in (table, table.astype("f2"), table.tolist(), nn.Parameter(torch.tensor(table))):
+        trainer.set_weights({"words.weight": 0 * table})
+        trainer.set_weights({"words.weight": given})
+        np.testing.assert_array_equal(trainer.weights()["words.weight"], table)
+    with pytest.raises(stepdown.Error, match=r"Did you mean 'head\.bias'"):
+        trainer.set_weights({"head.bais": [0, 0, 0]})
+
+
+def test_no_assignment_of_a_setting_is_ignored_in_silence(tagger):
+    trainer = stepdown.Trainer(tagger[1], optimizer="adamw")
+    assert (trainer.learning_rate, trainer.weight_decay) == (0.001, 0.01)
+    trainer.weight_decay = np.float32(0.5)
+    assert trainer.report()["training"]["weight_decay"] == 0.5
+    for name, value in [("learning_rate", -1), ("learning_rate", None), ("accumulate", 1.5)]:
+        with pytest.raises(stepdown.Error, match=name):
+            setattr(trainer, name, value)
+    assert (trainer.learning_rate, trainer.accumulate) == (0.001, 1)
+    for name in ("lr", "momentum"):
+        with pytest.warns(RuntimeWarning, match="doesn't change training"):
+            setattr(trainer, name, 0.5)
