@@ -28,7 +28,7 @@ Names documented_codes() { return matches(page("reasons.md"), std::regex("\n## (
 TEST(Docs, HaveASectionForEachReasonCodeAndNoOther) {
   const std::regex code(R"re("([a-z]{2,}\.[a-z][a-z_]+)")re");
   const std::regex file_name(
-      R"(.*\.(cpp|dat|dll|exe|max|md|json|npy|onnx|so|cfs_.*|limit_in_bytes))");
+      R"(.*\.(cpp|dat|dll|exe|ini|max|md|json|npy|onnx|so|txt|cfs_.*|limit_in_bytes))");
   Names used;
   for (const char* folder : {"core", "plugins", "sdk", "tools"}) {
     for (const Path& file :

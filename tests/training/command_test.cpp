@@ -49,6 +49,20 @@ class TrainCommand : public testing::Test {
     return names;
   }
 
+  [[nodiscard]] Json result(std::vector<std::string> flags,
+                            const std::string& output = "out.onnx") const {
+    flags.emplace_back("--json");
+    return Json::parse(execute(command(output, flags)).out);
+  }
+
+  // Dropout draws anew in each step, so that runs with different batches can't be compared.
+  void leave_out_dropout() const {
+    ModelWriter model;
+    const auto rows = model.node("Flatten", {model.input("x", {-1, 1, 4, 4})});
+    const auto weights = model.weight(noise({16, 4}, 1));
+    write_file(folder / "m.onnx", model.output(model.node("MatMul", {rows, weights})).bytes());
+  }
+
   TemporaryFolder folder;
 };
 
@@ -175,6 +189,146 @@ TEST_F(TrainCommand, ResumingTrainsTheEpochsThatAreLeftOrSaysThatNoneAre) {
   // With more data, those 540 examples are not yet 3 epochs.
   write_file(folder / "classes", all_classes);
   EXPECT_EQ(Json::parse(resume("3", "pictures").out)["report"]["training"]["examples"], 3 * 250);
+}
+
+TEST_F(TrainCommand, AccumulatedBatchesLearnAndScoreAsOneLargeBatch) {
+  leave_out_dropout();
+  const auto train = [&](const char* output, const char* batch, const char* accumulate) {
+    return result({"--batch",         batch,
+                   "--accumulate",    accumulate,
+                   "--epochs",        "3",
+                   "--ignore-index",  "2",
+                   "--optimizer",     "sgd",
+                   "--learning-rate", "0.5",
+                   "--clip-norm",     "0.3",
+                   "--warmup",        "2",
+                   "--schedule",      "cosine",
+                   "--test-input",    folder / "pictures",
+                   "--test-targets",  folder / "classes"},
+                  output);
+  };
+  const Json large = train("large.onnx", "64", "1");
+  // Some batches of one or two have no target that counts.
+  for (const auto& [batch, accumulate] : {std::pair("16", "4"), {"2", "32"}, {"1", "64"}}) {
+    const Json small = train("small.onnx", batch, accumulate);
+    expect_close(weights_in(folder / "small.onnx"), weights_in(folder / "large.onnx"), 1e-5);
+    EXPECT_EQ(small["report"]["training"]["updates"], 12);
+    EXPECT_EQ(small["report"]["training"]["pending"], 0);
+    for (const char* mean : {"/train/loss", "/train/accuracy", "/test/loss", "/test/accuracy"}) {
+      const Json::json_pointer in_last_epoch(std::string("/epochs/2") + mean);
+      EXPECT_NEAR(small[in_last_epoch], large[in_last_epoch], 1e-5) << mean << ", batch " << batch;
+    }
+  }
+}
+
+TEST_F(TrainCommand, ShowsTheRateOfEachEpochsLastUpdate) {
+  const auto rates = [&](const char* schedule, const char* epochs, const char* batch) {
+    const Json trained = result({"--learning-rate", "1", "--warmup", "2", "--schedule", schedule,
+                                 "--epochs", epochs, "--batch", batch, "--resume"},
+                                schedule);
+    std::vector<double> all;
+    for (const Json& epoch : trained["epochs"]) all.push_back(epoch["learning_rate"]);
+    return all;
+  };
+  const auto are = [](const std::vector<double>& wanted) {
+    return testing::Pointwise(testing::DoubleNear(1e-12), wanted);
+  };
+  EXPECT_THAT(rates("constant", "4", "250"), are({0, 0.5, 1, 1}));
+  EXPECT_THAT(rates("cosine", "5", "250"), are({0, 0.5, 1, 0.75, 0.25}));
+  EXPECT_THAT(rates("linear", "6", "250"), are({0, 0.5, 1, 0.75, 0.5, 0.25}));
+  // With the 6 updates so far and 2 in each new epoch, these are the 8th and the 10th of 10.
+  EXPECT_THAT(rates("linear", "8", "125"), are({0.375, 0.125}));
+  EXPECT_TRUE(exists(folder / "linear.checkpoint.1"));
+
+  EXPECT_THAT(execute(command("out.onnx", {"--warmup", "6"})).out, HasSubstr("; rate 0.0005 ("));
+  EXPECT_THAT(execute(command("out.onnx", {})).out, testing::Not(HasSubstr("rate")));
+}
+
+TEST_F(TrainCommand, ResumesExactlyWithinTheWarmUpAGroupAndTheCosine) {
+  const std::vector<std::string> flags{
+      "--epochs",    "10",  "--batch",        "3",      "--accumulate", "4",
+      "--warmup",    "3",   "--schedule",     "cosine", "--optimizer",  "adamw",
+      "--clip-norm", "0.5", "--ignore-index", "1",      "--resume"};
+  ASSERT_EQ(execute(command("whole.onnx", flags)).status, 0);
+  std::vector<std::string> killed = command("cut.onnx", flags);
+  const char* script = R"sh(old=$(cksum "$0"); "$@" --checkpoint-every 1e-9 &
+                            while [ "$(cksum "$0")" = "$old" ]; do :; done; kill -9 $!; wait)sh";
+  killed.insert(killed.begin(), {"/bin/sh", "-c", script, folder / "cut.onnx.checkpoint"});
+  const auto progress = [&] {
+    Trainer trainer(folder / "m.onnx", {.optimizer = "adamw"});
+    trainer.load_checkpoint(folder / "cut.onnx.checkpoint");
+    return Json::parse(trainer.report())["training"];
+  };
+  // Until a kill has cut a group in two, after the warm-up.
+  do {
+    execute(killed, {{"PATH", "/bin"}});
+    ASSERT_FALSE(exists(folder / "cut.onnx"));
+  } while (progress()["updates"] <= 3 || progress()["pending"] == 0);
+  ASSERT_EQ(execute(command("cut.onnx", flags)).status, 0);
+  EXPECT_TRUE(read_file(folder / "cut.onnx") == read_file(folder / "whole.onnx"));
+  EXPECT_FALSE(exists(folder / "cut.onnx.checkpoint.1"));
+}
+
+TEST_F(TrainCommand, EachSettingOfTheRecipeCountsAsAChangeOnResuming) {
+  ASSERT_EQ(execute(command("out.onnx", {})).status, 0);
+  const std::string plain = read_file(folder / "out.onnx.checkpoint");
+  for (const auto& [flag, value] : {std::pair("--weight-decay", "0.1"),
+                                    {"--clip-norm", "1"},
+                                    {"--ignore-index", "-100"},
+                                    {"--accumulate", "2"},
+                                    {"--warmup", "1"},
+                                    {"--schedule", "linear"}}) {
+    const std::string output = flag + 2;
+    write_file(folder / (output + ".checkpoint"), plain);
+    EXPECT_EQ(execute(command(output, {"--resume", "--epochs", "2", flag, value})).status, 0);
+    EXPECT_TRUE(exists(folder / (output + ".checkpoint.1"))) << flag;
+  }
+}
+
+TEST_F(TrainCommand, UnderstandsCheckpointsWithAnOlderNoteOrWithNone) {
+  ASSERT_EQ(execute(command("whole.onnx", {"--epochs", "2"})).status, 0);
+  const std::string hash =
+      Json::parse(result({})["report"]["training"]["note"].get<std::string>())["data_hash"].dump();
+  const std::string older_note =
+      R"({"data_hash":)" + hash +
+      R"(,"data_size":250,"earlier_epochs":0,"earlier_examples":0,"settings":"[0.0,0.0,64,[0.0],[1.0]]"})";
+  for (const auto& [output, note] :
+       {std::pair<std::string, std::string>("older", older_note), {"none", ""}}) {
+    Trainer trainer(folder / "m.onnx");
+    trainer.load_checkpoint(folder / "out.onnx.checkpoint");
+    trainer.set_note(note);
+    trainer.save_checkpoint(folder / (output + ".checkpoint"));
+    EXPECT_THAT(execute(command(output, {"--resume", "--epochs", "2"})).err,
+                HasSubstr("going on after 250 examples.\n"));
+    EXPECT_TRUE(read_file(folder / output) == read_file(folder / "whole.onnx"));
+  }
+  EXPECT_FALSE(exists(folder / "older.checkpoint.1"));
+}
+
+TEST_F(TrainCommand, RefusesBadSettingsByName) {
+  const std::string pictures = folder / "pictures";
+  const std::vector<std::pair<std::vector<std::string>, std::string>> cases{
+      {{"--weight-decay", "-1"}, "weight_decay"},
+      {{"--weight-decay", "nan"}, "weight_decay"},
+      {{"--clip-norm", "-1"}, "clip_norm"},
+      {{"--ignore-index", "1.5"}, "--ignore-index"},
+      {{"--accumulate", "0"}, "--accumulate"},
+      {{"--warmup", "-1"}, "--warmup"},
+      {{"--warmup", "0.1"}, "--warmup"},
+      {{"--schedule", "cos"}, "cosine"},
+      {{"--predictions", "p.npy"}, "--test-input"},
+      {{"--test-input", pictures}, "--test-targets"},
+      {{"--test-input", pictures, "--predictions", folder / "./out.onnx"}, "would replace"}};
+  for (const auto& [flags, words] : cases) {
+    const Finished done = execute(command("out.onnx", flags));
+    EXPECT_EQ(done.status, 2) << flags[0];
+    EXPECT_THAT(done.err, HasSubstr(words));
+  }
+  const Finished done =
+      execute({"stepdown", "train", folder / "m.onnx", "-i", pictures, "-o", folder / "out.onnx"});
+  EXPECT_EQ(done.status, 2);
+  EXPECT_THAT(done.err, HasSubstr("--targets is required"));
+  EXPECT_THAT(outputs(), testing::IsEmpty());
 }
 
 TEST_F(TrainCommand, NamesAFileThatIsCutOffOrHasOtherExamples) {

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <iostream>
+#include <mutex>
 #include <set>
 
 #include "tools/common/terminal.hpp"
@@ -144,7 +145,9 @@ CLI::Validator above_zero() {
 }
 
 void note(const std::string& text) {
+  static std::mutex mutex;
   static std::set<std::string> said;
+  const std::lock_guard lock(mutex);
   if (said.insert(text).second) std::cerr << "note: " << printable(text) << '\n';
 }
 

@@ -44,7 +44,7 @@ int run_command(int argc, char** argv, Setup setup) noexcept;
 
 CLI::Validator above_zero();
 
-// On standard error, once however often it is said.
+// On standard error, once however often it is said. Any thread may call it.
 void note(const std::string& text);
 
 void print_json(const Json& json);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <charconv>
 #include <random>
 
 #include "tools/common/shapes.hpp"
@@ -25,6 +26,22 @@ bool spread_archive(const std::string& file, const std::vector<std::string>& arr
   return files.size() > before;
 }
 
+// "224", or "320x240".
+PictureSize parse_picture_size(std::string_view text) {
+  const auto side = [&](std::string_view digits) {
+    int number = 0;
+    const char* end = digits.data() + digits.size();
+    const bool is_number = std::from_chars(digits.data(), end, number).ptr == end;
+    if (is_number && number >= 1 && number <= PictureSize::kMaxSide) return number;
+    fail_usage(
+        "--size is not the size of a picture.", fmt::format("'{}'", text),
+        fmt::format("WIDTHxHEIGHT or one number for both, from 1 to {}", PictureSize::kMaxSide));
+  };
+  const std::size_t times = text.find('x');
+  if (times == std::string_view::npos) return {side(text), side(text)};
+  return {side(text.substr(0, times)), side(text.substr(times + 1))};
+}
+
 }  // namespace
 
 void InputFlags::add_to(CLI::App& app) {
@@ -38,6 +55,10 @@ void InputFlags::add_to(CLI::App& app) {
       ->delimiter(',')
       ->check(above_zero())
       ->type_name("R,G,B");
+  app.add_option_function<std::string>(
+         "--size", [this](const std::string& text) { size = parse_picture_size(text); },
+         "What pictures are resized to, if the model takes any size")
+      ->type_name("WxH");
 }
 
 void InputFlags::add_with_shapes_to(CLI::App& app) {
@@ -92,14 +113,18 @@ Inputs InputFlags::read(const Session& session, const Files& given) const {
 
   Inputs inputs;
   bool has_pixels = false;
+  bool has_pictures = false;
   for (const auto& [name, file] : all) {
     // A wrong name is the library's to explain.
     const auto port = std::ranges::find(ports, name, &Port::name);
-    const Array array = read_array(file, port != ports.end() ? *port : Port{name}, normalisation);
+    const Array array =
+        read_array(file, port != ports.end() ? *port : Port{name}, normalisation, size);
     has_pixels = has_pixels || array.is_normalised;
+    has_pictures = has_pictures || array.is_picture;
     inputs.add(name, array.values);
   }
   if (!has_pixels) note_unused_normalisation();
+  if (!has_pictures) note_unused_size();
   return inputs;
 }
 
@@ -111,9 +136,14 @@ void InputFlags::note_unused_normalisation() const {
   }
 }
 
+void InputFlags::note_unused_size() const {
+  if (size != PictureSize()) note("--size is not applied: it is for PNG and JPEG files.");
+}
+
 Inputs InputFlags::read_or_make_up(const Session& session) const {
   if (!files.empty()) return read(session, named(session.inputs()));
   note_unused_normalisation();
+  note_unused_size();
   std::mt19937 random(1);
   std::uniform_real_distribution<double> uniform(-1, 1);
   Inputs inputs;

@@ -23,6 +23,7 @@ struct InputFlags {
   std::vector<std::string> files;
   std::vector<std::string> shapes;
   Normalisation normalisation;
+  PictureSize size;
 
   void add_to(CLI::App& app);
   void add_with_shapes_to(CLI::App& app);
@@ -36,6 +37,8 @@ struct InputFlags {
   [[nodiscard]] Inputs read_or_make_up(const Session& session) const;
   // For when no input turned out to be pixels.
   void note_unused_normalisation() const;
+  // For when none turned out to be a picture.
+  void note_unused_size() const;
 };
 
 }  // namespace stepdown::tools

@@ -29,4 +29,8 @@ void ProgressBar::clear() {
   visible_ = false;
 }
 
+void ProgressBar::clear_line() {
+  if (core::os::has_terminal()) std::cerr << "\033[K";
+}
+
 }  // namespace stepdown::tools

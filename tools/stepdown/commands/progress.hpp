@@ -16,6 +16,8 @@ class ProgressBar {
   void show(std::size_t done, const std::string& remark);
   // Call this before printing anything else.
   void clear();
+  // The same, for code that doesn't know whether a bar is shown.
+  static void clear_line();
 
  private:
   using Clock = std::chrono::steady_clock;

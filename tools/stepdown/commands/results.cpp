@@ -5,7 +5,6 @@
 #include <cmath>
 #include <iostream>
 #include <numeric>
-#include <set>
 #include <sstream>
 
 #include "core/base/text.hpp"
@@ -13,19 +12,6 @@
 
 namespace stepdown::tools {
 namespace {
-
-// Keeps files apart on every system, those that ignore letter case too.
-std::string file_name(const std::string& output, std::set<std::string>& taken) {
-  std::string safe = output.substr(0, 200);
-  for (char& c : safe) {
-    if (std::isalnum(static_cast<unsigned char>(c)) == 0 && c != '-' && c != '.') c = '_';
-  }
-  if (safe.front() == '.' || safe.front() == '-') safe.front() = '_';
-  std::string name = safe;
-  for (int n = 2; !taken.insert(core::normalised(name)).second; ++n)
-    name = fmt::format("{}_{}", safe, n);
-  return name + ".npy";
-}
 
 // For each row along the last axis, its `count` largest elements.
 Json top_of(const TensorView& output, std::int64_t count, const std::vector<std::string>& labels) {
@@ -76,6 +62,18 @@ std::string number_text(const Json& value) {
 
 }  // namespace
 
+std::string npy_name(const std::string& output, std::set<std::string>& taken) {
+  std::string safe = output.substr(0, 200);
+  for (char& c : safe) {
+    if (std::isalnum(static_cast<unsigned char>(c)) == 0 && c != '-' && c != '.') c = '_';
+  }
+  if (safe.front() == '.' || safe.front() == '-') safe.front() = '_';
+  std::string name = safe;
+  for (int n = 2; !taken.insert(core::normalised(name)).second; ++n)
+    name = fmt::format("{}_{}", safe, n);
+  return name + ".npy";
+}
+
 std::vector<std::string> read_labels(const std::string& path) {
   std::string contents = read_file(path);
   if (contents.starts_with("\xff\xfe") || contents.starts_with("\xfe\xff")) {
@@ -104,7 +102,7 @@ Json describe_outputs(const Outputs& outputs, const std::filesystem::path& folde
       if (top == 0 || results.size() > 1) result["values"] = values_of(output);
       continue;
     }
-    const std::filesystem::path path = folder / path_from_utf8(file_name(output.name, taken));
+    const std::filesystem::path path = folder / path_from_utf8(npy_name(output.name, taken));
     write_npy(path, output);
     result["file"] = path.string();
   }

@@ -53,15 +53,15 @@ Tensor parse_npz(std::string_view contents, const Source& source, const Port& po
 }
 
 Array parse(const Source& source, std::string_view contents, const Port& port,
-            const Normalisation& normalisation) {
+            const Normalisation& normalisation, PictureSize size) {
   if (is_zip(contents)) return {parse_npz(contents, source, port)};
   if (source.array)
     fail_file("It has no arrays to choose from.", "another kind of file", "an .npz file");
   if (is_idx(contents)) return {parse_idx(contents)};
   if (is_npy(contents)) return {parse_npy(contents)};
-  if (contents.starts_with("\x89PNG") || contents.starts_with("\xff\xd8\xff")) {
-    const Tensor pixels = parse_picture(contents, port, normalisation);
-    return {pixels, is_float(pixels.type().type)};
+  if (is_picture(contents)) {
+    const Tensor pixels = parse_picture(contents, port, normalisation, size);
+    return {.values = pixels, .is_normalised = is_float(pixels.type().type), .is_picture = true};
   }
   // A TensorProto has no signature, but starts with its shape or its type.
   if (source.path.ends_with(".pb") || contents.starts_with("\x08") || contents.starts_with("\x10"))
@@ -97,12 +97,23 @@ Tensor as_meant(const Tensor& given, const Port& port) {
 
 }  // namespace
 
-Array read_array(const std::string& source, const Port& port, const Normalisation& normalisation) {
+Tensor joined_rows(const std::vector<Tensor>& parts) {
+  core::TensorType type = parts.at(0).type();
+  type.shape[0] = 0;
+  for (const Tensor& part : parts) type.shape[0] += part.type().shape[0];
+  Tensor whole(type);
+  std::byte* next = whole.data();
+  for (const Tensor& part : parts) next = std::copy_n(part.data(), part.type().bytes(), next);
+  return whole;
+}
+
+Array read_array(const std::string& source, const Port& port, const Normalisation& normalisation,
+                 PictureSize size) {
   const Source parts(source);
   std::string contents = read_file(parts.path);
   try {
     if (is_gzipped(contents)) contents = gunzip(contents);
-    Array array = parse(parts, contents, port, normalisation);
+    Array array = parse(parts, contents, port, normalisation, size);
     array.values = as_meant(array.values, port);
     return array;
   } catch (const Error& error) {

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <fstream>
 
@@ -12,6 +13,20 @@
 #include "core/os/machine.hpp"
 
 namespace stepdown::tools {
+namespace {
+
+[[noreturn]] void fail_unreadable(const std::string& path, std::error_code error) {
+  throw Error(
+      {.code = "file.unreadable",
+       .message = fmt::format("File '{}' can't be read.", path),
+       .found = error.message(),
+       .required = "a readable file",
+       .remedy = error == std::errc::is_a_directory
+                     ? "Give a file; only `stepdown run` and `train` take a folder, as an input."
+                     : "Check the path and the file's permissions."});
+}
+
+}  // namespace
 
 std::string read_file(const std::string& path) {
   std::ifstream file(paths::path_from_utf8(path), std::ios::binary);
@@ -21,13 +36,22 @@ std::string read_file(const std::string& path) {
     contents.append(chunk.data(), static_cast<std::size_t>(file.gcount()));
   }
   if (file.eof()) return contents;
-  throw Error({.code = "file.unreadable",
-               .message = fmt::format("File '{}' can't be read.", path),
-               .found = std::generic_category().message(errno),
-               .required = "a readable file",
-               .remedy = errno == EISDIR
-                             ? "Give a file; only `stepdown run` takes a folder, as an input."
-                             : "Check the path and the file's permissions."});
+  fail_unreadable(path, {errno, std::generic_category()});
+}
+
+FileEnds read_ends(const std::string& path, std::size_t bytes) {
+  std::error_code error;
+  FileEnds ends{.size = std::filesystem::file_size(paths::path_from_utf8(path), error)};
+  if (error) fail_unreadable(path, error);
+  const auto length = static_cast<std::streamsize>(std::min<std::uint64_t>(bytes, ends.size));
+  ends.start.resize(length);
+  ends.end.resize(length);
+  std::ifstream file(paths::path_from_utf8(path), std::ios::binary);
+  file.read(ends.start.data(), length);
+  file.seekg(-length, std::ios::end);
+  file.read(ends.end.data(), length);
+  if (!file) fail_unreadable(path, {errno, std::generic_category()});
+  return ends;
 }
 
 void require_room_to_unpack(std::size_t bytes) {

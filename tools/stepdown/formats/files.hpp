@@ -10,6 +10,15 @@ namespace stepdown::tools {
 
 std::string read_file(const std::string& path);
 
+struct FileEnds {
+  std::uint64_t size = 0;
+  std::string start{};
+  std::string end{};
+};
+
+// The first and the last so many bytes, which overlap in a small file.
+FileEnds read_ends(const std::string& path, std::size_t bytes);
+
 // Makes the folders on the way. The file is replaced only once all the pieces are written.
 void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> pieces);
 

@@ -18,6 +18,9 @@
 namespace stepdown::tools {
 namespace {
 
+constexpr std::string_view kPngSignature = "\x89PNG";
+constexpr std::string_view kJpegSignature = "\xff\xd8\xff";
+
 // Rows of pixels, each with its channels together. Levels go from 0 to kWhite, whatever the file's
 // depth.
 struct Picture {
@@ -27,7 +30,16 @@ struct Picture {
   int height = 0;
   int channels = 0;
   bool has_16_bits = false;
-  std::vector<float> pixels{};
+  std::shared_ptr<std::uint16_t[]> levels{};
+
+  [[nodiscard]] std::int64_t area() const { return std::int64_t{width} * height; }
+
+  // With the same channels and depth.
+  [[nodiscard]] Picture blank(int new_width, int new_height) const {
+    Picture other{new_width, new_height, channels, has_16_bits};
+    other.levels = std::make_shared<std::uint16_t[]>(other.area() * channels);
+    return other;
+  }
 };
 
 // How a model wants a picture. A size of -1 is free.
@@ -65,75 +77,115 @@ Picture decode(std::string_view contents, std::int64_t channels) {
   // A small file can claim gigabytes.
   constexpr std::int64_t kMostPixels = 1 << 27;
   if (stbi_info_from_memory(bytes, length, &picture.width, &picture.height, nullptr) != 0 &&
-      std::int64_t{picture.width} * picture.height > kMostPixels) {
+      picture.area() > kMostPixels) {
     fail_file("The picture is too large.",
               fmt::format("{}x{} pixels", picture.width, picture.height), "at most 2^27");
   }
-  const std::unique_ptr<stbi_us, decltype(&stbi_image_free)> pixels(
-      stbi_load_16_from_memory(bytes, length, &picture.width, &picture.height, nullptr,
-                               picture.channels),
-      stbi_image_free);
-  if (!pixels) {
+  picture.levels = {stbi_load_16_from_memory(bytes, length, &picture.width, &picture.height,
+                                             nullptr, picture.channels),
+                    stbi_image_free};
+  if (!picture.levels) {
     const char* why = stbi_failure_reason();
     fail_file("The picture is damaged or cut off.",
               why != nullptr ? fmt::format("data of which the decoder says '{}'", why) : "",
               "a whole PNG or JPEG");
   }
   picture.has_16_bits = stbi_is_16_bit_from_memory(bytes, length) != 0;
-  picture.pixels.assign(
-      pixels.get(), pixels.get() + std::int64_t{picture.width} * picture.height * picture.channels);
   return picture;
 }
 
-Picture turned_upright(Picture stored, const Orientation& orientation) {
+Picture turned_upright(const Picture& stored, const Orientation& orientation) {
   if (orientation == Orientation()) return stored;
-  Picture upright{stored.width, stored.height, stored.channels, stored.has_16_bits};
-  if (orientation.transposed) std::swap(upright.width, upright.height);
-  upright.pixels.reserve(stored.pixels.size());
+  Picture upright = orientation.transposed ? stored.blank(stored.height, stored.width)
+                                           : stored.blank(stored.width, stored.height);
+  std::uint16_t* next = upright.levels.get();
   for (std::int64_t y = 0; y < upright.height; ++y) {
     for (std::int64_t x = 0; x < upright.width; ++x) {
       std::int64_t column = orientation.transposed ? y : x;
       std::int64_t row = orientation.transposed ? x : y;
       if (orientation.from_right) column = stored.width - 1 - column;
       if (orientation.from_bottom) row = stored.height - 1 - row;
-      const auto pixel = stored.pixels.begin() + (row * stored.width + column) * stored.channels;
-      upright.pixels.insert(upright.pixels.end(), pixel, pixel + stored.channels);
+      const std::int64_t pixel = row * stored.width + column;
+      next = std::copy_n(stored.levels.get() + pixel * stored.channels, stored.channels, next);
     }
   }
   return upright;
 }
 
-Picture resized(Picture from, const Wanted& wanted, const Port& port) {
-  const auto size = [](std::int64_t asked, int own) {
-    return asked <= 0 || asked > 1 << 15 ? own : static_cast<int>(asked);
-  };
-  Picture to{size(wanted.width, from.width), size(wanted.height, from.height), from.channels,
-             from.has_16_bits};
-  if (to.width == from.width && to.height == from.height) return from;
-  note(fmt::format("resizing pictures to {}x{} for '{}'.", to.width, to.height, port.name));
-  to.pixels.resize(static_cast<std::size_t>(to.width) * to.height * to.channels);
+Picture resized(const Picture& from, PictureSize size) {
+  Picture to = from.blank(size.width, size.height);
 #if !__has_include(<stb/stb_image_resize.h>)
-  const bool done = stbir_resize_float_linear(
-                        from.pixels.data(), from.width, from.height, 0, to.pixels.data(), to.width,
-                        to.height, 0, static_cast<stbir_pixel_layout>(to.channels)) != nullptr;
+  const bool done =
+      stbir_resize(from.levels.get(), from.width, from.height, 0, to.levels.get(), to.width,
+                   to.height, 0, static_cast<stbir_pixel_layout>(to.channels), STBIR_TYPE_UINT16,
+                   STBIR_EDGE_CLAMP, STBIR_FILTER_DEFAULT) != nullptr;
 #else
-  const bool done = stbir_resize_float(from.pixels.data(), from.width, from.height, 0,
-                                       to.pixels.data(), to.width, to.height, 0, to.channels) != 0;
+  const bool done = stbir_resize_uint16_generic(
+                        from.levels.get(), from.width, from.height, 0, to.levels.get(), to.width,
+                        to.height, 0, to.channels, STBIR_ALPHA_CHANNEL_NONE, 0, STBIR_EDGE_CLAMP,
+                        STBIR_FILTER_DEFAULT, STBIR_COLORSPACE_LINEAR, nullptr) != 0;
 #endif
   if (!done) throw std::bad_alloc();
-  // The filter overshoots at edges.
-  for (float& level : to.pixels) level = std::clamp<float>(level, 0, Picture::kWhite);
   return to;
+}
+
+// The model's own sizes come first, then those that the user chose, and last the picture's.
+PictureSize size_for(const Port& port, PictureSize chosen, PictureSize own) {
+  const auto side = [](std::int64_t declared, int chosen_side, int own_side) {
+    if (declared > 0 && declared <= PictureSize::kMaxSide) return static_cast<int>(declared);
+    return chosen_side > 0 ? chosen_side : own_side;
+  };
+  const Wanted wanted = wanted_by(port);
+  const PictureSize size{side(wanted.width, chosen.width, own.width),
+                         side(wanted.height, chosen.height, own.height)};
+  if (chosen != PictureSize() && size != chosen)
+    note(fmt::format("--size has no effect on the sizes that '{}' fixes.", port.name));
+  return size;
+}
+
+// It is turned last, when a photo has few pixels left to move.
+Picture fitted(Picture picture, const Orientation& orientation, const Port& port,
+               PictureSize chosen) {
+  const auto turned = [&](PictureSize size) {
+    return orientation.transposed ? PictureSize{size.height, size.width} : size;
+  };
+  const PictureSize own = turned({picture.width, picture.height});
+  const PictureSize size = size_for(port, chosen, own);
+  if (size != own) {
+    note(fmt::format("resizing pictures to {}x{} for '{}'.", size.width, size.height, port.name));
+    picture = resized(picture, turned(size));
+  }
+  return turned_upright(picture, orientation);
 }
 
 }  // namespace
 
-Tensor parse_picture(std::string_view contents, const Port& port,
-                     const Normalisation& normalisation) {
+bool is_picture(std::string_view start) {
+  return start.starts_with(kPngSignature) || start.starts_with(kJpegSignature);
+}
+
+bool has_end_marker(std::string_view start, std::string_view end) {
+  const std::string_view marker = start.starts_with(kPngSignature) ? "IEND" : "\xff\xd9";
+  return end.find(marker) != std::string_view::npos;
+}
+
+void check_picture(std::string_view contents) { decode(contents, 1); }
+
+bool has_free_size(const Port& port) {
   const Wanted wanted = wanted_by(port);
-  Picture picture = decode(contents, wanted.channels);
-  picture = turned_upright(std::move(picture), orientation_of(contents));
-  picture = resized(std::move(picture), wanted, port);
+  return wanted.width <= 0 || wanted.height <= 0;
+}
+
+PictureSize size_of_picture(const Tensor& picture, const Port& port) {
+  const auto height = picture.type().shape.end() - (wanted_by(port).channels_last ? 3 : 2);
+  return {static_cast<int>(height[1]), static_cast<int>(height[0])};
+}
+
+Tensor parse_picture(std::string_view contents, const Port& port,
+                     const Normalisation& normalisation, PictureSize size) {
+  const Wanted wanted = wanted_by(port);
+  const Picture picture =
+      fitted(decode(contents, wanted.channels), orientation_of(contents), port, size);
   const auto channels = static_cast<std::size_t>(picture.channels);
   for (const auto* values : {&normalisation.mean, &normalisation.deviation}) {
     if (values->size() == 1 || values->size() == channels) continue;
@@ -147,15 +199,18 @@ Tensor parse_picture(std::string_view contents, const Port& port,
       port.type == STEPDOWN_UINT16 && picture.has_16_bits ? UINT16_MAX : UINT8_MAX;
   if (port.type == STEPDOWN_UINT8 && picture.has_16_bits)
     note(fmt::format("rounding pictures of 16 bits to 8 for '{}'.", port.name));
-  const std::size_t area = picture.pixels.size() / channels;
-  std::vector<double> values(picture.pixels.size());
-  for (std::size_t i = 0; i < values.size(); ++i) {
-    const std::size_t channel = i % channels;
-    const auto of = [&](const std::vector<float>& list) { return list[channel % list.size()]; };
-    const double pixel = picture.pixels[i] / Picture::kWhite;
-    values[wanted.channels_last ? i : channel * area + i / channels] =
-        raw ? std::round(pixel * raw_white)
-            : (pixel - of(normalisation.mean)) / of(normalisation.deviation);
+  const auto area = static_cast<std::size_t>(picture.area());
+  const std::uint16_t* levels = picture.levels.get();
+  std::vector<double> values(area * channels);
+  for (std::size_t channel = 0; channel < channels; ++channel) {
+    const double mean = normalisation.mean[channel % normalisation.mean.size()];
+    const double deviation = normalisation.deviation[channel % normalisation.deviation.size()];
+    for (std::size_t pixel = 0; pixel < area; ++pixel) {
+      const std::size_t stored = pixel * channels + channel;
+      const double level = levels[stored] / Picture::kWhite;
+      values[wanted.channels_last ? stored : channel * area + pixel] =
+          raw ? std::round(level * raw_white) : (level - mean) / deviation;
+    }
   }
 
   core::TensorType type{raw || is_float(port.type) ? port.type : STEPDOWN_FLOAT32,

@@ -1,4 +1,4 @@
-#include "tools/stepdown/commands/backups.hpp"
+#include "tools/stepdown/commands/train/backups.hpp"
 
 #include <fmt/format.h>
 
@@ -41,6 +41,11 @@ void keep_as(const fs::path& file, const fs::path& backup) {
 }
 
 }  // namespace
+
+bool is_there(const std::string& path) {
+  std::error_code ignored;
+  return fs::exists(path_from_utf8(path), ignored);
+}
 
 std::string unused_name(const std::string& path) {
   int number = 1;

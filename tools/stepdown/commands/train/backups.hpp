@@ -6,6 +6,8 @@
 
 namespace stepdown::tools {
 
+bool is_there(const std::string& path);
+
 // The first of PATH.1, PATH.2 and so on that doesn't exist.
 std::string unused_name(const std::string& path);
 

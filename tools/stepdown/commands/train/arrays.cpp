@@ -1,10 +1,8 @@
-#include "tools/stepdown/commands/dataset.hpp"
+#include "tools/stepdown/commands/train/arrays.hpp"
 
 #include <fmt/format.h>
 
 #include <cstring>
-#include <numeric>
-#include <random>
 
 #include <stepdown/plugin/graph.hpp>
 
@@ -39,26 +37,21 @@ Tensor rows_of(const Tensor& all, Shape shape, std::span<const std::int64_t> num
 
 }  // namespace
 
-Examples::Examples(const std::vector<Port>& ports, const InputFlags& inputs,
-                   const std::string& targets)
-    : normalisation_(inputs.normalisation), targets_(read_array(targets, {"targets"}, {}).values) {
-  const auto require_count = [](const Tensor& values, const std::string& file,
-                                std::int64_t wanted) {
-    const std::int64_t found = values.type().rank() > 0 ? values.type().shape[0] : 0;
-    if (found > 0 && (wanted == 0 || found == wanted)) return;
-    throw Error({"input.shape", fmt::format("File '{}' has the wrong number of examples.", file),
-                 std::to_string(found),
-                 wanted == 0 ? "1 or more" : fmt::format("{}, as the targets have", wanted),
-                 "Give files whose first axis counts the same examples."});
-  };
-  require_count(targets_, targets, 0);
+ArrayExamples::ArrayExamples(const std::vector<Port>& ports, const InputFlags& inputs,
+                             const std::string& targets)
+    : normalisation_(inputs.normalisation) {
+  if (!targets.empty()) {
+    targets_ = read_array(targets, {"targets"}, {}).values;
+    count_examples(*targets_, targets);
+  }
   bool has_pixels = false;
   for (const auto& [name, file] : inputs.named(ports)) {
     const auto found = std::ranges::find(ports, name, &Port::name);
     const Port port = found != ports.end() ? *found : Port{name};  // The library explains.
-    const auto [values, is_normalised] = read_array(file, port, normalisation_);
-    has_pixels = has_pixels || is_normalised || are_pixels(values, port);
-    require_count(values, file, count());
+    const Array array = read_array(file, port, normalisation_);
+    const Tensor& values = array.values;
+    has_pixels = has_pixels || array.is_normalised || are_pixels(values, port);
+    count_examples(values, file);
     columns_.push_back({port, values, item_shape(values, port)});
     if (are_pixels(values, port))
       note(fmt::format("taking the bytes of '{}' for pixels, and dividing them by 255.", name));
@@ -66,17 +59,30 @@ Examples::Examples(const std::vector<Port>& ports, const InputFlags& inputs,
   if (!has_pixels) inputs.note_unused_normalisation();
 }
 
-std::uint64_t Examples::hash() const {
+// The first file sets the count, and the others must have it.
+void ArrayExamples::count_examples(const Tensor& values, const std::string& file) {
+  const std::int64_t found = values.type().rank() > 0 ? values.type().shape[0] : 0;
+  if (found == 0 || (count_ != 0 && found != count_)) {
+    const char* others = targets_ ? "the targets have" : "the first input has";
+    throw Error({"input.shape", fmt::format("File '{}' has the wrong number of examples.", file),
+                 std::to_string(found),
+                 count_ == 0 ? "1 or more" : fmt::format("{}, as {}", count_, others),
+                 "Give files whose first axis counts the same examples."});
+  }
+  count_ = found;
+}
+
+std::uint64_t ArrayExamples::hash() const {
   const auto hash_of = [](const Tensor& values, std::uint64_t seed) {
     return core::hash_bytes(values.data(), values.type().bytes(), seed);
   };
   // A sum, since the flags may name the inputs in any order.
-  std::uint64_t sum = hash_of(targets_, 0);
+  std::uint64_t sum = targets_ ? hash_of(*targets_, 0) : 0;
   for (const Column& column : columns_) sum += hash_of(column.values, 1);
   return sum;
 }
 
-Tensor Examples::as_pixels(const Tensor& bytes, Type type) const {
+Tensor ArrayExamples::as_pixels(const Tensor& bytes, Type type) const {
   const plugin::AxisSplit split(bytes.type().shape, bytes.type().rank() > 2 ? 1 : 0);
   const auto of_channel = [&](const std::vector<float>& values, std::int64_t channel) {
     if (values.size() != 1 && (bytes.type().rank() <= 2 || std::ssize(values) != split.size))
@@ -96,23 +102,14 @@ Tensor Examples::as_pixels(const Tensor& bytes, Type type) const {
   return type == STEPDOWN_FLOAT32 ? pixels : Tensor::of({type, bytes.type().shape}, pixels.reals());
 }
 
-Examples::Batch Examples::batch(std::span<const std::int64_t> numbers) const {
-  Batch made{{}, rows_of(targets_, item_shape(targets_, {}), numbers)};
+Batch ArrayExamples::batch(std::span<const std::int64_t> numbers) const {
+  Batch made{Shape(numbers.begin(), numbers.end())};
+  if (targets_) made.targets = rows_of(*targets_, item_shape(*targets_, {}), numbers);
   for (const auto& [port, values, item] : columns_) {
     const Tensor rows = rows_of(values, item, numbers);
     made.inputs.add(port.name, are_pixels(rows, port) ? as_pixels(rows, port.type) : rows);
   }
   return made;
-}
-
-// std::shuffle differs between libraries, and the generator doesn't.
-Shape Examples::shuffled(std::uint64_t seed, std::uint64_t epoch) const {
-  std::seed_seq seeds{seed, seed >> 32, epoch};
-  std::mt19937_64 random(seeds);
-  Shape order(count());
-  std::iota(order.begin(), order.end(), 0);
-  for (std::size_t i = 1; i < order.size(); ++i) std::swap(order[i], order[random() % (i + 1)]);
-  return order;
 }
 
 }  // namespace stepdown::tools
