@@ -66,6 +66,22 @@ def test_the_orientation_is_found_behind_other_metadata(run, tmp_path):
     assert run(echo(), "-i", "photo.jpg")[0]["outputs"][0]["shape"] == [1, 1, 64, 48]
 
 
+@pytest.mark.parametrize("progressive", [False, True])
+@pytest.mark.parametrize(("mode", "subsampling"), [("L", 2), ("RGB", 0), ("RGB", 1), ("RGB", 2)])
+def test_a_jpeg_that_lacks_pixels_is_refused(run, tmp_path, progressive, mode, subsampling):
+    picture = Image.fromarray((RAMP // 12).astype("u1")).crop((0, 0, 50, 35)).convert(mode)
+    how = {"progressive": progressive, "subsampling": subsampling, "restart_marker_blocks": 1}
+    picture.save(tmp_path / "photo.jpg", **how)
+    assert array_in(run(echo(), "-i", "photo.jpg")[0]).shape == (1, 1, 35, 50)
+
+    whole = (tmp_path / "photo.jpg").read_bytes()
+    last_restart = max(whole.rfind(bytes([0xFF, code])) for code in range(0xD0, 0xD8))
+    first_scan = whole.index(b"\xff\xda")
+    for end in last_restart, first_scan:
+        (tmp_path / "photo.jpg").write_bytes(whole[:end] + b"\xff\xd9")
+        assert run(echo(), "-i", "photo.jpg")[0]["error"]["code"] == "file.invalid"
+
+
 def test_a_16_bit_png_keeps_its_levels(run, tmp_path):
     levels = RAMP * 21
     Image.fromarray(levels.astype("u2")).save(tmp_path / "scan.png")

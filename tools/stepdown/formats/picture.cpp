@@ -13,6 +13,7 @@
 #include <cmath>
 
 #include "tools/common/command.hpp"
+#include "tools/stepdown/formats/jpeg_scans.hpp"
 #include "tools/stepdown/formats/orientation.hpp"
 
 namespace stepdown::tools {
@@ -90,6 +91,8 @@ Picture decode(std::string_view contents, std::int64_t channels) {
               why != nullptr ? fmt::format("data of which the decoder says '{}'", why) : "",
               "a whole PNG or JPEG");
   }
+  if (contents.starts_with(kJpegSignature) && is_jpeg_incomplete(contents))
+    fail_file("The picture is damaged or cut off.", "too few pixels", "a whole PNG or JPEG");
   picture.has_16_bits = stbi_is_16_bit_from_memory(bytes, length) != 0;
   return picture;
 }
