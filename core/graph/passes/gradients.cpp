@@ -93,8 +93,11 @@ Value of_pair(const Edge& e) {
     case STEPDOWN_OP_DIV:
       return index == 0 ? summed_to(g / other, e.x().shape()) : negated(g * y) / e.x();
     case STEPDOWN_OP_POW:
+      // A power of 0 doesn't change with the exponent, but 0 * log(0) would be NaN.
       whole = index == 0 ? g * other * apply(STEPDOWN_OP_POW, e.x(), other + -1)
-                         : g * y * apply(STEPDOWN_OP_LOG, other);
+                         : g * y *
+                               apply(STEPDOWN_OP_LOG,
+                                     where(equal(other, e.number(0)), e.number(1), other));
       break;
     default: whole = where(equal(e.x(), other), g * 0.5, e.only_if(equal(e.x(), y)));
   }
