@@ -149,8 +149,17 @@ struct WeightTotals {
   std::set<std::string> external_files{};
 };
 
+// See torch_notes.hpp. Empty for the files of other exporters.
+struct TorchNotes {
+  // By name. False for a buffer or a constant. Some constants have no entry.
+  std::map<std::string, bool, std::less<>> is_parameter{};
+  // A node's first output, and a parameter that the node reads where PyTorch had a constant.
+  std::set<std::pair<std::string, std::string>> constant_reads{};
+};
+
 struct Model : Body {
   Metadata metadata{};
+  TorchNotes torch_notes{};
   std::int64_t ir_version = 0;
   std::optional<std::int64_t> opset{};  // Of the default domain.
   std::map<std::string, std::int64_t> other_opsets{};
