@@ -1,77 +1,134 @@
 #include "core/onnx/writer.hpp"
 
-#include <protozero/pbf_writer.hpp>
-
-#include <functional>
-#include <optional>
+#include <algorithm>
 #include <set>
 
-#include "core/onnx/wire.hpp"
-
-// The field numbers are those of onnx.proto.
+#include "core/onnx/declared_shapes.hpp"
+#include "core/onnx/for_inference.hpp"
+#include "core/onnx/messages.hpp"
+#include "core/onnx/torch_notes.hpp"
 
 namespace stepdown::core::onnx {
 namespace {
 
-// What to put in place of a field that holds bytes; nothing drops it.
-using Edit =
-    std::function<std::optional<std::string>(std::uint32_t number, std::string_view contents)>;
+using WeightsByName = std::map<std::string, Tensor>;
 
-std::string edited(std::string_view message, const Edit& edit) {
-  std::string result;
-  protozero::pbf_reader reader(message.data(), message.size());
-  for (const char* start = message.data(); reader.next();
-       start = message.data() + message.size() - reader.length()) {
-    if (reader.wire_type() != protozero::pbf_wire_type::length_delimited) {
-      reader.skip();
-      result.append(start, message.data() + message.size() - reader.length());
-      continue;
-    }
-    const std::uint32_t number = reader.tag();
-    const Bytes contents = reader.get_view();
-    if (const auto kept = edit(number, {contents.data(), contents.size()}))
-      protozero::pbf_writer(result).add_bytes(number, *kept);
+// Before this IR version, every initializer had to be among the inputs, and none could be fed.
+constexpr std::int64_t kFirstIrWithDefaults = 4;
+
+std::set<std::string> names_in(std::string_view graph, std::uint32_t list, std::uint32_t name) {
+  std::set<std::string> names;
+  for (const std::string_view each : fields_of(graph, list)) names.emplace(field_of(each, name));
+  return names;
+}
+
+std::string write_value_info(const std::string& name, const TensorType& type) {
+  std::string bytes;
+  protozero::pbf_writer value(bytes);
+  value.add_string(ValueInfoField::kName, name);
+  std::string shape;
+  for (const std::int64_t size : type.shape) {
+    std::string dimension;
+    protozero::pbf_writer(dimension).add_int64(TypeField::kSize, size);
+    append_field(shape, TypeField::kDimension, dimension);
   }
-  return result;
+  std::string tensor;
+  protozero::pbf_writer(tensor).add_int32(TypeField::kElementType, type.type);
+  append_field(tensor, TypeField::kShape, shape);
+  std::string kind;
+  append_field(kind, TypeField::kTensor, tensor);
+  value.add_message(ValueInfoField::kType, kind);
+  return bytes;
 }
 
-// The first of its kind.
-std::string field(std::string_view message, std::uint32_t number) {
-  protozero::pbf_reader reader(message.data(), message.size());
-  return reader.next(number, protozero::pbf_wire_type::length_delimited) ? reader.get_bytes() : "";
+// As part_merged_constants left it.
+std::string reading_parted_constants(std::string_view node, const TorchNotes& notes,
+                                     const WeightsByName& weights) {
+  const std::string output(first_output(node));
+  return edited(node, [&](std::uint32_t number, std::string_view contents) {
+    const bool is_parted = number == NodeField::kInput &&
+                           notes.constant_reads.contains({output, std::string(contents)}) &&
+                           weights.contains(parted_name(contents));
+    return is_parted ? parted_name(contents) : std::string(contents);
+  });
 }
 
-std::string for_inference(std::string_view node) {
-  const std::string op = field(node, 4);
-  int inputs = 0;
-  int outputs = 0;
-  return edited(
-      node, [&](std::uint32_t number, std::string_view contents) -> std::optional<std::string> {
-        if (op == "Dropout" && number == 1 && ++inputs > 2) return std::nullopt;
-        if (op == "BatchNormalization" && ((number == 2 && ++outputs > 1) ||
-                                           (number == 5 && field(contents, 1) == "training_mode")))
-          return std::nullopt;
-        return std::string(contents);
+std::string with_initializers(std::string_view graph, const WeightsByName& weights) {
+  const TorchNotes notes = read_torch_notes(graph);
+  std::string result =
+      edited(graph, [&](std::uint32_t number, std::string_view contents) -> Replacement {
+        if (number == GraphField::kNode) {
+          if (weights.contains(std::string(first_output(contents)))) return std::nullopt;
+          return reading_parted_constants(contents, notes, weights);
+        }
+        if (number != GraphField::kInitializer) return std::string(contents);
+        const auto weight = weights.find(std::string(field_of(contents, TensorField::kName)));
+        return weight != weights.end() ? write_tensor(weight->first, weight->second)
+                                       : std::string(contents);
       });
-}
-
-std::string edited_graph(std::string_view graph, const std::map<std::string, Tensor>& weights) {
-  std::set<std::string> written;
-  std::string result = edited(
-      graph, [&](std::uint32_t number, std::string_view contents) -> std::optional<std::string> {
-        if (number == 1)
-          return weights.contains(field(contents, 2)) ? std::nullopt
-                                                      : std::optional(for_inference(contents));
-        const auto weight = number == 5 ? weights.find(field(contents, 8)) : weights.end();
-        if (weight == weights.end()) return std::string(contents);
-        written.insert(weight->first);
-        return write_tensor(weight->first, weight->second);
-      });
+  const std::set<std::string> stored =
+      names_in(graph, GraphField::kInitializer, TensorField::kName);
   for (const auto& [name, tensor] : weights) {
-    if (!written.contains(name))
-      protozero::pbf_writer(result).add_bytes(5, write_tensor(name, tensor));
+    if (!stored.contains(name))
+      append_field(result, GraphField::kInitializer, write_tensor(name, tensor));
   }
   return result;
+}
+
+// An initializer that is an input too is a default, which a caller may replace. An author who picks
+// some means that. An exporter that lists every weight doesn't.
+bool lists_every_weight(std::string_view graph, const WeightsByName& weights) {
+  const std::set<std::string> inputs = names_in(graph, GraphField::kInput, ValueInfoField::kName);
+  bool lists_one = false;
+  for (const std::string& name : names_in(graph, GraphField::kInitializer, TensorField::kName)) {
+    const auto weight = weights.find(name);
+    if (weight == weights.end()) continue;
+    const TensorType& type = weight->second.type();
+    if (!is_float(type.type) || type.count() <= 1) continue;
+    if (!inputs.contains(name)) return false;
+    lists_one = true;
+  }
+  return lists_one;
+}
+
+// Their entries become value_info, since an exporter's notes may be in them.
+std::string without_initializers_as_inputs(std::string_view graph) {
+  const std::set<std::string> stored =
+      names_in(graph, GraphField::kInitializer, TensorField::kName);
+  std::set<std::string> described = names_in(graph, GraphField::kValueInfo, ValueInfoField::kName);
+  std::string moved;
+  std::string result =
+      edited(graph, [&](std::uint32_t number, std::string_view contents) -> Replacement {
+        if (number != GraphField::kInput || !stored.contains(std::string(value_name(contents))))
+          return std::string(contents);
+        if (described.emplace(value_name(contents)).second)
+          append_field(moved, GraphField::kValueInfo, contents);
+        return std::nullopt;
+      });
+  result += moved;
+  return result;
+}
+
+void list_as_inputs(std::string& graph, const WeightsByName& weights) {
+  const std::set<std::string> inputs = names_in(graph, GraphField::kInput, ValueInfoField::kName);
+  for (const auto& [name, tensor] : weights) {
+    if (!inputs.contains(name))
+      append_field(graph, GraphField::kInput, write_value_info(name, tensor.type()));
+  }
+}
+
+std::string saved_graph(std::string_view model, const WeightsByName& weights) {
+  std::string graph;
+  // Protobuf merges the parts of a message that comes in several.
+  for (const std::string_view part : fields_of(model, ModelField::kGraph)) graph += part;
+  const bool has_defaults = integer_of(model, ModelField::kIrVersion) >= kFirstIrWithDefaults;
+  const bool unlists_weights = has_defaults && lists_every_weight(graph, weights);
+
+  graph = with_initializers(graph, weights);
+  if (unlists_weights) graph = without_initializers_as_inputs(graph);
+  if (!has_defaults) list_as_inputs(graph, weights);
+  graph = graph_for_inference(graph, /*inputs_are_fed=*/has_defaults);
+  return without_stale_batch(std::move(graph));
 }
 
 }  // namespace
@@ -79,16 +136,20 @@ std::string edited_graph(std::string_view graph, const std::map<std::string, Ten
 std::string write_tensor(const std::string& name, const Tensor& tensor) {
   std::string bytes;
   protozero::pbf_writer writer(bytes);
-  for (const std::int64_t size : tensor.type().shape) writer.add_int64(1, size);
-  writer.add_int32(2, tensor.type().type);
-  writer.add_string(8, name);
-  writer.add_bytes(9, reinterpret_cast<const char*>(tensor.data()), tensor.type().bytes());
+  for (const std::int64_t size : tensor.type().shape) writer.add_int64(TensorField::kDims, size);
+  writer.add_int32(TensorField::kType, tensor.type().type);
+  writer.add_string(TensorField::kName, name);
+  writer.add_bytes(TensorField::kRawData, reinterpret_cast<const char*>(tensor.data()),
+                   tensor.type().bytes());
   return bytes;
 }
 
-std::string with_weights(std::string_view model, const std::map<std::string, Tensor>& weights) {
-  return edited(model, [&](std::uint32_t number, std::string_view contents) {
-    return number == 7 ? edited_graph(contents, weights) : std::string(contents);
+std::string with_weights(std::string_view model, const WeightsByName& weights) {
+  int graphs = 0;
+  return edited(model, [&](std::uint32_t number, std::string_view contents) -> Replacement {
+    if (number == ModelField::kFunction) return function_for_inference(contents);
+    if (number != ModelField::kGraph) return std::string(contents);
+    return ++graphs == 1 ? Replacement(saved_graph(model, weights)) : std::nullopt;
   });
 }
 
