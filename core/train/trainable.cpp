@@ -8,6 +8,7 @@
 
 #include "core/onnx/check.hpp"
 #include "core/onnx/operators.hpp"
+#include "core/onnx/torch_notes.hpp"
 #include "core/train/learnt_weights.hpp"
 
 namespace stepdown::core {
@@ -123,6 +124,7 @@ onnx::Model for_inference(onnx::Model model) {
 
 Trainable::Trainable(onnx::Model model, const Recipe& recipe) {
   untie(model);
+  onnx::part_merged_constants(model);
   stored = model.initializers;
   if (model.outputs.size() > 1) model.outputs.resize(1);
   training = onnx::check(std::move(model), onnx::Tables::kWhole);
