@@ -7,6 +7,7 @@
 #include <set>
 
 #include "core/base/text.hpp"
+#include "core/train/scalar_weights.hpp"
 
 namespace stepdown::core {
 namespace {
@@ -18,7 +19,9 @@ bool is_one_of(const onnx::Node& node, std::initializer_list<std::string_view> o
   return std::ranges::count(ops, node.op_type) > 0;
 }
 
-// The tensors that are read as a layer's weights would be, and never as a setting.
+// The tensors that are read as a layer's weights would be, and never as a setting. Checkpoints of
+// version 0.1 hold all of these, so none may be taken out. The scalars that it leaves out are up to
+// scalar_weights_among.
 std::set<Slot> read_as_weights(const onnx::Model& model) {
   std::set<Slot> weights;
   std::set<Slot> settings;
@@ -28,7 +31,7 @@ std::set<Slot> read_as_weights(const onnx::Model& model) {
           node.inputs[i] != kOmitted ? model.uses[node.inputs[i]].weight : nullptr;
       if (!weight) continue;
       const bool is_setting =
-          (node.op_type == "BatchNormalization" && i > 2) ||
+          weight->type().rank() == 0 || (node.op_type == "BatchNormalization" && i > 2) ||
           (i > 0 && is_one_of(node, {"Clip", "DequantizeLinear", "Dropout", "OneHot", "Pad", "Pow",
                                      "QuantizeLinear", "Resize", "Upsample"})) ||
           (weight->type().count() == 1 && is_one_of(node, {"Div", "Mul", "Sqrt", "Sub", "Where"}));
@@ -39,13 +42,12 @@ std::set<Slot> read_as_weights(const onnx::Model& model) {
   return weights;
 }
 
-// Not a scalar, nor a mask of huge numbers.
+// Floats, but not a mask of huge numbers.
 bool may_be_learnt(const Constant& weight) {
   const TensorType& type = weight.type();
-  return (type.type == STEPDOWN_FLOAT32 || type.type == STEPDOWN_FLOAT64) && type.rank() > 0 &&
-         type.count() > 0 && std::ranges::none_of(weight.load().reals(), [](double value) {
-           return std::fabs(value) > 1e30;
-         });
+  return (type.type == STEPDOWN_FLOAT32 || type.type == STEPDOWN_FLOAT64) && type.count() > 0 &&
+         std::ranges::none_of(weight.load().reals(),
+                              [](double value) { return std::fabs(value) > 1e30; });
 }
 
 // A star stands for any text.
@@ -83,9 +85,10 @@ std::vector<onnx::Initializer> learnt_among(std::vector<onnx::Initializer> all,
       return matches(pattern, model.names[each.slot]);
     });
   }
-  const std::set<Slot> read = read_as_weights(model);
+  std::set<Slot> weights = read_as_weights(model);
+  weights.merge(scalar_weights_among(all, model));
   std::erase_if(all, [&](const onnx::Initializer& each) {
-    return !read.contains(each.slot) || !may_be_learnt(*each.constant);
+    return !weights.contains(each.slot) || !may_be_learnt(*each.constant);
   });
   if (!all.empty()) return all;
   throw Error(
