@@ -14,6 +14,35 @@ TEST(Checkpoint, OfFormat1GoesOnToPyTorchsSecondStep) {
     EXPECT_TRUE(close(tensor, given.answers.at("adam " + name), 1e-4)) << name;
 }
 
+// Format 1 has no scalars, so a checkpoint in which this one was frozen stands in for one.
+TEST(Checkpoint, OfFormat1GoesOnWithAScalarThatItLacks) {
+  ModelWriter model;
+  const auto sum =
+      model.node("Add", {model.input("x", {-1, 2}), model.weight(floats({2}, {0, 0}))});
+  model.output(model.node("Mul", {sum, model.scalar(0.5)}));
+  const Training training{.loss = "mse", .optimizer = "sgd", .learning_rate = 1};
+  Training without_scalar = training;
+  without_scalar.frozen = {"weight1"};
+  const TemporaryFolder folder;
+  const Tensor x = floats({1, 2}, {0, 0});
+  const Tensor targets = floats({1, 2}, {2, 2});
+  Trainer old = trainer_of(model, without_scalar);
+  old.step({view(x)}, view(targets));
+  old.save_checkpoint(folder / "c");
+
+  Trainer trainer = trainer_of(model, training);
+  EXPECT_EQ(failure_of([&] { trainer.load_checkpoint(folder / "c"); }).code,
+            "train.other_checkpoint");
+  std::string bytes = read_file(folder / "c").replace(20, 1, "1");
+  bytes.resize(bytes.size() - 16);
+  bytes += fmt::format("{:016x}", core::hash_bytes(bytes.data(), bytes.size()));
+  trainer.load_checkpoint(write_file(folder / "c", bytes));
+  // From a shift of 1 and a scale of 0.5, each output is 1.5 short.
+  trainer.step({view(x)}, view(targets));
+  expect_close(weights_of(trainer),
+               {{"weight0", floats({2}, {1.75, 1.75})}, {"weight1", floats({}, {3.5})}}, 0);
+}
+
 // It was written after three steps: one update, and one step that waits for the next.
 TEST(Checkpoint, OfFormat2GoesOnToPyTorchsWeights) {
   const Tagger tagger(whole_recipe());
