@@ -56,11 +56,10 @@ std::string without_stale_batch(std::string graph) {
   if (!has_free_batch(graph, stored)) return graph;
   if (std::ranges::any_of(fields_of(graph, GraphField::kValueInfo), has_free_size)) return graph;
 
-  int outputs = 0;
   return edited(graph, [&](std::uint32_t number, std::string_view contents) -> Replacement {
     if (number == GraphField::kValueInfo && !stored.contains(value_name(contents)))
       return std::nullopt;
-    if (number == GraphField::kOutput && ++outputs == 1 && !has_free_size(contents))
+    if (number == GraphField::kOutput && !has_free_size(contents))
       return with_first_emptied(contents, kPathToDimensions);
     return std::string(contents);
   });

@@ -11,12 +11,6 @@ namespace {
 
 using NameViews = std::vector<std::string_view>;
 
-// Empty for another domain's, such as a function that is called after a module of PyTorch.
-std::string_view standard_op(std::string_view node) {
-  const std::string_view domain = field_of(node, NodeField::kDomain);
-  return domain.empty() || domain == "ai.onnx" ? field_of(node, NodeField::kOpType) : "";
-}
-
 NameViews output_names(std::string_view graph) {
   NameViews names = fields_of(graph, GraphField::kOutput);
   std::ranges::transform(names, names.begin(), value_name);

@@ -92,7 +92,7 @@ struct NodeField {
   };
 };
 struct AttributeField {
-  enum : std::uint32_t { kName = 1, kGraph = 6 };
+  enum : std::uint32_t { kName = 1, kInteger = 3, kTensor = 5, kGraph = 6, kKind = 20 };
 };
 struct ValueInfoField {
   enum : std::uint32_t { kName = 1, kType = 2, kMetadata = 4 };
@@ -113,6 +113,12 @@ struct MetadataField {
 
 inline std::string_view value_name(std::string_view value_info) {
   return field_of(value_info, ValueInfoField::kName);
+}
+
+// Empty for another domain's, such as a function that is called after a module of PyTorch.
+inline std::string_view standard_op(std::string_view node) {
+  const std::string_view domain = field_of(node, NodeField::kDomain);
+  return domain.empty() || domain == "ai.onnx" ? field_of(node, NodeField::kOpType) : "";
 }
 
 inline std::string_view first_output(std::string_view node) {

@@ -6,6 +6,7 @@
 #include "core/onnx/declared_shapes.hpp"
 #include "core/onnx/for_inference.hpp"
 #include "core/onnx/messages.hpp"
+#include "core/onnx/plain_casts.hpp"
 #include "core/onnx/torch_notes.hpp"
 
 namespace stepdown::core::onnx {
@@ -127,6 +128,7 @@ std::string saved_graph(std::string_view model, const WeightsByName& weights) {
   graph = with_initializers(graph, weights);
   if (unlists_weights) graph = without_initializers_as_inputs(graph);
   if (!has_defaults) list_as_inputs(graph, weights);
+  graph = with_plain_casts(graph);
   graph = graph_for_inference(graph, /*inputs_are_fed=*/has_defaults);
   return without_stale_batch(std::move(graph));
 }

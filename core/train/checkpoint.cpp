@@ -38,7 +38,7 @@ std::string checksum(std::string_view bytes) {
 }
 
 void read_field(onnx::Fields& fields, Checkpoint& into) {
-  Progress& progress = into.progress;
+  TrainingProgress& progress = into.progress;
   switch (fields.number()) {
     case kModel: into.model = fields.integer(); break;
     case kLoss: into.loss = fields.text(); break;

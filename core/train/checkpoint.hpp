@@ -9,7 +9,7 @@
 namespace stepdown::core {
 
 // How far training has come.
-struct Progress {
+struct TrainingProgress {
   std::uint64_t steps = 0;
   std::uint64_t updates = 0;
   std::uint64_t examples = 0;
@@ -30,7 +30,7 @@ struct Checkpoint {
   // That the trainer was opened with, and that it had in the end. Format 1 has neither.
   std::optional<double> opening_rate{};
   double latest_rate = 0;
-  Progress progress{};
+  TrainingProgress progress{};
   std::map<std::string, Tensor> tensors{};
 
   [[nodiscard]] std::string bytes() const;

@@ -2,48 +2,15 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <cmath>
 
 #include "core/graph/algebra.hpp"
+#include "core/train/last_layer.hpp"
 
 namespace stepdown::core {
 namespace {
 
-constexpr std::int64_t kIgnored = -1;
-
 // ---- The targets ----
-
-Tensor checked_classes(const Tensor& targets, std::optional<std::int64_t> ignore_index) {
-  Shape classes = targets.integers();
-  for (std::int64_t& label : classes) {
-    if (label == ignore_index) {
-      label = kIgnored;
-    } else if (label < 0) {
-      throw Error({"input.index", "A target is no class.", fmt::format("class {}", label),
-                   "a class from 0",
-                   "Check the targets. If this value marks those to leave out, give it as "
-                   "`ignore_index`."});
-    }
-  }
-  return Tensor::of({STEPDOWN_INT64, targets.type().shape}, classes);
-}
-
-Tensor checked_probabilities(const Tensor& targets, std::optional<std::int64_t> ignore_index) {
-  std::vector<double> probabilities = targets.reals();
-  for (double& probability : probabilities) {
-    if (ignore_index && probability == static_cast<double>(*ignore_index)) {
-      probability = kIgnored;
-    } else if (std::isnan(probability) || probability < 0 || probability > 1) {
-      throw Error({"input.index", "A target is no probability.", fmt::to_string(probability),
-                   "a number from 0 to 1",
-                   "Check the targets. If this value marks those to leave out, give it as "
-                   "`ignore_index`."});
-    }
-  }
-  const Type type = targets.type().type == STEPDOWN_FLOAT64 ? STEPDOWN_FLOAT64 : STEPDOWN_FLOAT32;
-  return Tensor::of({type, targets.type().shape}, probabilities);
-}
 
 [[noreturn]] void fail_targets(Value targets, Value output, const std::string& required) {
   throw Error({"input.shape", "The targets don't fit the model's output.",
@@ -107,14 +74,17 @@ bool has_a_class_for_each(Value targets, Value logits, std::size_t axis) {
   return targets.shape() == without_axis || targets.shape() == with_one_at(logits.shape(), axis);
 }
 
-// Axis 1, as in PyTorch, unless a final softmax or the targets' shape says otherwise.
+// A final softmax says which it is, and so may the targets' shape. Where two axes would fit, as
+// with as many tokens as classes, a linear layer has its classes last. Otherwise they lie along
+// axis 1, as in PyTorch.
 std::size_t class_axis(Value output, Value targets) {
   if (output.op() == STEPDOWN_OP_SOFTMAX || output.op() == STEPDOWN_OP_LOG_SOFTMAX)
     return output.node().attributes.axis();
   const std::size_t last = output.rank() - 1;
-  const bool only_the_last_fits =
-      !has_a_class_for_each(targets, output, 1) && has_a_class_for_each(targets, output, last);
-  return only_the_last_fits ? last : 1;
+  const bool second_fits = has_a_class_for_each(targets, output, 1);
+  const bool last_fits = has_a_class_for_each(targets, output, last);
+  if (second_fits != last_fits) return last_fits ? last : 1;
+  return ends_in_a_linear_layer(output) ? last : 1;
 }
 
 Value is_highest(Value labels, Value logits, std::size_t axis) {
@@ -145,11 +115,10 @@ Score cross_entropy_with_classes(Value logits, Value targets, std::size_t axis, 
   return means(zero - likelihood, is_highest(labels, logits, axis), count);
 }
 
-// A model that ends in Softmax is scored by what goes into that.
 Score cross_entropy(Value output, Value targets, bool may_ignore) {
   if (output.rank() < 2) fail_targets(targets, output, "an output with a score for each class");
   const std::size_t axis = class_axis(output, targets);
-  const Value logits = widened(output.op() == STEPDOWN_OP_SOFTMAX ? output.input(0) : output);
+  const Value logits = widened(without_softmax(output));
   if (logits.shape()[axis] < 2)
     fail_targets(targets, output, "an output with scores for two classes or more, or the loss bce");
 
@@ -157,38 +126,25 @@ Score cross_entropy(Value output, Value targets, bool may_ignore) {
     return cross_entropy_with_probabilities(logits, targets, axis);
   if (!is_float(targets.type()) && has_a_class_for_each(targets, logits, axis))
     return cross_entropy_with_classes(logits, targets, axis, may_ignore);
+  if (has_a_class_for_each(targets, logits, axis)) {
+    throw Error({"input.shape", "The targets are floats, but have the shape of class numbers.",
+                 targets.node().type.text(), "integers, or a probability for each class",
+                 "Convert them to integers."});
+  }
   fail_targets(targets, output,
                "a class's number for each example, or floats with a probability for each class");
 }
 
 // ---- Binary cross-entropy ----
 
-bool only_moves_elements(Op op) {
-  return op == STEPDOWN_OP_RESHAPE || op == STEPDOWN_OP_TRANSPOSE || op == STEPDOWN_OP_SLICE ||
-         op == STEPDOWN_OP_GATHER || op == STEPDOWN_OP_CAST;
-}
-
-// What the output would be without a final Sigmoid, also one that is squeezed or indexed after.
-Value without_sigmoid(Value output) {
-  if (output.op() == STEPDOWN_OP_SIGMOID) return output.input(0);
-  if (output.op() == STEPDOWN_OP_SOFTMAX || output.op() == STEPDOWN_OP_LOG_SOFTMAX) {
+// With p = sigmoid(x), -log(p) is softplus(-x) and -log(1 - p) is softplus(x). These stay finite
+// where p rounds to 0 or 1.
+Score binary_cross_entropy(Value output, Value targets, bool may_ignore) {
+  if (ends_in(STEPDOWN_OP_SOFTMAX, output) || ends_in(STEPDOWN_OP_LOG_SOFTMAX, output)) {
     throw Error({"option.invalid", "The loss bce doesn't suit a model that ends in a softmax.",
                  "Softmax or LogSoftmax", "raw scores, or a Sigmoid of them",
                  "Use cross_entropy, or export the model without its softmax."});
   }
-  if (!only_moves_elements(output.op())) return output;
-
-  const Value source = without_sigmoid(output.input(0));
-  if (source.id() == output.input(0).id()) return output;
-  const Node move = output.node();
-  std::vector<Value> inputs{source};
-  if (move.op == STEPDOWN_OP_GATHER) inputs.push_back(output.input(1));
-  return output.builder().emit(move.op, inputs, move.attributes, move.type);
-}
-
-// With p = sigmoid(x), -log(p) is softplus(-x) and -log(1 - p) is softplus(x). These stay finite
-// where p rounds to 0 or 1.
-Score binary_cross_entropy(Value output, Value targets, bool may_ignore) {
   const Value logits = widened(without_sigmoid(output));
   const Value wanted = shaped_like(targets, logits);
   const Value zero = scalar_like(logits, 0);
@@ -206,21 +162,6 @@ Score binary_cross_entropy(Value output, Value targets, bool may_ignore) {
 }
 
 }  // namespace
-
-Tensor checked_targets(const Argument& given, const Recipe& recipe) {
-  const TensorType& type = given.feed.type;
-  check_size(type.shape);
-  if (type_info(type.type).bytes == 0 || type.count() == 0 || given.feed.data == nullptr ||
-      given.bytes != type.bytes()) {
-    throw Error({"input.shape", "The targets are empty, or have the wrong amount of data.",
-                 fmt::format("{} bytes of {}", given.bytes, type.text()), "one target or more",
-                 "Give the type and the shape that the data has."});
-  }
-  Tensor targets(type, given.feed.data);
-  if (recipe.loss == "bce") return checked_probabilities(targets, recipe.ignore_index);
-  if (recipe.loss == "mse" || is_float(type.type)) return targets;
-  return checked_classes(targets, recipe.ignore_index);
-}
 
 Score score(std::string_view loss, Value output, Value targets, bool may_ignore) {
   if (loss == "mse") return squared_error(output, targets);

@@ -1,15 +1,9 @@
-// The losses: which targets each takes, and its nodes.
+// The nodes of each loss.
 #pragma once
 
 #include "core/graph/builder.hpp"
-#include "core/session/inputs.hpp"
-#include "core/train/recipe.hpp"
 
 namespace stepdown::core {
-
-// A copy, in which each target that is to be ignored is -1. Throws for one that the loss can't
-// take.
-Tensor checked_targets(const Argument& given, const Recipe& recipe);
 
 // Three scalars of one type.
 struct Score {

@@ -32,7 +32,8 @@ Descent adam(const std::vector<Value>& moments, Value gradient, Value epsilon) {
 
 }  // namespace
 
-Tensor Rates::values(const Recipe& recipe, std::uint64_t updates, std::uint64_t pending_targets) {
+Tensor StepRates::values(const Recipe& recipe, std::uint64_t updates,
+                         std::uint64_t pending_targets) {
   std::array<double, kCount> all{};
   all[kStepSize] = recipe.learning_rate;
   if (recipe.is_adam()) {
@@ -49,7 +50,7 @@ Tensor Rates::values(const Recipe& recipe, std::uint64_t updates, std::uint64_t 
   return Tensor::of({STEPDOWN_FLOAT64, {kCount}}, all);
 }
 
-Value Rates::scalar(Which which, Type type) const {
+Value StepRates::scalar(Which which, Type type) const {
   return reshape(slice_axis(cast(input_, type), 0, which, 1), {});
 }
 
@@ -64,25 +65,25 @@ Value total_norm(const std::vector<Value>& gradients, Type type) {
   return power(over_all(STEPDOWN_OP_REDUCE_SUM, concat(sums, 0)), 0.5);
 }
 
-Value clip_factor(Value norm, const Rates& rates) {
-  const Value ratio = rates.scalar(Rates::kClipNorm, norm.type()) / (norm + kClipEpsilon);
+Value clip_factor(Value norm, const StepRates& rates) {
+  const Value ratio = rates.scalar(StepRates::kClipNorm, norm.type()) / (norm + kClipEpsilon);
   return apply(STEPDOWN_OP_MIN, ratio, scalar_like(ratio, 1));
 }
 
 ParameterValues Optimiser::updated(const ParameterValues& old, Value gradient) const {
-  const auto rate = [&](Rates::Which which) { return rates_.scalar(which, old.weight.type()); };
+  const auto rate = [&](StepRates::Which which) { return rates_.scalar(which, old.weight.type()); };
   Value weight = old.weight;
   if (!gradient) {
     const TensorType type = weight.node().type;
     gradient = filled(weight.builder(), type, 0);
   } else if (decays_ && recipe_.optimizer == "adamw") {
-    weight = weight * rate(Rates::kDecay);
+    weight = weight * rate(StepRates::kDecay);
   } else if (decays_) {
-    gradient = gradient + weight * rate(Rates::kDecay);
+    gradient = gradient + weight * rate(StepRates::kDecay);
   }
-  const Descent descent = recipe_.is_adam() ? adam(old.moments, gradient, rate(Rates::kEpsilon))
+  const Descent descent = recipe_.is_adam() ? adam(old.moments, gradient, rate(StepRates::kEpsilon))
                                             : sgd(old.moments, gradient, recipe_.momentum);
-  return {weight - descent.direction * rate(Rates::kStepSize), descent.moments};
+  return {weight - descent.direction * rate(StepRates::kStepSize), descent.moments};
 }
 
 }  // namespace stepdown::core

@@ -9,7 +9,7 @@ namespace stepdown::core {
 
 // The numbers that differ from step to step. They are one input of its graph, so that a schedule
 // needs no new plan.
-class Rates {
+class StepRates {
  public:
   enum Which : std::int64_t {
     kStepSize,  // The learning rate. This and the next have Adam's bias corrections.
@@ -23,7 +23,7 @@ class Rates {
   // That input, for a step after `updates` updates.
   static Tensor values(const Recipe& recipe, std::uint64_t updates, std::uint64_t pending_targets);
 
-  explicit Rates(Value input) : input_(input) {}
+  explicit StepRates(Value input) : input_(input) {}
   [[nodiscard]] Value scalar(Which which, Type type) const;
 
  private:
@@ -34,7 +34,7 @@ class Rates {
 // is empty too.
 Value total_norm(const std::vector<Value>& gradients, Type type);
 // What scales gradients of that norm down to the recipe's `clip_norm`, or 1.
-Value clip_factor(Value norm, const Rates& rates);
+Value clip_factor(Value norm, const StepRates& rates);
 
 // A weight, and its moments in the order of Recipe::moments.
 struct ParameterValues {
@@ -45,7 +45,7 @@ struct ParameterValues {
 class Optimiser {
  public:
   // Borrows the recipe.
-  Optimiser(const Recipe& recipe, const Rates& rates, bool decays)
+  Optimiser(const Recipe& recipe, const StepRates& rates, bool decays)
       : recipe_(recipe), rates_(rates), decays_(decays) {}
 
   // `gradient` is empty if the loss doesn't depend on the weight, which then doesn't decay either.
@@ -53,7 +53,7 @@ class Optimiser {
 
  private:
   const Recipe& recipe_;
-  Rates rates_;
+  StepRates rates_;
   bool decays_;
 };
 

@@ -94,7 +94,7 @@ class PassBuilder {
 
   void learn(const Score& score, const Recipe& recipe, const PassKind& kind) {
     // The segment's inputs must all come before those that only the state has.
-    const Rates rates(input(model_.rates));
+    const StepRates rates(input(model_.rates));
     std::vector<Value> gradients = gradients_of(score.loss);
 
     for (std::size_t i = 0; i < model_.statistics.size(); ++i) {
@@ -146,10 +146,10 @@ class PassBuilder {
   // update divides by all the counts, and so learns what one batch of all the targets would teach.
 
   // An update leaves the sums as they are, and the next step that accumulates drops them.
-  void accumulate(const std::vector<Value>& gradients, Value count, const Rates& rates) {
+  void accumulate(const std::vector<Value>& gradients, Value count, const StepRates& rates) {
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       const Variable& variable = model_.parameters[i].gradient_sum;
-      const Value pending = rates.scalar(Rates::kPendingTargets, variable.type.type);
+      const Value pending = rates.scalar(StepRates::kPendingTargets, variable.type.type);
       const Value one_if_pending = apply(STEPDOWN_OP_MIN, pending, scalar_like(pending, 1));
       Value sum = read(variable) * one_if_pending;
       if (gradients[i]) sum = sum + gradients[i] * cast(count, sum.type());
@@ -158,19 +158,20 @@ class PassBuilder {
     }
   }
 
-  void average_with_pending(std::vector<Value>& gradients, Value count, const Rates& rates) {
+  void average_with_pending(std::vector<Value>& gradients, Value count, const StepRates& rates) {
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       Value& gradient = gradients[i];
       if (!gradient) continue;
       const Value own_count = cast(count, gradient.type());
-      const Value total_count = own_count + rates.scalar(Rates::kPendingTargets, gradient.type());
+      const Value total_count =
+          own_count + rates.scalar(StepRates::kPendingTargets, gradient.type());
       gradient = (read(model_.parameters[i].gradient_sum) + gradient * own_count) / total_count;
     }
   }
 
   // ---- Updating ----
 
-  void clip_by_norm(std::vector<Value>& gradients, Type type, const Rates& rates) {
+  void clip_by_norm(std::vector<Value>& gradients, Type type, const StepRates& rates) {
     const Value norm = total_norm(gradients, type);
     if (!norm) return;
     watch(norm);  // If it overflowed, it would scale every gradient to 0.

@@ -5,8 +5,8 @@
 #include <algorithm>
 
 #include "core/train/files.hpp"
-#include "core/train/loss.hpp"
 #include "core/train/optimiser.hpp"
+#include "core/train/targets.hpp"
 
 namespace stepdown::core {
 namespace {
@@ -22,7 +22,7 @@ Reason explained(Reason reason, std::int64_t exported_batch, std::span<const Fee
   const bool is_at_a_node = reason.message.starts_with("Node ");
   if (reason.code == "input.index" && !is_at_a_node) {
     return {reason.code, "A target is no class of the model's.", reason.found,
-            "one below the number of its scores", "Check the targets."};
+            "a class that it has a score for", kCheckTheTargets};
   }
   if (reason.code == "input.shape" && exported_batch != 0 &&
       feeds[0].type.shape[0] != exported_batch) {
@@ -144,7 +144,7 @@ Trainer::Batch Trainer::borrow(Pass pass, const BoundInputs& inputs,
     batch.inputs.push_back(Tensor::borrowing(feed.type, const_cast<std::byte*>(feed.data)));
   if (targets == nullptr) return batch;
   batch.targets = checked_targets(*targets, recipe_);
-  batch.rates = Rates::values(recipe_, progress_.updates, progress_.pending_targets);
+  batch.rates = StepRates::values(recipe_, progress_.updates, progress_.pending_targets);
   return batch;
 }
 

@@ -79,7 +79,7 @@ class Trainer {
   double opening_rate_;
   Trainable model_;
   Runner runner_;
-  Progress progress_;
+  TrainingProgress progress_;
   std::unique_ptr<State> state_;
   std::map<std::uint64_t, Batch> unsaved_;  // By step: those since the state's snapshot.
 };

@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import onnx
 import ray
 from numpy.typing import NDArray
 
@@ -178,7 +179,7 @@ def main() -> None:
     count = given.workers or min(cpus, len(inputs))
     if not 1 <= count <= min(cpus, len(inputs)):
         parser.error(f"each worker needs an example, and one of the cluster's {cpus} CPUs")
-    model = given.model.read_bytes()
+    model = onnx.load(given.model).SerializeToString()  # With any weights that lie beside it.
     train(model, inputs, targets, count, given.rounds, given.learning_rate).save(given.output)
 
 

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import ray
@@ -105,7 +106,9 @@ def train_with_four(machine, *arguments):
 @pytest.mark.filterwarnings("ignore")
 def test_four_workers_on_two_gpus_lose_one_and_come_within_a_point_of_one_worker(task):
     rounds, rate = 20, 0.01
-    files = [task / name for name in ("fresh.onnx", "inputs.npy", "targets.npy", "one.onnx")]
+    files = [task / name for name in ("split.onnx", "inputs.npy", "targets.npy", "one.onnx")]
+    # With the weights in another file, as PyTorch's default export has them.
+    onnx.save(onnx.load(task / "fresh.onnx"), files[0], save_as_external_data=True)
     flags = ["--workers=1", f"--rounds={rounds}", f"--learning-rate={rate}"]
     run(sys.executable, EXAMPLES / "ray_train.py", *files, *flags, RAY_ADDRESS="local")
 

@@ -205,7 +205,8 @@ def test_a_saved_export_is_set_for_inference_and_gets_no_warning(tmp_path, run_q
     assert trainer.evaluate({"x": x}, outputs).loss < 1e-10
 
 
-def test_a_saved_bert_gets_no_warning(tmp_path, run_quietly):
+@pytest.mark.parametrize("how", [TRAINING, {"dynamo": True, "optimize": False}])
+def test_a_saved_bert_gets_no_warning(tmp_path, run_quietly, how):
     class Classifier(nn.Module):
         def __init__(self):
             super().__init__()
@@ -217,7 +218,7 @@ def test_a_saved_bert_gets_no_warning(tmp_path, run_quietly):
             return self.bert(x).logits
 
     network, x = Classifier(), torch.randint(9, (2, 5))
-    trainer = stepdown.Trainer(export(network, x, tmp_path / "m.onnx", **TRAINING))
+    trainer = stepdown.Trainer(export(network, x, tmp_path / "m.onnx", **how))
     (logits,) = run_quietly(trainer, x=x.numpy())
     np.testing.assert_allclose(logits, network.eval()(x).detach(), atol=1e-6)
 
@@ -261,6 +262,10 @@ SUM = "(float[2,3] x) => (float[2,3] y)"
             {"ir": 3, "opset": 8, "idle": W},
         ),
         ("(float[N,3] x) => (float[1,3] y) <float[1,3] s> { s = Add(x, w)  y = Abs(s) }", {}),
+        (
+            SUM + "{ nought = CastLike(whole, w)  s = Add(x, w)  y = Add(s, nought) }",
+            {"whole": np.int64(0)},
+        ),
     ],
     ids=[
         "computed mode",
@@ -272,11 +277,17 @@ SUM = "(float[2,3] x) => (float[2,3] y)"
         "tie",
         "IR 3",
         "stale batch",
+        "cast of a constant",
     ],
 )
 def test_what_would_be_warned_of_is_left_out(run_quietly, text, more):
     (y,) = run_quietly(trainer_of(text, w=W, **more), x=np.abs(X))
     np.testing.assert_array_equal(y, np.abs(X) + W)
+
+
+def test_every_output_loses_a_stale_batch(run_quietly):
+    text = "(float[N,3] x) => (float[1,3] y, float[1,3] z) { y = Add(x, w)  z = Neg(y) }"
+    np.testing.assert_array_equal(run_quietly(trainer_of(text, w=W), x=X)[1], -(X + W))
 
 
 def test_a_batch_norms_statistics_stay_outputs(run_quietly):

@@ -165,6 +165,71 @@ def test_weights_are_copies_and_are_set_from_any_array(tagger):
         np.testing.assert_array_equal(trainer.weights()["words.weight"], table)
     with pytest.raises(stepdown.Error, match=r"Did you mean 'head\.bias'"):
         trainer.set_weights({"head.bais": [0, 0, 0]})
+    with pytest.raises(stepdown.Error, match=r"no weight 'norm\.num_batches_tracked'"):
+        trainer.set_weights({"norm.num_batches_tracked": torch.tensor(3)})
+
+
+def test_a_rate_may_be_text_as_yaml_gives_it(tagger):
+    assert stepdown.Trainer(tagger[1], learning_rate="1e-4", momentum=None).learning_rate == 1e-4
+    with pytest.raises(stepdown.Error, match="'learning_rate' has a value"):
+        stepdown.Trainer(tagger[1], learning_rate="fast")
+
+
+class Ending(nn.Module):
+    def __init__(self, layer, finish):
+        super().__init__()
+        self.layer, self.finish = layer, finish
+
+    def forward(self, x):
+        return self.finish(self.layer(x))
+
+
+def tokens_loss(scores, targets):
+    return nn.functional.cross_entropy(scores.flatten(0, 1), targets.flatten(0, 1))
+
+
+def log_loss(chances, classes):
+    return nn.functional.nll_loss(chances.log(), classes)
+
+
+# Every axis has the size 4, so that no shape tells where the classes lie.
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("layer", "finish", "targets", "loss"),
+    [
+        ("linear", lambda y: y, "classes", tokens_loss),
+        ("linear", lambda y: 5 * (y / 5).tanh(), "classes", tokens_loss),
+        ("linear", lambda y: y, "chances", tokens_loss),
+        ("linear", lambda y: y.transpose(1, 2), "classes", nn.functional.cross_entropy),
+        ("conv", lambda y: y, "classes", nn.functional.cross_entropy),
+        ("conv", lambda y: y, "chances", nn.functional.cross_entropy),
+        ("conv", lambda y: y.softmax(1), "classes", log_loss),
+        ("linear", lambda y: y.softmax(2)[:, -1], "one class", log_loss),
+        ("linear", lambda y: y[:, :1].softmax(2).flatten(1), "one class", log_loss),
+        (
+            "linear",
+            lambda y: torch.cat([y[:, 2:].sigmoid(), y[:, :2].sigmoid()], 1),
+            "chances",
+            nn.functional.binary_cross_entropy,
+        ),
+    ],
+)
+def test_the_loss_reads_the_models_ending_rightly(tmp_path, layer, finish, targets, loss):
+    torch.manual_seed(0)
+    network = Ending(nn.Linear(4, 4) if layer == "linear" else nn.Conv1d(4, 4, 1), finish)
+    x, classes = torch.randn(4, 4, 4), torch.randint(4, (4, 4))
+    wanted = {"classes": classes, "one class": classes[0], "chances": x.softmax(2)}[targets]
+    # Before opset 13, a softmax along another axis than the last lies between two transposes.
+    torch.onnx.export(network, (x,), tmp_path / "m.onnx", dynamo=False, opset_version=11)
+    name = "bce" if loss is nn.functional.binary_cross_entropy else "cross_entropy"
+    trainer = stepdown.Trainer(tmp_path / "m.onnx", name, "sgd", 1)
+    optimizer = torch.optim.SGD(network.parameters(), lr=1)
+    for _ in range(3):
+        optimizer.zero_grad()
+        expected = loss(network(x), wanted)
+        expected.backward()
+        optimizer.step()
+        assert trainer.step(x, wanted) == pytest.approx(expected.item(), rel=1e-5)
 
 
 def test_no_assignment_of_a_setting_is_ignored_in_silence(tagger):
@@ -179,3 +244,5 @@ def test_no_assignment_of_a_setting_is_ignored_in_silence(tagger):
     for name in ("lr", "momentum"):
         with pytest.warns(RuntimeWarning, match="doesn't change training"):
             setattr(trainer, name, 0.5)
+    with warnings.catch_warnings(action="error"):
+        trainer.loss = 0.25  # The caller's own record.

@@ -169,8 +169,8 @@ TEST(IgnoredTargets, CountInNeitherLossNorAccuracyAndOthersAreStillChecked) {
   const auto scores = [&](const std::vector<std::int64_t>& targets) {
     return trainer.evaluate({view(x)}, view(list(targets)));
   };
-  EXPECT_THAT(failure_of([&] { scores({1, 255, 0}); }).code, "input.index");
-  EXPECT_THAT(failure_of([&] { scores({1, -100, 0}); }).remedy, HasSubstr("ignore_index"));
+  for (const std::int64_t mark : {255, -100})
+    EXPECT_THAT(failure_of([&] { scores({1, mark, 0}); }).remedy, HasSubstr("ignore_index"));
 
   trainer.set_ignore_index(255);
   EXPECT_NEAR(scores({1, 255, 0}).loss, -(std::log(0.75) + std::log(0.25)) / 2, 1e-6);
@@ -179,6 +179,10 @@ TEST(IgnoredTargets, CountInNeitherLossNorAccuracyAndOthersAreStillChecked) {
   EXPECT_TRUE(std::isnan(scores({255, 255, 255}).accuracy));
   for (const std::int64_t wrong : {-1, 2})
     EXPECT_EQ(failure_of([&] { scores({1, 255, wrong}); }).code, "input.index");
+  for (const Tensor& reals : {floats({3, 2}, {0, 1, 255, 255, 1, 0}), floats({3}, {1, 1, 0})}) {
+    EXPECT_THAT(failure_of([&] { trainer.evaluate({view(x)}, view(reals)); }).remedy,
+                HasSubstr("integers"));
+  }
 }
 
 TEST(BinaryCrossEntropy, TakesScoresOrTheirSigmoidAndStaysFinite) {

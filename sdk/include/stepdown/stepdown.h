@@ -371,7 +371,7 @@ STEPDOWN_API stepdown_error* stepdown_trainer_predict(stepdown_trainer* trainer,
                                                       stepdown_outputs** outputs);
 
 /* A copy of what training changes: the weights that are learnt, and batch norm's statistics. Free
- * it with stepdown_outputs_free. */
+ * it with stepdown_outputs_free. Its tensors are no array: to set them, copy each into one. */
 STEPDOWN_API stepdown_error* stepdown_trainer_weights(stepdown_trainer* trainer,
                                                       stepdown_outputs** weights);
 /* Sets any of those by name, from floats of any width, or on an error none. The optimiser's state

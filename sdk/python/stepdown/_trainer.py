@@ -42,27 +42,42 @@ def arrays_by_name(results: list[tuple[bytes, int, list[int], Any]]) -> dict[str
 def weight_tensor(name: str, value: Any) -> Any:
     """Floats keep their precision: the library rounds them to the weight's own type."""
     array = as_array(name, value, DTYPES[FLOAT64])
+    if array.dtype.kind in "iu":
+        array = array.astype(np.float64)
     number = FLOAT32 if array.dtype == np.float32 else FLOAT64
     return (str(name).encode(errors="surrogateescape"), *to_tensor(name, array, number))
 
 
-def change_setting(trainer: _core.Trainer, name: str, value: Any) -> None:
+@contextmanager
+def reading_setting(name: str, value: object) -> Iterator[None]:
+    """Names the setting whose value can't be converted."""
     try:
+        yield
+    except (TypeError, ValueError) as error:
+        required = "a whole number" if name in ("ignore_index", "accumulate") else "a number"
+        message = f"{name!r} has a value that can't be used."
+        raise Error("option.invalid", message, repr(value), required, "Correct it.") from error
+
+
+def number_of(name: str, value: Any) -> float:
+    """None is 0. Text is read too, since YAML gives 1e-3 as text."""
+    with reading_setting(name, value):
+        return 0 if value is None else float(value)
+
+
+def change_setting(trainer: _core.Trainer, name: str, value: Any) -> None:
+    with reading_setting(name, value):
         match name:
             case "learning_rate":
                 trainer.set_learning_rate(float(value))
             case "weight_decay":
                 trainer.set_weight_decay(float(value))
             case "clip_norm":
-                trainer.set_clip_norm(0 if value is None else float(value))
+                trainer.set_clip_norm(number_of(name, value))
             case "ignore_index":
                 trainer.set_ignore_index(None if value is None else operator.index(value))
             case "accumulate":
                 trainer.set_accumulate(operator.index(value))
-    except (TypeError, ValueError) as error:
-        required = "a whole number" if name in ("ignore_index", "accumulate") else "a number"
-        message = f"{name!r} has a value that can't be used."
-        raise Error("option.invalid", message, repr(value), required, "Correct it.") from error
 
 
 class Trainer:
@@ -100,11 +115,12 @@ class Trainer:
         custom_ops: Any = (),
         **options: object,
     ) -> None:
-        if learning_rate == 0:  # To the library, that is the default.
+        rate = number_of("learning_rate", learning_rate)
+        if learning_rate is not None and rate == 0:  # To the library, that is the default.
             raise Error("option.invalid", "'learning_rate' is 0.", remedy="Give one above 0.")
         source = bytes(model) if isinstance(model, bytes | bytearray | memoryview) else Path(model)
         names = [frozen] if isinstance(frozen, str) else [*frozen]
-        recipe = (loss, optimizer, learning_rate or 0, momentum, seed % 2**64, names)
+        recipe = (loss, optimizer, rate, number_of("momentum", momentum), seed % 2**64, names)
         self._supplements = Supplements(external_data, custom_ops)
         self._lock = threading.Lock()
         self._trainer = _core.Trainer(source, recipe, settings_of(options), self._supplements.raw())
@@ -121,10 +137,11 @@ class Trainer:
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_open = hasattr(self, "_trainer")  # A subclass may keep its arguments before that.
+        is_a_result = name == "loss" and not isinstance(value, str)
         if is_open and name in CHANGEABLE_SETTINGS:
             with self._turn() as trainer:
                 change_setting(trainer, name, value)
-        elif is_open and name in FIXED_SETTINGS:
+        elif is_open and name in FIXED_SETTINGS and not is_a_result:
             changeable = ", ".join(CHANGEABLE_SETTINGS)
             message = f"Assigning {name!r} doesn't change training. Only these do: {changeable}."
             warnings.warn(message, RuntimeWarning, stacklevel=2)

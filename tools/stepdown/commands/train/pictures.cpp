@@ -48,11 +48,11 @@ std::uint64_t picture_fingerprint(const std::string& path) {
 PictureExamples::PictureExamples(FolderListing listing, PictureDecoding decoding,
                                  BadFiles& bad_files)
     : listing_(std::move(listing)), decoding_(std::move(decoding)) {
-  survey(bad_files);
+  check_files(bad_files);
   decode_first(bad_files);
 }
 
-void PictureExamples::survey(BadFiles& bad_files) {
+void PictureExamples::check_files(BadFiles& bad_files) {
   constexpr std::size_t kFilesAtOnce = 256;
   const std::vector<ListedFile> listed = std::exchange(listing_.files, {});
   ProgressBar bar(listed.size());

@@ -45,7 +45,7 @@ class PictureExamples : public Examples {
   void set_target_coding(TargetCoding coding) { coding_ = std::move(coding); }
 
  private:
-  void survey(BadFiles& bad_files);
+  void check_files(BadFiles& bad_files);
   void decode_first(BadFiles& bad_files);
   [[nodiscard]] Tensor decoded(const std::string& path) const;
   [[nodiscard]] Tensor targets_of(const Shape& numbers) const;
