@@ -50,6 +50,9 @@ add_library(test_support STATIC ${sources})
 target_link_libraries(test_support PUBLIC stepdown stepdown_core GTest::gmock
                                           stepdown_deps::json PRIVATE stepdown_deps::protozero)
 add_dependencies(test_support gpusim_files)
+# Each program keeps only the part that it uses, so that the GPU kit stays small.
+target_compile_options(test_support PRIVATE -ffunction-sections)
+target_link_options(test_support INTERFACE LINKER:--gc-sections)
 # Most of the time of a compilation goes on the headers of GoogleMock and JSON.
 set_target_properties(test_support PROPERTIES UNITY_BUILD ON)
 set_source_files_properties(support/main.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

@@ -28,8 +28,8 @@ Value moved_again(Value value, const std::function<Value(Value)>& replacement) {
   inputs.reserve(value.input_count());
   for (std::size_t i = 0; i < value.input_count(); ++i)
     inputs.push_back(i < moved ? moved_again(value.input(i), replacement) : value.input(i));
-  const Node move = value.node();
-  return value.builder().emit(move.op, inputs, move.attributes, move.type);
+  const TensorType type = value.node().type;
+  return value.builder().emit(value.op(), inputs, value.attributes(), type);
 }
 
 // The input that a bias, a scale, a soft cap or a reshape of the other axes is applied to, if any.

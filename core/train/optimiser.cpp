@@ -46,7 +46,7 @@ Tensor StepRates::values(const Recipe& recipe, std::uint64_t updates,
   all[kDecay] = recipe.optimizer == "adamw" ? 1 - recipe.learning_rate * recipe.weight_decay
                                             : recipe.weight_decay;
   all[kClipNorm] = recipe.clip_norm;
-  all[kPendingTargets] = static_cast<double>(pending_targets);
+  all[kSummedTargets] = static_cast<double>(pending_targets);
   return Tensor::of({STEPDOWN_FLOAT64, {kCount}}, all);
 }
 

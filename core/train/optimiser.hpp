@@ -16,7 +16,7 @@ class StepRates {
     kEpsilon,
     kDecay,  // What a weight is multiplied by: for its gradient, or in AdamW for its next value.
     kClipNorm,
-    kPendingTargets,  // Those that the gradient sums are of.
+    kSummedTargets,  // Those that the gradient sums are of.
     kCount
   };
 

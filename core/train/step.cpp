@@ -149,7 +149,7 @@ class PassBuilder {
   void accumulate(const std::vector<Value>& gradients, Value count, const StepRates& rates) {
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       const Variable& variable = model_.parameters[i].gradient_sum;
-      const Value pending = rates.scalar(StepRates::kPendingTargets, variable.type.type);
+      const Value pending = rates.scalar(StepRates::kSummedTargets, variable.type.type);
       const Value one_if_pending = apply(STEPDOWN_OP_MIN, pending, scalar_like(pending, 1));
       Value sum = read(variable) * one_if_pending;
       if (gradients[i]) sum = sum + gradients[i] * cast(count, sum.type());
@@ -164,7 +164,7 @@ class PassBuilder {
       if (!gradient) continue;
       const Value own_count = cast(count, gradient.type());
       const Value total_count =
-          own_count + rates.scalar(StepRates::kPendingTargets, gradient.type());
+          own_count + rates.scalar(StepRates::kSummedTargets, gradient.type());
       gradient = (read(model_.parameters[i].gradient_sum) + gradient * own_count) / total_count;
     }
   }
