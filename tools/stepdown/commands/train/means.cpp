@@ -17,6 +17,8 @@ void Means::add(const Scores& scores, const Tensor& targets) {
   weight_ += weight;
 }
 
+Json Means::json() const { return {{"loss", loss()}, {"accuracy", accuracy()}}; }
+
 std::string Means::text() const {
   if (weight_ == 0) return "no target counts";
   return fmt::format("loss {:#.4g}", loss()) +

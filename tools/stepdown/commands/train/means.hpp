@@ -14,7 +14,7 @@ class Means {
   void add(const Scores& scores, const Tensor& targets);
 
   // The numbers are null if no target counted.
-  [[nodiscard]] Json json() const { return {{"loss", loss()}, {"accuracy", accuracy()}}; }
+  [[nodiscard]] Json json() const;
   [[nodiscard]] std::string text() const;
 
  private:
