@@ -240,7 +240,6 @@ void check_signature(const Node& node) {
 }  // namespace
 
 void separate_initializers_from_inputs(Model& model) {
-  constexpr std::int64_t kFirstWithDefaults = 4;
   std::vector<const Initializer*> defaults(model.names.size(), nullptr);
   for (const Initializer& each : model.initializers) defaults[each.slot] = &each;
   std::vector<bool> is_listed(model.names.size(), false);
@@ -248,7 +247,7 @@ void separate_initializers_from_inputs(Model& model) {
     const Initializer* initializer = defaults[input.slot];
     if (initializer == nullptr) {
       model.inputs.push_back(std::move(input));
-    } else if (model.ir_version >= kFirstWithDefaults && !is_listed[input.slot]) {
+    } else if (model.ir_version >= kFirstIrWithDefaults && !is_listed[input.slot]) {
       is_listed[input.slot] = true;
       if (initializer->constant) input.type = initializer->constant->type().type;
       model.overridable.push_back(std::move(input));

@@ -12,8 +12,11 @@ enum class Tables { kMayStayInFiles, kWhole };
 // sorted and all needed, and weights are not among the inputs.
 Model check(Model model, Tables tables = Tables::kMayStayInFiles);
 
-// One of its steps. Before IR version 4, every initializer had to be listed as an input. Since
-// then, one that is listed is a default, which a caller may override.
+// Before this IR version, every initializer had to be listed as an input. Since then, one that is
+// listed is a default, which a caller may override.
+inline constexpr std::int64_t kFirstIrWithDefaults = 4;
+
+// One of the steps of `check`.
 void separate_initializers_from_inputs(Model& model);
 
 }  // namespace stepdown::core::onnx

@@ -11,7 +11,6 @@
 #include "core/base/limits.hpp"
 #include "core/base/text.hpp"
 #include "core/onnx/tensor_reader.hpp"
-#include "core/onnx/torch_notes.hpp"
 #include "core/onnx/unparsed.hpp"
 
 // The field numbers are those of onnx.proto.
@@ -103,7 +102,6 @@ class ModelReader {
     for_each_field(message, 7, [&](Bytes graph) {
       has_graph = true;
       read_graph(graph, model_);
-      model_.torch_notes = read_torch_notes({graph.data(), graph.size()});
     });
     for_each_field(message, 8, [&](Bytes opset) {
       auto [domain, version] = read_opset(opset);

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "core/onnx/messages.hpp"
+#include "core/onnx/unparsed.hpp"
 
 namespace stepdown::core::onnx {
 namespace {
@@ -80,6 +81,13 @@ TorchNotes read_torch_notes(std::string_view graph) {
   std::erase_if(notes.constant_reads,
                 [&](const auto& read) { return !read_as_parameters.contains(read.second); });
   return notes;
+}
+
+Model with_torch_notes(Model model, std::string_view file) try {
+  model.torch_notes = read_torch_notes(field_of(file, ModelField::kGraph));
+  return model;
+} catch (const protozero::exception&) {
+  fail_unparsed(file, "The model", false);
 }
 
 std::string parted_name(std::string_view parameter) {

@@ -7,6 +7,9 @@ namespace stepdown::core::onnx {
 
 // `graph` is a GraphProto.
 TorchNotes read_torch_notes(std::string_view graph);
+// `file` is the one that the model was read from. Only training needs the notes, so the reader
+// leaves them out.
+Model with_torch_notes(Model model, std::string_view file);
 
 // The name of the initializer that part_merged_constants makes of a parameter.
 std::string parted_name(std::string_view parameter);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/onnx/check.hpp"
 #include "core/onnx/declared_shapes.hpp"
 #include "core/onnx/for_inference.hpp"
 #include "core/onnx/messages.hpp"
@@ -13,9 +14,6 @@ namespace stepdown::core::onnx {
 namespace {
 
 using WeightsByName = std::map<std::string, Tensor>;
-
-// Before this IR version, every initializer had to be among the inputs, and none could be fed.
-constexpr std::int64_t kFirstIrWithDefaults = 4;
 
 std::set<std::string> names_in(std::string_view graph, std::uint32_t list, std::uint32_t name) {
   std::set<std::string> names;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/onnx/torch_notes.hpp"
 #include "core/train/files.hpp"
 #include "core/train/optimiser.hpp"
 #include "core/train/targets.hpp"
@@ -70,7 +71,7 @@ Trainer::Trainer(onnx::Model model, std::string bytes, const Recipe& recipe, con
     : bytes_(std::move(bytes)),
       recipe_(recipe.resolved()),
       opening_rate_(recipe_.learning_rate),
-      model_(std::move(model), recipe_),
+      model_(onnx::with_torch_notes(std::move(model), bytes_), recipe_),
       runner_(options, [this](const Bindings& bindings, std::size_t key, const Yield&) {
         return specialise_pass(model_, recipe_, PassKind::from_key(key), bindings, state_->bytes());
       }) {

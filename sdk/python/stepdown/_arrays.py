@@ -1,6 +1,6 @@
 """Between Python's arrays and the library's tensors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,6 +90,16 @@ def from_tensor(number: int, shape: list[int], data: NDArray[np.uint8]) -> NDArr
     if number == BFLOAT16:
         return (data.view(np.uint16).astype(np.uint32) << 16).view(np.float32).reshape(shape)
     return data.view(DTYPES[number]).reshape(shape)
+
+
+def results_by_name(
+    results: Sequence[tuple[bytes, int, list[int], Any]],
+    wrap: Callable[[int, list[int], Any], Any] = from_tensor,
+) -> dict[str, Any]:
+    return {
+        name.decode(errors="surrogateescape"): wrap(number, shape, data)
+        for name, number, shape, data in results
+    }
 
 
 class Feeder:

@@ -12,7 +12,7 @@ from typing import Any, Literal, overload
 from numpy.typing import NDArray
 
 from stepdown import _core
-from stepdown._arrays import Feeder, Port, from_tensor, make_port
+from stepdown._arrays import Feeder, Port, from_tensor, make_port, results_by_name
 from stepdown._dlpack import DeviceTensor, split_inputs, stream_handle
 from stepdown._metadata import Metadata
 from stepdown._reasons import Error, StepDownWarning
@@ -248,11 +248,7 @@ class Session:
             )
         finally:
             warn(self._session)
-        wrap = DeviceTensor if device_outputs else from_tensor
-        return {
-            name.decode(errors="surrogateescape"): wrap(number, shape, data)
-            for name, number, shape, data in results
-        }
+        return results_by_name(results, DeviceTensor if device_outputs else from_tensor)
 
     def report(self) -> dict[str, Any]:
         """Where each node of the latest plan runs, and the step downs so far."""

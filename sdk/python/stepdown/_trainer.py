@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stepdown import _core
-from stepdown._arrays import DTYPES, Feeder, Port, as_array, from_tensor, to_tensor
+from stepdown._arrays import DTYPES, Feeder, Port, as_array, results_by_name, to_tensor
 from stepdown._reasons import Error
 from stepdown._session import StrPath, settings_of, warn
 from stepdown._supplements import Supplements
@@ -30,13 +30,6 @@ class Scores(NamedTuple):
 
     loss: float
     accuracy: float
-
-
-def arrays_by_name(results: list[tuple[bytes, int, list[int], Any]]) -> dict[str, NDArray[Any]]:
-    return {
-        name.decode(errors="surrogateescape"): from_tensor(number, shape, data)
-        for name, number, shape, data in results
-    }
 
 
 def weight_tensor(name: str, value: Any) -> Any:
@@ -160,12 +153,12 @@ class Trainer:
     def predict(self, inputs: Mapping[str, Any] | Any) -> dict[str, NDArray[Any]]:
         """The outputs by name, as a session of the saved model would give them."""
         with self._turn() as trainer:
-            return arrays_by_name(trainer.predict(self._feeder.tensors(inputs)))
+            return results_by_name(trainer.predict(self._feeder.tensors(inputs)))
 
     def weights(self) -> dict[str, NDArray[Any]]:
         """A copy of what training changes: the learnt weights, and batch norm's statistics."""
         with self._turn() as trainer:
-            return arrays_by_name(trainer.weights())
+            return results_by_name(trainer.weights())
 
     def set_weights(self, weights: Mapping[str, Any]) -> None:
         """Sets any of those, or none if it raises. The optimiser's state stays."""

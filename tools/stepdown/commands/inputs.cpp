@@ -44,6 +44,11 @@ PictureSize parse_picture_size(std::string_view text) {
 
 }  // namespace
 
+Port port_named(const std::vector<Port>& ports, const std::string& name) {
+  const auto found = std::ranges::find(ports, name, &Port::name);
+  return found != ports.end() ? *found : Port{name};
+}
+
 void InputFlags::add_to(CLI::App& app) {
   app.add_option("-i,--input", files,
                  "An input: .npy, .npz, ONNX .pb, PNG or JPEG; for `run`, also a folder of them")
@@ -115,10 +120,7 @@ Inputs InputFlags::read(const Session& session, const Files& given) const {
   bool has_pixels = false;
   bool has_pictures = false;
   for (const auto& [name, file] : all) {
-    // A wrong name is the library's to explain.
-    const auto port = std::ranges::find(ports, name, &Port::name);
-    const Array array =
-        read_array(file, port != ports.end() ? *port : Port{name}, normalisation, size);
+    const Array array = read_array(file, port_named(ports, name), normalisation, size);
     has_pixels = has_pixels || array.is_normalised;
     has_pictures = has_pictures || array.is_picture;
     inputs.add(name, array.values);

@@ -19,6 +19,9 @@ struct Inputs {
 // The name of each input, and its file.
 using Files = std::vector<std::pair<std::string, std::string>>;
 
+// For a wrong name, a port of no type or shape: the library explains that better.
+Port port_named(const std::vector<Port>& ports, const std::string& name);
+
 struct InputFlags {
   std::vector<std::string> files;
   std::vector<std::string> shapes;

@@ -46,8 +46,7 @@ ArrayExamples::ArrayExamples(const std::vector<Port>& ports, const InputFlags& i
   }
   bool has_pixels = false;
   for (const auto& [name, file] : inputs.named(ports)) {
-    const auto found = std::ranges::find(ports, name, &Port::name);
-    const Port port = found != ports.end() ? *found : Port{name};  // The library explains.
+    const Port port = port_named(ports, name);
     const Array array = read_array(file, port, normalisation_);
     const Tensor& values = array.values;
     has_pixels = has_pixels || array.is_normalised || are_pixels(values, port);

@@ -46,8 +46,7 @@ std::optional<FolderInput> folder_among(const InputFlags& inputs, const std::vec
     fail_usage("A folder of pictures takes no targets: its subfolders are the classes.",
                fmt::format("'{}' for '{}'", targets, folder), "no file of targets");
   }
-  const auto port = std::ranges::find(ports, name, &Port::name);
-  return FolderInput{port != ports.end() ? *port : Port{name}, folder};  // The library explains.
+  return FolderInput{port_named(ports, name), folder};
 }
 
 // A path that leads nowhere may have been meant for a folder, so that is said first.
