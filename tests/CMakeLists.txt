@@ -123,6 +123,9 @@ target_link_libraries(limited_host PRIVATE stepdown stepdown_deps::json ${CMAKE_
 set_target_properties(limited_host PROPERTIES ENABLE_EXPORTS ON)  # It stands in for two of libc's functions.
 add_executable(starved_host core/sessions/starved_host.cpp)
 target_link_libraries(starved_host PRIVATE stepdown ${CMAKE_DL_LIBS})
+# What it loads and starts, for the checks that build this program alone.
+add_dependencies(sessions_tests stepdown-worker stepdown_onednn stepdown_simd toy rogue flawed_npu
+                 openmp_host limited_host starved_host)
 stepdown_add_suite(tools tools)
 stepdown_add_suite(kit tools/plugin_check)
 stepdown_add_suite(training training)

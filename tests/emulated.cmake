@@ -1,8 +1,7 @@
 # What `tools/dev arm64` builds, and runs under qemu with the label arm64.
 
 add_custom_target(arm64_tests)
-add_dependencies(arm64_tests rtinfo stepdown_command stepdown-worker stepdown_simd stepdown_onednn rogue toy
-                 openmp_host)
+add_dependencies(arm64_tests rtinfo stepdown_command stepdown-worker stepdown_simd stepdown_onednn)
 
 # The first has dot products of bytes and of bfloat16. The second has only NEON, and would stop at
 # any other instruction.
