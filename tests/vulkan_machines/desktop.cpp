@@ -4,9 +4,13 @@ namespace stepdown::test {
 namespace {
 
 Path lavapipe_library() {
+#ifdef __SANITIZE_ADDRESS__
+  return vulkan_stand_in("resident_driver");
+#else
   const Path manifest = STEPDOWN_LAVAPIPE_MANIFEST;
   const Path library = Json::parse(read_file(manifest))["ICD"]["library_path"].get<std::string>();
   return library.has_parent_path() ? manifest.parent_path() / library : library;
+#endif
 }
 
 }  // namespace

@@ -22,11 +22,13 @@ TEST(Devices, AGpuIsTakenIfItWinsTheRaceOrIsNamedAndThenWithoutItsWrongTier) {
   desktop.variables["STEPDOWN_THREADS"] = "1";
 
   const Json loser = desktop.vulkan()["devices"][0];
-  expect_reason(loser["reason"], "device.too_slow", {"on simd:0 with 1 thread", "vulkan:0"});
   EXPECT_THAT(loser["facts"], testing::StartsWith("integrated"));
+#ifndef __SANITIZE_ADDRESS__  // There, simd is unoptimised and lavapipe wins.
+  expect_reason(loser["reason"], "device.too_slow", {"on simd:0 with 1 thread", "vulkan:0"});
   const Desktop::Outcome by_default = desktop.run_demo();
   EXPECT_EQ(by_default.backend, "simd:0");
   EXPECT_EQ(by_default.warnings, "");
+#endif
 
   const Variables named{{"STEPDOWN_BACKENDS", "vulkan:0,simd"}};
   const Json device = desktop.vulkan(named)["devices"][0];
