@@ -124,8 +124,12 @@ set_target_properties(limited_host PROPERTIES ENABLE_EXPORTS ON)  # It stands in
 add_executable(starved_host core/sessions/starved_host.cpp)
 target_link_libraries(starved_host PRIVATE stepdown ${CMAKE_DL_LIBS})
 # What it loads and starts, for the checks that build this program alone.
-add_dependencies(sessions_tests stepdown-worker stepdown_onednn stepdown_simd toy rogue flawed_npu
-                 openmp_host limited_host starved_host)
+add_dependencies(sessions_tests stepdown-worker toy rogue flawed_npu openmp_host limited_host starved_host)
+foreach(plugin stepdown_onednn stepdown_simd)
+  if(TARGET ${plugin})
+    add_dependencies(sessions_tests ${plugin})
+  endif()
+endforeach()
 stepdown_add_suite(tools tools)
 stepdown_add_suite(kit tools/plugin_check)
 stepdown_add_suite(training training)
